@@ -1,0 +1,1 @@
+"""The agents as Temporal activities: load, call the library, store."""

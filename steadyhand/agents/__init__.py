@@ -1,0 +1,1 @@
+"""Agents that read the market, and strategies that propose."""

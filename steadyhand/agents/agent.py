@@ -1,0 +1,87 @@
+"""The contract of an agent that reads the market."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from steadyhand.errors import UserError
+from steadyhand.model.candles import Floats, History
+from steadyhand.model.timeframe import SECONDS, Timeframe
+
+Cluster = Literal["strategy", "market_intelligence", "decision", "execution"]
+Reading = dict[str, float]
+"""What an agent makes of one bar of one symbol."""
+
+DIGITS = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Parameter:
+    """A number that the config can set, with the range that walk-forward searches."""
+
+    default: float
+    low: float
+    high: float
+    step: float
+
+
+class Agent:
+    """A pure function of the market's history.
+
+    The backtest calls `analyze` once over all history, the desk over the last `lookback` bars. Both must give the same
+    last row, so whatever remembers further back than that belongs in `remember`.
+    """
+
+    name: str
+    cluster: ClassVar[Cluster] = "market_intelligence"
+    parameters: ClassVar[Mapping[str, Parameter]] = {}
+    lookback: int = 200
+    """Bars of the desk's timeframe that one row needs, its own included."""
+    higher: Mapping[Timeframe, int] = {}
+    """The longer timeframes that it reads, each with its own lookback."""
+    uses_funding: ClassVar[bool] = False
+    warmup: ClassVar[int] = 0
+    """Bars that `remember` is run over before its first reading is used; zero for an agent without memory."""
+
+    def __init__(self, timeframe: Timeframe, values: Mapping[str, float] | None = None) -> None:
+        self.timeframe = timeframe
+        self.bar_seconds = SECONDS[timeframe]
+        if unknown := sorted(set(values or ()) - set(self.parameters)):
+            known = ", ".join(self.parameters) or "none"
+            raise UserError(f"{self.name} has no parameter {unknown[0]!r}; its parameters: {known}")
+        self.values = {name: parameter.default for name, parameter in self.parameters.items()} | dict(values or {})
+
+    def analyze(self, history: History) -> Mapping[str, ArrayLike]:
+        """Named columns with a value for each bar. A bar with a NaN in any column has no reading."""
+        raise NotImplementedError
+
+    def remember(self, previous: Reading | None, reading: Reading) -> Reading:
+        """This bar's reading with the agent's memory added. The result is stored, and is the next bar's `previous`."""
+        return reading
+
+    def describe(self, reading: Reading) -> str:
+        """The reading in a few words, for the trading log."""
+        return ", ".join(f"{name} {value:.4g}" for name, value in reading.items())
+
+    def columns(self, history: History) -> Mapping[str, Floats]:
+        """`analyze`, rounded so that the last bits of a long and a short history agree, and worked out only once."""
+        key = (self.name, *self.values.items())
+        if key not in history.analyses:
+            with np.errstate(all="ignore"):
+                analysis = self.analyze(history) if len(history.candles) else {}
+                columns = {name: rounded(np.asarray(column, dtype=np.float64)) for name, column in analysis.items()}
+            for name, column in columns.items():
+                if column.shape != history.candles.time.shape:
+                    raise ValueError(f"column {name!r} has {column.size} values for {len(history.candles)} bars")
+            history.analyses[key] = columns
+        return history.analyses[key]
+
+
+def rounded(values: Floats) -> Floats:
+    """To `DIGITS` significant digits, and at most 12 decimals so that noise around zero becomes zero."""
+    decimals = np.minimum(12, DIGITS - 1 - np.floor(np.log10(np.abs(values))))
+    scale = 10.0 ** np.maximum(0, decimals)
+    return np.rint(values * scale) / scale

@@ -1,0 +1,1 @@
+"""From an approved order to a protected position."""

@@ -1,0 +1,100 @@
+"""Market history as arrays. Prices here are floats, for indicators; they become `Decimal` before they become money."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steadyhand.model.timeframe import SECONDS, Timeframe, epoch
+
+Floats = NDArray[np.float64]
+Times = NDArray[np.int64]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Candles:
+    """The bars that exist, oldest first. `time` is each bar's open, in seconds since the epoch."""
+
+    timeframe: Timeframe
+    time: Times
+    open: Floats
+    high: Floats
+    low: Floats
+    close: Floats
+    volume: Floats
+
+    @classmethod
+    def from_rows(cls, timeframe: Timeframe, rows: object) -> "Candles":
+        """From rows of time, open, high, low, close and volume."""
+        time, *columns = np.asarray(rows, dtype=np.float64).reshape(-1, 6).T.copy()
+        return cls(timeframe, time.astype(np.int64), *columns)
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    def __getitem__(self, rows: slice | NDArray[np.bool_] | NDArray[np.intp]) -> "Candles":
+        columns = (self.open, self.high, self.low, self.close, self.volume)
+        return Candles(self.timeframe, self.time[rows], *(column[rows] for column in columns))
+
+    @property
+    def close_time(self) -> Times:
+        return self.time + SECONDS[self.timeframe]
+
+    def count_closed(self, now: datetime) -> int:
+        return int(self.time.searchsorted(epoch(now) - SECONDS[self.timeframe], side="right"))
+
+    def closed_by(self, now: datetime, count: int) -> "Candles":
+        """The last `count` bars that had closed by `now`."""
+        end = self.count_closed(now)
+        return self[max(0, end - count) : end]
+
+    def resample(self, timeframe: Timeframe) -> "Candles":
+        """Longer bars. One that the data only begins or ends inside is left out; one with an outage inside is kept."""
+        if timeframe == self.timeframe:
+            return self
+        if not len(self):
+            return Candles.from_rows(timeframe, [])
+        length = SECONDS[timeframe]
+        time, first = np.unique(self.time // length * length, return_index=True)
+        last = np.append(first[1:], len(self)) - 1
+        longer = Candles(
+            timeframe,
+            time,
+            self.open[first],
+            np.maximum.reduceat(self.high, first),
+            np.minimum.reduceat(self.low, first),
+            self.close[last],
+            np.add.reduceat(self.volume, first),
+        )
+        return longer[(time >= self.time[0]) & (time + length <= self.close_time[-1])]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Funding:
+    """Funding rates, oldest first: a fraction per interval, stamped at its settlement."""
+
+    time: Times = field(default_factory=lambda: np.empty(0, np.int64))
+    rate: Floats = field(default_factory=lambda: np.empty(0))
+
+    def between(self, after: datetime, until: datetime) -> "Funding":
+        first, end = self.time.searchsorted((epoch(after), epoch(until)), side="right")
+        return Funding(self.time[first:end], self.rate[first:end])
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class History:
+    """What an agent may know about one symbol."""
+
+    symbol: str
+    candles: Candles
+    higher: Mapping[Timeframe, Candles] = field(default_factory=dict)
+    funding: Funding = field(default_factory=Funding)
+    analyses: dict[object, Mapping[str, Floats]] = field(default_factory=dict)
+    """What agents have already worked out from this history, so that those who build on them do not repeat it."""
+
+    def align(self, known_at: Times, values: Floats) -> Floats:
+        """For each bar, the latest of `values` that was known at its close; NaN before the first."""
+        padded: Floats = np.append(np.nan, values)
+        return padded[known_at.searchsorted(self.candles.close_time, side="right")]

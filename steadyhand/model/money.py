@@ -1,0 +1,26 @@
+"""Exact amounts, and the crossing from the floats of market data."""
+
+from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
+
+ZERO = Decimal(0)
+ONE = Decimal(1)
+HUNDRED = Decimal(100)
+SATOSHI = Decimal("0.00000001")
+
+
+def exact(number: float) -> Decimal:
+    """The decimal that a float was written as: 0.1, not 0.1000000000000000055."""
+    return Decimal(str(number))
+
+
+def round_down(amount: Decimal, step: Decimal) -> Decimal:
+    return (amount / step).to_integral_value(ROUND_FLOOR) * step
+
+
+def round_up(amount: Decimal, step: Decimal) -> Decimal:
+    return (amount / step).to_integral_value(ROUND_CEILING) * step
+
+
+def plain(amount: Decimal) -> str:
+    """An amount without an exponent or trailing zeros."""
+    return format(amount.normalize() + 0, "f")

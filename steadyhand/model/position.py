@@ -1,0 +1,89 @@
+"""Positions, the trades that they become, and what a strategy's trades add up to."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+from math import sqrt
+
+from steadyhand.model.money import ZERO
+
+
+@dataclass(frozen=True, slots=True)
+class Position:
+    """A holding of the trading book. Amounts are in the symbol's quote currency."""
+
+    symbol: str
+    strategy: str
+    opened: datetime
+    entry_id: str
+    """The client id of the order that opened it."""
+    quantity: Decimal
+    """Negative when short."""
+    cost: Decimal
+    """What the quantity still held cost, with the same sign."""
+    stop: Decimal
+    first_stop: Decimal
+    target: Decimal | None = None
+    close_by: datetime | None = None
+    exposure: float = 1.0
+    """The target that its strategy last traded to."""
+    score: float = 0.0
+    """Its strategy's latest arbitration score."""
+    cash_flow: Decimal = ZERO
+    """Everything received less everything paid so far, fees and funding included."""
+    fees: Decimal = ZERO
+    entered: Decimal = ZERO
+    entered_value: Decimal = ZERO
+    exited: Decimal = ZERO
+    exited_value: Decimal = ZERO
+
+    @property
+    def direction(self) -> int:
+        return 1 if self.quantity > 0 else -1
+
+    @property
+    def entry_price(self) -> Decimal:
+        return self.cost / self.quantity
+
+
+@dataclass(frozen=True, slots=True)
+class Trade:
+    """A position from flat to flat. `pnl` is after fees and funding; it and `fees` are in the desk's currency."""
+
+    symbol: str
+    strategy: str
+    direction: int
+    opened: datetime
+    closed: datetime
+    entry_id: str
+    quantity: Decimal
+    entry_price: Decimal
+    exit_price: Decimal
+    first_stop: Decimal
+    pnl: Decimal
+    fees: Decimal
+    return_pct: float
+    exit_reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class TrackRecord:
+    """One strategy's closed trades."""
+
+    trades: int = 0
+    wins: int = 0
+    pnl: Decimal = ZERO
+    return_sum: float = 0.0
+    return_squares: float = 0.0
+    drawdown: float = 0.0
+    """How far its profit is below its best, as a share of the book's equity, at its last closed trade."""
+    best_pnl: Decimal = ZERO
+
+    @property
+    def sharpe(self) -> float:
+        """The mean of its trades' returns over their standard deviation; zero until that is known."""
+        if self.trades < 2:
+            return 0.0
+        mean = self.return_sum / self.trades
+        variance = (self.return_squares - self.trades * mean * mean) / (self.trades - 1)
+        return mean / sqrt(variance) if variance > 1e-18 else 0.0

@@ -1,0 +1,1 @@
+"""What the desk holds, and how much it should hold."""

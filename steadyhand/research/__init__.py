@@ -1,0 +1,1 @@
+"""Backtests and the studies built on them."""

@@ -1,0 +1,44 @@
+"""The exchange, and what trading on it costs."""
+
+from decimal import Decimal
+from urllib.parse import urlsplit
+
+from pydantic import Field, field_validator
+
+from steadyhand.settings.section import Positive, Section
+
+
+class ExchangeSettings(Section):
+    id: str = Field("binance", pattern=r"^[a-z0-9]+$")
+    """A ccxt exchange id."""
+    base_url: str | None = None
+    """Replaces the scheme and host of every API address: a proxy or a test server."""
+    demo: bool = False
+    """Use Binance's demo trading."""
+
+    @field_validator("base_url")
+    @classmethod
+    def _is_a_plain_address(cls, url: str | None) -> str | None:
+        if url is not None:
+            parts = urlsplit(url)
+            if parts.scheme not in ("http", "https") or not parts.hostname or parts.username or parts.query:
+                raise ValueError("must look like http://host:port, without credentials: the config is stored")
+        return url
+
+
+class Costs(Section):
+    fee_pct: Decimal = Field(Decimal("0.1"), ge=0, le=10)
+    """The fee on each paper fill, and the fee that sizing leaves cash for."""
+    slippage_pct: Decimal = Field(Decimal("0.05"), ge=0, le=10)
+    """How much worse than the market a paper fill is."""
+
+
+class Steps(Section):
+    """A symbol's steps and minimums in a backtest or replay, where no exchange can be asked."""
+
+    tick: Positive | None = None
+    """The price step."""
+    step: Positive | None = None
+    """The quantity step."""
+    min_notional: Decimal | None = Field(None, ge=0)
+    """The smallest order, in the quote currency."""

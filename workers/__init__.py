@@ -1,0 +1,1 @@
+"""Processes: the worker, and the local Temporal and Postgres."""

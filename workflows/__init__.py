@@ -1,0 +1,1 @@
+"""Temporal workflows: the desk, its cycles and its order sagas."""
