@@ -1,0 +1,31 @@
+"""Real Temporal and Postgres for a test's home."""
+
+import os
+from contextlib import contextmanager
+from unittest import mock
+
+from workers import services
+from workers.services.ports import spare_ports
+from workers.services.postgres import Postgres
+from workers.services.temporal import Temporal
+
+
+def use_spare_ports(home):
+    """Keeps a test off the usual ports, where a real desk's workers may be waiting for their own servers."""
+    *temporal, postgres = spare_ports(3)
+    Temporal(home).remember(temporal)
+    Postgres(home).remember([postgres])
+
+
+@contextmanager
+def running_services(home):
+    """Yields the home's Endpoints. TEMPORAL_ADDRESS and DATABASE_URL are unset until the block ends."""
+    with mock.patch.dict(os.environ):
+        for server in (Temporal, Postgres):
+            os.environ.pop(server.variable, None)
+        if not (home / "services").exists():
+            use_spare_ports(home)
+        try:
+            yield services.up(home, lambda message: None)
+        finally:
+            services.down(home)
