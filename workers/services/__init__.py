@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -43,9 +43,8 @@ def up(home: Path, note: Callable[[str], None]) -> Endpoints:
 
 def down(home: Path, only: Name | None = None) -> list[str]:
     """Stops the home's own services and names those that were running. Their data stays."""
-    if not (home / "services").exists():
-        return []
-    with _exclusive(home):
+    # Temporal outlives a deleted home, and stopping it should not bring the folder back.
+    with _explained(home), _exclusive(home) if (home / "services").exists() else nullcontext():
         return [name for name, kind in _SERVERS.items() if only in (None, name) and kind(home).stop()]
 
 
