@@ -1,0 +1,260 @@
+"""Live public prices from any exchange that ccxt knows."""
+
+import difflib
+import re
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from decimal import Decimal
+
+import ccxt.async_support as ccxt
+import numpy as np
+
+from steadyhand.errors import Unavailable, UserError
+from steadyhand.market.checks import Rows, bar_faults, faulty, rate_faults, settlement
+from steadyhand.market.merge import join_candles, join_funding
+from steadyhand.model.candles import Candles, Funding
+from steadyhand.model.instrument import Instrument, Quote, assets
+from steadyhand.model.money import SATOSHI, ZERO, exact
+from steadyhand.model.timeframe import SECONDS, Timeframe, epoch, last_close
+from steadyhand.settings.exchange import ExchangeSettings
+
+RECENT_BARS_ONLY = {"kraken": 720}
+"""Exchanges that serve this many of their latest bars, whatever they are asked for."""
+_PERPETUALS_AT = {"binance": "binanceusdm"}
+_BINANCE_MARKETS = {"binance": "spot", "binanceus": "spot", "binanceusdm": "linear", "binancecoinm": "inverse"}
+
+
+def connect(settings: ExchangeSettings, credentials: tuple[str, str] | None = None) -> ccxt.Exchange:
+    """An async ccxt client that has sent nothing yet. The caller closes it."""
+    if settings.id not in ccxt.exchanges:
+        raise UserError(f"There is no exchange with the id {settings.id!r}.{_nearest(settings.id, ccxt.exchanges)}")
+    client = getattr(ccxt, settings.id)()
+    _insist_on_json(client)
+    if credentials:
+        client.apiKey, client.secret = credentials
+    if kind := _BINANCE_MARKETS.get(settings.id):
+        # By default, loading markets takes six requests, half of them needing permissions that trading does not.
+        client.options.update(fetchCurrencies=False, fetchMargins=False, fetchMarkets={"types": [kind]})
+        if settings.base_url:
+            # ccxt picks these error tables by the real host name.
+            for match in ("exact", "broad"):
+                client.exceptions[match] = client.exceptions[match] | client.exceptions[kind].get(match, {})
+    if settings.demo:
+        if not client.urls.get("demo") or settings.id == "binanceus":
+            raise UserError(f"{settings.id} has no demo trading. Remove `demo` from [exchange].")
+        client.enable_demo_trading(True)
+    if settings.base_url:
+        client.urls["api"] = _rebased(client.urls["api"], settings.base_url.rstrip("/"))
+        if settings.base_url.startswith("http:"):
+            client.timeout_on_exit = 0  # the pause on closing is for TLS
+    return client
+
+
+def market_symbol(client: ccxt.Exchange, symbol: str) -> str:
+    """ccxt's name for the user's symbol, once markets are loaded. Without spot markets, `BTC/USDT` is the perpetual."""
+    for name in (symbol,) if client.has["spot"] else (symbol, _perpetual(symbol)):
+        if name in client.markets:
+            return name
+    if ":" in symbol and client.id in _PERPETUALS_AT:
+        raise UserError(f"{symbol} is a perpetual, which the exchange id {_PERPETUALS_AT[client.id]!r} has.")
+    raise UserError(f"{client.id} has no market {symbol}.{_nearest(symbol.upper(), list(client.markets))}")
+
+
+def instrument(client: ccxt.Exchange, symbol: str) -> Instrument:
+    """Once markets are loaded. Quantities are in the base asset, also where the exchange counts contracts."""
+    market = client.markets[market_symbol(client, symbol)]
+    if market.get("inverse") or not (market["spot"] or market["swap"]):
+        raise UserError(f"{symbol} on {client.id} is neither a spot market nor a linear perpetual.")
+    steps = market["precision"] if client.precisionMode == ccxt.TICK_SIZE else {}
+    contract = _positive(market.get("contractSize")) or 1
+    return Instrument(
+        symbol,
+        *assets(symbol),
+        tick=_positive(steps.get("price")) or SATOSHI,
+        step=(_positive(steps.get("amount")) or SATOSHI) * contract,
+        min_quantity=_positive(market["limits"]["amount"]["min"]) * contract,
+        min_notional=_positive(market["limits"]["cost"]["min"]),
+        perpetual=bool(market["swap"]),
+    )
+
+
+class ExchangeMarket:
+    def __init__(self, settings: ExchangeSettings) -> None:
+        self._settings = settings
+        self._client = connect(settings)
+        self._perpetuals: ccxt.Exchange | None = None
+
+    @property
+    def source(self) -> str:
+        settings = self._settings
+        return settings.id + ("-demo" if settings.demo else "") + (f"@{settings.base_url}" if settings.base_url else "")
+
+    async def instruments(self, symbols: Sequence[str]) -> dict[str, Instrument]:
+        await self._load(self._client)
+        return {symbol: instrument(self._client, symbol) for symbol in symbols}
+
+    async def candles(self, symbol: str, timeframe: Timeframe, now: datetime, count: int) -> Candles:
+        served = self.served_timeframe(timeframe)
+        length, ratio = SECONDS[served], SECONDS[timeframe] // SECONDS[served]
+        end, wanted = epoch(last_close(now, timeframe)), count * ratio
+        latest = await self._bars(symbol, served, None, min(wanted + ratio + 1, self._page_size))
+        bars = latest[latest.time < end]
+        # Counted in bars that exist, so an outage means reaching further back.
+        while len(bars.resample(timeframe)) < count and self._settings.id not in RECENT_BARS_ONLY:
+            edge = int(bars.time[0]) if len(bars) else end
+            since = max(0, edge - max(wanted + ratio - len(bars), self._page_size) * length)
+            earlier = [page async for page in self.candle_pages(symbol, served, since, edge)]
+            if not earlier:
+                break
+            bars = join_candles([*earlier, bars])
+        return bars.resample(timeframe).closed_by(now, count)
+
+    async def funding(self, symbol: str, after: datetime, until: datetime) -> Funding:
+        return join_funding([page async for page in self.funding_pages(symbol, epoch(after) + 1, epoch(until) + 1)])
+
+    async def quote(self, symbol: str, now: datetime) -> Quote:
+        await self._load(self._client)
+        name = market_symbol(self._client, symbol)
+        with self._asking(f"the price of {symbol}"):
+            ticker = await self._client.fetch_ticker(name)
+            last, bid, ask = (_positive(ticker.get(key)) for key in ("last", "bid", "ask"))
+        price = last or ((bid + ask) / 2 if bid and ask else ZERO)
+        if not price:
+            raise Unavailable(f"{self.source} gave no price for {symbol}")
+        return Quote(now, price, bid, ask) if 0 < bid <= ask else Quote(now, price, price, price)
+
+    async def close(self) -> None:
+        await self._client.close()
+        if self._perpetuals:
+            await self._perpetuals.close()
+
+    def served_timeframe(self, timeframe: Timeframe) -> Timeframe:
+        """The coarsest bars that the exchange serves and that add up to `timeframe`."""
+        offered = (self._client.timeframes or {}) if self._client.has.get("fetchOHLCV") else {}
+        for finer in reversed(SECONDS):
+            if finer in offered and SECONDS[timeframe] % SECONDS[finer] == 0:
+                return finer
+        raise UserError(f"{self._settings.id} serves no candles from which {timeframe} bars can be made.")
+
+    async def candle_pages(self, symbol: str, timeframe: Timeframe, since: int, until: int) -> AsyncIterator[Candles]:
+        """The bars of a served timeframe that open from `since` and close by `until`, oldest first."""
+        length = SECONDS[timeframe]
+        while since + length <= until:
+            bars = await self._bars(symbol, timeframe, since, self._page_size)
+            bars = bars[bars.time >= since]
+            if len(page := bars[bars.close_time <= until]):
+                yield page
+            if self._settings.id in RECENT_BARS_ONLY:
+                return
+            if len(bars):
+                since = int(bars.close_time[-1])
+            elif self._settings.id in _BINANCE_MARKETS:
+                return
+            else:
+                # Binance skips ahead to its next bar; others answer for one page's span, which may be empty.
+                since += self._page_size * length
+
+    async def funding_pages(self, symbol: str, since: int, until: int) -> AsyncIterator[Funding]:
+        """The settlements from `since` and before `until`, oldest first."""
+        client = self._perpetual_client()
+        if not client.has.get("fetchFundingRateHistory"):
+            return
+        await self._load(client)
+        if (name := _perpetual(symbol)) not in client.markets:
+            return
+        while since < until:
+            with self._asking(f"the funding rates of {symbol}"):
+                limit = 1000 if client.id in _BINANCE_MARKETS else None
+                reply = await client.fetch_funding_rate_history(name, max(0, since - 30) * 1000, limit)
+                rows = _rows([(entry["timestamp"], entry["fundingRate"]) for entry in reply], 2)
+            sound = ~faulty(rate_faults(rows))
+            time, first = np.unique(settlement(rows.milliseconds[sound]), return_index=True)
+            if (inside := (time >= since) & (time < until)).any():
+                yield Funding(time[inside], rows.values[sound][first, 0][inside])
+            if not len(time) or time[-1] < since:
+                return
+            since = int(time[-1]) + 60
+
+    @property
+    def _page_size(self) -> int:
+        if self._settings.id in _BINANCE_MARKETS:
+            return 1000
+        features = self._client.features or {}
+        market = features.get("spot") or (features.get("swap") or {}).get("linear") or {}
+        return min(1000, int((market.get("fetchOHLCV") or {}).get("limit") or 100))
+
+    def _perpetual_client(self) -> ccxt.Exchange:
+        if self._perpetuals is None and (other := _PERPETUALS_AT.get(self._settings.id)):
+            self._perpetuals = connect(self._settings.model_copy(update={"id": other}))
+        return self._perpetuals or self._client
+
+    async def _bars(self, symbol: str, timeframe: Timeframe, since: int | None, limit: int) -> Candles:
+        """One request. A bar that cannot be true is left out, as a gap; the forming bar is still in."""
+        await self._load(self._client)
+        name = market_symbol(self._client, symbol)
+        with self._asking(f"the candles of {symbol}"):
+            reply = await self._client.fetch_ohlcv(name, timeframe, None if since is None else since * 1000, limit)
+            rows = _rows([bar[:6] for bar in reply], 6)
+        faults = bar_faults(rows, timeframe)
+        sound = ~faulty(faults)
+        if len(rows) > 1 and not sound.any():
+            reason = next(reason for reason, mask in faults.items() if mask[0])
+            raise Unavailable(f"{self.source} gave only unusable candles for {symbol}: {reason}")
+        time, first = np.unique(rows.milliseconds[sound] // 1000, return_index=True)
+        return Candles(timeframe, time, *np.ascontiguousarray(rows.values[sound][first].T))
+
+    async def _load(self, client: ccxt.Exchange) -> None:
+        if not client.markets:
+            with self._asking("its markets"):
+                # Without `reload`, an empty answer would be kept for good.
+                if not await client.load_markets(reload=True):
+                    raise ccxt.BadResponse("the list is empty")
+
+    @contextmanager
+    def _asking(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except ccxt.AuthenticationError as error:
+            raise Unavailable(f"{self.source} does not give {what} without a key: {str(error)[:300]}") from error
+        # ccxt's parsers raise the built-in errors when a reply has another shape than they expect.
+        except (ccxt.BaseError, ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+            cause = f"{type(error).__name__}: {str(error)[:300]}"
+            raise Unavailable(f"{self.source} did not answer when asked for {what} ({cause})") from error
+
+
+def _insist_on_json(client: ccxt.Exchange) -> None:
+    """ccxt takes a proxy's HTML page with status 200 for an empty result, which would look like the end of history."""
+    handle_errors = client.handle_errors
+
+    def handle(status: int, reason: str, url: str, method: str, headers: object, body: str, *parsed: object) -> None:
+        handle_errors(status, reason, url, method, headers, body, *parsed)
+        if status == 200 and not body.lstrip().startswith(("{", "[")):
+            raise ccxt.BadResponse(f"{client.id} sent a reply that is not JSON: {body[:80]!r}")
+
+    client.handle_errors = handle
+
+
+def _rows(records: object, width: int) -> Rows:
+    table = np.array(records, dtype=np.float64).reshape(-1, width)
+    if not np.isfinite(table[:, 0]).all():
+        raise ValueError("a record has no time")
+    return Rows(table[:, 0].clip(-1, 1e15).astype(np.int64), table[:, 1:])
+
+
+def _perpetual(symbol: str) -> str:
+    return symbol if ":" in symbol else f"{symbol}:{assets(symbol)[1]}"
+
+
+def _positive(number: float | None) -> Decimal:
+    return exact(number) if number and 0 < number < float("inf") else ZERO
+
+
+def _nearest(word: str, known: list[str]) -> str:
+    return "".join(f" Did you mean {match}?" for match in difflib.get_close_matches(word, known, n=1))
+
+
+def _rebased(urls: object, base_url: str) -> object:
+    if isinstance(urls, dict):
+        return {name: _rebased(url, base_url) for name, url in urls.items()}
+    return re.sub(r"^https?://[^/]+", lambda _: base_url, urls) if isinstance(urls, str) else urls

@@ -1,0 +1,164 @@
+"""A data folder: `BTC_USDT-1h.csv.gz` for candles and `BTC_USDT-funding.csv.gz` for funding rates."""
+
+import gzip
+import os
+import re
+import warnings
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from steadyhand.errors import UserError
+from steadyhand.market.checks import Rows, Where, checked_candles, checked_funding
+from steadyhand.model.candles import Candles, Floats, Funding, Times
+from steadyhand.model.instrument import assets
+from steadyhand.model.timeframe import SECONDS, Timeframe
+
+CANDLE_COLUMNS = ("timestamp", "open", "high", "low", "close", "volume")
+FUNDING_COLUMNS = ("timestamp", "rate")
+_ASSET = r"\w[\w.]{0,29}"
+_NAME = re.compile(rf"({_ASSET})_({_ASSET})-({'|'.join(SECONDS)}|funding)\.csv(?:\.gz)?")
+
+
+@dataclass(frozen=True, slots=True)
+class Series:
+    """One symbol's candles at a timeframe, or its funding rates when `timeframe` is None."""
+
+    folder: Path
+    symbol: str
+    timeframe: Timeframe | None
+
+    @property
+    def files(self) -> list[Path]:
+        """The compressed file and the plain one, as far as they exist."""
+        return [path for path in (self._compressed, self._compressed.with_suffix("")) if os.path.isfile(path)]  # noqa: PTH113
+
+    @property
+    def path(self) -> Path:
+        return next(iter(self.files), self._compressed)
+
+    @property
+    def _compressed(self) -> Path:
+        base, quote = assets(checked_symbol(self.symbol))
+        return self.folder / f"{base}_{quote}-{self.timeframe or 'funding'}.csv.gz"
+
+
+def checked_symbol(symbol: str) -> str:
+    """The symbol in capitals. It becomes a file name, so nothing else may pass."""
+    if not re.fullmatch(rf"{_ASSET}/{_ASSET}(:{_ASSET})?", symbol):
+        raise UserError(f"{symbol!r} is not a symbol. Write it as BASE/QUOTE, such as BTC/USDT.")
+    return symbol.upper()
+
+
+def list_series(folder: Path) -> list[Series]:
+    """By symbol, finest candles first and funding last."""
+    try:
+        names = [path.name for path in folder.iterdir()]
+    except FileNotFoundError:
+        raise UserError(f"The data folder {folder} does not exist.") from None
+    except NotADirectoryError:
+        raise UserError(f"{folder} is not a folder. `steadyhand data import` puts a file into a data folder.") from None
+    except OSError as error:
+        raise UserError(f"Cannot read the data folder {folder}: {error.strerror}.") from None
+    found = {(f"{match[1]}/{match[2]}", match[3]) for match in map(_NAME.fullmatch, names) if match}
+    return [
+        Series(folder, symbol, timeframe)
+        for symbol in sorted({symbol for symbol, _ in found if symbol == symbol.upper()})
+        for timeframe in (*SECONDS, None)
+        if (symbol, timeframe or "funding") in found
+    ]
+
+
+def read_candles(folder: Path, symbol: str, timeframe: Timeframe) -> Candles:
+    """The file of that timeframe, or else the coarsest finer one that divides it, resampled."""
+    held = [series for series in list_series(folder) if series.timeframe]
+    pair = checked_symbol(symbol).partition(":")[0]
+    own = [series.timeframe for series in held if series.symbol == pair and series.timeframe]
+    usable = [finer for finer in own if SECONDS[timeframe] % SECONDS[finer] == 0]
+    if not usable:
+        names = ", ".join(series.path.name for series in held[:12]) + (", ..." if len(held) > 12 else "")
+        raise UserError(
+            f"The data folder {folder} has no {timeframe} candles for {symbol}: it needs "
+            f"{Series(folder, symbol, timeframe).path.name}, or finer bars that divide {timeframe}. "
+            f"It holds {names or 'no candle files'}. "
+            "Add them with `steadyhand data download` or `steadyhand data import`."
+        )
+    series = Series(folder, symbol, usable[-1])
+    rows, where = _read(series, CANDLE_COLUMNS)
+    if not len(rows):
+        raise UserError(f"{series.path} holds no bars.")
+    candles = checked_candles(rows, usable[-1], where)
+    if len(candles) > 20 and (spacing := int(np.diff(candles.time).min())) > SECONDS[usable[-1]]:
+        raise UserError(
+            f"{series.path} is named for {usable[-1]} bars, but its bars are {spacing // 60} minutes apart or more. "
+            "Move it out of the folder; `steadyhand data import` gives it the right name."
+        )
+    return candles.resample(timeframe)
+
+
+def read_funding(folder: Path, symbol: str) -> Funding:
+    """No rates if the folder has no funding file for the symbol."""
+    series = Series(folder, symbol, None)
+    return checked_funding(*_read(series, FUNDING_COLUMNS)) if series.files else Funding()
+
+
+def write_candles(folder: Path, symbol: str, candles: Candles) -> Path:
+    columns = (candles.open, candles.high, candles.low, candles.close, candles.volume)
+    return _write(Series(folder, symbol, candles.timeframe), CANDLE_COLUMNS, candles.time, columns)
+
+
+def write_funding(folder: Path, symbol: str, funding: Funding) -> Path:
+    return _write(Series(folder, symbol, None), FUNDING_COLUMNS, funding.time, (funding.rate,))
+
+
+def _read(series: Series, columns: tuple[str, ...]) -> tuple[Rows, Where]:
+    path, *twins = series.files or [series.path]
+    text = _text(path)
+    if twins and _text(twins[0]) != text:
+        raise UserError(f"{path} and {twins[0].name} hold different data. Keep one of them.")
+    lines = text.replace("Z,", ",").splitlines()
+    if not lines or lines[0] != ",".join(columns):
+        raise UserError(
+            f"{path} does not start with the header {','.join(columns)}. "
+            "Move it out of the folder and convert it with `steadyhand data import`."
+        )
+    layout = np.dtype([("time", "datetime64[ms]"), ("values", np.float64, (len(columns) - 1,))])
+    try:
+        with warnings.catch_warnings(action="error"):
+            table = np.loadtxt(lines[1:], layout, delimiter=",", comments=None, ndmin=1)
+    except (ValueError, Warning) as error:
+        raise UserError(f"{path}: {error}") from None
+    return Rows(table["time"].astype(np.int64), table["values"]), lambda row: f"{path}, row {row + 2}"
+
+
+def _text(path: Path) -> str:
+    try:
+        content = path.read_bytes()
+        return (gzip.decompress(content) if path.suffix == ".gz" else content).decode("utf-8-sig", "replace")
+    except (OSError, EOFError, zlib.error) as error:
+        raise UserError(f"Cannot read {path}: {error}.") from None
+
+
+def _write(series: Series, header: tuple[str, ...], time: Times, columns: Sequence[Floats]) -> Path:
+    """A reader sees the old file or the new one, whenever this is interrupted."""
+    stamps = np.datetime_as_string(time.astype("datetime64[s]"), timezone="UTC").tolist()
+    cells = zip(stamps, *(map(repr, column.tolist()) for column in columns), strict=True)
+    content = "\n".join([",".join(header), *map(",".join, cells), ""]).encode()
+    for path in series.files or [series.path]:
+        draft = path.with_name(f".{path.name}.{os.getpid()}.draft")
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                with draft.open("wb") as file:
+                    file.write(gzip.compress(content, 6, mtime=0) if path.suffix == ".gz" else content)
+                    file.flush()
+                    os.fsync(file.fileno())
+                draft.replace(path)
+            finally:
+                draft.unlink(missing_ok=True)
+        except OSError as error:
+            raise UserError(f"Cannot write {path}: {error.strerror}.") from None
+    return series.path
