@@ -1,0 +1,208 @@
+"""What Binance's spot and USD-M protocols share."""
+
+import asyncio
+import time
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from typing import ClassVar, Literal
+
+import ccxt.async_support as ccxt
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+from steadyhand.errors import Refused, Unavailable
+from steadyhand.model.instrument import assets
+from steadyhand.model.money import SATOSHI, ZERO, exact, plain
+from steadyhand.model.orders import Fill, Order, OrderReport, Side
+from steadyhand.venues.signed import Params, Rejected, SignedVenue, Stale, Throttled, told, too_late
+
+PAGE = 1000
+NO_SUCH_ORDER = -2013
+NOTHING_TO_CANCEL = (-2011, NO_SUCH_ORDER)
+_STALE = (-1021, -5028)
+_THROTTLED = (-1003, -1015)
+_DUPLICATE = -4116
+# Keys and signatures; parameters; order rules; the futures' filters. Codes such as -1000, -1006 and -1007 are left
+# out because the order may have been placed.
+_DEFINITE = frozenset(
+    [-1002, -1013, -1014, -1020, -1022, *range(-1199, -1099), *range(-2028, -2009), *range(-4999, -3999)]
+)
+
+
+class Reply(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel, coerce_numbers_to_str=True)
+
+
+class _Time(Reply):
+    server_time: int
+
+
+class _Ticker(Reply):
+    last_price: Decimal
+
+
+class Execution(Reply):
+    price: Decimal = Field(gt=0)
+    qty: Decimal = Field(gt=0)
+    commission: Decimal
+    commission_asset: str
+
+
+class _Trade(Execution):
+    id: int
+    order_id: str
+    time: int
+    quote_qty: Decimal | None = None
+
+
+class OrderState(Reply):
+    order_id: str
+    client_order_id: str
+    status: Literal[
+        "NEW", "PENDING_NEW", "PARTIALLY_FILLED", "PENDING_CANCEL", "FILLED", "CANCELED", "REJECTED", "EXPIRED",
+        "EXPIRED_IN_MATCH",
+    ]  # fmt: skip
+    executed_qty: Decimal = Field(ge=0)
+    is_working: bool = False
+    update_time: int | None = None
+
+    def report(self, fills: tuple[Fill, ...] = (), *, triggered: bool = False) -> OrderReport:
+        # The trades are read after the order, so they can be ahead of it as well as behind.
+        filled = max(self.executed_qty, sum((fill.quantity for fill in fills), ZERO))
+        if self.status in ("NEW", "PENDING_NEW", "PARTIALLY_FILLED", "PENDING_CANCEL"):
+            return OrderReport(self.order_id, "open", filled, fills, triggered)
+        return OrderReport(
+            self.order_id, "filled" if self.status == "FILLED" else "cancelled", filled, fills, triggered
+        )
+
+
+class Restrictions(Reply):
+    enable_withdrawals: bool
+    enable_spot_and_margin_trading: bool | None = None
+    enable_futures: bool | None = None
+
+
+class Binance(SignedVenue):
+    public_api: ClassVar[str]
+    private_api: ClassVar[str]
+    trades_path: ClassVar[str]
+
+    def __init__(self, client: ccxt.Exchange) -> None:
+        super().__init__(client)
+        self._fee_prices: dict[str, tuple[float, Decimal | None]] = {}
+
+    def _judge(self, body: object) -> None:
+        if not isinstance(body, dict) or not str(body.get("code")).removeprefix("-").isdecimal():
+            return
+        code = int(body["code"])
+        if code >= 0:
+            return
+        reason = self._quoted(f"{body.get('msg')} ({code})")
+        if code in _STALE:
+            raise Stale(f"the clock is out of step with {reason}")
+        if code in _THROTTLED:
+            raise Throttled(reason, 1)
+        if code in _DEFINITE and code != _DUPLICATE and "duplicat" not in reason.lower():
+            raise Rejected(reason, code)
+        raise Unavailable(reason)
+
+    async def _server_time(self) -> float:
+        return (await self._public(_Time, self.public_api, "time")).server_time / 1000
+
+    def _stamp(self, venue_now: float, life: float, *, placing: bool) -> Params:
+        if life < 0.05:
+            raise too_late()
+        return {"timestamp": int(venue_now * 1000), "recvWindow": int(life * 1000)}
+
+    async def _restrictions(self) -> Restrictions | None:
+        return await told(self._private(Restrictions, "sapi", "GET", "account/apiRestrictions", {}))
+
+    async def _named(self, symbol: str) -> Params:
+        return {"symbol": (await self._market(symbol))["id"]}
+
+    async def _placing(self, order: Order) -> dict[str, str | int]:
+        """The fields of a market, immediate-or-cancel or limit order."""
+        fields = {**await self._named(order.symbol), "side": order.side.upper(), "quantity": plain(order.quantity)}
+        if order.kind in ("ioc", "limit") and order.price is not None:
+            in_force = "IOC" if order.kind == "ioc" else "GTC"
+            return {**fields, "type": "LIMIT", "price": plain(order.price), "timeInForce": in_force}
+        if order.kind in ("ioc", "limit"):
+            raise Refused(f"an order of kind {order.kind} needs a price")
+        return {**fields, "type": "MARKET"}
+
+    async def _order(self, symbol: str, which: Params) -> OrderState | None:
+        params = {**await self._named(symbol), **which}
+        try:
+            return await self._private(OrderState, self.private_api, "GET", "order", params)
+        except Rejected as error:
+            if error.code == NO_SUCH_ORDER:
+                return None
+            raise
+
+    async def _cancel(self, symbol: str, path: str, which: Params) -> None:
+        try:
+            await self._private(Reply, self.private_api, "DELETE", path, {**await self._named(symbol), **which})
+        except Rejected as error:
+            if error.code not in NOTHING_TO_CANCEL:
+                raise
+
+    async def _fills(self, symbol: str, side: Side, client_id: str, state: OrderState) -> tuple[Fill, ...]:
+        if not state.executed_qty:
+            return ()
+        params = {**await self._named(symbol), "orderId": state.order_id, "limit": PAGE}
+        page = await self._private(
+            list[_Trade], self.private_api, "GET", self.trades_path, {**params, **self._trade_window(state)}
+        )
+        trades = {trade.id: trade for trade in page}
+        # A full page holds the newest trades, so a longer list is read again from its start.
+        start = 0
+        while len(page) == PAGE:
+            page = await self._private(
+                list[_Trade], self.private_api, "GET", self.trades_path, {**params, "fromId": start}
+            )
+            trades |= {trade.id: trade for trade in page}
+            start = max((trade.id for trade in page), default=0) + 1
+        return tuple(
+            [
+                await self._fill(symbol, side, client_id, trade, trade.id, trade.time, trade.quote_qty)
+                for _, trade in sorted(trades.items())
+                if trade.order_id == state.order_id
+            ]
+        )
+
+    def _trade_window(self, state: OrderState) -> Params:
+        return {}
+
+    async def _fill(
+        self, symbol: str, side: Side, client_id: str, done: Execution, trade_id: int, at: int, value: Decimal | None
+    ) -> Fill:
+        base, quote = assets(symbol)
+        value = done.price * done.qty if value is None else value
+        fee_asset = self._client.safe_currency_code(done.commission_asset)
+        if fee_asset == quote or not done.commission:
+            fee_value = done.commission
+        elif fee_asset == base:
+            fee_value = done.commission * done.price
+        elif (price := await self._fee_price(f"{fee_asset}/{symbol.partition('/')[2]}")) is not None:
+            fee_value = (done.commission * price).quantize(SATOSHI)
+        else:
+            # The fee itself is exact. Its worth only feeds reports, so the listed rate beats holding up a stop.
+            fee_value = (value * exact((await self._market(symbol))["taker"])).quantize(SATOSHI)
+        return Fill(
+            str(trade_id), client_id, moment(at), symbol, side, done.qty, done.price, value, done.commission,
+            fee_asset, fee_value,
+        )  # fmt: skip
+
+    async def _fee_price(self, symbol: str) -> Decimal | None:
+        read, price = self._fee_prices.get(symbol, (float("-inf"), None))
+        if time.monotonic() - read > 60:
+            with suppress(Refused, Unavailable, TimeoutError):
+                asking = self._public(_Ticker, self.public_api, "ticker/24hr", await self._named(symbol))
+                price = (await asyncio.wait_for(asking, 0.5)).last_price
+            self._fee_prices[symbol] = time.monotonic(), price
+        return price
+
+
+def moment(milliseconds: int) -> datetime:
+    return datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=milliseconds)

@@ -1,0 +1,97 @@
+"""Binance spot. Its stops lock the coins, and its fee comes out of the asset received, or out of BNB."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from decimal import Decimal
+
+from steadyhand.errors import Refused
+from steadyhand.model.money import HUNDRED, plain
+from steadyhand.model.orders import Account, Fill, Order, OrderReport, Payment
+from steadyhand.venues.binance import Binance, Execution, OrderState, Reply
+from steadyhand.venues.signed import Terms
+
+
+class _PlacedFill(Execution):
+    trade_id: int | None = None
+
+
+class _Placed(OrderState):
+    transact_time: int | None = None
+    cummulative_quote_qty: Decimal | None = None
+    fills: list[_PlacedFill] = []  # noqa: RUF012
+
+
+class _Balance(Reply):
+    asset: str
+    free: Decimal
+    locked: Decimal
+
+
+class _Rates(Reply):
+    taker: Decimal
+
+
+class _Account(Reply):
+    balances: list[_Balance]
+    can_trade: bool | None = None
+    commission_rates: _Rates | None = None
+
+
+class BinanceSpot(Binance):
+    public_api = "public"
+    private_api = "private"
+    trades_path = "myTrades"
+
+    async def submit(self, order: Order, not_after: datetime) -> OrderReport:
+        params = await self._placing(order) | {"newClientOrderId": order.client_id, "newOrderRespType": "FULL"}
+        if order.kind == "stop":
+            params |= await self._stop(order)
+        placed = await self._private(_Placed, "private", "POST", "order", params, not_after)
+        # These fills arrive before any read shows them. They carry no value of their own, so they are used only when
+        # price times quantity adds up to what the venue charged.
+        fills = [
+            await self._fill(order.symbol, order.side, order.client_id, fill, fill.trade_id, placed.transact_time, None)
+            for fill in placed.fills
+            if fill.trade_id is not None and placed.transact_time is not None
+        ]
+        exact = sum(fill.value for fill in fills) == placed.cummulative_quote_qty
+        return placed.report(tuple(fills) if exact else ())
+
+    async def _stop(self, order: Order) -> dict[str, str | int]:
+        if order.trigger is None or order.price is None:
+            raise Refused("a stop needs a trigger and a limit")
+        if "STOP_LOSS" in (await self._market(order.symbol))["info"].get("orderTypes", ()):
+            return {"type": "STOP_LOSS", "stopPrice": plain(order.trigger)}
+        limit = {"price": plain(order.price), "timeInForce": "GTC"}
+        return {"type": "STOP_LOSS_LIMIT", "stopPrice": plain(order.trigger), **limit}
+
+    async def lookup(self, order: Order) -> OrderReport | None:
+        state = await self._order(order.symbol, {"origClientOrderId": order.client_id})
+        if state is None:
+            return None
+        fills = await self._fills(order.symbol, order.side, order.client_id, state)
+        return state.report(fills, triggered=order.kind == "stop" and (state.is_working or state.executed_qty > 0))
+
+    async def cancel(self, order: Order) -> None:
+        await self._cancel(order.symbol, "order", {"origClientOrderId": order.client_id})
+
+    async def account(self) -> Account:
+        account = await self._private(_Account, "private", "GET", "account", {})
+        code = self._client.safe_currency_code
+        return Account(
+            {code(row.asset): row.free + row.locked for row in account.balances if row.free + row.locked}, {}
+        )
+
+    async def charges(self, symbols: Sequence[str], since: datetime) -> Sequence[Fill | Payment]:
+        return ()
+
+    async def terms(self, symbols: list[str]) -> Terms:
+        account = await self._private(_Account, "private", "GET", "account", {})
+        # The account's own `canWithdraw` is about the account, and is true for a key that cannot.
+        key = await self._restrictions()
+        rates = account.commission_rates
+        return Terms(
+            can_trade=False if key and key.enable_spot_and_margin_trading is False else account.can_trade,
+            can_withdraw=key.enable_withdrawals if key else None,
+            taker_pct=dict.fromkeys(symbols, rates.taker * HUNDRED) if rates else {},
+        )

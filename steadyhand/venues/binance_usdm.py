@@ -1,0 +1,206 @@
+"""Binance USD-M perpetuals. A stop is an algo order, which places a real order under another id when it triggers."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Literal, TypeVar
+
+from steadyhand.errors import Refused
+from steadyhand.model.money import HUNDRED, ZERO, plain
+from steadyhand.model.orders import Account, Fill, Order, OrderReport, Payment, Side
+from steadyhand.venues.binance import NO_SUCH_ORDER, PAGE, Binance, OrderState, Reply, moment
+from steadyhand.venues.signed import Margin, Params, Rejected, Terms, told
+
+# History is served for less than seven days at a time.
+_WINDOW_MS = 7 * 86_400_000 - 60_000
+_FORCED = ("autoclose-", "adl_autoclose", "settlement_autoclose-")
+_CHARGED = ("FUNDING_FEE", "INSURANCE_CLEAR")
+
+
+class _Algo(Reply):
+    algo_id: str
+    algo_status: Literal["NEW", "TRIGGERING", "TRIGGERED", "FINISHED", "CANCELED", "REJECTED", "EXPIRED"]
+    actual_order_id: str | None = None
+
+
+class _Asset(Reply):
+    asset: str
+    wallet_balance: Decimal
+
+
+class _Position(Reply):
+    symbol: str
+    position_amt: Decimal
+
+
+class _Account(Reply):
+    assets: list[_Asset]
+    positions: list[_Position]
+
+
+class _Dated(Reply):
+    time: int
+
+
+class _Income(_Dated):
+    symbol: str
+    income_type: str
+    income: Decimal
+    tran_id: str
+
+
+class _PastOrder(OrderState, _Dated):
+    side: Literal["BUY", "SELL"]
+
+
+class _Commission(Reply):
+    taker_commission_rate: Decimal
+
+
+class _PositionMode(Reply):
+    dual_side_position: bool
+
+
+class _AssetMode(Reply):
+    multi_assets_margin: bool
+
+
+class _SymbolConfig(Reply):
+    symbol: str
+    margin_type: str
+    leverage: int
+
+
+Row = TypeVar("Row", bound=_Dated)
+
+
+class BinanceUsdm(Binance):
+    perpetual = True
+    public_api = "fapiPublic"
+    private_api = "fapiPrivate"
+    trades_path = "userTrades"
+
+    async def submit(self, order: Order, not_after: datetime) -> OrderReport:
+        params = await self._placing(order)
+        if order.reduce_only or order.kind == "stop":
+            params["reduceOnly"] = "true"
+        if order.kind != "stop":
+            params |= {"newClientOrderId": order.client_id, "newOrderRespType": "RESULT"}
+            return (await self._private(OrderState, "fapiPrivate", "POST", "order", params, not_after)).report()
+        if order.trigger is None:
+            raise Refused("a stop needs a trigger")
+        params |= {"algoType": "CONDITIONAL", "type": "STOP_MARKET", "triggerPrice": plain(order.trigger)}
+        params["clientAlgoId"] = order.client_id
+        algo = await self._private(_Algo, "fapiPrivate", "POST", "algoOrder", params, not_after)
+        return OrderReport(algo.algo_id, "open", ZERO)
+
+    async def lookup(self, order: Order) -> OrderReport | None:
+        if order.kind == "stop":
+            return await self._lookup_stop(order)
+        state = await self._order(order.symbol, {"origClientOrderId": order.client_id})
+        return state.report(await self._fills(order.symbol, order.side, order.client_id, state)) if state else None
+
+    async def _lookup_stop(self, order: Order) -> OrderReport | None:
+        params = {**await self._named(order.symbol), "clientAlgoId": order.client_id}
+        try:
+            algo = await self._private(_Algo, "fapiPrivate", "GET", "algoOrder", params)
+        except Rejected as error:
+            if error.code == NO_SUCH_ORDER:
+                return None
+            raise
+        placed = algo.actual_order_id not in (None, "", "0")
+        if placed and (state := await self._order(order.symbol, {"orderId": str(algo.actual_order_id)})):
+            fills = await self._fills(order.symbol, order.side, order.client_id, state)
+            return replace(state.report(fills, triggered=True), venue_id=algo.algo_id)
+        if not placed and algo.algo_status in ("CANCELED", "REJECTED", "EXPIRED"):
+            return OrderReport(algo.algo_id, "cancelled", ZERO)
+        # "FINISHED" says nothing about a fill, so the stop stays open until its real order can be read.
+        return OrderReport(algo.algo_id, "open", ZERO, triggered=algo.algo_status != "NEW")
+
+    async def cancel(self, order: Order) -> None:
+        if order.kind == "stop":
+            await self._cancel(order.symbol, "algoOrder", {"clientAlgoId": order.client_id})
+        else:
+            await self._cancel(order.symbol, "order", {"origClientOrderId": order.client_id})
+
+    async def account(self) -> Account:
+        await self._markets()
+        account = await self._private(_Account, "fapiPrivateV3", "GET", "account", {})
+        contracts: dict[str, Decimal] = {}
+        for position in account.positions:
+            if position.position_amt:
+                symbol = self._client.safe_symbol(position.symbol, None, None, "swap")
+                contracts[symbol] = contracts.get(symbol, ZERO) + position.position_amt
+        code = self._client.safe_currency_code
+        return Account({code(row.asset): row.wallet_balance for row in account.assets if row.wallet_balance}, contracts)
+
+    async def charges(self, symbols: Sequence[str], since: datetime) -> Sequence[Fill | Payment]:
+        names = {(await self._market(symbol))["id"]: symbol for symbol in symbols}
+        found: list[Fill | Payment] = [
+            Payment(_income_key(row), moment(row.time), names[row.symbol], row.income)
+            for row in await self._history(list[_Income], "income", {}, since, _income_key)
+            if row.income_type in _CHARGED and row.symbol in names
+        ]
+        for name, symbol in names.items():
+            for past in await self._history(list[_PastOrder], "allOrders", {"symbol": name}, since, _order_key):
+                if past.client_order_id.startswith(_FORCED):
+                    side: Side = "buy" if past.side == "BUY" else "sell"
+                    found += await self._fills(symbol, side, past.client_order_id, past)
+        return sorted(found, key=lambda charge: charge.time)
+
+    async def _history(
+        self, shape: type[list[Row]], path: str, params: Params, since: datetime, key: Callable[[Row], str]
+    ) -> list[Row]:
+        rows: dict[str, Row] = {}
+        start, now = int(since.timestamp() * 1000), int(datetime.now(UTC).timestamp() * 1000)
+        while True:
+            # The last window is left open, since the venue's clock may be ahead of this one.
+            end = {"endTime": start + _WINDOW_MS} if start + _WINDOW_MS < now else {}
+            window = {**params, "startTime": start, **end, "limit": PAGE}
+            page = await self._private(shape, "fapiPrivate", "GET", path, window)
+            rows |= {key(row): row for row in page}
+            if len(page) == PAGE:
+                start = max(start + 1, *(row.time for row in page))
+            elif end:
+                start = end["endTime"]
+            else:
+                return list(rows.values())
+
+    def _trade_window(self, state: OrderState) -> Params:
+        """Without dates, only the last seven days' trades are served."""
+        if state.update_time is None or (datetime.now(UTC) - moment(state.update_time)).days < 6:
+            return {}
+        end = state.update_time + 1000
+        return {"startTime": end - _WINDOW_MS, "endTime": end}
+
+    async def terms(self, symbols: list[str]) -> Terms:
+        key = await self._restrictions()
+        mode = await told(self._private(_PositionMode, "fapiPrivate", "GET", "positionSide/dual", {}))
+        assets = await told(self._private(_AssetMode, "fapiPrivate", "GET", "multiAssetsMargin", {}))
+        fees, margins = {}, {}
+        for symbol in symbols:
+            named = await self._named(symbol)
+            if fee := await told(self._private(_Commission, "fapiPrivate", "GET", "commissionRate", named)):
+                fees[symbol] = fee.taker_commission_rate * HUNDRED
+            for row in (
+                await told(self._private(list[_SymbolConfig], "fapiPrivate", "GET", "symbolConfig", named)) or ()
+            ):
+                if row.symbol == named["symbol"]:
+                    margins[symbol] = Margin(row.margin_type.upper() == "ISOLATED", row.leverage)
+        return Terms(
+            can_trade=key.enable_futures if key else None,
+            can_withdraw=key.enable_withdrawals if key else None,
+            taker_pct=fees,
+            hedged=mode.dual_side_position if mode else None,
+            multi_asset=assets.multi_assets_margin if assets else None,
+            margins=margins,
+        )
+
+
+def _income_key(row: _Income) -> str:
+    return f"{row.income_type}-{row.symbol}-{row.tran_id}"
+
+
+def _order_key(row: _PastOrder) -> str:
+    return row.order_id

@@ -1,0 +1,232 @@
+"""Kraken spot. Each private call needs a nonce above the key's last, and placing an order returns only its id."""
+
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from typing import Generic, Literal, TypeVar
+
+import ccxt.async_support as ccxt
+from pydantic import BaseModel, Field
+
+from steadyhand.errors import Refused, Unavailable
+from steadyhand.model.instrument import assets
+from steadyhand.model.money import ZERO, plain
+from steadyhand.model.orders import Account, Fill, Order, OrderReport, Payment
+from steadyhand.venues.signed import Params, Rejected, SignedVenue, Stale, Terms, Throttled, told, too_late
+
+T = TypeVar("T")
+KeyLock = Callable[[], AbstractAsyncContextManager[int]]
+"""Gives one caller at a time, across processes, a nonce above every earlier one."""
+
+_TRADES_PER_CALL = 20
+# A deadline must be 2 s ahead, and Kraken tells its time in whole seconds.
+_SHORTEST_LIFE_SECONDS = 3.1
+# On the entry tier the call counter falls by one every 3 s, and the order counter by one a second.
+_THROTTLED = {
+    "EAPI:Rate limit exceeded": 3,
+    "EOrder:Rate limit exceeded": 1,
+    "EOrder:Domain rate limit exceeded": 1,
+    "EGeneral:Too many requests": 3,
+    "EService:Throttled": 3,
+    "EGeneral:Temporary lockout": 60,
+}
+_DEFINITE = (
+    "EAPI:", "EAuth:", "EOrder:", "EQuery:", "ETrade:", "EGeneral:Invalid arguments", "EGeneral:Permission denied",
+    "EGeneral:Unknown method", "EService:Market in",
+)  # fmt: skip
+
+
+class _Reply(BaseModel, Generic[T]):
+    result: T
+
+
+class _Time(BaseModel):
+    unixtime: int
+
+
+class _Placed(BaseModel):
+    txid: list[str] = Field(min_length=1)
+
+
+class _Order(BaseModel):
+    status: Literal["pending", "open", "closed", "canceled", "expired"]
+    vol_exec: Decimal = Field(ge=0)
+    cl_ord_id: str | None = None
+    misc: str = ""
+    trades: list[str] = []
+
+
+class _Open(BaseModel):
+    open: dict[str, _Order]
+
+
+class _Closed(BaseModel):
+    closed: dict[str, _Order]
+
+
+class _Trade(BaseModel):
+    time: float
+    price: Decimal = Field(gt=0)
+    vol: Decimal = Field(gt=0)
+    cost: Decimal
+    fee: Decimal
+
+
+class _Balance(BaseModel):
+    balance: Decimal
+
+
+class _Fee(BaseModel):
+    fee: Decimal
+
+
+class _Volume(BaseModel):
+    fees: dict[str, _Fee] | None = None
+
+
+class _Key(BaseModel):
+    permissions: list[str]
+
+
+class Kraken(SignedVenue):
+    request_life = timedelta(seconds=6)
+    read_lag = timedelta(seconds=5)
+    limited_apart = ("AddOrder", "CancelOrder")
+
+    def __init__(self, client: ccxt.Exchange, lock: KeyLock) -> None:
+        super().__init__(client)
+        self._lock = lock
+
+    def _judge(self, body: object) -> None:
+        errors = body.get("error") if isinstance(body, dict) else None
+        # Entries that start with W are warnings, and come with a result.
+        error = next((str(e) for e in errors if str(e).startswith("E")), None) if isinstance(errors, list) else None
+        if error is None:
+            return
+        reason = self._quoted(error)
+        if error.startswith("EAPI:Invalid nonce"):
+            raise Stale(f"{reason}; is another program using this key?")
+        if error.startswith("EGeneral:Invalid arguments:deadline"):
+            raise Stale(f"the clock is out of step with {reason}")
+        for prefix, seconds in _THROTTLED.items():
+            if error.startswith(prefix):
+                raise Throttled(reason, seconds)
+        duplicate = any(word in error.lower() for word in ("duplicate", "not unique", "cl_ord_id"))
+        if error.startswith(_DEFINITE) and not duplicate:
+            raise Rejected(reason, error)
+        raise Unavailable(reason)
+
+    async def _server_time(self) -> float:
+        return (await self._public(_Reply[_Time], "public", "Time")).result.unixtime
+
+    def _stamp(self, venue_now: float, life: float, *, placing: bool) -> Params:
+        if not placing:
+            return {}
+        if life < _SHORTEST_LIFE_SECONDS:
+            raise too_late()
+        deadline = datetime.fromtimestamp(venue_now + life, UTC)
+        return {"deadline": deadline.isoformat(timespec="milliseconds").replace("+00:00", "Z")}
+
+    @asynccontextmanager
+    async def _turn(self) -> AsyncIterator[Params]:
+        async with self._lock() as nonce:
+            # ccxt signs with its own counter, which only this process knows. Setting it just below makes it ours.
+            self._client.nonce = lambda: nonce
+            self._client.options["lastNonce"] = nonce - 1
+            yield {}
+
+    async def _call(self, shape: type[_Reply[T]], path: str, params: Params, not_after: datetime | None = None) -> T:
+        return (await self._private(shape, "private", "POST", path, params, not_after)).result
+
+    async def submit(self, order: Order, not_after: datetime) -> OrderReport:
+        params = {
+            "pair": (await self._market(order.symbol))["id"],
+            "type": order.side,
+            "ordertype": {"market": "market", "ioc": "limit", "limit": "limit", "stop": "stop-loss"}[order.kind],
+            "volume": plain(order.quantity),
+            "cl_ord_id": order.client_id,
+            # Trades state every fee in the quote currency, so that is the only one that can be booked exactly.
+            "oflags": "fciq",
+        }
+        if order.kind != "market":
+            price = order.trigger if order.kind == "stop" else order.price
+            if price is None:
+                raise Refused(f"an order of kind {order.kind} needs a price")
+            params["price"] = plain(price)
+        if order.kind == "ioc":
+            params["timeinforce"] = "IOC"
+        placed = await self._call(_Reply[_Placed], "AddOrder", params, not_after)
+        return OrderReport(placed.txid[0], "open", ZERO)
+
+    async def lookup(self, order: Order) -> OrderReport | None:
+        if (found := await self._find(order)) is None:
+            return None
+        txid, state = found
+        fills = await self._fills(order, state.trades)
+        triggered = order.kind == "stop" and ("stopped" in state.misc or state.vol_exec > 0)
+        if state.status in ("pending", "open"):
+            return OrderReport(txid, "open", state.vol_exec, fills, triggered)
+        status: Literal["filled", "cancelled"] = "filled" if state.vol_exec >= order.quantity else "cancelled"
+        return OrderReport(txid, status, state.vol_exec, fills, triggered)
+
+    async def _find(self, order: Order) -> tuple[str, _Order] | None:
+        # Open orders first: one that closes between the two calls is then in the second.
+        params = {"cl_ord_id": order.client_id, "trades": "true"}
+        return _ours(order, (await self._call(_Reply[_Open], "OpenOrders", params)).open) or _ours(
+            order, (await self._call(_Reply[_Closed], "ClosedOrders", params)).closed
+        )
+
+    async def _fills(self, order: Order, trade_ids: list[str]) -> tuple[Fill, ...]:
+        trades: dict[str, _Trade] = {}
+        for start in range(0, len(trade_ids), _TRADES_PER_CALL):
+            wanted = ",".join(trade_ids[start : start + _TRADES_PER_CALL])
+            trades |= await self._call(_Reply[dict[str, _Trade]], "QueryTrades", {"txid": wanted})
+        quote = assets(order.symbol)[1]
+        return tuple(
+            Fill(
+                trade_id, order.client_id, datetime.fromtimestamp(trade.time, UTC), order.symbol, order.side,
+                trade.vol, trade.price, trade.cost, trade.fee, quote, trade.fee,
+            )
+            for trade_id in trade_ids
+            if (trade := trades.get(trade_id))
+        )  # fmt: skip
+
+    async def cancel(self, order: Order) -> None:
+        try:
+            await self._call(_Reply[object], "CancelOrder", {"cl_ord_id": order.client_id})
+        except Rejected as error:
+            if error.code != "EOrder:Unknown order":
+                raise
+
+    async def account(self) -> Account:
+        await self._markets()
+        rows = await self._call(_Reply[dict[str, _Balance]], "BalanceEx", {})
+        balances: dict[str, Decimal] = {}
+        for name, row in rows.items():
+            # Kraken's automatic rewards move a balance to `.F`, where it can still be traded.
+            asset = self._client.safe_currency_code(name.removesuffix(".F"))
+            if row.balance:
+                balances[asset] = balances.get(asset, ZERO) + row.balance
+        return Account(balances, {})
+
+    async def charges(self, symbols: Sequence[str], since: datetime) -> Sequence[Fill | Payment]:
+        return ()
+
+    async def terms(self, symbols: list[str]) -> Terms:
+        names = {(await self._market(symbol))["id"]: symbol for symbol in symbols}
+        key = await told(self._call(_Reply[_Key], "GetApiKeyInfo", {}))
+        volume = await told(self._call(_Reply[_Volume], "TradeVolume", {"pair": ",".join(names)}))
+        fees = volume.fees or {} if volume else {}
+        needed = {"query-open-trades", "query-closed-trades", "modify-trades", "close-trades"}
+        return Terms(
+            can_trade=needed <= set(key.permissions) if key else None,
+            can_withdraw="withdraw-funds" in key.permissions if key else None,
+            taker_pct={names[name]: row.fee for name, row in fees.items() if name in names},
+        )
+
+
+def _ours(order: Order, orders: dict[str, _Order]) -> tuple[str, _Order] | None:
+    """Kraken may hand the id back written as a UUID."""
+    matching = (item for item in orders.items() if (item[1].cl_ord_id or "").replace("-", "") == order.client_id)
+    return next(matching, None)

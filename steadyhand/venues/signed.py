@@ -1,0 +1,257 @@
+"""Signed requests through ccxt, each with an outcome that the saga can act on.
+
+ccxt supplies the addresses, the markets, the signatures and the HTTP. Its unified order methods are left out: they
+turn amounts into floats, sign only after an unbounded wait in the throttle, and raise one class for a refusal and for
+a reply that was cut short.
+"""
+
+import asyncio
+import logging
+import re
+import time
+from abc import abstractmethod
+from collections.abc import Awaitable, Mapping
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from functools import cache
+from typing import Any, ClassVar, TypeVar, cast
+
+import ccxt.async_support as ccxt
+from pydantic import TypeAdapter, ValidationError
+
+from steadyhand.errors import Refused, Unavailable, UserError
+from steadyhand.market.exchange import market_symbol
+from steadyhand.venues.venue import Venue
+
+T = TypeVar("T")
+Params = Mapping[str, str | int]
+
+TIMEOUT_SECONDS = 5
+_CLOCK_LIFE_SECONDS = 600
+_LONGEST_WAIT_SECONDS = 2
+_ATTEMPTS = 3
+
+
+class Rejected(Refused):
+    """A refusal with the venue's own code."""
+
+    def __init__(self, reason: str, code: int | str) -> None:
+        super().__init__(reason)
+        self.code = code
+
+
+class Absent(Refused):
+    """The server has no such endpoint."""
+
+
+class Stale(Refused):
+    """The timestamp, deadline or nonce was not accepted."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason, transient=True)
+
+
+class Throttled(Refused):
+    def __init__(self, reason: str, seconds: float) -> None:
+        super().__init__(reason, transient=True)
+        self.seconds = seconds
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    """What a venue tells about a key and its account. None, or a missing symbol, is what it does not tell."""
+
+    can_trade: bool | None
+    can_withdraw: bool | None
+    taker_pct: dict[str, Decimal]
+    hedged: bool | None = None
+    multi_asset: bool | None = None
+    margins: dict[str, "Margin"] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Margin:
+    isolated: bool
+    leverage: int
+
+
+class SignedVenue(Venue):
+    """What the live venues share. A subclass knows one protocol."""
+
+    request_life: timedelta = timedelta(seconds=3)
+    read_lag: timedelta = timedelta(seconds=10)
+    """Binance gives up on its own matching engine after this long."""
+    perpetual: ClassVar[bool] = False
+    limited_apart: ClassVar[tuple[str, ...]] = ()
+    """Endpoints with a rate limit of their own, which stay usable while the others wait."""
+
+    def __init__(self, client: ccxt.Exchange) -> None:
+        self._client = client
+        self._epoch: float | None = None
+        self._measured = float("-inf")
+        self._quiet_until = {False: 0.0, True: 0.0}
+        client.timeout = TIMEOUT_SECONDS * 1000
+        client.enableRateLimit = False
+        client.handle_errors = self._handle_errors
+        # At debug level ccxt logs each request's headers, and the key is one of them.
+        client.logger = logging.Logger("ccxt", logging.CRITICAL + 1)
+
+    @abstractmethod
+    def _judge(self, body: object) -> None:
+        """Raise for an error in the venue's own format: `Refused` only for those known to have had no effect."""
+
+    @abstractmethod
+    async def _server_time(self) -> float: ...
+
+    @abstractmethod
+    def _stamp(self, venue_now: float, life: float, *, placing: bool) -> Params:
+        """The fields that make the venue drop a request `life` seconds after `venue_now`."""
+
+    @abstractmethod
+    async def terms(self, symbols: list[str]) -> Terms: ...
+
+    def _turn(self) -> AbstractAsyncContextManager[Params]:
+        """Held while a request is signed and sent; gives the fields that put it in order."""
+        return nullcontext({})
+
+    async def clock_offset(self) -> float:
+        """Measure how many seconds the venue's clock is ahead of this machine's."""
+        server = await self._server_time()
+        # Read after the reply, so never ahead of the venue's clock: a request can only expire early. Tied to the
+        # monotonic clock, so a step of the wall clock changes nothing.
+        self._measured = time.monotonic()
+        self._epoch = server - self._measured
+        return server - time.time()
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    async def _markets(self) -> Mapping[str, Mapping[str, Any]]:
+        if not self._client.markets:
+            try:
+                await self._guarded("the list of markets", self._client.load_markets(reload=True))
+            except Unavailable as error:
+                raise Refused(str(error), transient=True) from None
+            if not self._client.markets:
+                raise Refused(f"{self._client.id} gave an empty list of markets", transient=True)
+        return cast(Mapping[str, Mapping[str, Any]], self._client.markets)
+
+    async def _market(self, symbol: str) -> Mapping[str, Any]:
+        markets = await self._markets()
+        try:
+            return markets[market_symbol(self._client, symbol)]
+        except UserError as error:
+            raise Refused(str(error)) from None
+
+    async def _public(self, shape: type[T], api: str, path: str, params: Params | None = None) -> T:
+        request = self._client.sign(path, [api], "GET", dict(params or {}))
+        return self._read(shape, path, await self._guarded(path, self._client.fetch(request["url"])))
+
+    async def _private(
+        self, shape: type[T], api: str, method: str, path: str, params: Params, not_after: datetime | None = None
+    ) -> T:
+        """One signed call. It is repeated only after a refusal, and with `not_after` never past that time."""
+        lane = path in self.limited_apart
+        attempts = 0
+        while True:
+            attempts += 1
+            await self._keep_quiet(lane)
+            if time.monotonic() - self._measured > _CLOCK_LIFE_SECONDS:
+                # A stop must not wait for a time server: the last measurement, or this machine's clock, will do.
+                with suppress(Refused, Unavailable, TimeoutError):
+                    await asyncio.wait_for(self.clock_offset(), _LONGEST_WAIT_SECONDS)
+            try:
+                return self._read(shape, path, await self._send(api, method, path, params, not_after))
+            except Throttled as error:
+                self._quiet_until[lane] = time.monotonic() + error.seconds
+                if attempts == _ATTEMPTS:
+                    raise
+            except Stale:
+                self._measured = float("-inf")
+                if attempts == _ATTEMPTS:
+                    raise
+
+    async def _send(self, api: str, method: str, path: str, params: Params, not_after: datetime | None) -> object:
+        async with self._turn() as ordering:
+            # The venue's time is read first. A process frozen between these lines then shortens the request's life.
+            venue_now = time.time() if self._epoch is None else self._epoch + time.monotonic()
+            life = self.request_life.total_seconds()
+            if not_after is not None:
+                life = min(life, (not_after - datetime.now(UTC)).total_seconds())
+            stamp = self._stamp(venue_now, life, placing=not_after is not None)
+            try:
+                request = self._client.sign(path, [api], method, {**params, **ordering, **stamp})
+            except ccxt.NotSupported:
+                raise Absent(f"{self._client.id} has no {path} here") from None
+            except (ccxt.BaseError, ValueError):
+                raise Refused(f"the key or the secret is not in the form that {self._client.id} issues") from None
+            sending = self._client.fetch(request["url"], method, request["headers"], request["body"])
+            return await self._guarded(path, sending)
+
+    async def _keep_quiet(self, lane: bool) -> None:
+        """Asking again before a rate limit has passed is what turns it into a ban."""
+        wait = self._quiet_until[lane] - time.monotonic()
+        if wait > _LONGEST_WAIT_SECONDS:
+            raise Throttled(f"{self._client.id}'s rate limit holds for another {wait:.0f} s", wait)
+        if wait > 0:
+            await asyncio.sleep(wait)
+
+    async def _guarded(self, subject: str, call: Awaitable[T]) -> T:
+        try:
+            return await call
+        except (Refused, Unavailable):
+            raise
+        except Exception as error:
+            kind = type(error).__name__
+        # Raised out here so that nothing refers to ccxt's exception, which quotes the signed address.
+        raise Unavailable(f"{self._client.id} gave no usable answer for {subject} ({kind})")
+
+    def _read(self, shape: type[T], subject: str, body: object) -> T:
+        with suppress(ValidationError):
+            return cast(T, _adapter(cast(type, shape)).validate_python(body))
+        raise Unavailable(f"{self._client.id}'s answer for {subject} could not be read")
+
+    def _handle_errors(
+        self, status: int, _reason: str, _url: str, _method: str, headers: Mapping[str, str], _text: str, body: object,
+        *_request: object,
+    ) -> None:  # fmt: skip
+        name = self._client.id
+        headers = {key.lower(): value for key, value in headers.items()}
+        if status in (418, 429):
+            after = headers.get("retry-after", "")
+            raise Throttled(f"{name}'s rate limit was hit (HTTP {status})", int(after) if after.isdecimal() else 1)
+        if status in (404, 405, 501):
+            raise Absent(f"{name} has no such endpoint (HTTP {status})")
+        if status < 500:
+            self._judge(body)
+        if status in (401, 403, 451):
+            raise Refused(f"{name} denies this machine access (HTTP {status})")
+        if status != 200:
+            raise Unavailable(f"{name} answered HTTP {status}")
+
+    def _quoted(self, message: object) -> str:
+        """A venue's words, safe to store. Some errors echo the request."""
+        text = str(message)
+        for secret in (self._client.apiKey, self._client.secret):
+            text = text.replace(secret, "[hidden]") if secret else text
+        text = re.sub(r"[\w+/=%]{60,}", "[hidden]", text)
+        return f"{self._client.id}: {''.join(filter(str.isprintable, text))[:200]}"
+
+
+async def told(call: Awaitable[T]) -> T | None:
+    """The answer of an endpoint that a server, or a key, may lack."""
+    try:
+        return await call
+    except (Absent, Rejected):
+        return None
+
+
+def too_late() -> Refused:
+    return Refused("the order's time ran out before it could be sent", transient=True)
+
+
+@cache
+def _adapter(shape: type) -> TypeAdapter[object]:
+    return TypeAdapter(shape)

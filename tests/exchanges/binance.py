@@ -1,0 +1,366 @@
+"""Binance's spot and USD-M protocols."""
+
+import hashlib
+import hmac
+import re
+from decimal import Decimal
+from typing import ClassVar
+
+from tests.exchanges.engine import Denied, Engine
+from tests.exchanges.server import Answer, Exchange
+
+WEEK_MS = 7 * 86_400_000
+SECONDS = {"m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+
+def ms(seconds):
+    return int(seconds * 1000)
+
+
+def text(amount):
+    return f"{amount or Decimal(0):.8f}"
+
+
+class _Binance(Exchange):
+    errors: ClassVar = {
+        "key": (401, -2015, "Invalid API-key, IP, or permissions for action."),
+        "signature": (400, -1022, "Signature for this request is not valid."),
+        "timestamp": (400, -1021, "Timestamp for this request is outside of the recvWindow."),
+        "parameter": (400, -1102, "A mandatory parameter was not sent, was empty/null, or malformed."),
+        "symbol": (400, -1121, "Invalid symbol."),
+        "window": (400, -1127, "Lookup interval is too big."),
+        "rate_limit": (429, -1003, "Too much request weight used."),
+        "backend_timeout": (408, -1007, "Timeout waiting for response from backend server. Send status unknown."),
+        "unknown_order": (400, -2011, "Unknown order sent."),
+        "not_found": (400, -2013, "Order does not exist."),
+    }
+
+    def error(self, word):
+        status, code, message = self.errors[word]
+        headers = {"Retry-After": str(self.retry_after)} if status == 429 else {}
+        return Answer(status, {"code": code, "msg": message}, headers)
+
+    def authenticate(self, request):
+        if request.headers.get("x-mbx-apikey") != self.key:
+            raise self.error("key")
+        signed, _, signature = (request.query + request.body).rpartition("&signature=")
+        if hmac.new(self.secret.encode(), signed.encode(), hashlib.sha256).hexdigest() != signature:
+            raise self.error("signature")
+        age = ms(self.engine.now()) - int(request.params["timestamp"])
+        if not -1000 < age <= int(request.params.get("recvWindow", 5000)) <= 60_000:
+            raise self.error("timestamp")
+
+    def shared_routes(self, prefix):
+        return {
+            ("GET", f"{prefix}/time"): ("time", lambda _: {"serverTime": ms(self.engine.now())}),
+            ("GET", f"{prefix}/exchangeInfo"): ("public", self.exchange_info),
+            ("GET", f"{prefix}/klines"): ("public", self.klines),
+            ("GET", f"{prefix}/ticker/24hr"): ("public", self.ticker),
+            ("GET", f"{prefix}/ticker/bookTicker"): ("public", self.ticker),
+            ("POST", f"{prefix}/order"): ("submit", self.new_order),
+            ("GET", f"{prefix}/order"): ("lookup", self.query_order),
+            ("DELETE", f"{prefix}/order"): ("cancel", self.cancel_order),
+            ("GET", "/sapi/v1/account/apiRestrictions"): ("terms", self.restrictions),
+        }
+
+    def market(self, params):
+        if params.get("symbol") not in self.engine.markets:
+            raise self.error("symbol")
+        return self.engine.markets[params["symbol"]]
+
+    def exchange_info(self, _):
+        return {"timezone": "UTC", "symbols": [self.listing(market) for market in self.engine.markets.values()]}
+
+    def listing(self, market):
+        return {
+            "symbol": market.name,
+            "status": "TRADING",
+            "baseAsset": market.base,
+            "quoteAsset": market.quote,
+            "baseAssetPrecision": 8,
+            "quotePrecision": 8,
+            "filters": [
+                {"filterType": "PRICE_FILTER", "minPrice": text(market.tick), "tickSize": text(market.tick)},
+                {"filterType": "LOT_SIZE", "minQty": text(market.step), "stepSize": text(market.step)},
+            ],
+        }
+
+    def klines(self, params):
+        seconds = int(params["interval"][:-1]) * SECONDS[params["interval"][-1]]
+        start = int(params["startTime"]) / 1000 if "startTime" in params else None
+        rows = self.engine.candles(self.market(params).name, seconds, int(params.get("limit", 500)), start)
+        return [[ms(opened), *rest, ms(opened + seconds) - 1, "0", 1, "0", "0", "0"] for opened, *rest in rows]
+
+    def ticker(self, params):
+        market = self.market(params)
+        prices = dict.fromkeys(("lastPrice", "bidPrice", "askPrice"), text(market.price))
+        return {"symbol": market.name, "closeTime": ms(self.engine.now()), **prices}
+
+    def restrictions(self, _):
+        return {"enableWithdrawals": self.can_withdraw, "enableSpotAndMarginTrading": True, "enableFutures": True}
+
+    def place(self, params, client_id, trigger=None):
+        limited = params["type"] in ("LIMIT", "STOP_LOSS_LIMIT")
+        amounts = [params[name] for name in ("quantity", "price") if name in params] + ([trigger] if trigger else [])
+        if (
+            not re.fullmatch(r"[\w-]{1,36}", client_id)
+            or not all(re.fullmatch(r"\d{1,20}(\.\d{1,20})?", amount) for amount in amounts)
+            or limited != ("price" in params)
+            or limited != ("timeInForce" in params)
+        ):
+            raise self.error("parameter")
+        try:
+            return self.engine.place(
+                self.market(params).name, params["side"].lower(), params["quantity"], client_id=client_id,
+                price=params.get("price"), trigger=trigger, immediate=params.get("timeInForce") == "IOC",
+                reduce_only=params.get("reduceOnly") == "true", by="api",
+            )  # fmt: skip
+        except Denied as denial:
+            raise self.error(str(denial)) from None
+
+    def named(self, params):
+        market = self.market(params)
+        if "orderId" in params:
+            order = next((o for o in reversed(self.engine.orders) if o.id == int(params["orderId"])), None)
+        else:
+            order = self.engine.find(params["origClientOrderId"])
+        return order if order and order.market is market else None
+
+    def query_order(self, params):
+        order = self.named(params)
+        if not order or not self.engine.visible([order]):
+            raise self.error("not_found")
+        return self.order(order)
+
+    def cancel_order(self, params):
+        return self.order(self.cancel(self.named(params)))
+
+    def cancel(self, order):
+        try:
+            self.engine.cancel(order)
+        except Denied as denial:
+            raise self.error(str(denial)) from None
+        return order
+
+    def order(self, order):
+        resting = "PARTIALLY_FILLED" if order.trades else "NEW"
+        return {
+            "symbol": order.market.name,
+            "orderId": order.id,
+            "clientOrderId": order.client_id,
+            "price": text(order.price),
+            "origQty": text(order.quantity),
+            "executedQty": text(order.filled),
+            "status": {"open": resting, "filled": "FILLED", "cancelled": "CANCELED", "expired": "EXPIRED"}[
+                order.status
+            ],
+            "side": order.side.upper(),
+            "stopPrice": text(order.trigger),
+            "time": ms(order.time),
+            "updateTime": ms(order.ended or order.time),
+        }
+
+    def my_trades(self, params):
+        order = self.named(params)
+        trades = self.engine.visible(order.trades) if order else []
+        limit = int(params.get("limit", 500))
+        if "fromId" in params:
+            trades = [trade for trade in trades if trade.id >= int(params["fromId"])][:limit]
+        return [
+            {
+                "symbol": order.market.name,
+                "id": trade.id,
+                "orderId": order.id,
+                "quoteQty": text(trade.value),
+                "time": ms(trade.time),
+                **self.execution(trade),
+            }
+            for trade in trades[-limit:]
+        ]
+
+    def execution(self, trade):
+        return {
+            "price": text(trade.price),
+            "qty": text(trade.quantity),
+            "commission": text(trade.fee),
+            "commissionAsset": trade.fee_asset,
+        }
+
+
+class BinanceSpot(_Binance):
+    id = "binance"
+    errors: ClassVar = _Binance.errors | {
+        "duplicate": (400, -2010, "Duplicate order sent."),
+        "funds": (400, -2010, "Account has insufficient balance for requested action."),
+        "would_trigger": (400, -2010, "Stop price would trigger immediately."),
+        "refuse": (400, -2010, "This action is disabled on this account."),
+        "step": (400, -1013, "Filter failure: LOT_SIZE"),
+        "tick": (400, -1013, "Filter failure: PRICE_FILTER"),
+        "notional": (400, -1013, "Filter failure: NOTIONAL"),
+        "too_many_stops": (400, -1013, "Filter failure: MAX_NUM_ALGO_ORDERS"),
+    }
+
+    def __init__(self):
+        super().__init__(Engine(fee_in="received"))
+        self.order_types = ["LIMIT", "LIMIT_MAKER", "MARKET", "STOP_LOSS_LIMIT", "TAKE_PROFIT_LIMIT"]
+
+    def routes(self):
+        return self.shared_routes("/api/v3") | {
+            ("GET", "/api/v3/account"): ("account", self.account),
+            ("GET", "/api/v3/myTrades"): ("trades", self.my_trades),
+            ("GET", "/fapi/v1/exchangeInfo"): ("public", lambda _: {"symbols": []}),
+        }
+
+    def operation(self, request, listed):
+        return "stop" if listed == "submit" and "stopPrice" in request.params else listed
+
+    def listing(self, market):
+        listing = super().listing(market) | {"orderTypes": self.order_types, "isSpotTradingAllowed": True}
+        listing["filters"].append({"filterType": "NOTIONAL", "minNotional": text(market.min_notional)})
+        return listing
+
+    def new_order(self, params):
+        if params["type"] not in self.order_types or "reduceOnly" in params:
+            raise self.error("parameter")
+        order = self.place(params, params["newClientOrderId"], params.get("stopPrice"))
+        fills = [self.execution(trade) | {"tradeId": trade.id} for trade in order.trades]
+        if params.get("newOrderRespType", "ACK" if order.trigger else "FULL") == "ACK":
+            return {"symbol": order.market.name, "orderId": order.id, "clientOrderId": order.client_id}
+        return self.order(order) | {"transactTime": ms(order.time), "fills": fills}
+
+    def order(self, order):
+        return super().order(order) | {
+            "cummulativeQuoteQty": text(sum(trade.value for trade in order.trades)),
+            "isWorking": order.triggered or not order.trigger,
+        }
+
+    def account(self, _):
+        engine = self.engine
+        return {
+            "canTrade": True,
+            "canWithdraw": True,
+            "commissionRates": {"maker": text(engine.fee_rate), "taker": text(engine.fee_rate)},
+            "balances": [
+                {"asset": asset, "free": text(engine.free(asset)), "locked": text(engine.held(asset))}
+                for asset in engine.balances
+            ],
+        }
+
+
+class BinanceUsdm(_Binance):
+    id = "binanceusdm"
+    errors: ClassVar = _Binance.errors | {
+        "duplicate": (400, -4116, "ClientOrderId is duplicated."),
+        "funds": (400, -2019, "Margin is insufficient."),
+        "would_trigger": (400, -2021, "Order would immediately trigger."),
+        "reduce_only": (400, -2022, "ReduceOnly Order is rejected."),
+        "refuse": (400, -4400, "Futures Trading Quantitative Rules violated."),
+        "step": (400, -1111, "Precision is over the maximum defined for this asset."),
+        "tick": (400, -4014, "Price not increased by tick size."),
+        "notional": (400, -4164, "Order's notional must be no smaller than 5 (unless you choose reduce only)."),
+        "too_many_stops": (400, -4045, "Reach max stop order limit."),
+        "use_algo": (400, -4120, "Order type not supported for this endpoint."),
+    }
+    ALGO_IDS = 3_000_000
+
+    def __init__(self):
+        super().__init__(Engine(perpetual=True))
+        self.hedged = False
+        self.multi_asset = False
+        self.margin_type = "CROSSED"
+        self.leverage = 3
+
+    def routes(self):
+        def told(answer):
+            return "terms", lambda _: answer()
+
+        return self.shared_routes("/fapi/v1") | {
+            ("POST", "/fapi/v1/algoOrder"): ("stop", self.new_algo),
+            ("GET", "/fapi/v1/algoOrder"): ("lookup", self.query_algo),
+            ("DELETE", "/fapi/v1/algoOrder"): ("cancel", self.cancel_algo),
+            ("GET", "/fapi/v1/userTrades"): ("trades", self.my_trades),
+            ("GET", "/fapi/v3/account"): ("account", self.account),
+            ("GET", "/fapi/v1/income"): ("history", self.income),
+            ("GET", "/fapi/v1/allOrders"): ("history", self.all_orders),
+            ("GET", "/fapi/v1/fundingRate"): ("public", lambda _: []),
+            ("GET", "/fapi/v1/fundingInfo"): ("public", lambda _: []),
+            ("GET", "/fapi/v1/symbolConfig"): ("terms", self.symbol_config),
+            ("GET", "/fapi/v1/commissionRate"): told(lambda: {"takerCommissionRate": text(self.engine.fee_rate)}),
+            ("GET", "/fapi/v1/positionSide/dual"): told(lambda: {"dualSidePosition": self.hedged}),
+            ("GET", "/fapi/v1/multiAssetsMargin"): told(lambda: {"multiAssetsMargin": self.multi_asset}),
+        }
+
+    def listing(self, market):
+        listing = super().listing(market) | {"contractType": "PERPETUAL", "marginAsset": market.quote}
+        listing["filters"].append({"filterType": "MIN_NOTIONAL", "notional": text(market.min_notional)})
+        return listing
+
+    def ticker(self, params):
+        return super().ticker(params) | {"time": ms(self.engine.now())}
+
+    def named(self, params):
+        """An algo order has no real order until it triggers, and that one cannot be found by the algo's client id."""
+        order = super().named(params)
+        return None if order and order.trigger and not (order.triggered and "orderId" in params) else order
+
+    def new_order(self, params):
+        if params["type"] not in ("MARKET", "LIMIT"):
+            raise self.error("use_algo")
+        return self.order(self.place(params, params["newClientOrderId"]))
+
+    def new_algo(self, params):
+        if params["algoType"] != "CONDITIONAL" or params["type"] != "STOP_MARKET":
+            raise self.error("parameter")
+        return self.algo(self.place(params, params["clientAlgoId"], params["triggerPrice"]))
+
+    def query_algo(self, params):
+        order = self.engine.find(params["clientAlgoId"])
+        if not order or not order.trigger or not self.engine.visible([order]):
+            raise self.error("not_found")
+        return self.algo(order) | {"actualOrderId": str(order.id) if order.triggered else ""}
+
+    def cancel_algo(self, params):
+        order = self.cancel(self.engine.find(params["clientAlgoId"]))
+        return {"algoId": self.ALGO_IDS + order.id, "clientAlgoId": order.client_id, "code": "200", "msg": "success"}
+
+    def algo(self, order):
+        waiting = {"open": "NEW", "cancelled": "CANCELED"}.get(order.status, "EXPIRED")
+        return {
+            "algoId": self.ALGO_IDS + order.id,
+            "clientAlgoId": order.client_id,
+            "symbol": order.market.name,
+            "algoStatus": "FINISHED" if order.triggered else waiting,
+            "triggerPrice": text(order.trigger),
+        }
+
+    def account(self, _):
+        return {
+            "assets": [{"asset": name, "walletBalance": text(total)} for name, total in self.engine.balances.items()],
+            "positions": [
+                {"symbol": name, "positionSide": "BOTH", "positionAmt": text(held)}
+                for name, held in self.engine.positions.items()
+                if held
+            ],
+        }
+
+    def dated(self, params, rows):
+        start = int(params["startTime"])
+        end = int(params.get("endTime", start + WEEK_MS))
+        if end - start > WEEK_MS:
+            raise self.error("window")
+        return [row for row in rows if start <= row["time"] <= end][: int(params.get("limit", 100))]
+
+    def income(self, params):
+        rows = [
+            {"tranId": number, "time": ms(at), "symbol": name, "incomeType": kind, "income": text(amount)}
+            for number, at, name, kind, amount in self.engine.income
+        ]
+        return self.dated(params, rows)
+
+    def all_orders(self, params):
+        market, start = self.market(params), int(params["startTime"])
+        orders = [o for o in self.engine.orders if o.market is market and ms(o.time) >= start]
+        return self.dated(params, [self.order(o) for o in self.engine.visible(orders) if o.triggered or not o.trigger])
+
+    def symbol_config(self, params):
+        return [{"symbol": self.market(params).name, "marginType": self.margin_type, "leverage": self.leverage}]

@@ -1,0 +1,48 @@
+"""The product's venues, pointed at the test exchanges."""
+
+import asyncio
+import time
+from contextlib import asynccontextmanager
+from datetime import UTC, datetime
+from decimal import Decimal
+from uuid import uuid4
+
+from steadyhand.model.orders import Order
+from steadyhand.settings.exchange import ExchangeSettings
+from steadyhand.venues.live import live_venue
+from tests.exchanges.binance import BinanceSpot, BinanceUsdm
+from tests.exchanges.kraken import Kraken
+
+EXCHANGES = {front.id: front for front in (BinanceSpot, Kraken, BinanceUsdm)}
+
+
+class LocalKeyLock:
+    """Enough for one process."""
+
+    def __init__(self):
+        self.lock, self.nonce = asyncio.Lock(), 0
+
+    @asynccontextmanager
+    async def __call__(self):
+        async with self.lock:
+            self.nonce = max(self.nonce + 1, time.time_ns() // 10**6)
+            yield self.nonce
+
+
+@asynccontextmanager
+async def venue_at(exchange, *, key=None, lock=None):
+    settings = ExchangeSettings(id=exchange.id, base_url=exchange.url)
+    venue = live_venue(settings, key or (exchange.key, exchange.secret), lock or LocalKeyLock())
+    try:
+        yield venue
+    finally:
+        await venue.close()
+
+
+def order(symbol, side, quantity, kind="market", price=None, trigger=None):
+    price, trigger = (None if amount is None else Decimal(amount) for amount in (price, trigger))
+    return Order(uuid4().hex, symbol, side, Decimal(quantity), kind, price, trigger, reduce_only=side == "sell")
+
+
+async def send(venue, order):
+    return await venue.submit(order, datetime.now(UTC) + venue.request_life)

@@ -1,0 +1,172 @@
+"""An exchange on loopback, and the faults that can be put between it and its client."""
+
+import json
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, urlsplit
+
+# The exchange acts on the request, and the client does not learn of it.
+AFTER = ("drop_reply", "cut", "garble", "html", "empty", "502_after", "backend_timeout")
+# The exchange never acts on the request.
+BEFORE = ("drop_request", "503", "rate_limit", "refuse")
+
+
+@dataclass
+class Request:
+    method: str
+    path: str
+    query: str
+    body: str
+    headers: dict
+    operation: str = "unknown"
+    """`submit`, `stop`, `lookup`, `trades`, `cancel`, `account`, `history`, `terms`, `time` or `public`."""
+    time: float = field(default_factory=time.time)
+
+    @property
+    def params(self):
+        return dict(parse_qsl(self.query) + parse_qsl(self.body))
+
+
+class Answer(Exception):
+    def __init__(self, status, body, headers=None):
+        self.status, self.body, self.headers = status, body, headers or {}
+
+
+@dataclass
+class Fault:
+    kind: str | Callable
+    """One of AFTER or BEFORE, an Answer to give, or a function to call with the request before it is served."""
+    on: tuple[str, ...]
+    times: float
+
+
+class Exchange:
+    """A protocol front gives `routes`, `authenticate`, `error`, and may refine `operation`."""
+
+    id: str
+    key = "MarkedKey7f3a9c1e5b2d4f60"
+    secret = "TWFya2VkU2VjcmV0OWQ0YjJlN2ExYzZm"
+
+    def __init__(self, engine):
+        self.engine = engine
+        self.requests = []
+        self.faults = []
+        self.absent = set()
+        self.weather = lambda request: None
+        """Chooses a fault for each request that no injected one claims."""
+        self.after = lambda request: None
+        """Called once a request has been acted on, before its reply leaves."""
+        self.can_withdraw = False
+        self.retry_after = 1
+        self._routes = self.routes()
+        self._server = _Server(("127.0.0.1", 0), _Handler)
+        self._server.exchange = self
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+
+    def __enter__(self):
+        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._server.shutdown()
+        self._server.server_close()
+
+    def symbol(self, base):
+        return f"{base}/USDT:USDT" if self.engine.perpetual else f"{base}/USDT"
+
+    def inject(self, kind, *on, times=1):
+        self.faults.append(Fault(kind, on, times))
+
+    def seen(self, *operations):
+        return [request for request in self.requests if request.operation in operations]
+
+    def private_requests(self):
+        return [request for request in self.requests if request.operation not in ("public", "time")]
+
+    def operation(self, request, listed):
+        return listed
+
+    def serve(self, request):
+        """The answer, and the fault to apply to it on its way."""
+        listed, handler = self._routes.get((request.method, request.path), ("unknown", None))
+        request.operation = self.operation(request, listed)
+        self.requests.append(request)
+        if handler is None or request.path in self.absent:
+            return Answer(404, "<html>Not Found</html>"), None
+        fault = self._fault(request)
+        if callable(fault):
+            fault = fault(request)
+        if isinstance(fault, Answer):
+            return fault, None
+        if fault in ("drop_request", "503"):
+            return Answer(503, "<html>Service Unavailable</html>"), fault
+        if fault in BEFORE:
+            return self.error(fault), None
+        try:
+            with self.engine.lock:
+                if request.operation not in ("public", "time"):
+                    self.authenticate(request)
+                answer = Answer(200, handler(request.params))
+        except Answer as refusal:
+            answer = refusal
+        self.after(request)
+        return (self.error(fault), None) if fault == "backend_timeout" else (answer, fault)
+
+    def _fault(self, request):
+        with self.engine.lock:
+            for fault in self.faults:
+                if fault.times > 0 and request.operation in fault.on:
+                    fault.times -= 1
+                    return fault.kind
+            return self.weather(request)
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 128
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def handle(self):
+        # Clients are killed on purpose.
+        with suppress(ConnectionError):
+            super().handle()
+
+    def do_GET(self):
+        address = urlsplit(self.path)
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        answer, fault = self.server.exchange.serve(Request(self.command, address.path, address.query, body, headers))
+        if fault in ("drop_request", "drop_reply"):
+            return self._hang_up()
+        if fault in ("html", "502_after"):
+            answer = Answer(200 if fault == "html" else 502, "<html><body>Just a moment</body></html>")
+        is_page = isinstance(answer.body, str)
+        payload = (answer.body if is_page else json.dumps({} if fault == "empty" else answer.body)).encode()
+        if fault == "garble":
+            payload = payload[: len(payload) // 2] + b"\xff\x00" + payload[-1:]
+        self.send_response(answer.status)
+        self.send_header("Content-Type", "text/html" if is_page else "application/json")
+        self.send_header("Content-Length", str(len(payload)))
+        for name, value in answer.headers.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(payload[: len(payload) // 2] if fault == "cut" else payload)
+        return self._hang_up() if fault == "cut" else None
+
+    do_POST = do_DELETE = do_GET
+
+    def _hang_up(self):
+        self.close_connection = True
+        with suppress(OSError):
+            self.connection.shutdown(socket.SHUT_RDWR)
+
+    def log_message(self, *_):
+        pass
