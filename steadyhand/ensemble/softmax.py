@@ -1,0 +1,24 @@
+"""A gate that listens most to whoever is surest, in either direction."""
+
+from collections.abc import Sequence
+from math import dist, exp, tanh
+from operator import mul
+
+LEAST_TEMPERATURE = 0.1
+
+
+def gate(scores: Sequence[float], weights: Sequence[float]) -> tuple[float, list[float]]:
+    """The combined z-score, from -1 to 1, and each one's share in it. Weights are above zero.
+
+    Shares follow the size of a score and not its sign, so that a short is as easy to reach as a long.
+    """
+    count = len(scores)
+    if not count:
+        return 0.0, []
+    # The standard deviation over the root of the count.
+    temperature = max(LEAST_TEMPERATURE, dist(scores, [sum(scores) / count] * count) / count)
+    largest = max(map(abs, scores))
+    claims = [weight * exp((abs(score) - largest) / temperature) for score, weight in zip(scores, weights, strict=True)]
+    total = sum(claims)
+    shares = [claim / total for claim in claims]
+    return tanh(sum(map(mul, shares, scores))), shares
