@@ -1,1 +1,26 @@
-"""The trading library."""
+"""The trading library. These are the names that a strategy of your own needs."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from steadyhand.agents.agent import Parameter, Reading
+    from steadyhand.agents.strategy import Strategy, View
+    from steadyhand.model.candles import Candles, History
+    from steadyhand.model.signal import Signal
+
+__all__ = ["Candles", "History", "Parameter", "Reading", "Signal", "Strategy", "View"]
+
+_HOMES = {
+    **dict.fromkeys(("Parameter", "Reading"), "agents.agent"),
+    **dict.fromkeys(("Strategy", "View"), "agents.strategy"),
+    **dict.fromkeys(("Candles", "History"), "model.candles"),
+    "Signal": "model.signal",
+}
+
+
+def __getattr__(name: str) -> object:
+    # They bring numpy with them, which the command line should not wait for.
+    if name not in _HOMES:
+        raise AttributeError(f"module 'steadyhand' has no attribute {name!r}")
+    return getattr(import_module(f"steadyhand.{_HOMES[name]}"), name)

@@ -62,6 +62,10 @@ class Agent:
         """This bar's reading with the agent's memory added. The result is stored, and is the next bar's `previous`."""
         return reading
 
+    def sound(self, memory: Reading) -> bool:
+        """Whether a stored memory makes sense. One that does not is rebuilt by a warm-up."""
+        return True
+
     def describe(self, reading: Reading) -> str:
         """The reading in a few words, for the trading log."""
         return ", ".join(f"{name} {value:.4g}" for name, value in reading.items())
@@ -83,5 +87,5 @@ class Agent:
 def rounded(values: Floats) -> Floats:
     """To `DIGITS` significant digits, and at most 12 decimals so that noise around zero becomes zero."""
     decimals = np.minimum(12, DIGITS - 1 - np.floor(np.log10(np.abs(values))))
-    scale = 10.0 ** np.maximum(0, decimals)
+    scale: Floats = 10.0 ** np.maximum(0, decimals)
     return np.rint(values * scale) / scale

@@ -4,6 +4,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
 
+from steadyhand.model.candles import Candles
+from steadyhand.model.money import exact
+from steadyhand.model.timeframe import utc
+
 
 def assets(symbol: str) -> tuple[str, str]:
     """The base and the quote of `BTC/USDT`, or of the perpetual `BTC/USDT:USDT`."""
@@ -42,3 +46,26 @@ class Bar:
     open: Decimal
     high: Decimal
     low: Decimal
+
+    @classmethod
+    def of(cls, candles: Candles, row: int) -> "Bar":
+        return cls(
+            utc(candles.time.item(row)),
+            exact(candles.open.item(row)),
+            exact(candles.high.item(row)),
+            exact(candles.low.item(row)),
+        )
+
+    @classmethod
+    def at(cls, time: datetime, price: Decimal) -> "Bar":
+        return cls(time, price, price, price)
+
+    def best(self, direction: int) -> Decimal:
+        """For a position in this direction."""
+        return self.high if direction > 0 else self.low
+
+    def first_at(self, level: Decimal, direction: int) -> Decimal | None:
+        """The price at which a move in this direction reached the level: the open, if the market jumped it."""
+        if (self.best(direction) - level) * direction < 0:
+            return None
+        return self.open if (self.open - level) * direction > 0 else level

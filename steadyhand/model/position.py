@@ -7,6 +7,9 @@ from math import sqrt
 
 from steadyhand.model.money import ZERO
 
+MANUAL = "manual"
+"""The strategy of a position that the operator opened."""
+
 
 @dataclass(frozen=True, slots=True)
 class Position:
@@ -27,8 +30,6 @@ class Position:
     close_by: datetime | None = None
     exposure: float = 1.0
     """The target that its strategy last traded to."""
-    score: float = 0.0
-    """Its strategy's latest arbitration score."""
     cash_flow: Decimal = ZERO
     """Everything received less everything paid so far, fees and funding included."""
     fees: Decimal = ZERO

@@ -1,0 +1,29 @@
+"""The `steadyhand` command. Each command imports what it needs when it runs, so that the others start fast."""
+
+import sys
+
+import typer
+
+from console import data, services
+from console.terminal import note
+from steadyhand.errors import Unavailable, UserError
+
+app = typer.Typer(
+    help="A multi-agent crypto trading desk on Temporal.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+for command in (services.up, services.down):
+    app.command()(command)
+app.add_typer(data.app, name="data")
+
+
+def main() -> None:
+    try:
+        app(prog_name="steadyhand")
+    except (UserError, Unavailable) as error:
+        note(f"Error: {error}")
+        sys.exit(2)

@@ -1,0 +1,52 @@
+"""Asking a strategy for its signal."""
+
+from collections.abc import Mapping
+from datetime import datetime
+
+from steadyhand.agents.agent import Reading
+from steadyhand.agents.regime import mood
+from steadyhand.agents.strategy import Strategy, View
+from steadyhand.model.position import TrackRecord
+from steadyhand.model.signal import Signal
+from steadyhand.portfolio.ledger import Ledger
+from steadyhand.settings.desk import Settings
+
+_NO_TRADES = TrackRecord()
+
+
+def position_limit(ledger: Ledger, settings: Settings) -> float:
+    """The largest position, in the desk's currency, at the guard's last look."""
+    return float(ledger.standing.book.last * settings.risk.max_position_pct) / 100
+
+
+def view_of(
+    strategy: Strategy, symbol: str, time: datetime, readings: Mapping[str, Reading], ledger: Ledger, limit: float
+) -> View | None:
+    """`readings` are the symbol's, by agent. Without the strategy's own there is nothing to ask."""
+    reading, bar = readings.get(strategy.name), readings.get("market_data")
+    if reading is None or bar is None:
+        return None
+    quote, traded = ledger.instruments[symbol].quote, bar["volume"] * bar["close"]
+    if quote != ledger.currency:
+        traded *= float(ledger.prices.get(quote, 0))
+    position = ledger.positions.get(symbol)
+    return View(
+        symbol,
+        time,
+        bar["close"],
+        reading,
+        {kind.name: readings[kind.name] for kind in strategy.needs if kind.name in readings} if strategy.needs else {},
+        position if position and position.strategy == strategy.name else None,
+        ledger.records.get(strategy.name, _NO_TRADES),
+        bar["sigma"],
+        min(1.0, 0.01 * traded / limit) if limit > 0 else 0.0,
+        mood(readings.get("regime")),
+    )
+
+
+def ask(strategy: Strategy, view: View | None) -> Signal | None:
+    if view is None or (signal := strategy.propose(view)) is None:
+        return None
+    if not isinstance(signal, Signal) or signal.strategy != strategy.name or signal.symbol != view.symbol:
+        raise TypeError(f"propose must return None or a Signal from {strategy.name} for {view.symbol}")
+    return signal

@@ -1,0 +1,69 @@
+"""Running an agent bar by bar. The backtest and the desk share this, and with it the warm-up."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import isfinite
+
+import numpy as np
+
+from steadyhand.agents.agent import Agent, Reading
+from steadyhand.model.candles import History
+
+_CHUNK = 4096
+
+
+@dataclass(frozen=True, slots=True)
+class Memory:
+    bar: int
+    """The open time of the last bar that it has taken in."""
+    reading: Reading
+
+
+def scan(agent: Agent, history: History, first: int, memory: Reading | None = None) -> Iterator[Reading | None]:
+    """A reading, or None, for each bar from index `first` on."""
+    columns = agent.columns(history)
+    names, remember = tuple(columns), agent.remember if agent.warmup else None
+    for start in range(first, len(history.candles), _CHUNK):
+        rows = np.column_stack([column[start : start + _CHUNK] for column in columns.values()])
+        for usable, row in zip(np.isfinite(rows).min(axis=1).tolist(), rows.tolist(), strict=True):
+            if not usable:
+                yield None
+            elif remember:
+                memory = remember(memory, dict(zip(names, row)))  # noqa: B905 - the check would cost a tenth of a scan
+                yield memory
+            else:
+                yield dict(zip(names, row))  # noqa: B905
+
+
+def warmup_start(agent: Agent, latest: int) -> int:
+    """The index to scan from when the first decision is on the bar at index `latest`."""
+    return max(0, latest - agent.warmup)
+
+
+def bars_needed(agent: Agent, memory: Memory | None, now: int) -> int:
+    """How many bars before the latest one `read` will scan, at most."""
+    return agent.warmup if memory is None else min(agent.warmup, (now - memory.bar) // agent.bar_seconds)
+
+
+def read(agent: Agent, history: History, memory: Memory | None) -> tuple[Reading | None, Memory | None]:
+    """The latest bar's reading, and the memory to keep. Bars that the memory has missed are taken in first."""
+    times = history.candles.time
+    if not len(times):
+        return None, memory
+    first = warmup_start(agent, len(times) - 1)
+    if memory is not None:
+        first = max(first, int(times.searchsorted(memory.bar, side="right")))
+    readings = scan(agent, history, first, memory.reading if memory else None)
+    for bar, reading in zip(times[first:].tolist(), readings, strict=True):
+        if reading is not None:
+            memory = Memory(bar, reading)
+    return (memory.reading if memory and memory.bar == times[-1] else None), memory
+
+
+def is_sound(agent: Agent, memory: Memory, history: History) -> bool:
+    """Whether a stored memory has the shape of a fresh one, and values that the agent accepts."""
+    stored = memory.reading
+    if not isinstance(stored, dict) or not all(isinstance(x, int | float) and isfinite(x) for x in stored.values()):
+        return False
+    fresh = next(scan(agent, history, len(history.candles) - 1), None) if len(history.candles) else None
+    return fresh is None or (fresh.keys() == stored.keys() and agent.sound(stored))

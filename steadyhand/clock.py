@@ -1,0 +1,18 @@
+"""The desk's time."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+
+def wall_time() -> datetime:
+    return datetime.now(UTC)
+
+
+@dataclass(slots=True)
+class Clock:
+    """The wall clock, unless a backtest or a replay supplies the market's time."""
+
+    market_time: datetime | None = None
+
+    def now(self) -> datetime:
+        return self.market_time or wall_time()

@@ -1,0 +1,117 @@
+"""From a TOML file to checked settings."""
+
+import tomllib
+from collections.abc import Iterable, Iterator, Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from steadyhand.errors import UserError
+from steadyhand.settings.desk import Settings
+from steadyhand.settings.presets import PRESETS
+
+MAX_BYTES = 1_000_000
+# These tables are one value each: a file's own replaces the preset's.
+_WHOLE_TABLES = {"capital", "targets"}
+
+
+def load_settings(path: Path | None = None, preset: str | None = None) -> Settings:
+    """The file's keys over those of its preset. `preset` replaces the one that the file names."""
+    keys: dict[str, object] = {}
+    if path is not None:
+        keys = _read(path)
+        folder = keys.get("strategy_folder", ".")
+        if isinstance(folder, str):
+            keys["strategy_folder"] = str((path.parent / folder).resolve())
+    if preset is not None:
+        keys["preset"] = preset
+    return build_settings(keys, str(path or "the config"))
+
+
+def build_settings(keys: Mapping[str, object], origin: str = "the config") -> Settings:
+    name = str(keys.get("preset", "trend"))
+    if name not in PRESETS:
+        raise UserError(f"there is no preset {name!r}{suggestion(name, PRESETS)}; the presets: {', '.join(PRESETS)}")
+    defaults = {"capital": {str(keys.get("currency", "USDT")): 10_000}, **PRESETS[name].keys}
+    if isinstance(strategies := keys.get("strategies"), list | tuple):
+        for table in ("mandates", "parameters"):
+            if isinstance(by_strategy := defaults.get(table), dict):
+                defaults[table] = {key: value for key, value in by_strategy.items() if key in strategies}
+    return _checked(_overlay(defaults, keys), origin)
+
+
+def amend(settings: Settings, keys: Mapping[str, object]) -> Settings:
+    """The same settings with some keys changed, checked like a file's."""
+    return _checked(_overlay(settings.model_dump(), keys), "the config")
+
+
+def differences(old: Settings, new: Settings) -> dict[str, tuple[object, object]]:
+    """Each key that changed, as `table.key`, with its old and its new value."""
+    before, after = dict(_flatten(old.model_dump())), dict(_flatten(new.model_dump()))
+    return {key: (before.get(key), after.get(key)) for key in before | after if before.get(key) != after.get(key)}
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    nearest = get_close_matches(word, list(known), 1, 0.5)
+    return f" (did you mean {nearest[0]}?)" if nearest else ""
+
+
+def _read(path: Path) -> dict[str, object]:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise UserError(f"{path} is larger than the {MAX_BYTES:,} bytes that a config may have")
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise UserError(f"cannot read the config {path}: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{path} is not valid TOML in UTF-8: {error}") from None
+
+
+def _overlay(under: Mapping[str, object], over: Mapping[str, object]) -> dict[str, object]:
+    merged = dict(under)
+    for key, value in over.items():
+        below = merged.get(key)
+        nested = isinstance(value, dict) and isinstance(below, dict) and key not in _WHOLE_TABLES
+        merged[key] = _overlay(below, value) if nested else value  # type: ignore[arg-type]
+    return merged
+
+
+def _flatten(table: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from _flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def _checked(keys: Mapping[str, object], origin: str) -> Settings:
+    try:
+        return Settings.model_validate(keys)
+    except ValidationError as error:
+        # A list with one bad item is also reported as too short.
+        problems = [problem for problem in error.errors() if problem["type"] != "too_short"] or error.errors()
+        raise UserError(f"{origin}: " + "; ".join(map(_explain, problems[:5]))) from None
+
+
+def _explain(problem: ErrorDetails) -> str:
+    """Values are never repeated, since one may be a secret that was pasted in the wrong place."""
+    place = problem["loc"]
+    key = ".".join(map(str, place))
+    if problem["type"] == "extra_forbidden":
+        return f"unknown key {key}{suggestion(str(place[-1]), _table_at(place[:-1]).model_fields)}"
+    if problem["type"] == "string_pattern_mismatch" and place[0] == "symbols":
+        return f"symbols: item {int(place[1]) + 1} must look like BTC/USDT or BTC/USDT:USDT, in capitals"
+    message = problem["msg"].removeprefix("Value error, ")
+    return f"{key}: {message}" if key else message
+
+
+def _table_at(place: tuple[int | str, ...]) -> type[BaseModel]:
+    table: type[BaseModel] = Settings
+    for part in place:
+        if field := table.model_fields.get(str(part)):
+            kinds = (field.annotation, *get_args(field.annotation))
+            table = next((kind for kind in kinds if isinstance(kind, type) and issubclass(kind, BaseModel)), table)
+    return table

@@ -1,0 +1,143 @@
+"""The executor: what each step of an order's saga does."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from datetime import timedelta
+
+from steadyhand.clock import wall_time
+from steadyhand.errors import Refused, Unavailable
+from steadyhand.execution import orders
+from steadyhand.execution.desk import Desk
+from steadyhand.execution.protection import close_unprotected, protect
+from steadyhand.execution.saga import Progress, Step
+from steadyhand.model.intent import Intent, Proposal, client_id
+from steadyhand.model.money import ZERO
+from steadyhand.portfolio.booking import sellable
+from steadyhand.portfolio.ledger import Ledger
+
+FOLLOW_FOR = timedelta(minutes=5)
+"""One step's patience with a resting order. The saga then takes the step again."""
+IMMEDIATE_WITHIN = timedelta(seconds=10)
+"""An order that should not rest is cancelled if it is still open this long after its request expired."""
+MOST_FALLBACKS = 3
+
+
+async def perform(desk: Desk, step: Step, proposal: Proposal) -> Progress:
+    await _STEPS[step](desk, proposal)
+    order = proposal.order
+    ledger = await desk.store.read(order.client_id)
+    intent = ledger.intents.get(order.client_id)
+    if intent is None:
+        return Progress("abandoned", ZERO, "it was never recorded")
+    following = None if intent.working or proposal.role == "rebalance" else ledger.working(order.symbol, "exit")
+    return Progress(
+        intent.state,
+        intent.filled,
+        intent.note,
+        waiting=intent.state == "open" and not desk.recorded,
+        next_order=following.proposal if following else None,
+    )
+
+
+async def _record(desk: Desk, proposal: Proposal) -> None:
+    await orders.record(desk, proposal)
+
+
+async def _clear(desk: Desk, proposal: Proposal) -> None:
+    symbol = proposal.order.symbol
+    if entry := (await desk.store.read()).working(symbol, "entry"):
+        # An entry that cannot be reached must not hold up the exit. If it fills, it is protected like any other.
+        with suppress(Unavailable, Refused):
+            await orders.withdraw(desk, entry.id)
+    ledger = await desk.store.read(proposal.order.client_id)
+    if ledger.intents[proposal.order.client_id].working and (stop := ledger.working(symbol, "stop")):
+        await orders.withdraw(desk, stop.id)
+
+
+async def _submit(desk: Desk, proposal: Proposal) -> None:
+    await orders.send(desk, proposal.order.client_id)
+
+
+async def _follow(desk: Desk, proposal: Proposal) -> None:
+    order_id, began = proposal.order.client_id, wall_time()
+    intent = await orders.resolve(desk, await orders.load(desk, order_id))
+    protected, pause = ZERO, orders.POLL_SECONDS / 2
+    while intent.state == "open":
+        intent = await orders.sync(desk, intent)
+        if intent.state != "open":
+            break
+        if proposal.role == "entry" and intent.filled > protected:
+            await protect(desk, proposal.order.symbol)
+            protected = intent.filled
+        ledger = await desk.store.read(order_id)
+        intent = ledger.intents[order_id]
+        if _has_had_its_time(desk, ledger, intent):
+            intent = await orders.withdraw(desk, order_id)
+        elif (desk.recorded and proposal.rest_until) or wall_time() - began > FOLLOW_FOR:
+            return
+        else:
+            await asyncio.sleep(pause := min(2 * pause, 4 * orders.POLL_SECONDS))
+    if proposal.role == "exit" and not intent.working:
+        await _after_exit(desk, intent)
+
+
+def _has_had_its_time(desk: Desk, ledger: Ledger, intent: Intent) -> bool:
+    proposal = intent.proposal
+    if intent.withdrawn or (ledger.standing.halt and not proposal.reduces):
+        return True
+    if proposal.rest_until:
+        return desk.clock.now() >= proposal.rest_until
+    return intent.not_after is not None and wall_time() > intent.not_after + IMMEDIATE_WITHIN
+
+
+async def _after_exit(desk: Desk, intent: Intent) -> None:
+    """Order what the venue left unsold, and only that."""
+    proposal, symbol = intent.proposal, intent.order.symbol
+    next_id = client_id(intent.id, "rest")
+    async with desk.store.edit(next_id) as ledger:
+        position = ledger.positions.get(symbol)
+        if position is None or position.direction == intent.order.direction:
+            return
+        if intent.filled and proposal.exposure:
+            ledger.positions[symbol] = replace(position, exposure=proposal.exposure)
+        rest = sellable(ledger, symbol, ledger.marks[symbol], intent.order.quantity - intent.filled)
+        wanted = intent.state == "cancelled" and rest and proposal.fallbacks < MOST_FALLBACKS
+        if wanted and next_id not in ledger.intents and not ledger.working(symbol, "exit"):
+            order = replace(intent.order, client_id=next_id, quantity=rest)
+            ledger.put(Intent(replace(proposal, order=order, fallbacks=proposal.fallbacks + 1), order))
+
+
+async def _protect(desk: Desk, proposal: Proposal) -> None:
+    if proposal.role != "rebalance":
+        await protect(desk, proposal.order.symbol)
+
+
+async def _abandon(desk: Desk, proposal: Proposal) -> None:
+    async with desk.store.edit(proposal.order.client_id) as ledger:
+        intent = ledger.intents.get(proposal.order.client_id)
+        if intent and intent.state == "recorded":
+            ledger.move(intent, "abandoned", "its saga ended before it was sent")
+
+
+async def _withdraw(desk: Desk, proposal: Proposal) -> None:
+    await orders.withdraw(desk, proposal.order.client_id)
+
+
+async def _close(desk: Desk, proposal: Proposal) -> None:
+    # If it was such an exit that failed, the next try is the guard's; otherwise the two would chase each other.
+    if not (proposal.role == "exit" and proposal.reason in ("unprotected", "stop")):
+        await close_unprotected(desk, proposal.order.symbol)
+
+
+_STEPS: Mapping[Step, Callable[[Desk, Proposal], Awaitable[None]]] = {
+    "record": _record,
+    "clear": _clear,
+    "submit": _submit,
+    "follow": _follow,
+    "protect": _protect,
+    "abandon": _abandon,
+    "withdraw": _withdraw,
+    "close": _close,
+}

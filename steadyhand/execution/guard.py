@@ -1,0 +1,153 @@
+"""The guard: reads the venue, and makes the ledger and the stops true. It runs in every state."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from decimal import Decimal
+
+from steadyhand.errors import Refused, Unavailable
+from steadyhand.execution import orders
+from steadyhand.execution.desk import Desk, prices
+from steadyhand.execution.protection import (
+    Unprotectable,
+    close_unprotected,
+    is_breached,
+    is_protected,
+    protect,
+    record_exit,
+)
+from steadyhand.model.instrument import Bar
+from steadyhand.model.intent import Proposal
+from steadyhand.model.journal import EquityPoint
+from steadyhand.model.position import Position
+from steadyhand.portfolio.booking import book_charge, sellable
+from steadyhand.portfolio.ledger import Ledger
+from steadyhand.portfolio.stops import on_tick
+from steadyhand.risk.losses import watch_losses
+
+_CHARGE_OVERLAP = timedelta(hours=2)
+"""A venue may list a charge some time after its stamp."""
+_LEAST_TRAIL = Decimal("0.1")
+"""A stop is moved only by this share of its distance or more: each move leaves it away from the venue for a moment."""
+
+
+@dataclass(slots=True)
+class Round:
+    unfinished: list[Proposal]
+    """The orders that need a saga, if they have none running."""
+    problems: list[str]
+
+
+async def guard(desk: Desk) -> Round:
+    """Trouble with one symbol does not keep it from the others."""
+    problems = await observe(desk)
+    ledger = await desk.store.read()
+    if not (ledger.positions or ledger.intents or ledger.standing.flattening):
+        return Round([], problems)
+    now = desk.clock.now()
+    watched = ledger.standing.flattening or desk.settings.sizing.trailing_pct
+    due = [p for p in ledger.positions.values() if watched or p.target or p.close_by or _stop_failed(ledger, p)]
+    if due or ledger.standing.flattening:
+        bars = {position.symbol: await _since_last_look(desk, ledger, position, now) for position in due}
+        async with desk.store.edit() as ledger:
+            for symbol, seen in bars.items():
+                if position := ledger.positions.get(symbol):
+                    _watch(desk, ledger, position, seen, now)
+            if not (ledger.positions or any(intent.working for intent in ledger.intents.values())):
+                ledger.standing.flattening = False
+
+    for symbol in _unsettled(ledger):
+        try:
+            try:
+                await protect(desk, symbol)
+            except Unprotectable:
+                await close_unprotected(desk, symbol)
+        except (Unavailable, Refused) as error:
+            problems.append(f"{symbol}: {error}")
+    intents = (await desk.store.read()).intents.values()
+    return Round([intent.proposal for intent in intents if intent.proposal.role != "stop"], problems)
+
+
+async def observe(desk: Desk) -> list[str]:
+    """Book what has happened at the venue, value the books, and check the loss limits. It sends nothing."""
+    settings, problems = desk.settings, []
+    for intent in list((await desk.store.read()).intents.values()):
+        if intent.state == "open":
+            try:
+                await orders.sync(desk, intent)
+            except (Unavailable, Refused) as error:
+                problems.append(f"{intent.order.symbol}: {error}")
+    if settings.perpetual:
+        try:
+            await _book_charges(desk)
+        except (Unavailable, Refused) as error:
+            problems.append(f"funding and liquidations: {error}")
+
+    now, current = desk.clock.now(), await prices(desk.market, settings.symbols, desk.clock)
+    if not current:
+        problems.append("the market gives no prices")
+    async with desk.store.edit() as ledger:
+        for symbol, price in current.items():
+            ledger.mark(symbol, price)
+        equity = ledger.book_equity()
+        watch_losses(ledger, settings, equity, now)
+        if (bar := int(now.timestamp()) // settings.bar_seconds) > ledger.equity_bar:
+            ledger.equity_bar = bar
+            whole = equity + ledger.value(ledger.core) + ledger.withdrawn
+            ledger.journal.append(EquityPoint(now, whole, bool(ledger.positions) or len(ledger.core) > 1))
+    return problems
+
+
+async def _book_charges(desk: Desk) -> None:
+    ledger, now = await desk.store.read(), desk.clock.now()
+    overlap = _CHARGE_OVERLAP + timedelta(seconds=desk.settings.bar_seconds)
+    since = max(ledger.opened, (ledger.charged_until or ledger.opened) - overlap)
+    charges = await desk.venue.charges(desk.settings.symbols, since)
+    async with desk.store.edit() as ledger:
+        for charge in charges:
+            book_charge(ledger, charge)
+        ledger.charged_until = now
+        ledger.charges = {key: time for key, time in ledger.charges.items() if time >= since - overlap}
+
+
+async def _since_last_look(desk: Desk, ledger: Ledger, position: Position, now: datetime) -> Sequence[Bar]:
+    if desk.bars_between is None:
+        return [Bar.at(now, ledger.marks[position.symbol])]
+    since = max(position.opened, now - timedelta(seconds=desk.settings.bar_seconds))
+    return await desk.bars_between(position.symbol, since, now)
+
+
+def _stop_failed(ledger: Ledger, position: Position) -> bool:
+    """The price has been at the stop, and the position is still there."""
+    stop = ledger.working(position.symbol, "stop")
+    return is_breached(ledger, position) or (stop is not None and stop.triggered)
+
+
+def _watch(desk: Desk, ledger: Ledger, position: Position, bars: Sequence[Bar], now: datetime) -> None:
+    symbol, direction = position.symbol, position.direction
+    if ledger.working(symbol, "exit") or not sellable(ledger, symbol, ledger.marks[symbol]):
+        return
+    for bar in bars:
+        if position.target and (price := bar.first_at(position.target, direction)):
+            record_exit(ledger, position, "target", now, price if desk.recorded else None)
+            return
+        if trailing_pct := desk.settings.sizing.trailing_pct:
+            distance = bar.best(direction) * trailing_pct / 100
+            stop = on_tick(bar.best(direction) - direction * distance, direction, ledger.instruments[symbol])
+            if (stop - position.stop) * direction >= distance * _LEAST_TRAIL:
+                position = ledger.positions[symbol] = replace(position, stop=stop)
+    if ledger.standing.flattening:
+        record_exit(ledger, position, "flatten", now)
+    elif _stop_failed(ledger, position):
+        record_exit(ledger, position, "stop", now)
+    elif position.close_by and now >= position.close_by:
+        record_exit(ledger, position, "time_limit", now)
+
+
+def _unsettled(ledger: Ledger) -> list[str]:
+    """The symbols with a position that lacks its stop, or a stop that lacks its position."""
+    symbols = [symbol for symbol, position in ledger.positions.items() if not is_protected(ledger, position)]
+    for intent in ledger.intents.values():
+        if intent.proposal.role == "stop" and intent.order.symbol not in ledger.positions:
+            symbols.append(intent.order.symbol)
+    return symbols

@@ -1,0 +1,89 @@
+"""The operator's own orders."""
+
+from datetime import timedelta
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, model_validator
+
+from steadyhand.agents.market_data import MarketData, facts_of
+from steadyhand.agents.reading import read
+from steadyhand.errors import Refused
+from steadyhand.execution.desk import Desk
+from steadyhand.market.history import correlations, depth_of, history_of
+from steadyhand.model.intent import Proposal, Terms, client_id
+from steadyhand.model.money import round_down
+from steadyhand.model.orders import Order
+from steadyhand.model.position import MANUAL
+from steadyhand.model.timeframe import last_close
+from steadyhand.portfolio.stops import closing_side, on_tick, price_cap
+from steadyhand.risk.review import Verdict, review
+from steadyhand.settings.section import Positive
+
+_BAR_GRACE = timedelta(seconds=5)
+"""An exchange takes a moment to serve the bar that has just closed."""
+
+
+class ManualOrder(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    action: Literal["buy", "sell", "close"]
+    """`sell` opens a short, on perpetuals."""
+    symbol: str
+    notional: Positive | None = None
+    """In the desk's currency."""
+    stop: Positive | None = None
+    limit: Positive | None = None
+    target: Positive | None = None
+
+    @model_validator(mode="after")
+    def _an_entry_has_a_size_and_a_stop(self) -> Self:
+        if self.action != "close" and not (self.notional and self.stop):
+            raise ValueError("an entry needs a notional and a stop")
+        return self
+
+
+async def review_manual(desk: Desk, request: ManualOrder, request_id: str, level: int) -> Verdict:
+    """An entry keeps the size that was asked for, and meets every limit or is vetoed."""
+    if request.notional and request.stop:
+        proposal = await _entry(desk, request, request_id)
+    else:
+        proposal = await _exit(desk, request.symbol, request_id)
+    return review([proposal], await desk.store.read(), desk.settings, desk.signing_key, desk.clock.now(), level)[0]
+
+
+async def _exit(desk: Desk, symbol: str, request_id: str) -> Proposal:
+    ledger = await desk.store.read()
+    position = ledger.positions.get(symbol)
+    if position is None:
+        raise Refused(f"the desk has no position in {symbol}")
+    side, quantity = closing_side(position.direction), abs(position.quantity)
+    order = Order(client_id(ledger.id, MANUAL, request_id), symbol, side, quantity, reduce_only=True)
+    return Proposal(order, "exit", position.strategy, MANUAL, desk.clock.now(), ledger.marks[symbol])
+
+
+async def _entry(desk: Desk, request: ManualOrder, request_id: str) -> Proposal:
+    assert request.notional and request.stop
+    settings, symbol, now = desk.settings, request.symbol, desk.clock.now()
+    agent = MarketData(settings.timeframe)
+    bar, _ = read(agent, await history_of(desk.market, symbol, depth_of([agent]), now), None)
+    if bar is None:
+        raise Refused(f"the market has no candles for {symbol}")
+    correlated = await correlations(desk.market, [symbol], await desk.store.read(), settings, now)
+    facts = facts_of(bar, last_close(now - _BAR_GRACE, settings.timeframe), settings, correlated.get(symbol, ()))
+    price = (await desk.market.quote(symbol, now)).price
+    async with desk.store.edit() as ledger:
+        ledger.mark(symbol, price)
+
+    instrument, direction = ledger.instruments[symbol], 1 if request.action == "buy" else -1
+    stop = on_tick(request.stop, direction, instrument)
+    if (held := ledger.positions.get(symbol)) and held.direction == direction:
+        stop = (max if direction > 0 else min)(stop, held.stop)
+    quantity = round_down(request.notional / ledger.rate(symbol) / (request.limit or price), instrument.step)
+    order_id, side = client_id(ledger.id, MANUAL, request_id), closing_side(-direction)
+    if request.limit:
+        order = Order(order_id, symbol, side, quantity, "limit", on_tick(request.limit, -direction, instrument))
+        rest_until = now + timedelta(minutes=settings.sizing.limit_timeout_minutes)
+    else:
+        cap = price_cap(price, direction, settings.risk.price_cap_pct, instrument)
+        order, rest_until = Order(order_id, symbol, side, quantity, "ioc", cap), None
+    return Proposal(order, "entry", MANUAL, MANUAL, now, price, 1.0, Terms(stop, request.target), facts, rest_until)

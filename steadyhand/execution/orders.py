@@ -1,0 +1,190 @@
+"""One order's dealings with the venue. Any of these may be repeated, or run by two workers at once, without harm."""
+
+import asyncio
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from steadyhand.clock import wall_time
+from steadyhand.errors import Refused, Unavailable
+from steadyhand.execution.desk import Desk
+from steadyhand.model.intent import Intent, Proposal
+from steadyhand.model.orders import OrderReport
+from steadyhand.portfolio.book import Book
+from steadyhand.portfolio.booking import book_report, is_news, sellable
+from steadyhand.portfolio.ledger import Ledger
+from steadyhand.risk.approval import objection
+from steadyhand.risk.review import judge
+from steadyhand.risk.rules import stopped
+
+MOST_SENDS = 4
+POLL_SECONDS = 0.25
+_CANCEL_TRIES = 8
+
+
+async def load(desk: Desk, order_id: str) -> Intent:
+    return (await desk.store.read(order_id)).intents[order_id]
+
+
+async def record(desk: Desk, proposal: Proposal) -> Intent:
+    """The limits are checked again under the lock, since other orders may have been approved meanwhile."""
+    order, now = proposal.order, desk.clock.now()
+    async with desk.store.edit(order.client_id) as ledger:
+        if known := ledger.intents.get(order.client_id):
+            return known
+        intent = Intent(proposal, order)
+        problems = [f"{denial.code}: {denial.message}" for denial in judge(proposal, Book(ledger, desk.settings), now)]
+        if not problems and (other := ledger.working(order.symbol, proposal.role)):
+            problems.append(f"order {other.id} is already doing this")
+        if problems:
+            return _abandon(ledger, intent, "; ".join(problems), now)
+        if proposal.role == "entry":
+            ledger.standing.entries_today += 1
+            ledger.standing.last_entry[order.symbol] = now
+        elif proposal.role == "rebalance":
+            ledger.rebalanced, ledger.slicing = proposal.time, proposal.sliced
+        return ledger.put(intent)
+
+
+async def send(desk: Desk, order_id: str) -> Intent:
+    """One attempt, by whoever claims the intent. If the outcome is unknown, the intent stays `sending`."""
+    async with desk.store.edit(order_id) as ledger:
+        intent = ledger.intents[order_id]
+        if intent.state != "recorded":
+            return intent
+        intent = _claim(desk, ledger, intent)
+    if intent.not_after is None or intent.state != "sending":
+        return intent
+    try:
+        return await _book(desk, intent, await desk.venue.submit(intent.order, intent.not_after))
+    except Unavailable:
+        return intent
+    except Refused as refusal:
+        return await _refused(desk, intent, refusal)
+
+
+async def sync(desk: Desk, intent: Intent) -> Intent:
+    """Ask the venue, and book what it says."""
+    asked = wall_time() if intent.state == "sending" else None
+    report = await desk.venue.lookup(intent.order)
+    if report is not None:
+        return await _book(desk, intent, report) if is_news(intent, report) else intent
+    if intent.not_after is None or (asked or wall_time()) <= intent.not_after + desk.venue.read_lag:
+        return intent
+    if intent.state == "open":
+        return await _vanished(desk, intent)
+    return await _release(desk, intent, "the request never reached the venue")
+
+
+async def resolve(desk: Desk, intent: Intent) -> Intent:
+    """Wait until a send is known to have arrived, or known never to arrive."""
+    while intent.state == "sending":
+        try:
+            intent = await sync(desk, intent)
+        except (Unavailable, Refused) as error:
+            if intent.not_after is None or wall_time() > intent.not_after + desk.venue.read_lag:
+                await _unknown(desk, intent, error)
+                raise Unavailable(f"the outcome of order {intent.id} is unknown: {error}") from error
+        if intent.state == "sending":
+            await asyncio.sleep(POLL_SECONDS)
+            intent = await load(desk, intent.id)
+    return intent
+
+
+async def withdraw(desk: Desk, order_id: str) -> Intent:
+    """End an order, whatever its state, and book what filled before the cancel arrived."""
+    for attempt in range(_CANCEL_TRIES):
+        async with desk.store.edit(order_id) as ledger:
+            intent = ledger.intents[order_id]
+            if intent.state == "recorded":
+                intent = ledger.move(intent, "abandoned", "withdrawn before it was sent")
+            elif intent.working and not intent.withdrawn:
+                intent = ledger.put(replace(intent, withdrawn=True))
+        intent = await resolve(desk, intent)
+        if intent.state == "open":
+            try:
+                await desk.venue.cancel(intent.order)
+            except (Unavailable, Refused):
+                await asyncio.sleep(POLL_SECONDS)
+            intent = await sync(desk, intent)
+        if not intent.working:
+            return intent
+        await asyncio.sleep(POLL_SECONDS * attempt)
+    raise Unavailable(f"order {order_id} could not be cancelled")
+
+
+def _claim(desk: Desk, ledger: Ledger, intent: Intent) -> Intent:
+    proposal, order, now = intent.proposal, intent.order, desk.clock.now()
+    problem: str | None = None
+    if intent.withdrawn:
+        problem = "withdrawn before it was sent"
+    elif intent.sends >= MOST_SENDS:
+        problem = f"gave up after {intent.sends} attempts: {intent.note}"
+    elif proposal.reduces:
+        position = ledger.positions.get(order.symbol)
+        at_most = proposal.order.quantity if proposal.role == "stop" or proposal.exposure else None
+        quantity = sellable(ledger, order.symbol, ledger.marks[order.symbol], at_most)
+        if position is None or position.direction == order.direction or not quantity:
+            return ledger.move(intent, "abandoned", "nothing is left to close")
+        order = replace(order, quantity=quantity, reduce_only=True)
+    elif denial := stopped(ledger.standing):
+        problem = denial.message
+    else:
+        problem = objection(proposal, desk.settings, desk.signing_key, now)
+    if problem:
+        return _abandon(ledger, intent, problem, now)
+    not_after = wall_time() + desk.venue.request_life
+    return ledger.move(replace(intent, order=order, sends=intent.sends + 1, not_after=not_after), "sending")
+
+
+def _abandon(ledger: Ledger, intent: Intent, problem: str, now: datetime) -> Intent:
+    ledger.report(now, "order_abandoned", f"not sent: {intent.proposal}: {problem}", alert=intent.sends > 0)
+    return ledger.move(intent, "abandoned", problem)
+
+
+async def _book(desk: Desk, intent: Intent, report: OrderReport) -> Intent:
+    async with desk.store.edit(intent.id) as ledger:
+        return book_report(ledger, ledger.intents[intent.id], report)
+
+
+async def _refused(desk: Desk, intent: Intent, refusal: Refused) -> Intent:
+    if refusal.transient:
+        await asyncio.sleep(POLL_SECONDS * 2**intent.sends)
+        return await _release(desk, intent, str(refusal))
+    # An earlier attempt that was slower to show than the venue's read lag may be the reason for this refusal.
+    if intent.sends > 1 and (report := await desk.venue.lookup(intent.order)):
+        return await _book(desk, intent, report)
+    async with desk.store.edit(intent.id) as ledger:
+        current = ledger.intents[intent.id]
+        if current.state != "sending" or current.sends != intent.sends:
+            return current
+        ledger.report(desk.clock.now(), "order_refused", f"refused: {intent.proposal}: {refusal}", alert=True)
+        return ledger.move(current, "refused", str(refusal))
+
+
+async def _release(desk: Desk, intent: Intent, why: str) -> Intent:
+    """Let the intent be sent again, unless somebody else has got further with it."""
+    async with desk.store.edit(intent.id) as ledger:
+        current = ledger.intents[intent.id]
+        return (
+            ledger.move(current, "recorded", why)
+            if (current.state, current.sends) == ("sending", intent.sends)
+            else current
+        )
+
+
+async def _vanished(desk: Desk, intent: Intent) -> Intent:
+    """An accepted order that the venue no longer knows. One such answer may be a lagging read, so it is asked again."""
+    await asyncio.sleep(min(desk.venue.read_lag, timedelta(seconds=3)).total_seconds())
+    if (report := await desk.venue.lookup(intent.order)) is None:
+        await desk.venue.cancel(intent.order)
+        report = await desk.venue.lookup(intent.order) or OrderReport("", "cancelled", intent.filled)
+    return await _book(desk, intent, report)
+
+
+async def _unknown(desk: Desk, intent: Intent, error: Exception) -> None:
+    async with desk.store.edit(intent.id) as ledger:
+        current = ledger.intents[intent.id]
+        if current.state == "sending" and not current.note:
+            ledger.put(replace(current, note="unknown"))
+            message = f"cannot tell whether {intent.proposal} was placed, so nothing is sent again: {error}"
+            ledger.report(desk.clock.now(), "order_unknown", message, alert=True)

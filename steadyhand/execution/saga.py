@@ -1,0 +1,89 @@
+"""An order's saga: its steps, and what makes up for each. Temporal and the backtest both run this."""
+
+from asyncio import CancelledError
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Literal
+
+from steadyhand.model.intent import WORKING, Proposal, Role, State
+
+Step = Literal["record", "clear", "submit", "follow", "protect", "abandon", "withdraw", "close"]
+
+STEPS: Mapping[Role, tuple[Step, ...]] = {
+    "entry": ("record", "submit", "follow", "protect"),
+    "exit": ("record", "clear", "submit", "follow", "protect"),
+    "rebalance": ("record", "submit", "follow"),
+}
+
+COMPENSATIONS: Mapping[Step, tuple[Step, ...]] = {
+    "record": ("abandon",),
+    "clear": ("abandon", "protect"),
+    "submit": ("withdraw", "protect"),
+    "protect": ("close",),
+}
+"""What runs, latest step first, once a step has begun and it or a later one fails or is cancelled."""
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    state: State
+    filled: Decimal
+    note: str = ""
+    waiting: bool = False
+    """The order rests, and is worth following further."""
+    next_order: Proposal | None = None
+    """An exit that this order has made necessary, which gets a saga of its own."""
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    progress: Progress | None
+    """After the last step that answered."""
+    error: BaseException | None = None
+
+
+Perform = Callable[[Step], Awaitable[Progress]]
+
+
+async def run_saga(role: Role, perform: Perform) -> Outcome:
+    """Every step looks at the intent before it acts, so a saga can start again from the top at any point."""
+    steps, index = STEPS[role], 0
+    owed: list[Step] = []
+    progress = None
+    try:
+        while index < len(steps):
+            step = steps[index]
+            index += 1
+            owed.extend(reversed(COMPENSATIONS.get(step, ())))
+            try:
+                progress = await perform(step)
+            except Exception:
+                # A submit that fails may still have reached the venue. Following the order finds out.
+                if step != "submit":
+                    raise
+                continue
+            if step == "record" and progress.state not in WORKING:
+                break
+            if step == "follow" and progress.state == "recorded":
+                index = steps.index("submit")
+            elif step == "follow" and progress.waiting:
+                index -= 1
+    except (Exception, CancelledError) as error:
+        return Outcome(await _compensate(owed, perform) or progress, error)
+    return Outcome(progress)
+
+
+async def _compensate(owed: list[Step], perform: Perform) -> Progress | None:
+    """Each runs once. One that fails is made up for in its turn; what remains after that is the guard's."""
+    progress, tried = None, set()
+    while owed:
+        step = owed.pop()
+        if step in tried:
+            continue
+        tried.add(step)
+        try:
+            progress = await perform(step)
+        except Exception:
+            owed.extend(COMPENSATIONS.get(step, ()))
+    return progress

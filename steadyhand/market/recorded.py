@@ -1,0 +1,109 @@
+"""Candles that are all known beforehand, served as if time were passing."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from decimal import Decimal
+from functools import cached_property
+from hashlib import sha256
+
+from steadyhand.errors import Unavailable
+from steadyhand.model.candles import Candles, Funding
+from steadyhand.model.instrument import Bar, Instrument, Quote, assets
+from steadyhand.model.money import SATOSHI, ZERO, exact
+from steadyhand.model.timeframe import Timeframe, utc
+from steadyhand.settings.desk import Settings
+from steadyhand.settings.exchange import Steps
+
+_BINANCE_STEPS = {
+    ("BTC", "USDT"): (Decimal("0.01"), Decimal("0.00001")),
+    ("ETH", "USDT"): (Decimal("0.01"), Decimal("0.0001")),
+    ("XRP", "USDT"): (Decimal("0.00001"), Decimal("0.1")),
+    ("XRP", "BTC"): (SATOSHI, Decimal(1)),
+}
+_MIN_NOTIONAL = dict.fromkeys(("USDT", "USDC", "USD", "EUR"), Decimal(5)) | {"BTC": Decimal("0.0001")}
+
+
+class RecordedMarket:
+    """A `Market` for the desk, which sees closed bars only, and a `Tape` for the paper venue, which sees the open."""
+
+    def __init__(self, settings: Settings, candles: Mapping[str, Candles], funding: Mapping[str, Funding]) -> None:
+        self.series = candles
+        self.rates = funding
+        self._settings = settings
+        self._bar = settings.bar_seconds
+        self._opens: dict[str, list[int]] = {symbol: bars.time.tolist() for symbol, bars in candles.items()}
+        self._longer: dict[tuple[str, Timeframe], Candles] = {}
+
+    @cached_property
+    def source(self) -> str:
+        digest = sha256()
+        for symbol, bars in self.series.items():
+            funding = self.rates.get(symbol, Funding())
+            digest.update(symbol.encode())
+            for column in (
+                bars.time,
+                bars.open,
+                bars.high,
+                bars.low,
+                bars.close,
+                bars.volume,
+                funding.time,
+                funding.rate,
+            ):
+                digest.update(column.tobytes())
+        return f"recorded-{digest.hexdigest()[:16]}"
+
+    def timeline(self, start: datetime, end: datetime) -> list[int]:
+        """The instants in the span at which some symbol has a bar opening. The desk decides at each."""
+        first, last = start.timestamp(), end.timestamp()
+        spans = (opens[bisect_left(opens, first) : bisect_left(opens, last)] for opens in self._opens.values())
+        return sorted(set().union(*spans))
+
+    def next_open(self, after: datetime) -> datetime | None:
+        later = (opens[bisect_right(opens, after.timestamp()) :][:1] for opens in self._opens.values())
+        first = min(filter(None, later), default=None)
+        return utc(first[0]) if first else None
+
+    async def instruments(self, symbols: Sequence[str]) -> dict[str, Instrument]:
+        return {symbol: self._instrument(symbol) for symbol in symbols}
+
+    async def candles(self, symbol: str, timeframe: Timeframe, now: datetime, count: int) -> Candles:
+        if (symbol, timeframe) not in self._longer:
+            self._longer[symbol, timeframe] = self.series[symbol].resample(timeframe)
+        return self._longer[symbol, timeframe].closed_by(now, count)
+
+    async def funding(self, symbol: str, after: datetime, until: datetime) -> Funding:
+        return self.rates.get(symbol, Funding()).between(after, until)
+
+    async def quote(self, symbol: str, now: datetime) -> Quote:
+        if closed := bisect_right(self._opens[symbol], now.timestamp() - self._bar):
+            price = exact(self.series[symbol].close.item(closed - 1))
+            return Quote(now, price, price, price)
+        if first := await self.dealing(symbol, now):
+            return first
+        raise Unavailable(f"the candles of {symbol} have not begun by {now:%F %H:%M}")
+
+    async def dealing(self, symbol: str, now: datetime) -> Quote | None:
+        opens = self._opens[symbol]
+        index = bisect_left(opens, now.timestamp())
+        if index == len(opens) or opens[index] != now.timestamp():
+            return None
+        price = exact(self.series[symbol].open.item(index))
+        return Quote(now, price, price, price)
+
+    async def traded(self, symbol: str, since: datetime, now: datetime) -> Sequence[Bar]:
+        opens, bars = self._opens[symbol], self.series[symbol]
+        rows = range(bisect_left(opens, since.timestamp()), bisect_right(opens, now.timestamp() - self._bar))
+        return [Bar.of(bars, row) for row in rows]
+
+    async def close(self) -> None:
+        """Nothing is open."""
+
+    def _instrument(self, symbol: str) -> Instrument:
+        base, quote = assets(symbol)
+        given = self._settings.steps.get(symbol, Steps())
+        tick, step = _BINANCE_STEPS.get((base, quote), (SATOSHI, SATOSHI))
+        least = _MIN_NOTIONAL.get(quote, ZERO) if given.min_notional is None else given.min_notional
+        step = given.step or step
+        return Instrument(symbol, base, quote, given.tick or tick, step, step, least, self._settings.perpetual)

@@ -1,0 +1,118 @@
+"""An order on its way: proposed, approved, recorded as an intent, and followed to its end."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+from hashlib import sha256
+from typing import Literal
+
+from steadyhand.model.money import ZERO, plain
+from steadyhand.model.orders import Order
+
+Role = Literal["entry", "exit", "stop", "rebalance"]
+"""`rebalance` trades the core holdings; the others trade the trading book."""
+
+State = Literal["recorded", "sending", "open", "filled", "cancelled", "refused", "abandoned"]
+
+# A fill can overtake a cancel, and an order that was given up as lost can turn up after all.
+TRANSITIONS: dict[State, frozenset[State]] = {
+    "recorded": frozenset({"sending", "abandoned", "open", "filled", "cancelled"}),
+    "sending": frozenset({"recorded", "refused", "open", "filled", "cancelled"}),
+    "open": frozenset({"filled", "cancelled"}),
+    "cancelled": frozenset({"filled"}),
+    "abandoned": frozenset({"filled", "cancelled"}),
+    "refused": frozenset({"filled", "cancelled"}),
+    "filled": frozenset(),
+}
+WORKING: frozenset[State] = frozenset({"recorded", "sending", "open"})
+
+
+def client_id(ledger_id: str, *purpose: object) -> str:
+    """The same purpose always gives the same id. It starts like the ledger's, which marks the desk's own orders."""
+    return ledger_id[:8] + sha256("|".join(map(str, (ledger_id, *purpose))).encode()).hexdigest()[:24]
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    """What an entry would open."""
+
+    stop: Decimal
+    target: Decimal | None = None
+    time_limit_minutes: float | None = None
+    confidence: float = 1.0
+    leverage: float | None = None
+    score: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class Facts:
+    """The market as the decision saw it."""
+
+    bars_behind: int
+    bar_volume: Decimal
+    correlated: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Approval:
+    expires: datetime
+    signature: str
+
+
+@dataclass(frozen=True, slots=True)
+class Proposal:
+    order: Order
+    role: Role
+    strategy: str
+    reason: str
+    """A code: `signal`, `manual`, `stop`, `target`, `time_limit`, `flatten`, `unprotected` or a rebalance's urgency."""
+    time: datetime
+    price: Decimal
+    """The market's price at the decision."""
+    exposure: float = 0.0
+    """The target that this order trades to. An exit to zero closes whatever is held when it is sent."""
+    terms: Terms | None = None
+    facts: Facts | None = None
+    rest_until: datetime | None = None
+    sliced: bool = False
+    """Part of a rebalance that later bars continue."""
+    fallbacks: int = 0
+    """How many orders before this one left part of the same exit unsold."""
+    cycle: str | None = None
+    approval: Approval | None = None
+
+    @property
+    def reduces(self) -> bool:
+        return self.role in ("exit", "stop")
+
+    def __str__(self) -> str:
+        order = self.order
+        text = f"{order.side} {plain(order.quantity)} {order.symbol}"
+        if self.terms:
+            text += f", stop {plain(self.terms.stop)}"
+        return f"{text} ({self.strategy}, {self.reason})"
+
+
+@dataclass(frozen=True, slots=True)
+class Intent:
+    proposal: Proposal
+    order: Order
+    """As last sent: an exit is cut to what is held."""
+    state: State = "recorded"
+    sends: int = 0
+    not_after: datetime | None = None
+    """When the last request expires, by the wall clock."""
+    filled: Decimal = ZERO
+    trade_ids: tuple[str, ...] = ()
+    triggered: bool = False
+    withdrawn: bool = False
+    """It is being cancelled, so it is never sent again."""
+    note: str = ""
+
+    @property
+    def id(self) -> str:
+        return self.order.client_id
+
+    @property
+    def working(self) -> bool:
+        return self.state in WORKING

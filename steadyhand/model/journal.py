@@ -1,0 +1,50 @@
+"""What happened, as it is kept for good."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from decimal import Decimal
+from typing import NamedTuple
+
+from steadyhand.model.intent import Intent, Role
+from steadyhand.model.orders import Fill, Payment
+from steadyhand.model.position import Trade
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    time: datetime
+    kind: str
+    message: str
+    alert: bool = False
+    """The owner should hear of it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Booking:
+    fill: Fill
+    role: Role
+    strategy: str
+    rate: Decimal
+    """The price of the fill's quote currency in the desk's."""
+
+
+class EquityPoint(NamedTuple):
+    time: datetime
+    equity: Decimal
+    """Both books, with what the owner took out added back, so that only trading moves it."""
+    invested: bool
+
+
+Entry = Intent | Booking | Payment | Trade | Event | EquityPoint
+
+
+@dataclass(frozen=True, slots=True)
+class Journal:
+    """A ledger's past, oldest first."""
+
+    intents: dict[str, Intent] = field(default_factory=dict)
+    bookings: list[Booking] = field(default_factory=list)
+    payments: list[Payment] = field(default_factory=list)
+    trades: list[Trade] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
+    equity: list[EquityPoint] = field(default_factory=list)

@@ -1,0 +1,197 @@
+"""How what the venue reports changes the ledger. Booking the same thing again changes nothing."""
+
+from dataclasses import replace
+from datetime import datetime, timedelta
+from decimal import Decimal
+
+from steadyhand.model.intent import Intent, Proposal
+from steadyhand.model.journal import Booking
+from steadyhand.model.money import SATOSHI, ZERO, plain, round_down
+from steadyhand.model.orders import Fill, OrderReport, Payment
+from steadyhand.model.position import Position, TrackRecord, Trade
+from steadyhand.portfolio.ledger import Ledger, credit
+
+
+def is_news(intent: Intent, report: OrderReport) -> bool:
+    return report.status != intent.state or report.filled != intent.filled or report.triggered != intent.triggered
+
+
+def book_report(ledger: Ledger, intent: Intent, report: OrderReport) -> Intent:
+    """An order ends only once every fill that the venue counts is booked."""
+    for fill in report.fills:
+        if fill.trade_id not in intent.trade_ids:
+            _book_fill(ledger, intent.proposal, fill)
+            intent = replace(intent, filled=intent.filled + fill.quantity, trade_ids=(*intent.trade_ids, fill.trade_id))
+    if report.triggered and not intent.triggered:
+        intent = replace(intent, triggered=True)
+    return ledger.move(intent, report.status if intent.filled >= report.filled else "open")
+
+
+def book_charge(ledger: Ledger, charge: Fill | Payment) -> None:
+    """Funding or a liquidation, if it concerns a position of the desk."""
+    key = f"{charge.symbol} {charge.payment_id if isinstance(charge, Payment) else charge.trade_id}"
+    if key in ledger.charges:
+        return
+    ledger.charges[key] = charge.time
+    position = ledger.positions.get(charge.symbol)
+    if isinstance(charge, Payment):
+        credit(ledger.cash, ledger.instruments[charge.symbol].quote, charge.amount)
+        if position:
+            ledger.positions[charge.symbol] = replace(position, cash_flow=position.cash_flow + charge.amount)
+        ledger.journal.append(charge)
+    elif position and position.direction != charge.direction:
+        ledger.journal.append(Booking(charge, "exit", position.strategy, ledger.rate(charge.symbol)))
+        _reduce(ledger, charge, "liquidation")
+        ledger.report(
+            charge.time, "liquidation", f"{charge.symbol} was liquidated at {plain(charge.price)}", alert=True
+        )
+
+
+def sellable(ledger: Ledger, symbol: str, price: Decimal, at_most: Decimal | None = None) -> Decimal:
+    """How much of the position one order at this price can close. Minimums do not bind a perpetual's exit."""
+    position, instrument = ledger.positions.get(symbol), ledger.instruments[symbol]
+    if position is None:
+        return ZERO
+    held = abs(position.quantity)
+    quantity = round_down(held if at_most is None else min(held, at_most), instrument.step)
+    return quantity if instrument.perpetual or instrument.tradable(quantity, price) else ZERO
+
+
+def sweep_dust(ledger: Ledger, symbol: str, now: datetime) -> None:
+    """Close a position that is too small to sell. Its coins stay in equity."""
+    position = ledger.positions.get(symbol)
+    if position is None or sellable(ledger, symbol, ledger.marks[symbol]):
+        return
+    if ledger.working(symbol, "entry") or ledger.working(symbol, "stop") or ledger.working(symbol, "exit"):
+        return
+    ledger.report(now, "dust", f"{plain(position.quantity)} of {symbol} is too small to sell", alert=True)
+    _close(ledger, position, ledger.marks[symbol], now, "dust")
+
+
+def _book_fill(ledger: Ledger, proposal: Proposal, fill: Fill) -> None:
+    ledger.journal.append(Booking(fill, proposal.role, proposal.strategy, ledger.rate(fill.symbol)))
+    if proposal.role == "rebalance":
+        quantity, _ = _settle(ledger, ledger.core, fill)
+        credit(ledger.core, ledger.instruments[fill.symbol].base, quantity)
+    elif proposal.role == "entry":
+        _increase(ledger, proposal, fill)
+    else:
+        _reduce(ledger, fill, proposal.reason)
+
+
+def _settle(ledger: Ledger, cash: dict[str, Decimal], fill: Fill) -> tuple[Decimal, Decimal]:
+    """Move the money. Returns the change in the base asset and the cash flow in the quote, both after the fee."""
+    instrument = ledger.instruments[fill.symbol]
+    quantity, flow = fill.direction * fill.quantity, -fill.direction * fill.value
+    credit(cash, instrument.quote, flow)
+    if fill.fee_asset == instrument.base and not instrument.perpetual:
+        return quantity - fill.fee, flow
+    if fill.fee:
+        credit(cash, fill.fee_asset, -fill.fee)
+        if fill.fee_asset not in ledger.prices:
+            # The owner's coins paid. The desk owes them, at the price of the first such fee.
+            ledger.prices[fill.fee_asset] = fill.fee_value / fill.fee * ledger.rate(fill.symbol)
+    return quantity, flow - fill.fee_value
+
+
+def _increase(ledger: Ledger, proposal: Proposal, fill: Fill) -> None:
+    terms = proposal.terms
+    assert terms is not None, "an entry was recorded without a stop"
+    quantity, flow = _settle(ledger, ledger.cash, fill)
+    position = ledger.positions.get(fill.symbol)
+    if position is None:
+        close_by = fill.time + timedelta(minutes=terms.time_limit_minutes) if terms.time_limit_minutes else None
+        position = Position(
+            fill.symbol,
+            proposal.strategy,
+            fill.time,
+            fill.client_id,
+            ZERO,
+            ZERO,
+            terms.stop,
+            terms.stop,
+            None,
+            close_by,
+        )
+        ledger.scores[fill.symbol] = terms.score
+    ledger.positions[fill.symbol] = replace(
+        position,
+        quantity=position.quantity + quantity,
+        cost=position.cost + fill.direction * fill.value,
+        stop=(max if fill.side == "buy" else min)(position.stop, terms.stop),
+        target=terms.target or position.target,
+        exposure=proposal.exposure,
+        cash_flow=position.cash_flow + flow,
+        fees=position.fees + fill.fee_value,
+        entered=position.entered + fill.quantity,
+        entered_value=position.entered_value + fill.value,
+    )
+
+
+def _reduce(ledger: Ledger, fill: Fill, reason: str) -> None:
+    instrument = ledger.instruments[fill.symbol]
+    quantity, flow = _settle(ledger, ledger.cash, fill)
+    position = ledger.positions.get(fill.symbol)
+    if position is None:
+        credit(ledger.dust, instrument.base, quantity)
+        ledger.report(fill.time, "oversold", f"{fill.symbol} filled after its position had closed", alert=True)
+        return
+    left = position.quantity + quantity
+    position = ledger.positions[fill.symbol] = replace(
+        position,
+        quantity=left,
+        cost=(position.cost * left / position.quantity).quantize(SATOSHI),
+        cash_flow=position.cash_flow + flow,
+        fees=position.fees + fill.fee_value,
+        exited=position.exited + fill.quantity,
+        exited_value=position.exited_value + fill.value,
+    )
+    if -fill.direction * left < instrument.step:
+        _close(ledger, position, fill.price, fill.time, reason, -fill.direction)
+
+
+def _close(ledger: Ledger, position: Position, price: Decimal, now: datetime, reason: str, direction: int = 1) -> None:
+    symbol = position.symbol
+    del ledger.positions[symbol]
+    ledger.scores.pop(symbol, None)
+    if position.quantity:
+        credit(ledger.dust, ledger.instruments[symbol].base, position.quantity)
+    rate = ledger.rate(symbol)
+    profit = position.cash_flow + position.quantity * price
+    trade = Trade(
+        symbol,
+        position.strategy,
+        direction,
+        position.opened,
+        now,
+        position.entry_id,
+        position.entered,
+        (position.entered_value / position.entered).quantize(_FINE),
+        (position.exited_value / position.exited).quantize(_FINE) if position.exited else price,
+        position.first_stop,
+        profit * rate,
+        position.fees * rate,
+        float(profit / position.entered_value * 100),
+        reason,
+    )
+    ledger.journal.append(trade)
+    ledger.records[trade.strategy] = _extended(ledger.records.get(trade.strategy, TrackRecord()), trade, ledger)
+    standing = ledger.standing
+    standing.losses_in_a_row = standing.losses_in_a_row + 1 if profit < 0 else 0
+
+
+_FINE = Decimal("1e-12")
+
+
+def _extended(record: TrackRecord, trade: Trade, ledger: Ledger) -> TrackRecord:
+    pnl, fraction, equity = record.pnl + trade.pnl, trade.return_pct / 100, ledger.book_equity()
+    best = max(record.best_pnl, pnl)
+    return TrackRecord(
+        record.trades + 1,
+        record.wins + (trade.pnl > 0),
+        pnl,
+        record.return_sum + fraction,
+        record.return_squares + fraction * fraction,
+        float((best - pnl) / equity) if equity > 0 else 1.0,
+        best,
+    )

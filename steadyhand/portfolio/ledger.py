@@ -1,0 +1,156 @@
+"""The state of one desk's money and orders."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from decimal import Decimal
+
+from steadyhand.model.instrument import Instrument
+from steadyhand.model.intent import TRANSITIONS, Intent, Role, State
+from steadyhand.model.journal import Entry, Event
+from steadyhand.model.money import ONE, SATOSHI, ZERO, round_down
+from steadyhand.model.position import Position, TrackRecord
+from steadyhand.model.standing import Standing, Watermarks
+from steadyhand.model.timeframe import DAY, epoch
+from steadyhand.settings.desk import Settings
+
+
+@dataclass(slots=True)
+class Ledger:
+    """The one value that changes in place, and only inside a store's `edit`.
+
+    A perpetual is booked like a spot trade: a buy takes its whole value from `cash` and a short adds it. Equity is then
+    cash plus positions in every case, with no division to round. `holdings` gives the venue's view of the same thing.
+    """
+
+    id: str
+    currency: str
+    opened: datetime
+    instruments: dict[str, Instrument]
+    capital: Decimal = ZERO
+    """The equity at the opening."""
+    withdrawn: Decimal = ZERO
+    """The value of what the owner has taken from the desk since."""
+    cash: dict[str, Decimal] = field(default_factory=dict)
+    positions: dict[str, Position] = field(default_factory=dict)
+    dust: dict[str, Decimal] = field(default_factory=dict)
+    core: dict[str, Decimal] = field(default_factory=dict)
+    marks: dict[str, Decimal] = field(default_factory=dict)
+    prices: dict[str, Decimal] = field(default_factory=dict)
+    """Of each asset, in the desk's currency."""
+    standing: Standing = field(default_factory=Standing)
+    records: dict[str, TrackRecord] = field(default_factory=dict)
+    scores: dict[str, float] = field(default_factory=dict)
+    """The latest arbitration score of each position's owner."""
+    charges: dict[str, datetime] = field(default_factory=dict)
+    """The venue's own recent charges that are booked, by id."""
+    charged_until: datetime | None = None
+    rebalanced: datetime | None = None
+    slicing: bool = False
+    equity_bar: int = 0
+    """The last bar, counted from the epoch, whose equity is in the journal."""
+    sequence: int = 0
+    """Tells apart the orders that the guard makes at one instant."""
+
+    intents: dict[str, Intent] = field(default_factory=dict)
+    """Those still working, and any that the edit asked for."""
+    journal: list[Entry] = field(default_factory=list)
+    """What this edit adds to the record."""
+
+    def mark(self, symbol: str, price: Decimal) -> None:
+        self.marks[symbol] = price
+        instrument = self.instruments[symbol]
+        if instrument.quote == self.currency:
+            self.prices[instrument.base] = price
+        elif instrument.base == self.currency:
+            self.prices[instrument.quote] = ONE / price
+        elif instrument.quote in self.prices and f"{instrument.base}/{self.currency}" not in self.instruments:
+            self.prices[instrument.base] = price * self.prices[instrument.quote]
+
+    def rate(self, symbol: str) -> Decimal:
+        """What one unit of the symbol's quote currency is worth."""
+        return self.prices[self.instruments[symbol].quote]
+
+    def value(self, amounts: Mapping[str, Decimal]) -> Decimal:
+        total = ZERO
+        for asset, amount in amounts.items():
+            total += amount * self.prices[asset]
+        return total
+
+    def position_value(self, position: Position) -> Decimal:
+        return position.quantity * self.marks[position.symbol] * self.rate(position.symbol)
+
+    def position_pnl(self, position: Position) -> Decimal:
+        return position.cash_flow * self.rate(position.symbol) + self.position_value(position)
+
+    def book_equity(self) -> Decimal:
+        """The trading book's, which the limits are measured against."""
+        total = self.value(self.cash) + self.value(self.dust)
+        for position in self.positions.values():
+            total += self.position_value(position)
+        return total
+
+    def equity(self) -> Decimal:
+        return self.book_equity() + self.value(self.core)
+
+    def strategy_pnl(self, strategy: str) -> Decimal:
+        record = self.records.get(strategy)
+        running = (self.position_pnl(held) for held in self.positions.values() if held.strategy == strategy)
+        return sum(running, record.pnl if record else ZERO)
+
+    def holdings(self) -> dict[str, Decimal]:
+        """The desk's part of the venue's balances. It is negative in an asset that only paid fees."""
+        total: dict[str, Decimal] = {}
+        for amounts in (self.cash, self.dust, self.core):
+            for asset, amount in amounts.items():
+                credit(total, asset, amount)
+        for position in self.positions.values():
+            instrument = self.instruments[position.symbol]
+            if instrument.perpetual:
+                credit(total, instrument.quote, position.cost)
+            else:
+                credit(total, instrument.base, position.quantity)
+        return {asset: amount for asset, amount in total.items() if amount}
+
+    def working(self, symbol: str, role: Role) -> Intent | None:
+        for intent in self.intents.values():
+            if intent.order.symbol == symbol and intent.proposal.role == role and intent.working:
+                return intent
+        return None
+
+    def put(self, intent: Intent) -> Intent:
+        self.intents[intent.id] = intent
+        self.journal.append(intent)
+        return intent
+
+    def move(self, intent: Intent, state: State, note: str = "") -> Intent:
+        """Store the intent in its new state, unless that would undo what is already known."""
+        if state in TRANSITIONS[intent.state]:
+            intent = replace(intent, state=state, note=note)
+        return self.put(intent)
+
+    def report(self, time: datetime, kind: str, message: str, *, alert: bool = False) -> None:
+        self.journal.append(Event(time, kind, message, alert))
+
+
+def credit(amounts: dict[str, Decimal], asset: str, amount: Decimal) -> None:
+    amounts[asset] = amounts.get(asset, ZERO) + amount
+
+
+def open_ledger(
+    ledger_id: str, settings: Settings, instruments: dict[str, Instrument], marks: Mapping[str, Decimal], now: datetime
+) -> Ledger:
+    """With a rebalancer, coins are core holdings, and the trading book takes its share from the desk's currency."""
+    currency = settings.currency
+    ledger = Ledger(ledger_id, currency, now, instruments, prices={currency: ONE})
+    for symbol in sorted(marks, key=lambda symbol: instruments[symbol].quote != currency):
+        ledger.mark(symbol, marks[symbol])
+    ledger.cash = dict(settings.capital)
+    ledger.capital = ledger.value(ledger.cash)
+    if share := settings.rebalancing.capital_pct:
+        trading = min(ledger.cash.get(currency, ZERO), round_down(ledger.capital * (100 - share) / 100, SATOSHI))
+        ledger.core, ledger.cash = ledger.cash, {currency: trading}
+        credit(ledger.core, currency, -trading)
+    equity = ledger.book_equity()
+    ledger.standing = Standing(Watermarks(equity, equity, equity, equity), day=epoch(now) // DAY)
+    return ledger

@@ -1,0 +1,28 @@
+"""Where a stop goes, and the order that holds it at the venue."""
+
+from decimal import Decimal
+
+from steadyhand.model.instrument import Instrument
+from steadyhand.model.money import round_down, round_up
+from steadyhand.model.orders import Side
+
+STOP_LIMIT_GAP = Decimal("0.01")
+"""How far past its trigger a stop may fill, where the venue takes only stop-limit orders. The guard sells the rest."""
+
+
+def closing_side(direction: int) -> Side:
+    return "sell" if direction > 0 else "buy"
+
+
+def on_tick(stop: Decimal, direction: int, instrument: Instrument) -> Decimal:
+    """Towards the entry, so that rounding never adds risk."""
+    return (round_up if direction > 0 else round_down)(stop, instrument.tick)
+
+
+def stop_limit(stop: Decimal, direction: int, instrument: Instrument) -> Decimal:
+    """At least one tick past the trigger."""
+    return on_tick(stop * (1 - direction * STOP_LIMIT_GAP), -direction, instrument)
+
+
+def price_cap(price: Decimal, direction: int, percent: Decimal, instrument: Instrument) -> Decimal:
+    return on_tick(price * (1 + direction * percent / 100), -direction, instrument)

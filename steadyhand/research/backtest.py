@@ -1,0 +1,169 @@
+"""The desk in one process: the cycle's stages, the guard and the order saga, over recorded candles, in memory."""
+
+import secrets
+from collections import Counter
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from functools import partial
+from itertools import repeat
+
+from steadyhand.agents.agent import Agent, Reading
+from steadyhand.agents.proposing import ask, position_limit, view_of
+from steadyhand.agents.reading import scan, warmup_start
+from steadyhand.clock import Clock
+from steadyhand.ensemble.arbitration import arbitrate
+from steadyhand.errors import Refused, Unavailable
+from steadyhand.execution.desk import Desk, new_ledger
+from steadyhand.execution.executor import perform
+from steadyhand.execution.guard import guard, observe
+from steadyhand.execution.protection import Unprotectable
+from steadyhand.execution.saga import run_saga
+from steadyhand.market.history import correlations, depth_of, history_of
+from steadyhand.market.recorded import RecordedMarket
+from steadyhand.model.candles import History
+from steadyhand.model.intent import Proposal
+from steadyhand.model.signal import Signal
+from steadyhand.model.timeframe import utc
+from steadyhand.portfolio.allocator import Situation, allocate, needs_allocation
+from steadyhand.portfolio.ledger import Ledger
+from steadyhand.portfolio.rebalancer import rebalance
+from steadyhand.research.run import Run
+from steadyhand.risk.review import review
+from steadyhand.roster import Roster, assemble
+from steadyhand.settings.desk import Settings
+from steadyhand.store.memory import MemoryLedger, MemoryPaper
+from steadyhand.venues.paper.account import PaperAccount
+from steadyhand.venues.paper.matching import Matcher
+from steadyhand.venues.paper.venue import PaperVenue
+
+Progress = Callable[[int, int], None]
+
+
+async def backtest(
+    settings: Settings, market: RecordedMarket, start: datetime, end: datetime, progress: Progress | None = None
+) -> Run:
+    """`start` and `end` are as `checked_span` gives them."""
+    roster = assemble(settings)
+    desk, store = await memory_desk(roster.settings, market, Clock(start))
+    timeline = market.timeline(start, end)
+    cycle = _Cycle(desk, roster, store.ledger)
+    depth = depth_of(roster.agents)
+    for timeframe in depth.bars:
+        depth.bars[timeframe] += len(timeline) + 1
+    for symbol in settings.symbols:
+        cycle.follow(await history_of(market, symbol, depth, end), start)
+
+    for done, second in enumerate(timeline):
+        desk.clock.market_time = now = utc(second)
+        for proposal in (await guard(desk)).unfinished:
+            await execute(desk, proposal)
+        await cycle.run(now, second)
+        if progress and not done % 256:
+            progress(done, len(timeline))
+    desk.clock.market_time = end
+    await observe(desk)
+    if progress:
+        progress(len(timeline), len(timeline))
+    agents = [*(agent.name for agent in roster.agents), *roster.deciders]
+    if store.journal.intents:
+        agents.append("executor")
+    return Run(
+        roster.settings, market, start, end, store.ledger, store.journal,
+        len(timeline), 0, agents, cycle.vetoes, cycle.errors,
+    )  # fmt: skip
+
+
+async def memory_desk(settings: Settings, market: RecordedMarket, clock: Clock) -> tuple[Desk, MemoryLedger]:
+    store = MemoryLedger(await new_ledger(secrets.token_hex(16), settings, market, clock))
+    matcher = Matcher(store.ledger.instruments, settings.costs, settings.risk.leverage)
+    venue = PaperVenue(MemoryPaper(PaperAccount(dict(settings.capital))), market, matcher, clock)
+    return Desk(settings, store, venue, market, clock, secrets.token_bytes(32), market.traded), store
+
+
+async def execute(desk: Desk, proposal: Proposal) -> None:
+    """An order's saga, and those of the orders that it makes necessary."""
+    outcome = await run_saga(proposal.role, partial(perform, desk, proposal=proposal))
+    if outcome.error and not isinstance(outcome.error, Unprotectable | Unavailable | Refused):
+        raise outcome.error
+    if outcome.progress and outcome.progress.next_order:
+        await execute(desk, outcome.progress.next_order)
+
+
+class _Feed:
+    """One symbol's readings, each agent's from a single pass over the whole history."""
+
+    def __init__(self, closes: list[int], scans: list[tuple[str, Iterator[Reading | None]]]) -> None:
+        self.readings: dict[str, Reading] = {}
+        self._closes, self._scans, self._next = closes, scans, 0
+
+    def advance(self, second: int) -> None:
+        while self._next < len(self._closes) and self._closes[self._next] <= second:
+            self._next += 1
+            for name, rows in self._scans:
+                if (reading := next(rows)) is None:
+                    self.readings.pop(name, None)
+                else:
+                    self.readings[name] = reading
+
+
+class _Cycle:
+    def __init__(self, desk: Desk, roster: Roster, ledger: Ledger) -> None:
+        self.desk, self.roster, self.ledger = desk, roster, ledger
+        self.vetoes: Counter[str] = Counter()
+        self.errors: dict[str, str] = {}
+        self._feeds: list[_Feed] = []
+        self._readings: dict[str, dict[str, Reading]] = {}
+
+    def follow(self, history: History, start: datetime) -> None:
+        latest = max(0, history.candles.count_closed(start) - 1)
+        scans = [(agent.name, self._scan(agent, history, latest)) for agent in self.roster.agents]
+        self._feeds.append(feed := _Feed(history.candles.close_time[latest:].tolist(), scans))
+        self._readings[history.symbol] = feed.readings
+
+    async def run(self, now: datetime, second: int) -> None:
+        desk, ledger, settings = self.desk, self.ledger, self.desk.settings
+        for feed in self._feeds:
+            feed.advance(second)
+        chosen = arbitrate(self._signals(now), ledger, settings)
+        choices = [choice for choice in chosen if needs_allocation(choice, ledger, settings)]
+        if not (choices or settings.rebalancing.capital_pct):
+            return
+        correlated = await correlations(desk.market, [c.signal.symbol for c in choices], ledger, settings, now)
+        situation = Situation(now, now, self._readings, correlated)
+        proposals = allocate(choices, situation, ledger, settings).proposals
+        if settings.rebalancing.capital_pct:
+            proposals += rebalance(situation, ledger, settings).proposals
+        for verdict in review(proposals, ledger, settings, desk.signing_key, now) if proposals else ():
+            if verdict.denials:
+                self.vetoes.update(denial.code for denial in verdict.denials)
+            else:
+                await execute(desk, verdict.proposal)
+
+    def _signals(self, now: datetime) -> list[Signal]:
+        ledger, signals = self.ledger, []
+        limit = position_limit(ledger, self.desk.settings)
+        for strategy in self.roster.strategies:
+            own = []
+            try:
+                for symbol, readings in self._readings.items():
+                    if signal := ask(strategy, view_of(strategy, symbol, now, readings, ledger, limit)):
+                        own.append(signal)
+            except Exception as error:  # As on the desk, it costs this strategy this bar's signals.
+                self._failed(strategy, error)
+            else:
+                signals += own
+        return signals
+
+    def _scan(self, agent: Agent, history: History, latest: int) -> Iterator[Reading | None]:
+        first = warmup_start(agent, latest)
+        try:
+            rows = scan(agent, history, first)
+            for _ in range(first, latest):
+                next(rows)
+            yield from rows
+        except Exception as error:
+            self._failed(agent, error)
+            yield from repeat(None)
+
+    def _failed(self, agent: Agent, error: Exception) -> None:
+        self.errors.setdefault(agent.name, f"{type(error).__name__}: {error}")

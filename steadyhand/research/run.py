@@ -1,0 +1,29 @@
+"""What a backtest or a replay leaves behind."""
+
+from collections import Counter
+from dataclasses import dataclass
+from datetime import datetime
+
+from steadyhand.market.recorded import RecordedMarket
+from steadyhand.model.journal import Journal
+from steadyhand.portfolio.ledger import Ledger
+from steadyhand.settings.desk import Settings
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    settings: Settings
+    market: RecordedMarket
+    start: datetime
+    end: datetime
+    ledger: Ledger
+    """At the end, with open positions valued at the last close."""
+    journal: Journal
+    """Its equity has a point at each cycle, before that cycle's orders, and one at the end."""
+    cycles: int
+    failed_cycles: int
+    agents: list[str]
+    vetoes: Counter[str]
+    errors: dict[str, str]
+    """The first error of each agent that had one."""
+    synthetic: bool = False

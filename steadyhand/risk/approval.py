@@ -1,0 +1,45 @@
+"""The risk agent's signature, without which the executor sends nothing that adds risk."""
+
+import hmac
+from dataclasses import fields
+from datetime import datetime, timedelta
+from operator import attrgetter
+
+from steadyhand.model.intent import Approval, Proposal
+from steadyhand.model.orders import Order
+from steadyhand.settings.desk import Settings
+
+VALID_FOR = timedelta(seconds=300)
+_WHOLE_ORDER = attrgetter(*(field.name for field in fields(Order)))
+
+
+def approve(proposal: Proposal, settings: Settings, key: bytes, now: datetime) -> Approval:
+    expires = now + VALID_FOR
+    return Approval(expires, _signature(proposal, settings, key, expires))
+
+
+def objection(proposal: Proposal, settings: Settings, key: bytes, now: datetime) -> str | None:
+    """Why the approval does not hold. It covers the client id, which only one intent can have, so it holds once."""
+    approval = proposal.approval
+    if approval is None:
+        return "it has no approval"
+    if not hmac.compare_digest(
+        approval.signature.encode(), _signature(proposal, settings, key, approval.expires).encode()
+    ):
+        return "its approval does not match: the order was changed, or this worker has another signing key"
+    return "its approval has expired" if now > approval.expires else None
+
+
+def _signature(proposal: Proposal, settings: Settings, key: bytes, expires: datetime) -> str:
+    terms = proposal.terms
+    signed = (
+        *_WHOLE_ORDER(proposal.order),
+        *((terms.stop, terms.target, terms.leverage and float(terms.leverage)) if terms else ()),
+        proposal.role,
+        proposal.strategy,
+        proposal.price,
+        settings.name,
+        settings.mode,
+        expires.timestamp(),
+    )
+    return hmac.digest(key, "\n".join(map(str, signed)).encode(), "sha256").hex()

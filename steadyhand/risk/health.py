@@ -1,0 +1,43 @@
+"""Circuit breakers, and what the desk may still do while some are open."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from steadyhand.settings.health import HealthSettings
+
+LEVELS = ("all agents are up", "half size, no rebalancing", "hold and close", "no decisions")
+_LEVEL_WHEN_DOWN = {"technical": 2, "market_data": 2, "risk": 3, "executor": 3, "position_tracker": 3}
+
+
+@dataclass(frozen=True, slots=True)
+class Breaker:
+    state: Literal["closed", "open", "half_open"] = "closed"
+    streak: int = 0
+    """Failures in a row while closed, successes in a row while half open."""
+    opened: datetime | None = None
+    error: str | None = None
+
+    @property
+    def down(self) -> bool:
+        return self.state != "closed"
+
+    def admits(self, now: datetime, rules: HealthSettings) -> bool:
+        return self.state != "open" or self.opened is None or (now - self.opened).total_seconds() >= rules.open_seconds
+
+    def after(self, error: str | None, now: datetime, rules: HealthSettings) -> "Breaker":
+        if not self.admits(now, rules):
+            return self
+        if error is not None:
+            if self.down or self.streak + 1 >= rules.failures_to_open:
+                return Breaker("open", 0, now, error)
+            return Breaker("closed", self.streak + 1, None, error)
+        if self.down and self.streak + 1 < rules.successes_to_close:
+            return Breaker("half_open", self.streak + 1, self.opened, self.error)
+        return Breaker()
+
+
+def degradation(down: Collection[str], strategies: Collection[str]) -> int:
+    level = max((_LEVEL_WHEN_DOWN.get(agent, 1) for agent in down), default=0)
+    return max(level, 2) if strategies and all(strategy in down for strategy in strategies) else level

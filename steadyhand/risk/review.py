@@ -1,0 +1,89 @@
+"""The risk agent: a verdict for every order."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from steadyhand.model.intent import Proposal, Terms
+from steadyhand.model.money import ZERO
+from steadyhand.model.position import MANUAL
+from steadyhand.portfolio.book import Book
+from steadyhand.portfolio.ledger import Ledger
+from steadyhand.risk.approval import approve
+from steadyhand.risk.rules import CORE_RULES, MANUAL_RULES, STRATEGY_RULES, Denial, Entry, Rule
+from steadyhand.settings.desk import Settings
+
+_NO_TERMS = Terms(ZERO)
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    proposal: Proposal
+    """With its approval, if it adds risk and nothing was denied."""
+    denials: tuple[Denial, ...] = ()
+
+    def __str__(self) -> str:
+        reasons = "; ".join(f"{denial.code}: {denial.message}" for denial in self.denials)
+        return f"vetoed {self.proposal}: {reasons}" if reasons else f"approved {self.proposal}"
+
+
+def rules_for(proposal: Proposal) -> tuple[Rule, ...]:
+    """No rule binds an order that only reduces."""
+    if proposal.reduces:
+        return ()
+    if proposal.role == "rebalance":
+        return CORE_RULES
+    return MANUAL_RULES if proposal.strategy == MANUAL else STRATEGY_RULES
+
+
+def judge(
+    proposal: Proposal, book: Book, now: datetime, level: int = 0, doubt: str | None = None
+) -> tuple[Denial, ...]:
+    """Every rule that the order fails."""
+    if proposal.reduces:
+        return ()
+    order, ledger, limits = proposal.order, book.ledger, book.settings.risk
+    if proposal.facts is None or (proposal.role == "entry" and proposal.terms is None):
+        return (Denial("incomplete", "an entry needs a stop and the facts of the market"),)
+    # A limit that rests on the better side of the market can only fill there.
+    price = (min if order.side == "buy" else max)(proposal.price, order.price or proposal.price)
+    entry = Entry(
+        proposal,
+        proposal.terms or _NO_TERMS,
+        proposal.facts,
+        order.symbol,
+        order.direction,
+        order.quantity,
+        price if order.kind == "limit" else proposal.price,
+        ledger.instruments[order.symbol],
+        book.settings.mandate(proposal.strategy),
+        ledger.standing,
+        now,
+        level,
+        doubt,
+    )
+    return tuple(denial for rule in rules_for(proposal) if (denial := rule(entry, book, limits)))
+
+
+def review(
+    proposals: Iterable[Proposal],
+    ledger: Ledger,
+    settings: Settings,
+    key: bytes,
+    now: datetime,
+    level: int = 0,
+    doubt: str | None = None,
+) -> list[Verdict]:
+    """In the order of sending: exits, the core holdings, entries. A `HIGH` rebalance displaces the entries."""
+    book, verdicts, displaced = Book(ledger, settings), [], False
+    for proposal in sorted(proposals, key=lambda proposal: (not proposal.reduces, proposal.role == "entry")):
+        denials = judge(proposal, book, now, level, doubt)
+        if displaced and proposal.role == "entry":
+            denials += (Denial("displaced", "an urgent rebalance takes this cycle"),)
+        if not denials:
+            book.apply(proposal)
+            displaced |= proposal.role == "rebalance" and proposal.reason == "HIGH"
+            if not proposal.reduces:
+                proposal = replace(proposal, approval=approve(proposal, settings, key, now))
+        verdicts.append(Verdict(proposal, denials))
+    return verdicts

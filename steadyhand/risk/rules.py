@@ -1,0 +1,321 @@
+"""The rules of an entry, one function each. All of them judge the position as it would be after the order."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from decimal import Decimal
+from typing import get_args
+
+from steadyhand.model.instrument import Instrument
+from steadyhand.model.intent import Facts, Proposal, Terms
+from steadyhand.model.money import plain, round_down
+from steadyhand.model.standing import Standing
+from steadyhand.portfolio.book import Book
+from steadyhand.portfolio.stops import stop_limit
+from steadyhand.settings.risk import Limits, Mandate, Weekday
+
+_LIQUIDATION_SHARE = Decimal("0.5")
+"""A stop is well inside liquidation when it is within this share of the distance to it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Denial:
+    code: str
+    message: str
+
+
+@dataclass(slots=True)
+class Entry:
+    """An order that adds risk, with what it is judged against."""
+
+    proposal: Proposal
+    terms: Terms
+    facts: Facts
+    symbol: str
+    direction: int
+    quantity: Decimal
+    price: Decimal
+    instrument: Instrument
+    mandate: Mandate
+    standing: Standing
+    now: datetime
+    level: int
+    doubt: str | None
+    """Why this cycle cannot be trusted with an entry."""
+
+
+Rule = Callable[[Entry, Book, Limits], Denial | None]
+
+
+def desk_running(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+    return stopped(entry.standing)
+
+
+def stopped(standing: Standing) -> Denial | None:
+    if standing.halt:
+        return Denial("halted", f"the desk was halted by the {standing.halt.by}")
+    return Denial("paused", "the desk is paused") if standing.paused else None
+
+
+def agents_healthy(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+    if entry.level >= 2:
+        return Denial("degraded", f"at degradation level {entry.level} the desk only holds and closes")
+    return Denial("agent_failed", entry.doubt) if entry.doubt else None
+
+
+def symbol_clear(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+    if block := entry.standing.blocks.get(entry.symbol) or entry.standing.blocks.get("*"):
+        return Denial(block.code, block.message)
+    if other := book.ledger.working(entry.symbol, "entry") or book.ledger.working(entry.symbol, "exit"):
+        return Denial("order_in_flight", f"order {other.id} in {entry.symbol} has not ended")
+    return None
+
+
+def fresh_data(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+    if entry.facts.bars_behind > 0:
+        return Denial("stale_data", f"the candles of {entry.symbol} are {entry.facts.bars_behind} bar(s) behind")
+    return None
+
+
+def own_position(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+    held = book.holdings.get(entry.symbol)
+    if entry.direction < 0 and not entry.instrument.perpetual:
+        return Denial("short_on_spot", "a short needs a perpetual")
+    if held and held.quantity * entry.direction < 0:
+        return Denial("opposite_position", f"the position in {entry.symbol} has to close first")
+    if held and held.strategy != entry.proposal.strategy:
+        return Denial("not_owner", f"the position in {entry.symbol} belongs to {held.strategy}")
+    return None
+
+
+def stop_on_losing_side(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+    if (entry.price - entry.terms.stop) * entry.direction <= 0:
+        stop, price = plain(entry.terms.stop), plain(entry.price)
+        return Denial("stop_wrong_side", f"stop {stop} would not protect an entry at {price}")
+    return None
+
+
+def venue_accepts_order(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+    instrument = entry.instrument
+    if not instrument.tradable(entry.quantity, min(entry.price, entry.proposal.order.price or entry.price)):
+        least = (
+            f"{plain(instrument.min_quantity)} {instrument.base}, {plain(instrument.min_notional)} {instrument.quote}"
+        )
+        return Denial("below_minimum", f"{plain(entry.quantity)} is under the venue's minimum ({least})")
+    return None
+
+
+def venue_accepts_stop(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+    instrument = entry.instrument
+    limit = stop_limit(entry.terms.stop, entry.direction, instrument)
+    # The fee may be taken from the coins.
+    held = round_down(_held_after(entry, book) * (1 - book.settings.costs.fee_pct / 100), instrument.step)
+    if limit <= 0 or not (instrument.perpetual or instrument.tradable(held, limit)):
+        return Denial("stop_too_small", f"a stop for {plain(held)} at {plain(limit)} is under the venue's minimum")
+    return None
+
+
+def leverage(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+    if (entry.terms.leverage or 1) > limits.leverage:
+        return Denial("leverage", f"leverage {entry.terms.leverage:g} is above the desk's {limits.leverage}")
+    distance = abs(entry.price - entry.terms.stop) / entry.price
+    if entry.instrument.perpetual and distance > _LIQUIDATION_SHARE / limits.leverage:
+        return Denial("stop_near_liquidation", f"a stop {distance:.1%} away is too near liquidation")
+    return None
+
+
+def risk_per_trade(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+    loss = _held_after(entry, book) * abs(entry.price - entry.terms.stop) * book.ledger.rate(entry.symbol)
+    return _over("risk_per_trade", "the loss at the stop", loss, limits.risk_per_trade_pct, book)
+
+
+def position_size(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+    return _over(
+        "position_limit", "the position", _value(entry, _held_after(entry, book), book), limits.max_position_pct, book
+    )
+
+
+def total_exposure(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+    exposure = book.exposure(entry.symbol, entry.direction * _value(entry, entry.quantity, book))
+    return _over("exposure_limit", "all positions", exposure, limits.max_exposure_pct, book)
+
+
+def enough_cash(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+    cost, power = entry.quantity * max(entry.price, entry.proposal.order.price or 0), book.buying_power(entry.symbol)
+    if cost > power:
+        return Denial("no_cash", f"it needs {cost:.8g} {entry.instrument.quote}, and {power:.8g} is free")
+    return None
+
+
+def liquidity(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+    if entry.quantity * 100 > entry.facts.bar_volume * limits.max_bar_volume_pct:
+        volume = plain(entry.facts.bar_volume)
+        return Denial(
+            "illiquid", f"the order is over {limits.max_bar_volume_pct}% of the last bar's volume of {volume}"
+        )
+    return None
+
+
+def capped_price(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+    cap = entry.proposal.order.price
+    if cap is None or (cap - entry.price) * entry.direction * 100 > entry.price * limits.price_cap_pct:
+        return Denial("price_cap", f"an entry may pay at most {limits.price_cap_pct}% more than {plain(entry.price)}")
+    return None
+
+
+def correlation(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+    if len(held := book.correlated(entry.facts.correlated, entry.direction)) >= 2:
+        return Denial("correlated", f"{entry.symbol} moves with {' and '.join(held)}, which are held")
+    return None
+
+
+def daily_loss(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+    marks = entry.standing.book
+    if marks.day_lost or fallen(book.equity, marks.day_start, limits.daily_loss_pct):
+        return Denial("daily_loss", f"the book has lost {limits.daily_loss_pct}% today")
+    return None
+
+
+def weekly_loss(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+    marks = entry.standing.book
+    if marks.week_lost or fallen(book.equity, marks.week_start, limits.weekly_loss_pct):
+        return Denial("weekly_loss", f"the book has lost {limits.weekly_loss_pct}% this week")
+    return None
+
+
+def drawdown(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+    line = min(limits.close_only_drawdown_pct, limits.max_drawdown_pct)
+    if fallen(book.equity, entry.standing.book.peak, line):
+        return Denial("drawdown", f"the book is {line}% or more below its peak")
+    return None
+
+
+def confident_enough(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+    if entry.terms.confidence < (least := entry.mandate.least_confidence or 0) - 1e-9:
+        return Denial("low_confidence", f"confidence {entry.terms.confidence:.2f} is under {least:.2f}")
+    return None
+
+
+def reward_to_risk(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+    target, least = entry.terms.target, entry.mandate.least_reward_to_risk or 0
+    if target is None:
+        return Denial("no_target", f"a reward to risk of {least:g} needs a target") if least else None
+    reward, risk = (target - entry.price) * entry.direction, abs(entry.price - entry.terms.stop)
+    if reward <= 0 or float(reward) < least * float(risk):
+        return Denial("poor_reward", f"target {plain(target)} gains {reward:.8g} for a risk of {risk:.8g}")
+    return None
+
+
+def within_mandate(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+    mandate, strategy = entry.mandate, entry.proposal.strategy
+    if not mandate.active:
+        return Denial("mandate_paused", f"the mandate of {strategy} is paused")
+    if not mandate.allows(entry.symbol):
+        return Denial("mandate_symbol", f"{entry.symbol} is not in the mandate of {strategy}")
+    return None
+
+
+def mandate_capital(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+    if (limit := entry.mandate.capital_pct) is None:
+        return None
+    used = book.used_by(entry.proposal.strategy) + _value(entry, entry.quantity, book)
+    return _over("mandate_capital", f"the positions of {entry.proposal.strategy}", used, limit, book)
+
+
+def mandate_position(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+    if (limit := entry.mandate.max_position_pct) is None:
+        return None
+    return _over("mandate_position", "the position", _value(entry, _held_after(entry, book), book), limit, book)
+
+
+def mandate_losses(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+    strategy = entry.proposal.strategy
+    marks = entry.standing.mandates.get(strategy)
+    if marks and marks.close_only_since:
+        return Denial("mandate_drawdown", f"{strategy} has reached the drawdown of its mandate")
+    if marks and marks.day_lost:
+        return Denial("mandate_daily_loss", f"{strategy} has reached the daily loss of its mandate")
+    return None
+
+
+def cooled_down(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+    if (until := entry.standing.cooldown_until) and entry.now < until:
+        return Denial("cooldown", f"{limits.max_losses_in_a_row} losses in a row: no entries until {until:%F %H:%M}")
+    return None
+
+
+def entry_interval(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+    last = entry.standing.last_entry.get(entry.symbol)
+    if last and entry.now - last < timedelta(minutes=limits.entry_interval_minutes):
+        return Denial("too_soon", f"{entry.symbol} was entered under {limits.entry_interval_minutes} minutes ago")
+    return None
+
+
+def entries_per_day(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+    if entry.standing.entries_today + book.entries >= limits.max_entries_per_day:
+        return Denial("too_many_entries", f"there have been {limits.max_entries_per_day} entries today")
+    return None
+
+
+def trading_hours(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+    (first, end), hour = limits.trading_hours, entry.now.hour
+    inside = first <= hour < end if first <= end else hour >= first or hour < end
+    if not inside or _WEEKDAYS[entry.now.weekday()] not in limits.trading_days:
+        return Denial("outside_hours", f"{entry.now:%A %H:%M} UTC is outside the trading hours")
+    return None
+
+
+def fallen(value: Decimal, level: Decimal, percent: Decimal) -> bool:
+    return value * 100 <= level * (100 - percent)
+
+
+def _held_after(entry: Entry, book: Book) -> Decimal:
+    return abs(book.quantity(entry.symbol) + entry.direction * entry.quantity)
+
+
+def _value(entry: Entry, quantity: Decimal, book: Book) -> Decimal:
+    return quantity * entry.price * book.ledger.rate(entry.symbol)
+
+
+def _over(code: str, what: str, amount: Decimal, percent: Decimal, book: Book) -> Denial | None:
+    if amount * 100 > book.equity * percent:
+        limit = f"{percent}% of equity ({book.equity * percent / 100:.2f})"
+        return Denial(code, f"{what} would be {amount:.2f} {book.ledger.currency}, over {limit}")
+    return None
+
+
+_WEEKDAYS = get_args(Weekday)
+
+CORE_RULES: tuple[Rule, ...] = (desk_running, fresh_data, liquidity)
+MANUAL_RULES: tuple[Rule, ...] = (
+    *CORE_RULES,
+    agents_healthy,
+    symbol_clear,
+    own_position,
+    stop_on_losing_side,
+    venue_accepts_order,
+    venue_accepts_stop,
+    leverage,
+    risk_per_trade,
+    position_size,
+    total_exposure,
+    enough_cash,
+    capped_price,
+    correlation,
+    daily_loss,
+    weekly_loss,
+    drawdown,
+)
+STRATEGY_RULES: tuple[Rule, ...] = (
+    *MANUAL_RULES,
+    confident_enough,
+    reward_to_risk,
+    within_mandate,
+    mandate_capital,
+    mandate_position,
+    mandate_losses,
+    cooled_down,
+    entry_interval,
+    entries_per_day,
+    trading_hours,
+)

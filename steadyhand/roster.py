@@ -1,0 +1,155 @@
+"""The agents that a config asks for, the user's own among them."""
+
+import importlib
+import importlib.util
+import re
+import sys
+from dataclasses import dataclass
+from hashlib import sha256
+from pathlib import Path
+
+from steadyhand.agents.agent import Agent
+from steadyhand.agents.funding import FundingStrategy
+from steadyhand.agents.market_data import MarketData
+from steadyhand.agents.momentum import Momentum
+from steadyhand.agents.regime import Regime
+from steadyhand.agents.strategy import Strategy
+from steadyhand.agents.swarm import Swarm
+from steadyhand.agents.technical import Technical
+from steadyhand.agents.trader import Trader
+from steadyhand.agents.trend import Trend
+from steadyhand.config import suggestion
+from steadyhand.errors import UserError
+from steadyhand.model.timeframe import SECONDS
+from steadyhand.settings.desk import Settings
+
+ENTRY_POINTS = "steadyhand.strategies"
+BUILT_IN: dict[str, type[Strategy]] = {kind.name: kind for kind in (Trend, Momentum, FundingStrategy, Swarm, Trader)}
+_CONTEXT = {"technical": Technical, "regime": Regime}
+_RESERVED = {
+    *("market_data", "arbitration", "allocator", "rebalancer", "risk", "executor", "position_tracker", "manual"),
+    *("guard", "log_cycle", "load_desk", "switch", "manual_order", "reconfigure", "forget"),
+    *_CONTEXT,
+}
+MAX_LOOKBACK = 100_000
+
+
+@dataclass(frozen=True, slots=True)
+class Roster:
+    settings: Settings
+    """With each strategy's own defaults written into its mandate."""
+    market_data: MarketData
+    analysts: tuple[Agent, ...]
+    strategies: tuple[Strategy, ...]
+
+    @property
+    def agents(self) -> tuple[Agent, ...]:
+        """In the order in which they run."""
+        return (self.market_data, *self.analysts, *self.strategies)
+
+    @property
+    def deciders(self) -> tuple[str, ...]:
+        """The agents that every cycle runs after the strategies."""
+        rebalancer = ("rebalancer",) if self.settings.rebalancing.capital_pct else ()
+        return ("position_tracker", "arbitration", "allocator", *rebalancer, "risk")
+
+    def agent(self, name: str) -> Agent:
+        for agent in self.agents:
+            if agent.name == name:
+                return agent
+        raise UserError(f"this desk has no agent {name!r}; its agents: {', '.join(a.name for a in self.agents)}")
+
+
+def assemble(settings: Settings) -> Roster:
+    timeframe = settings.timeframe
+    strategies = tuple(_build(_find(entry, settings.strategy_folder), settings) for entry in settings.strategies)
+    analysts: dict[str, Agent] = {name: _CONTEXT[name](timeframe) for name in settings.context}
+    for strategy in strategies:
+        for kind in strategy.needs:
+            values = {name: value for name, value in strategy.values.items() if name in kind.parameters}
+            analysts.setdefault(kind.name, kind(timeframe, values))
+    names = [strategy.name for strategy in strategies]
+    for name in names:
+        if name in _RESERVED or name in analysts or names.count(name) > 1:
+            raise UserError(f"the name {name!r} is taken; each strategy needs a `name` of its own")
+    for table, by_strategy in (("mandates", settings.mandates), ("parameters", settings.parameters)):
+        if strangers := sorted(set(by_strategy) - set(names)):
+            raise UserError(f"[{table}.{strangers[0]}] names no strategy of this desk{suggestion(strangers[0], names)}")
+    mandates = {}
+    for strategy in strategies:
+        mandate = settings.mandate(strategy.name)
+        own = {"least_confidence": strategy.least_confidence, "least_reward_to_risk": strategy.least_reward_to_risk}
+        mandates[strategy.name] = mandate.model_copy(
+            update=own | mandate.model_dump(include=set(own), exclude_none=True)
+        )
+    complete = settings.model_copy(update={"mandates": mandates})
+    return Roster(complete, MarketData(timeframe), tuple(analysts.values()), strategies)
+
+
+def _find(entry: str, folder: str | None) -> type[Strategy]:
+    if entry in BUILT_IN:
+        return BUILT_IN[entry]
+    try:
+        kind = _import(entry, folder) if ":" in entry else _entry_point(entry)
+    except UserError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise UserError(f"cannot load the strategy {entry}: {type(error).__name__}: {error}") from error
+    if not (isinstance(kind, type) and issubclass(kind, Strategy)):
+        raise UserError(f"{entry} is not a subclass of steadyhand.Strategy")
+    if not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", str(getattr(kind, "name", ""))):
+        raise UserError(f'{entry} needs a name of small letters, digits and underscores, such as name = "my_rule"')
+    return kind
+
+
+def _entry_point(name: str) -> object:
+    from importlib.metadata import entry_points
+
+    installed = entry_points(group=ENTRY_POINTS)
+    if name not in installed.names:
+        known = [*BUILT_IN, *installed.names]
+        raise UserError(
+            f"there is no strategy {name!r}{suggestion(name, known)}; "
+            f"use one of {', '.join(known)}, or module:Class for a file beside the config"
+        )
+    return installed[name].load()
+
+
+def _import(entry: str, folder: str | None) -> object:
+    module_name, _, attribute = entry.rpartition(":")
+    module_name = module_name.removesuffix(".py")
+    path = Path(folder or "", *module_name.split(".")).with_suffix(".py")
+    if folder is None or not path.is_file():
+        return getattr(importlib.import_module(module_name), attribute)
+    # Named by its text, so that two desks' files of one name stay apart and an edited file is read again.
+    source = path.read_bytes()
+    unique = f"steadyhand_strategy_{sha256(bytes(path) + source).hexdigest()[:16]}"
+    if unique not in sys.modules:
+        if folder not in sys.path:
+            sys.path.append(folder)
+        spec = importlib.util.spec_from_file_location(unique, path)
+        assert spec is not None
+        sys.modules[unique] = module = importlib.util.module_from_spec(spec)
+        try:
+            exec(compile(source, path, "exec"), module.__dict__)
+        except BaseException:
+            del sys.modules[unique]
+            raise
+    return getattr(sys.modules[unique], attribute)
+
+
+def _build(kind: type[Strategy], settings: Settings) -> Strategy:
+    try:
+        strategy = kind(settings.timeframe, settings.parameters.get(kind.name))
+    except UserError:
+        raise
+    except Exception as error:
+        raise UserError(f"cannot set up the strategy {kind.name}: {type(error).__name__}: {error}") from error
+    for longer in strategy.higher:
+        if SECONDS.get(longer, 0) <= settings.bar_seconds or SECONDS[longer] % settings.bar_seconds:
+            raise UserError(
+                f"{kind.name} asks for {longer} bars, which must be a multiple of {settings.timeframe}, up to 1d"
+            )
+    if not all(0 < bars <= MAX_LOOKBACK for bars in (strategy.lookback + strategy.warmup, *strategy.higher.values())):
+        raise UserError(f"the lookback of {kind.name} must be between 1 and {MAX_LOOKBACK:,} bars")
+    return strategy

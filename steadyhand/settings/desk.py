@@ -1,0 +1,105 @@
+"""The whole configuration of one desk."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from steadyhand.model.instrument import assets
+from steadyhand.model.timeframe import SECONDS, Timeframe
+from steadyhand.settings.exchange import Costs, ExchangeSettings, Steps
+from steadyhand.settings.health import HealthSettings
+from steadyhand.settings.rebalancing import Rebalancing
+from steadyhand.settings.risk import Limits, Mandate, Sizing
+from steadyhand.settings.section import Positive, Section
+
+Symbol = Annotated[str, Field(pattern=r"^[A-Z0-9]{1,20}/[A-Z0-9]{1,20}(:[A-Z0-9]{1,20})?$")]
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,79}$")]
+
+_OPEN_MANDATE = Mandate()
+
+
+class Settings(Section):
+    name: Name = "main"
+    """The desk's name. Its workflow is `desk-<name>`."""
+    preset: str = "trend"
+    """Supplies every key that the file does not."""
+    mode: Literal["paper", "live"] = "paper"
+    """`live` sends real orders, and also needs `run --live`."""
+    symbols: tuple[Symbol, ...] = Field(min_length=1, max_length=100)
+    """Spot pairs such as `BTC/USDT`, or perpetuals such as `BTC/USDT:USDT`."""
+    timeframe: Timeframe = "4h"
+    """The length of a bar. The desk decides once a bar."""
+    capital: dict[str, Positive] = Field(min_length=1)
+    """What the desk may use, coins too, also when the account holds more."""
+    currency: str = "USDT"
+    """What equity and limits are measured in."""
+    strategies: tuple[str, ...] = Field(max_length=32)
+    """Built-in names, entry points, or `module:Class`. None makes a desk for manual orders."""
+    context: tuple[Literal["technical", "regime"], ...] = ("technical", "regime")
+    """The agents whose readings adjust confidence, stops and size."""
+    guard_seconds: float = Field(30, ge=0.1, le=3600)
+    """How often the guard checks the venue."""
+    task_queue: Name = "steadyhand"
+    """The name that this desk's Temporal queues begin with."""
+    strategy_folder: str | None = None
+    """Where `module:Class` strategies are looked for first. The default is the config's own folder."""
+
+    exchange: ExchangeSettings = ExchangeSettings()
+    costs: Costs = Costs()
+    risk: Limits = Limits()
+    sizing: Sizing = Sizing()
+    rebalancing: Rebalancing = Rebalancing()
+    health: HealthSettings = HealthSettings()
+    mandates: dict[str, Mandate] = {}
+    parameters: dict[str, dict[str, float]] = {}
+    """Each strategy's own numbers, as `[parameters.<strategy>]`."""
+    steps: dict[str, Steps] = {}
+
+    @property
+    def bar_seconds(self) -> int:
+        return SECONDS[self.timeframe]
+
+    @property
+    def perpetual(self) -> bool:
+        return self.exchange.id == "binanceusdm" or ":" in self.symbols[0]
+
+    def mandate(self, strategy: str) -> Mandate:
+        return self.mandates.get(strategy, _OPEN_MANDATE)
+
+    @model_validator(mode="after")
+    def _symbols_fit_together(self) -> Self:
+        if len({assets(symbol) for symbol in self.symbols}) < len(self.symbols):
+            raise ValueError("symbols names a pair twice")
+        if self.exchange.id != "binanceusdm" and len({":" in symbol for symbol in self.symbols}) > 1:
+            raise ValueError("symbols mixes spot pairs and perpetuals; give each kind a desk of its own")
+        for strategy, mandate in self.mandates.items():
+            if strangers := set(mandate.symbols or ()) - set(self.symbols):
+                raise ValueError(f"mandates.{strategy}.symbols has {min(strangers)}, which is not in symbols")
+        return self
+
+    @model_validator(mode="after")
+    def _every_asset_has_a_price(self) -> Self:
+        pairs = [assets(symbol) for symbol in self.symbols]
+        priced = {self.currency}.union(*(pair for pair in pairs if self.currency in pair))
+        held = [*(quote for _, quote in pairs), *self.capital]
+        if self.rebalancing.capital_pct:
+            held += self.rebalancing.targets
+        for asset in held:
+            if asset not in priced:
+                raise ValueError(
+                    f"{asset} cannot be valued in {self.currency}: add {asset}/{self.currency} to symbols, "
+                    "or change currency and capital"
+                )
+        return self
+
+    @model_validator(mode="after")
+    def _features_have_what_they_need(self) -> Self:
+        if self.risk.leverage > 1 and not self.perpetual:
+            raise ValueError("risk.leverage above 1 needs perpetuals, such as BTC/USDT:USDT")
+        if self.perpetual and {*self.capital, *(assets(symbol)[1] for symbol in self.symbols)} != {self.currency}:
+            raise ValueError(f"perpetuals must be quoted in {self.currency}, and so must all of the capital")
+        if self.rebalancing.capital_pct and (self.perpetual or len(self.rebalancing.targets) < 2):
+            raise ValueError("rebalancing needs spot symbols and at least two targets")
+        if "technical" not in self.context and self.sizing.stop_pct is None:
+            raise ValueError("without technical in context there is no ATR for stops: set sizing.stop_pct")
+        return self

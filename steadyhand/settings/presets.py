@@ -1,0 +1,51 @@
+"""Ready-made desks. A config file overrides any key of its preset."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Preset:
+    summary: str
+    keys: dict[str, object]
+
+
+_MAJORS = ["BTC/USDT", "ETH/USDT", "XRP/USDT"]
+# BTC and ETH are correlated above the threshold on four days in five, so the rule would only halve everything.
+_UNCORRELATED = {"limit_correlation": False}
+
+PRESETS = {
+    "trend": Preset(
+        "breakouts over five horizons, scaled to a volatility target",
+        {
+            "symbols": _MAJORS,
+            "strategies": ["trend"],
+            "risk": _UNCORRELATED,
+            "sizing": {"by_confidence": False, "by_regime": False, "stop_atr": 4},
+        },
+    ),
+    "thirds": Preset(
+        "a third each in BTC, XRP and USDT with 70% of the capital, and the neutral trader with the rest",
+        {
+            "symbols": ["BTC/USDT", "XRP/USDT", "XRP/BTC"],
+            "strategies": ["trader"],
+            "rebalancing": {"capital_pct": 70, "targets": {"BTC": 1, "XRP": 1, "USDT": 1}},
+        },
+    ),
+    "swarm": Preset(
+        "six z-score agents under a softmax gate",
+        {"symbols": _MAJORS, "strategies": ["swarm"], "risk": _UNCORRELATED},
+    ),
+    "arbitrated": Preset(
+        "momentum, funding, swarm and trend, each under a mandate",
+        {
+            "symbols": _MAJORS,
+            "strategies": ["momentum", "funding", "swarm", "trend"],
+            "mandates": {
+                "momentum": {"capital_pct": 30, "daily_loss_pct": 2},
+                "funding": {"capital_pct": 20, "daily_loss_pct": 1},
+                "swarm": {"capital_pct": 30, "daily_loss_pct": 2},
+                "trend": {"capital_pct": 60},
+            },
+        },
+    ),
+}

@@ -1,0 +1,81 @@
+"""The backtest's stores. Nothing in them ever waits, so nothing needs a lock."""
+
+from dataclasses import dataclass, field
+from typing import Self
+
+from steadyhand.model.intent import Intent
+from steadyhand.model.journal import Booking, EquityPoint, Event, Journal
+from steadyhand.model.orders import Payment
+from steadyhand.model.position import Trade
+from steadyhand.portfolio.ledger import Ledger
+from steadyhand.venues.paper.account import PaperAccount, Placed
+
+
+@dataclass(slots=True)
+class MemoryLedger:
+    ledger: Ledger
+    journal: Journal = field(default_factory=Journal)
+    _has_ended_intents: bool = False
+
+    async def read(self, including: str | None = None) -> Ledger:
+        return self._with(including)
+
+    def edit(self, including: str | None = None) -> Self:
+        self._with(including)
+        return self
+
+    async def __aenter__(self) -> Ledger:
+        return self.ledger
+
+    async def __aexit__(self, *error: object) -> None:
+        journal = self.journal
+        for entry in self.ledger.journal:
+            match entry:
+                case EquityPoint():
+                    journal.equity.append(entry)
+                case Intent():
+                    journal.intents[entry.id] = entry
+                    self._has_ended_intents |= not entry.working
+                case Booking():
+                    journal.bookings.append(entry)
+                case Trade():
+                    journal.trades.append(entry)
+                case Payment():
+                    journal.payments.append(entry)
+                case Event():
+                    journal.events.append(entry)
+        self.ledger.journal.clear()
+
+    def _with(self, including: str | None) -> Ledger:
+        ledger = self.ledger
+        if self._has_ended_intents:
+            ledger.intents = {key: intent for key, intent in ledger.intents.items() if intent.working}
+            self._has_ended_intents = False
+        if including and including not in ledger.intents and including in self.journal.intents:
+            ledger.intents[including] = self.journal.intents[including]
+            self._has_ended_intents = True
+        return ledger
+
+
+@dataclass(slots=True)
+class MemoryPaper:
+    account: PaperAccount
+    _ended: dict[str, Placed] = field(default_factory=dict)
+    _filed: int = 0
+
+    async def read(self) -> PaperAccount:
+        return self.account
+
+    def edit(self) -> Self:
+        return self
+
+    async def ended(self, client_id: str) -> Placed | None:
+        self._ended.update((placed.order.client_id, placed) for placed in self.account.ended[self._filed :])
+        self._filed = len(self.account.ended)
+        return self._ended.get(client_id)
+
+    async def __aenter__(self) -> PaperAccount:
+        return self.account
+
+    async def __aexit__(self, *error: object) -> None:
+        """The account is its own record."""

@@ -1,0 +1,16 @@
+"""What the executor and the guard need from the place where a ledger is kept."""
+
+from contextlib import AbstractAsyncContextManager
+from typing import Protocol
+
+from steadyhand.portfolio.ledger import Ledger
+
+
+class LedgerStore(Protocol):
+    """`including` names an intent that should be in the ledger even if it has ended."""
+
+    async def read(self, including: str | None = None) -> Ledger:
+        """Not to be changed, and not to be trusted past the next await."""
+
+    def edit(self, including: str | None = None) -> AbstractAsyncContextManager[Ledger]:
+        """Exclusive among all workers, and stored with its journal when the block ends. Await nothing slow in it."""

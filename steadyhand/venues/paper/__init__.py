@@ -1,0 +1,1 @@
+"""An exchange that exists only on paper, with state of its own, apart from the ledger."""

@@ -1,0 +1,168 @@
+"""How paper orders fill."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import datetime
+from decimal import Decimal
+
+from steadyhand.model.instrument import Bar, Instrument, Quote
+from steadyhand.model.money import ONE, SATOSHI, ZERO, plain, round_down
+from steadyhand.model.orders import Fill, Order, OrderReport, Payment
+from steadyhand.portfolio.ledger import credit
+from steadyhand.portfolio.stops import closing_side, on_tick, price_cap
+from steadyhand.settings.exchange import Costs
+from steadyhand.venues.paper.account import Contract, PaperAccount, Placed
+
+MAINTENANCE_MARGIN = Decimal("0.005")
+_CHARGES_KEPT = 2000
+
+
+@dataclass(frozen=True, slots=True)
+class Matcher:
+    instruments: Mapping[str, Instrument]
+    costs: Costs
+    leverage: int
+
+    def refusal(self, account: PaperAccount, order: Order, quote: Quote | None) -> str | None:
+        instrument = self.instruments[order.symbol]
+        if quote is None and order.kind != "stop":
+            return f"{order.symbol} is not trading now"
+        if order.quantity % instrument.step or any(x and x % instrument.tick for x in (order.price, order.trigger)):
+            return "the quantity or the price is not on the market's steps"
+        if order.trigger and quote and (quote.price - order.trigger) * order.direction >= 0:
+            return "the stop would trigger at once"
+        price = order.price or order.trigger or self._taking(order, quote.price if quote else ZERO)
+        if instrument.perpetual and order.reduce_only:
+            return None if self._reducible(account, order) else "there is no position to reduce"
+        if not instrument.tradable(order.quantity, price):
+            return "the order is under the market's minimum"
+        asset, needed = self._locks(order, order.quantity, price)
+        if needed > (free := self._free(account, asset)):
+            return f"the order needs {plain(needed)} {asset}, and {plain(free)} is free"
+        return None
+
+    def place(
+        self, account: PaperAccount, order: Order, quote: Quote | None, now: datetime, share: Decimal | None
+    ) -> OrderReport:
+        """With a `share`, that much fills at once, even of a limit that would have rested."""
+        placed = Placed(order, OrderReport(account.next_id(), "open", ZERO))
+        if quote and order.kind != "stop":
+            price = self._taking(order, order.seen_price or (quote.ask if order.side == "buy" else quote.bid))
+            reachable = order.price is None or (order.price - price) * order.direction >= 0
+            quantity = round_down(order.quantity * (share or ONE), self.instruments[order.symbol].step)
+            if reachable or share:
+                placed = self._fill(account, placed, quantity, price if reachable else order.price or price, now)
+        return self._file(account, placed, rests=order.kind in ("limit", "stop")).report
+
+    def cancel(self, account: PaperAccount, client_id: str) -> None:
+        if placed := account.resting.get(client_id):
+            self._file(account, placed, rests=False)
+
+    def play(self, account: PaperAccount, symbol: str, bar: Bar) -> None:
+        """What one bar does to the symbol's resting orders and its contract."""
+        if symbol in account.contracts:
+            self._liquidate(account, symbol, Bar.at(bar.time, bar.open))
+        for placed in [placed for placed in account.resting.values() if placed.order.symbol == symbol]:
+            order, rest = placed.order, placed.order.quantity - placed.report.filled
+            if order.trigger:
+                if price := bar.first_at(order.trigger, order.direction):
+                    placed = Placed(order, replace(placed.report, triggered=True))
+                    self._file(account, self._fill(account, placed, rest, self._taking(order, price), bar.time), False)
+            elif order.price and (order.price - bar.best(-order.direction)) * order.direction > 0:
+                self._file(account, self._fill(account, placed, rest, order.price, bar.time), rests=False)
+        if symbol in account.contracts:
+            self._liquidate(account, symbol, bar)
+
+    def pay_funding(self, account: PaperAccount, symbol: str, time: datetime, rate: Decimal, price: Decimal) -> None:
+        contract = account.contracts.get(symbol)
+        if contract and time > contract.funded:
+            amount = (-contract.quantity * price * rate).quantize(SATOSHI)
+            credit(account.balances, self.instruments[symbol].quote, amount)
+            account.contracts[symbol] = replace(contract, funded=time)
+            _charge(account, Payment(account.next_id(), time, symbol, amount))
+
+    def _taking(self, order: Order, price: Decimal) -> Decimal:
+        instrument = self.instruments[order.symbol]
+        return on_tick(price * (1 + order.direction * self.costs.slippage_pct / 100), order.direction, instrument)
+
+    def _reducible(self, account: PaperAccount, order: Order) -> Decimal:
+        contract = account.contracts.get(order.symbol)
+        return max(ZERO, -order.direction * contract.quantity) if contract else ZERO
+
+    def _locks(self, order: Order, quantity: Decimal, price: Decimal) -> tuple[str, Decimal]:
+        instrument = self.instruments[order.symbol]
+        if instrument.perpetual:
+            margin = ONE / self.leverage + self.costs.fee_pct / 100
+            return instrument.quote, ZERO if order.reduce_only else quantity * price * margin
+        if order.side == "sell":
+            return instrument.base, quantity
+        return instrument.quote, quantity * price * (1 + self.costs.fee_pct / 100)
+
+    def _free(self, account: PaperAccount, asset: str) -> Decimal:
+        free = account.balances.get(asset, ZERO) - sum(abs(c.cost) for c in account.contracts.values()) / Decimal(
+            self.leverage
+        )
+        for placed in account.resting.values():
+            order = placed.order
+            locked, amount = self._locks(order, order.quantity - placed.report.filled, order.price or ZERO)
+            if locked == asset:
+                free -= amount
+        return free
+
+    def _fill(self, account: PaperAccount, placed: Placed, quantity: Decimal, price: Decimal, time: datetime) -> Placed:
+        order, report = placed.order, placed.report
+        if order.reduce_only and self.instruments[order.symbol].perpetual:
+            quantity = min(quantity, self._reducible(account, order))
+        if not quantity:
+            return placed
+        fill = self._trade(account, order, quantity, price, time, self.costs.fee_pct)
+        return Placed(order, replace(report, filled=report.filled + quantity, fills=(*report.fills, fill)))
+
+    def _trade(
+        self, account: PaperAccount, order: Order, quantity: Decimal, price: Decimal, time: datetime, fee_pct: Decimal
+    ) -> Fill:
+        instrument, value = self.instruments[order.symbol], quantity * price
+        fee = (value * fee_pct / 100).quantize(SATOSHI)
+        credit(account.balances, instrument.quote, -order.direction * value - fee)
+        if instrument.perpetual:
+            before = account.contracts.pop(order.symbol, Contract(ZERO, ZERO, time))
+            held = before.quantity + order.direction * quantity
+            cost = before.cost + order.direction * value
+            if before.quantity * order.direction < 0:
+                cost = (before.cost * held / before.quantity).quantize(SATOSHI)
+            credit(account.balances, instrument.quote, cost - before.cost)
+            if held:
+                account.contracts[order.symbol] = Contract(held, cost, before.funded)
+        else:
+            credit(account.balances, instrument.base, order.direction * quantity)
+        return Fill(
+            account.next_id(), order.client_id, time, order.symbol, order.side, quantity, price, value,
+            fee, instrument.quote, fee,
+        )  # fmt: skip
+
+    def _file(self, account: PaperAccount, placed: Placed, rests: bool) -> Placed:
+        order, complete = placed.order, placed.report.filled == placed.order.quantity
+        if rests and not complete:
+            account.resting[order.client_id] = placed
+            return placed
+        account.resting.pop(order.client_id, None)
+        placed = Placed(order, replace(placed.report, status="filled" if complete else "cancelled"))
+        account.ended.append(placed)
+        return placed
+
+    def _liquidate(self, account: PaperAccount, symbol: str, bar: Bar) -> None:
+        """Isolated margin: the position loses all of its margin, and no more."""
+        contract, instrument = account.contracts[symbol], self.instruments[symbol]
+        direction, entry = 1 if contract.quantity > 0 else -1, contract.cost / contract.quantity
+        if bar.first_at(entry * (1 - direction * (ONE / self.leverage - MAINTENANCE_MARGIN)), -direction) is None:
+            return
+        for placed in [placed for placed in account.resting.values() if placed.order.symbol == symbol]:
+            self._file(account, placed, rests=False)
+        order = Order("liquidation", symbol, closing_side(direction), abs(contract.quantity))
+        bankrupt = price_cap(entry, -direction, Decimal(100) / self.leverage, instrument)
+        _charge(account, self._trade(account, order, order.quantity, bankrupt, bar.time, ZERO))
+
+
+def _charge(account: PaperAccount, charge: Fill | Payment) -> None:
+    account.charges.append(charge)
+    del account.charges[:-_CHARGES_KEPT]

@@ -1,0 +1,46 @@
+"""The prices that paper orders meet."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import Protocol
+
+from steadyhand.market.market import Market
+from steadyhand.model.candles import Funding
+from steadyhand.model.instrument import Bar, Quote
+
+_MINUTE = timedelta(minutes=1)
+_MOST_MINUTES = 30 * 24 * 60
+
+
+class Tape(Protocol):
+    async def dealing(self, symbol: str, now: datetime) -> Quote | None:
+        """The price for an order that arrives now; None while the symbol is not trading."""
+
+    async def traded(self, symbol: str, since: datetime, now: datetime) -> Sequence[Bar]: ...
+
+    async def quote(self, symbol: str, now: datetime) -> Quote: ...
+
+    async def funding(self, symbol: str, after: datetime, until: datetime) -> Funding: ...
+
+
+class LiveTape:
+    """The current quote. After a time without a look, first the minute bars in between, as an exchange would have."""
+
+    def __init__(self, market: Market) -> None:
+        self._market = market
+
+    async def dealing(self, symbol: str, now: datetime) -> Quote | None:
+        return await self.quote(symbol, now)
+
+    async def traded(self, symbol: str, since: datetime, now: datetime) -> Sequence[Bar]:
+        bars = []
+        if (minutes := (now - since) // _MINUTE) >= 2:
+            candles = await self._market.candles(symbol, "1m", now, min(minutes, _MOST_MINUTES))
+            bars = [Bar.of(candles, row) for row in range(len(candles))]
+        return [*bars, Bar.at(now, (await self.quote(symbol, now)).price)]
+
+    async def quote(self, symbol: str, now: datetime) -> Quote:
+        return await self._market.quote(symbol, now)
+
+    async def funding(self, symbol: str, after: datetime, until: datetime) -> Funding:
+        return await self._market.funding(symbol, after, until)

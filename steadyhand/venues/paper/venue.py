@@ -1,0 +1,114 @@
+"""The paper venue's side of the `Venue` protocol."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from itertools import takewhile
+
+from steadyhand.clock import Clock, wall_time
+from steadyhand.errors import Refused, Unavailable
+from steadyhand.model.money import exact
+from steadyhand.model.orders import Account, Fill, Order, OrderReport, Payment
+from steadyhand.model.timeframe import utc
+from steadyhand.venues.paper.account import Fault, PaperStore
+from steadyhand.venues.paper.matching import Matcher
+from steadyhand.venues.paper.tape import Tape
+
+
+@dataclass(slots=True)
+class PaperVenue:
+    store: PaperStore
+    tape: Tape
+    matcher: Matcher
+    clock: Clock
+    request_life: timedelta = timedelta(seconds=4)
+    read_lag: timedelta = timedelta(seconds=1)
+
+    async def submit(self, order: Order, not_after: datetime) -> OrderReport:
+        now = self.clock.now()
+        await self._advance(order.symbol)
+        quote = await self.tape.dealing(order.symbol, now)
+        async with self.store.edit() as account:
+            if wall_time() > not_after:
+                raise Refused("the request has expired", transient=True)
+            if order.client_id in account.resting:
+                raise Unavailable("an open order has this client id")
+            fault, report = account.fault("submit", order), None
+            refusal = self.matcher.refusal(account, order, quote)
+            if refusal is None and _acts(fault):
+                share = fault.share if fault and fault.effect == "partial" else None
+                report = self.matcher.place(account, order, quote, now, share)
+                account.seen[order.symbol] = now
+        _answer(fault)
+        if report is None:
+            raise Refused(str(refusal))
+        return report
+
+    async def lookup(self, order: Order) -> OrderReport | None:
+        await self._advance(order.symbol)
+        # Under the lock, so that a submit which is under way is waited for.
+        async with self.store.edit() as account:
+            fault, placed = account.fault("lookup", order), account.resting.get(order.client_id)
+        _answer(fault)
+        placed = placed or await self.store.ended(order.client_id)
+        return placed.report if placed and not fault else None
+
+    async def cancel(self, order: Order) -> None:
+        await self._advance(order.symbol)
+        async with self.store.edit() as account:
+            if _acts(fault := account.fault("cancel", order)):
+                self.matcher.cancel(account, order.client_id)
+        _answer(fault)
+
+    async def account(self) -> Account:
+        account = await self.store.read()
+        return Account(dict(account.balances), {symbol: held.quantity for symbol, held in account.contracts.items()})
+
+    async def charges(self, symbols: Sequence[str], since: datetime) -> Sequence[Fill | Payment]:
+        for symbol in list((await self.store.read()).contracts):
+            await self._advance(symbol)
+            await self._fund(symbol)
+        latest = takewhile(lambda charge: charge.time >= since, reversed((await self.store.read()).charges))
+        return [charge for charge in latest if charge.symbol in symbols][::-1]
+
+    async def close(self) -> None:
+        """The store and the tape belong to whoever opened them."""
+
+    async def misbehave(self, *faults: Fault) -> None:
+        async with self.store.edit() as account:
+            account.faults = list(faults)
+
+    async def _advance(self, symbol: str) -> None:
+        now, account = self.clock.now(), await self.store.read()
+        since = account.seen.get(symbol)
+        if since is None or since >= now:
+            return
+        if symbol not in account.contracts and all(p.order.symbol != symbol for p in account.resting.values()):
+            return
+        bars = await self.tape.traded(symbol, since, now)
+        async with self.store.edit() as account:
+            since = account.seen[symbol]
+            for bar in bars:
+                if bar.time >= since:
+                    self.matcher.play(account, symbol, bar)
+            account.seen[symbol] = max(since, now)
+
+    async def _fund(self, symbol: str) -> None:
+        now, contract = self.clock.now(), (await self.store.read()).contracts.get(symbol)
+        if contract is None or not len((due := await self.tape.funding(symbol, contract.funded, now)).time):
+            return
+        price = (await self.tape.quote(symbol, now)).price
+        async with self.store.edit() as account:
+            for time, rate in zip(due.time.tolist(), due.rate.tolist(), strict=True):
+                self.matcher.pay_funding(account, symbol, utc(time), exact(rate), price)
+
+
+def _acts(fault: Fault | None) -> bool:
+    return fault is None or fault.effect not in ("refuse", "unavailable")
+
+
+def _answer(fault: Fault | None) -> None:
+    if fault and fault.effect == "refuse":
+        raise Refused("the paper venue was told to refuse")
+    if fault and fault.effect in ("drop_reply", "unavailable"):
+        raise Unavailable("the paper venue gave no answer")
