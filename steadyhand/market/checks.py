@@ -86,6 +86,15 @@ def checked_funding(rows: Rows, where: Where) -> Funding:
     return Funding(time, values[:, 0].copy())
 
 
+def refuse_coarser(candles: Candles, source: object, remedy: str) -> None:
+    """Daily bars pass for hourly ones with gaps, and every indicator would then be wrong."""
+    if len(candles) > 20 and (spacing := int(np.diff(candles.time).min())) > SECONDS[candles.timeframe]:
+        raise UserError(
+            f"{source} should hold {candles.timeframe} bars, but none are less than {spacing // 60} minutes apart. "
+            f"{remedy}"
+        )
+
+
 def _out_of_time(rows: Rows) -> Mask:
     return (rows.milliseconds < EARLIEST * 1000) | (rows.milliseconds >= LATEST * 1000)
 

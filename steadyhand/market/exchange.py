@@ -19,8 +19,7 @@ from steadyhand.model.money import SATOSHI, ZERO, exact
 from steadyhand.model.timeframe import SECONDS, Timeframe, epoch, last_close
 from steadyhand.settings.exchange import ExchangeSettings
 
-RECENT_BARS_ONLY = {"kraken": 720}
-"""Exchanges that serve this many of their latest bars, whatever they are asked for."""
+_RECENT_BARS_ONLY = {"kraken": 720}
 _PERPETUALS_AT = {"binance": "binanceusdm"}
 _BINANCE_MARKETS = {"binance": "spot", "binanceus": "spot", "binanceusdm": "linear", "binancecoinm": "inverse"}
 
@@ -84,6 +83,8 @@ class ExchangeMarket:
         self._settings = settings
         self._client = connect(settings)
         self._perpetuals: ccxt.Exchange | None = None
+        self.recent_bars_only = _RECENT_BARS_ONLY.get(settings.id)
+        """If the exchange serves only its latest bars, whatever it is asked for: how many."""
 
     @property
     def source(self) -> str:
@@ -101,7 +102,7 @@ class ExchangeMarket:
         latest = await self._bars(symbol, served, None, min(wanted + ratio + 1, self._page_size))
         bars = latest[latest.time < end]
         # Counted in bars that exist, so an outage means reaching further back.
-        while len(bars.resample(timeframe)) < count and self._settings.id not in RECENT_BARS_ONLY:
+        while len(bars.resample(timeframe)) < count and not self.recent_bars_only:
             edge = int(bars.time[0]) if len(bars) else end
             since = max(0, edge - max(wanted + ratio - len(bars), self._page_size) * length)
             earlier = [page async for page in self.candle_pages(symbol, served, since, edge)]
@@ -140,12 +141,13 @@ class ExchangeMarket:
     async def candle_pages(self, symbol: str, timeframe: Timeframe, since: int, until: int) -> AsyncIterator[Candles]:
         """The bars of a served timeframe that open from `since` and close by `until`, oldest first."""
         length = SECONDS[timeframe]
+        since = -(-since // length) * length
         while since + length <= until:
             bars = await self._bars(symbol, timeframe, since, self._page_size)
             bars = bars[bars.time >= since]
             if len(page := bars[bars.close_time <= until]):
                 yield page
-            if self._settings.id in RECENT_BARS_ONLY:
+            if self.recent_bars_only:
                 return
             if len(bars):
                 since = int(bars.close_time[-1])

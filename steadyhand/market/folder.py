@@ -1,9 +1,9 @@
 """A data folder: `BTC_USDT-1h.csv.gz` for candles and `BTC_USDT-funding.csv.gz` for funding rates."""
 
 import gzip
+import json
 import os
 import re
-import warnings
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,13 +12,14 @@ from pathlib import Path
 import numpy as np
 
 from steadyhand.errors import UserError
-from steadyhand.market.checks import Rows, Where, checked_candles, checked_funding
+from steadyhand.market.checks import LATEST, Rows, Where, checked_candles, checked_funding, refuse_coarser
 from steadyhand.model.candles import Candles, Floats, Funding, Times
 from steadyhand.model.instrument import assets
 from steadyhand.model.timeframe import SECONDS, Timeframe
 
 CANDLE_COLUMNS = ("timestamp", "open", "high", "low", "close", "volume")
 FUNDING_COLUMNS = ("timestamp", "rate")
+_IMPORT_IT = "Move the file out of the folder and bring it back with `steadyhand data import`."
 _ASSET = r"\w[\w.]{0,29}"
 _NAME = re.compile(rf"({_ASSET})_({_ASSET})-({'|'.join(SECONDS)}|funding)\.csv(?:\.gz)?")
 
@@ -34,7 +35,7 @@ class Series:
     @property
     def files(self) -> list[Path]:
         """The compressed file and the plain one, as far as they exist."""
-        return [path for path in (self._compressed, self._compressed.with_suffix("")) if os.path.isfile(path)]  # noqa: PTH113
+        return [path for path in (self._compressed, self._compressed.with_suffix("")) if os.path.isfile(path)]  # noqa: PTH113 (never raises)
 
     @property
     def path(self) -> Path:
@@ -91,11 +92,7 @@ def read_candles(folder: Path, symbol: str, timeframe: Timeframe) -> Candles:
     if not len(rows):
         raise UserError(f"{series.path} holds no bars.")
     candles = checked_candles(rows, usable[-1], where)
-    if len(candles) > 20 and (spacing := int(np.diff(candles.time).min())) > SECONDS[usable[-1]]:
-        raise UserError(
-            f"{series.path} is named for {usable[-1]} bars, but its bars are {spacing // 60} minutes apart or more. "
-            "Move it out of the folder; `steadyhand data import` gives it the right name."
-        )
+    refuse_coarser(candles, series.path, _IMPORT_IT)
     return candles.resample(timeframe)
 
 
@@ -119,27 +116,54 @@ def _read(series: Series, columns: tuple[str, ...]) -> tuple[Rows, Where]:
     text = _text(path)
     if twins and _text(twins[0]) != text:
         raise UserError(f"{path} and {twins[0].name} hold different data. Keep one of them.")
-    lines = text.replace("Z,", ",").splitlines()
-    if not lines or lines[0] != ",".join(columns):
-        raise UserError(
-            f"{path} does not start with the header {','.join(columns)}. "
-            "Move it out of the folder and convert it with `steadyhand data import`."
-        )
-    layout = np.dtype([("time", "datetime64[ms]"), ("values", np.float64, (len(columns) - 1,))])
+    lines = text.replace("Z,", ",").split("\n")
+    if lines[0].rstrip() == ",".join(columns) and (rows := _as_written(lines[1:], len(columns) - 1)) is not None:
+        return rows, lambda row: f"{path}, row {[n for n, line in enumerate(lines, 1) if line.strip()][row + 1]}"
+    if not any(set(columns) <= set(re.findall("[a-z]+", line.lower())) for line in text[:5000].splitlines()):
+        raise UserError(f"{path} does not have the header {','.join(columns)}. {_IMPORT_IT}")
+    return _as_resaved(series)
+
+
+def _as_written(lines: list[str], width: int) -> Rows | None:
+    """The quick way, for a file in exactly the folder's format."""
+    if not any(map(str.strip, lines)):
+        return Rows(np.empty(0, np.int64), np.empty((0, width)))
+    if re.search(r":\d\d[.\d]* ?[-+Z]", lines[0]):
+        return None  # numpy reads an offset only with a warning
+    layout = np.dtype([("time", "datetime64[ms]"), ("values", np.float64, (width,))])
     try:
-        with warnings.catch_warnings(action="error"):
-            table = np.loadtxt(lines[1:], layout, delimiter=",", comments=None, ndmin=1)
-    except (ValueError, Warning) as error:
-        raise UserError(f"{path}: {error}") from None
-    return Rows(table["time"].astype(np.int64), table["values"]), lambda row: f"{path}, row {row + 2}"
+        table = np.loadtxt(lines, layout, delimiter=",", comments=None, ndmin=1)
+    except ValueError:
+        return None
+    times = table["time"].astype(np.int64)
+    # numpy takes Unix time for a year.
+    return Rows(times, table["values"]) if times.min() >= 0 and times.max() < LATEST * 1000 else None
+
+
+def _as_resaved(series: Series) -> tuple[Rows, Where]:
+    """The importer reads what a spreadsheet or an editor made of the file, or names the row that is broken."""
+    from steadyhand.market.importing.options import Options
+    from steadyhand.market.importing.reader import read_bars, read_rates
+
+    try:
+        if series.timeframe:
+            reading, _ = read_bars(series.path, series.symbol, Options(series.timeframe))
+        else:
+            reading = read_rates(series.path, series.symbol, Options(rate_unit="fraction"))
+    except UserError as error:
+        raise UserError(f"{error} {_IMPORT_IT}" if " --" in str(error) else str(error)) from None
+    if reading.passed_over:
+        raise UserError(f"{series.path}, row {reading.passed_over[0]}: it holds no data. Mend or delete it.")
+    return reading.rows, reading.where
 
 
 def _text(path: Path) -> str:
     try:
         content = path.read_bytes()
-        return (gzip.decompress(content) if path.suffix == ".gz" else content).decode("utf-8-sig", "replace")
+        content = gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content
     except (OSError, EOFError, zlib.error) as error:
         raise UserError(f"Cannot read {path}: {error}.") from None
+    return content.decode(json.detect_encoding(content), "replace")
 
 
 def _write(series: Series, header: tuple[str, ...], time: Times, columns: Sequence[Floats]) -> Path:

@@ -1,0 +1,205 @@
+"""The commands that fill a data folder and show what it holds."""
+
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from console.terminal import note, print_json, progress
+from steadyhand.errors import UserError
+from steadyhand.market.importing.options import DateOrder, DecimalMark, Options, RateUnit
+from steadyhand.model.timeframe import Timeframe, epoch
+
+if TYPE_CHECKING:
+    from steadyhand.market.archive import Stored
+    from steadyhand.market.listing import Coverage
+    from steadyhand.settings.exchange import ExchangeSettings
+
+app = typer.Typer(help="Download, import and list candles and funding rates.", no_args_is_help=True)
+
+Folder = Annotated[Path, typer.Option("--out", "--data", help="The data folder.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+DEFAULT_FOLDER = Path("data")
+DEFAULT_CONFIG = Path("steadyhand.toml")
+GAPS_SHOWN = 3
+
+
+@app.command("import")
+def import_file(
+    file: Annotated[Path, typer.Argument(help="CSV, JSON, feather or parquet; plain, gzipped or zipped.")],
+    symbol: Annotated[str, typer.Option(help="The pair that the file holds, such as BTC/USDT.")],
+    out: Folder = DEFAULT_FOLDER,
+    funding: Annotated[bool, typer.Option("--funding", help="The file holds funding rates.")] = False,
+    timeframe: Annotated[Timeframe | None, typer.Option(help="The bar length, if the rows do not show it.")] = None,
+    date_order: Annotated[DateOrder | None, typer.Option(help="How to read a date such as 01/02/2024.")] = None,
+    timezone: Annotated[str | None, typer.Option(help="For times without an offset: Europe/Berlin, UTC+2.")] = None,
+    decimal: Annotated[DecimalMark | None, typer.Option(help="The decimal mark.")] = None,
+    rate_unit: Annotated[RateUnit | None, typer.Option(help="The unit of rates that have no % sign.")] = None,
+    columns: Annotated[str, typer.Option(help="What each column holds: time,_,open,high,low,close,volume.")] = "",
+    skip_bad_rows: Annotated[bool, typer.Option("--skip-bad-rows", help="Leave out rows that cannot be true.")] = False,
+    replace: Annotated[bool, typer.Option("--replace", help="Overwrite rows that the folder has differently.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Add a file of candles or funding rates to a data folder."""
+    from steadyhand.market.importing.importer import import_candles, import_funding
+
+    names = tuple(name.strip() for name in columns.split(",")) if columns else ()
+    options = Options(timeframe, names, date_order, timezone, decimal, rate_unit, skip_bad_rows)
+    if funding:
+        stored = import_funding(file, symbol, out, options, replace=replace)
+    else:
+        stored = import_candles(file, symbol, out, options, datetime.now(UTC), replace=replace)
+    _tell(stored, as_json)
+    if as_json:
+        print_json(stored)
+
+
+@app.command("list")
+def list_folder(
+    folder: Annotated[Path | None, typer.Argument(help="The same as --data.")] = None,
+    data: Annotated[Path, typer.Option("--data", "--out", help="The data folder.")] = DEFAULT_FOLDER,
+    gaps: Annotated[bool, typer.Option("--gaps", help="Show every gap, not only the longest.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show each file's span and gaps."""
+    from steadyhand.market.listing import survey
+
+    files = survey(folder or data)
+    if as_json:
+        print_json(files)
+    elif not files:
+        note(f"{folder or data} holds no data files. Add some with `steadyhand data download` or `data import`.")
+    else:
+        print(f"{'Symbol':<14}{'Bars':<9}{'Rows':>9}  {'First (UTC)':<18}{'Last':<18}{'Gaps':>5}{'Missing':>9}")
+        for coverage in files:
+            _show(coverage, None if gaps else GAPS_SHOWN)
+    if errors := [coverage.error for coverage in files if coverage.error]:
+        raise UserError("\n".join(errors))
+
+
+@app.command()
+def download(
+    symbol: Annotated[
+        list[str] | None, typer.Option("--symbol", "--symbols", help="Repeat it, or separate with commas.")
+    ] = None,
+    out: Folder = DEFAULT_FOLDER,
+    timeframe: Annotated[Timeframe, typer.Option(help="The bar length. Longer bars are made from it.")] = "1h",
+    start: Annotated[str | None, typer.Option(help="A UTC date. The default is a year before the end.")] = None,
+    end: Annotated[str | None, typer.Option(help="A UTC date, exclusive. The default is now.")] = None,
+    funding: Annotated[
+        bool | None, typer.Option(help="Also get funding rates. The default: if the desk uses them.")
+    ] = None,
+    exchange: Annotated[str | None, typer.Option(help="A ccxt exchange id.")] = None,
+    base_url: Annotated[str | None, typer.Option(help="A proxy or a test server.")] = None,
+    config: Annotated[Path | None, typer.Option(help="Supplies the exchange and the symbols.")] = None,
+    preset: Annotated[str | None, typer.Option(help="Supplies the symbols.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Fetch what a data folder lacks from an exchange. Run it again to resume or to catch up."""
+    import asyncio
+
+    from steadyhand.config import load_settings
+    from steadyhand.market.folder import checked_symbol
+
+    settings = load_settings(config or (DEFAULT_CONFIG if DEFAULT_CONFIG.exists() else None), preset)
+    named = [name.strip() for names in symbol or settings.symbols for name in names.split(",")]
+    symbols = list(dict.fromkeys(map(checked_symbol, named)))
+    source = _exchange(settings.exchange, exchange, base_url)
+    if funding is None:
+        funding = settings.perpetual or "funding" in settings.strategies
+    results = asyncio.run(_download(source, out, symbols, timeframe, _span(start, end), funding, as_json))
+    if as_json:
+        print_json(results)
+
+
+async def _download(
+    source: "ExchangeSettings",
+    folder: Path,
+    symbols: list[str],
+    timeframe: Timeframe,
+    span: range,
+    funding: bool,
+    as_json: bool,
+) -> list["Stored"]:
+    from steadyhand.market.download import download_candles, download_funding
+    from steadyhand.market.exchange import ExchangeMarket
+
+    results = []
+    market = ExchangeMarket(source)
+    try:
+        await market.instruments(symbols)
+        for symbol in symbols:
+            with progress(f"{symbol} {timeframe}") as advance:
+                results.append(await download_candles(market, folder, symbol, timeframe, span, advance))
+            _tell(results[-1], as_json)
+            if funding:
+                with progress(f"{symbol} funding") as advance:
+                    results.append(await download_funding(market, folder, symbol, span, advance))
+                _tell(results[-1], as_json)
+    finally:
+        await market.close()
+    return results
+
+
+def _exchange(configured: "ExchangeSettings", exchange: str | None, base_url: str | None) -> "ExchangeSettings":
+    from pydantic import ValidationError
+
+    from steadyhand.settings.exchange import ExchangeSettings
+
+    # Demo trading has prices of its own, which are no history to test on.
+    try:
+        return ExchangeSettings(id=(exchange or configured.id).lower(), base_url=base_url or configured.base_url)
+    except ValidationError as error:
+        if error.errors()[0]["loc"] == ("id",):
+            raise UserError(f"--exchange {exchange!r} is not a ccxt exchange id, such as binance or kraken.") from None
+        raise UserError("--base-url must look like http://host:port, without credentials.") from None
+
+
+def _span(start: str | None, end: str | None) -> range:
+    now = datetime.now(UTC)
+    until = min(_moment("--end", end), now) if end else now
+    since = _moment("--start", start) if start else until - timedelta(days=365)
+    if since >= until:
+        raise UserError(f"--start {start} is not before {f'--end {end}' if until < now else 'now'}.")
+    return range(epoch(since), epoch(until))
+
+
+def _moment(option: str, text: str) -> datetime:
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise UserError(f"{option} {text!r} is not a date. Write it like 2024-01-31.") from None
+    if moment.year < 2000:
+        raise UserError(f"{option} {text} is before any exchange's history.")
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def _tell(stored: "Stored", as_json: bool) -> None:
+    for remark in stored.notes:
+        note(remark)
+    kind = f"{stored.timeframe} bars" if stored.timeframe else "funding rates"
+    line = f"{stored.symbol}: no new {kind}."
+    if stored.rows:
+        replaced = f", {stored.replaced:,} replaced" if stored.replaced else ""
+        line = f"{stored.symbol}: {stored.rows:,} {kind} from {_when(stored.first)} to {_when(stored.last)} UTC"
+        line += f", {stored.added:,} new{replaced}."
+    (note if as_json else print)(f"{line} {stored.file} holds {stored.total:,}." if stored.total else line)
+
+
+def _show(coverage: "Coverage", most_gaps: int | None) -> None:
+    name = f"{coverage.symbol:<13} {coverage.timeframe or 'funding':<9}"
+    if coverage.error:
+        print(f"{name}unreadable")
+        return
+    span = f"{_when(coverage.first):<18}{_when(coverage.last):<18}"
+    print(f"{name}{coverage.rows:>9,}  {span}{len(coverage.gaps):>5,}{sum(gap.missing for gap in coverage.gaps):>9,}")
+    shown = sorted(coverage.gaps, key=lambda gap: -gap.missing)[:most_gaps]
+    for gap in sorted(shown, key=lambda gap: gap.start):
+        print(f"{'gap':>32}  {_when(gap.start):<18}{_when(gap.end):<18}{gap.missing:>14,}")
+    if hidden := len(coverage.gaps) - len(shown):
+        print(f"{'':>34}and {hidden:,} more; --gaps shows them")
+
+
+def _when(moment: datetime | None) -> str:
+    return f"{moment:%Y-%m-%d %H:%M}" if moment else "-"

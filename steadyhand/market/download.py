@@ -1,0 +1,122 @@
+"""An exchange's history into a data folder. Only what the folder lacks is asked for, so a rerun resumes."""
+
+import time
+from collections.abc import AsyncIterator, Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from steadyhand.errors import Unavailable
+from steadyhand.market.archive import Stored, add_candles, add_funding, held_times, stored
+from steadyhand.market.checks import stamp
+from steadyhand.market.exchange import ExchangeMarket
+from steadyhand.market.folder import Series
+from steadyhand.market.listing import FUNDING_INTERVAL
+from steadyhand.market.merge import join_candles, join_funding
+from steadyhand.model.candles import Candles, Funding, Times
+from steadyhand.model.timeframe import SECONDS, Timeframe
+
+SAVE_SECONDS = 20
+Page = TypeVar("Page", Candles, Funding)
+Progress = Callable[[int, int], None]
+
+
+async def download_candles(
+    market: ExchangeMarket, folder: Path, symbol: str, timeframe: Timeframe, span: range, progress: Progress
+) -> Stored:
+    """`span` is in seconds since the epoch, and must not reach past the present."""
+    served = market.served_timeframe(timeframe)
+    length = SECONDS[served]
+    span = range(-(-span.start // length) * length, span.stop // length * length)
+    series = Series(folder, symbol, served)
+    await market.instruments([symbol])
+
+    def save(pages: list[Candles], held: Times) -> None:
+        bars = join_candles(pages)
+        add_candles(folder, symbol, bars[~np.isin(bars.time, held)], lambda _: market.source)
+
+    result = await _fill(
+        series, span, length, lambda since: market.candle_pages(symbol, served, since, span.stop), save, progress
+    )
+    notes = []
+    if served != timeframe:
+        notes.append(f"{market.source} has no {timeframe} bars. Its {served} bars were saved, and add up to them.")
+    times = held_times(series)
+    inside = times[(times >= span.start) & (times < span.stop)]
+    if market.recent_bars_only and len(inside) < len(span) // length:
+        notes.append(
+            f"{market.source} serves only its last {market.recent_bars_only} bars, so the folder has {len(inside)} of "
+            f"the {len(span) // length} that you asked for. `steadyhand data import` reads its archive files."
+        )
+    elif not len(inside):
+        notes.append(f"{market.source} has no bars of {symbol} in that span.")
+    elif inside[0] > span.start:
+        notes.append(f"{market.source} gave no bars of {symbol} before {stamp(inside[0])}.")
+    return replace(result, notes=tuple(notes))
+
+
+async def download_funding(
+    market: ExchangeMarket, folder: Path, symbol: str, span: range, progress: Progress
+) -> Stored:
+    def save(pages: list[Funding], held: Times) -> None:
+        funding = join_funding(pages)
+        fresh = ~np.isin(funding.time, held)
+        add_funding(folder, symbol, Funding(funding.time[fresh], funding.rate[fresh]), lambda _: market.source)
+
+    series = Series(folder, symbol, None)
+    result = await _fill(
+        series, span, FUNDING_INTERVAL, lambda since: market.funding_pages(symbol, since, span.stop), save, progress
+    )
+    if not result.total:
+        return replace(result, notes=(f"{market.source} has no funding rates for {symbol} in that span.",))
+    return result
+
+
+async def _fill(
+    series: Series,
+    span: range,
+    step: int,
+    pages_from: Callable[[int], AsyncIterator[Page]],
+    save: Callable[[list[Page], Times], None],
+    progress: Progress,
+) -> Stored:
+    held = held_times(series)
+    unsaved: list[Page] = []
+    saved_at = time.monotonic()
+    try:
+        async for page in _missing_pages(held, span, step, pages_from):
+            unsaved.append(page)
+            progress((int(page.time[-1]) - span.start) // step, len(span) // step)
+            if time.monotonic() - saved_at > SAVE_SECONDS:
+                save(unsaved, held)
+                unsaved, saved_at = [], time.monotonic()
+    except Unavailable as error:
+        raise Unavailable(f"{error}. What had arrived is saved; the same command goes on from there.") from error
+    finally:
+        if unsaved:
+            save(unsaved, held)
+    times = held_times(series)
+    fresh = np.setdiff1d(times, held, assume_unique=True)
+    return stored(series, fresh, len(fresh), len(times))
+
+
+async def _missing_pages(
+    held: Times, span: range, step: int, pages_from: Callable[[int], AsyncIterator[Page]]
+) -> AsyncIterator[Page]:
+    """One page can cover many small holes, and then they need no requests of their own."""
+    inside = held[(held >= span.start) & (held < span.stop)]
+    edges = np.concatenate(([span.start - step], inside, [span.stop + step]))
+    reached = span.start - 1
+    for hole in np.flatnonzero(np.diff(edges) > step):
+        before, after = int(edges[hole]), int(edges[hole + 1])
+        if reached >= after:
+            continue
+        async for page in pages_from(max(before, reached) + 1):
+            yield page
+            reached = int(page.time[-1])
+            if reached >= after:
+                break
+        else:
+            return

@@ -1,0 +1,1 @@
+"""Candles and funding rates from files that other programs wrote."""

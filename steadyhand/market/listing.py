@@ -1,0 +1,58 @@
+"""What a data folder covers, and where it has holes."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+
+from steadyhand.errors import UserError
+from steadyhand.market.archive import held_times
+from steadyhand.market.folder import Series, list_series
+from steadyhand.model.timeframe import SECONDS, Timeframe, utc
+
+FUNDING_INTERVAL = 8 * 3_600
+"""The longest that exchanges use. They shorten it for a symbol at times, so only a longer wait is surely a gap."""
+
+
+@dataclass(frozen=True, slots=True)
+class Gap:
+    start: datetime
+    end: datetime
+    """The time of the next row that exists."""
+    missing: int
+
+
+@dataclass(frozen=True, slots=True)
+class Coverage:
+    symbol: str
+    timeframe: Timeframe | None
+    """None for funding rates."""
+    file: Path
+    rows: int = 0
+    first: datetime | None = None
+    last: datetime | None = None
+    gaps: list[Gap] = field(default_factory=list)
+    error: str | None = None
+    """Why the file cannot be read."""
+
+
+def survey(folder: Path) -> list[Coverage]:
+    return [_coverage(series) for series in list_series(folder)]
+
+
+def _coverage(series: Series) -> Coverage:
+    name = series.symbol, series.timeframe, series.path
+    try:
+        times = held_times(series)
+    except UserError as error:
+        return Coverage(*name, error=str(error))
+    if not len(times):
+        return Coverage(*name)
+    step = SECONDS[series.timeframe] if series.timeframe else FUNDING_INTERVAL
+    holes = np.flatnonzero(np.diff(times) > step)
+    gaps = [
+        Gap(utc(before + step), utc(after), (after - before - 1) // step)
+        for before, after in zip(times[holes].tolist(), times[holes + 1].tolist(), strict=True)
+    ]
+    return Coverage(*name, len(times), utc(int(times[0])), utc(int(times[-1])), gaps)
