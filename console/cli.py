@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from console import data, services
+from console import backtest, data, research, services
 from console.terminal import note
 from steadyhand.errors import Unavailable, UserError
 
@@ -16,9 +16,10 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-for command in (services.up, services.down):
+for command in (backtest.backtest, services.up, services.down):
     app.command()(command)
 app.add_typer(data.app, name="data")
+app.add_typer(research.app, name="research")
 
 
 def main() -> None:

@@ -1,0 +1,142 @@
+"""A summary as tables of text, which the terminal and the report both show."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+
+from steadyhand.model.money import plain
+from steadyhand.research.curve import Performance
+from steadyhand.research.summary import Share, Summary
+
+UNDEFINED = "n/a"
+SYNTHETIC = "The market is synthetic: these figures say nothing about real prices."
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    header: Sequence[str]
+    """Its first cell names the table."""
+    rows: Sequence[Sequence[str]]
+
+
+def number(value: float | Decimal | None, spec: str = "z,.2f", unit: str = "") -> str:
+    return UNDEFINED if value is None else f"{value:{spec}}{unit}"
+
+
+def percent(value: float | None) -> str:
+    return number(value, "z,.1f", "%")
+
+
+def gain(value: float | None) -> str:
+    return number(value, "+z,.2f", "%") if value != 0 else "0.00%"
+
+
+def price(value: Decimal) -> str:
+    return plain(Decimal(f"{value:.8g}"))
+
+
+def money_of(summary: Summary) -> Callable[..., str]:
+    """Cents suit a desk that counts in dollars, and would round away the profit of one that counts in BTC."""
+    decimals = 2 if summary.capital >= 100 else 6
+    return lambda amount, signed=False: number(amount, f"{'+' if signed and amount else ''}z,.{decimals}f")
+
+
+def headline(summary: Summary) -> str:
+    return (
+        f"{summary.start:%F %H:%M} to {summary.end:%F %H:%M} UTC, {summary.cycles:,} cycles of {summary.timeframe}"
+        + (f", {summary.failed_cycles:,} failed" if summary.failed_cycles else "")
+    )
+
+
+def error_lines(errors: Mapping[str, str]) -> list[str]:
+    return [f"The agent {name} failed, so the figures lack some or all of its work: {e}" for name, e in errors.items()]
+
+
+def side_by_side(columns: Mapping[str, Performance]) -> Table:
+    figures: dict[str, Callable[[Performance], str]] = {
+        "Return": lambda p: gain(p.return_pct),
+        "CAGR": lambda p: gain(p.cagr_pct),
+        "Sharpe": lambda p: number(p.sharpe),
+        "Sortino": lambda p: number(p.sortino),
+        "Calmar": lambda p: number(p.calmar),
+        "Max drawdown": lambda p: percent(p.max_drawdown_pct),
+        "Its length": lambda p: number(p.max_drawdown_days, "z,.1f", " days"),
+        "Longest drawdown": lambda p: number(p.longest_drawdown_days, "z,.1f", " days"),
+    }
+    return Table(["Performance", *columns], [[name, *map(show, columns.values())] for name, show in figures.items()])
+
+
+def tables(summary: Summary) -> list[Table]:
+    """Those that have rows."""
+    every = [
+        side_by_side({"Desk": summary, "Buy and hold": summary.benchmark}),
+        _trading(summary),
+        _shares(summary, "Symbol", summary.by_symbol),
+        _shares(summary, "Strategy", summary.by_strategy),
+        _years(summary),
+        _positions(summary),
+        Table(["Exit", "Trades"], [[reason, f"{count:,}"] for reason, count in summary.exits.items()]),
+        Table(["Veto", "Orders"], [[reason, f"{count:,}"] for reason, count in summary.vetoes.items()]),
+    ]
+    return [table for table in every if table.rows]
+
+
+def _trading(summary: Summary) -> Table:
+    money, unit = money_of(summary), summary.currency
+    rows = [[f"Capital, {unit}", money(summary.capital)], [f"Profit, {unit}", money(summary.pnl, signed=True)]]
+    if abs(summary.holdings_pnl) * 10_000 > summary.capital:
+        rows.append(["Of it, from holding coins", money(summary.holdings_pnl, signed=True)])
+    rows.append([f"Fees, {unit}", money(summary.fees)])
+    if summary.funding:
+        rows.append([f"Funding, {unit}", money(summary.funding, signed=True)])
+    rows += [
+        ["Trades / fills", f"{summary.trades:,} / {len(summary.fills):,}"],
+        ["Win rate", percent(summary.win_rate_pct)],
+        ["Profit factor", number(summary.profit_factor)],
+        ["Average win to loss", number(summary.win_to_loss)],
+        ["Time in the market", percent(summary.time_in_market_pct)],
+        ["Turnover", number(summary.turnover, "z,.1f", "× a year")],
+        ["Halts / resets", f"{summary.halts:,} / {summary.resets:,}"],
+    ]
+    return Table(["Trading", ""], rows)
+
+
+def _shares(summary: Summary, title: str, shares: Sequence[Share]) -> Table:
+    money, holds = money_of(summary), any(share.hold_return_pct is not None for share in shares)
+    return Table(
+        [title, "Trades", "Win rate", "Profit factor", "Profit", "Fees", *["Buy and hold"] * holds],
+        [
+            [
+                *(share.name, f"{share.trades:,}", percent(share.win_rate_pct), number(share.profit_factor)),
+                *(money(share.pnl, signed=True), money(share.fees), *[gain(share.hold_return_pct)] * holds),
+            ]
+            for share in shares
+        ],
+    )
+
+
+def _years(summary: Summary) -> Table:
+    return Table(
+        ["Year", "Trades", "Return", "Drawdown", "Buy and hold", "Its drawdown"],
+        [
+            [
+                *(str(year.year), f"{year.trades:,}", gain(year.return_pct), percent(year.max_drawdown_pct)),
+                *(gain(year.benchmark_return_pct), percent(year.benchmark_max_drawdown_pct)),
+            ]
+            for year in summary.by_year
+        ],
+    )
+
+
+def _positions(summary: Summary) -> Table:
+    money = money_of(summary)
+    return Table(
+        ["Still open", "Strategy", "Since", "Quantity", "Entry", "Last", "Stop", "Profit"],
+        [
+            [
+                *(held.symbol, held.strategy, f"{held.opened:%F}", plain(held.quantity)),
+                *(price(held.entry_price), price(held.price), price(held.stop), money(held.pnl, signed=True)),
+            ]
+            for held in summary.open_positions
+        ],
+    )
