@@ -1,7 +1,16 @@
 """The `backtest` command."""
 
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
 from console.options import Config, Data, End, Json, Preset, Start, date_of, settings_of
-from console.terminal import progress
+from console.terminal import note, progress
+
+Report = Annotated[Path | None, typer.Option("--report", metavar="FILE", help="Also write one offline HTML page.")]
 
 
 def backtest(
@@ -10,6 +19,7 @@ def backtest(
     end: End = None,
     config: Config = None,
     preset: Preset = None,
+    report: Report = None,
     as_json: Json = False,
 ) -> None:
     """Run the desk over recorded candles, in this process."""
@@ -23,6 +33,15 @@ def backtest(
     settings, dates = settings_of(config, preset), (date_of(start), date_of(end))
     market = read_market(data, settings)
     span = checked_span(market, *dates)
-    with progress("Backtest") as advance:
+    if report:
+        from steadyhand.research.report import check_destination, write_report
+
+        check_destination(report)
+    # What a strategy prints must not land in the JSON.
+    with redirect_stdout(sys.stderr), progress("Backtest") as advance:
         run = asyncio.run(engine.backtest(settings, market, *span, advance))
-    show(summarize(run), as_json)
+    summary = summarize(run)
+    show(summary, as_json)
+    if report:
+        write_report(run, summary, report)
+        note(f"Wrote {report}")

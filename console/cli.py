@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from console import backtest, data, research, services
+from console import backtest, control, data, init, looking, research, running, services
 from console.terminal import note
 from steadyhand.errors import Unavailable, UserError
 
@@ -16,8 +16,14 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-for command in (backtest.backtest, services.up, services.down):
+for command in (
+    *(running.demo, init.init, running.run, running.worker, running.replay, backtest.backtest),
+    *(services.up, services.down),
+    *(control.status, control.pause, control.resume, control.halt, control.flatten, control.reset, control.reconfigure),
+    *(looking.advise, looking.explain, looking.trades),
+):
     app.command()(command)
+app.add_typer(control.order, name="order")
 app.add_typer(data.app, name="data")
 app.add_typer(research.app, name="research")
 

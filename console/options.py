@@ -22,11 +22,15 @@ End = Annotated[str | None, typer.Option("--end", metavar="DATE", help="UTC, exc
 DeskName = Annotated[str | None, typer.Option("--desk", metavar="NAME", help="A desk or replay, if not the config's.")]
 
 
+def config_path(config: Path | None) -> Path | None:
+    return config or (DEFAULT_CONFIG if DEFAULT_CONFIG.exists() else None)
+
+
 def settings_of(config: Path | None, preset: str | None = None) -> "Settings":
     """Without `--config` and without a steadyhand.toml here, the preset alone."""
     from steadyhand.config import load_settings
 
-    return load_settings(config or (DEFAULT_CONFIG if DEFAULT_CONFIG.exists() else None), preset)
+    return load_settings(config_path(config), preset)
 
 
 def date_of(text: str | None) -> datetime | None:

@@ -4,7 +4,7 @@ import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
 from pathlib import Path
-from typing import get_args
+from typing import get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -13,7 +13,7 @@ from steadyhand.errors import UserError
 from steadyhand.settings.desk import Settings
 from steadyhand.settings.presets import PRESETS
 
-MAX_BYTES = 1_000_000
+MAX_CHARACTERS = 1_000_000
 # These tables are one value each: a file's own replaces the preset's.
 _WHOLE_TABLES = {"capital", "targets"}
 
@@ -29,6 +29,10 @@ def load_settings(path: Path | None = None, preset: str | None = None) -> Settin
     if preset is not None:
         keys["preset"] = preset
     return build_settings(keys, str(path or "the config"))
+
+
+def desk_name(path: Path | None) -> str:
+    return str((_read(path) if path else {}).get("name", Settings.model_fields["name"].default))
 
 
 def build_settings(keys: Mapping[str, object], origin: str = "the config") -> Settings:
@@ -61,9 +65,11 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 
 def _read(path: Path) -> dict[str, object]:
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise UserError(f"{path} is larger than the {MAX_BYTES:,} bytes that a config may have")
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_CHARACTERS + 1)
+        if len(text) > MAX_CHARACTERS:
+            raise UserError(f"{path} is longer than the {MAX_CHARACTERS:,} characters that a config may have")
+        return tomllib.loads(text)
     except OSError as error:
         raise UserError(f"cannot read the config {path}: {error.strerror}") from None
     except (ValueError, RecursionError) as error:
@@ -101,11 +107,23 @@ def _explain(problem: ErrorDetails) -> str:
     place = problem["loc"]
     key = ".".join(map(str, place))
     if problem["type"] == "extra_forbidden":
-        return f"unknown key {key}{suggestion(str(place[-1]), _table_at(place[:-1]).model_fields)}"
+        return f"unknown key {key}{_hint(str(place[-1]), _table_at(place[:-1]))}"
     if problem["type"] == "string_pattern_mismatch" and place[0] == "symbols":
         return f"symbols: item {int(place[1]) + 1} must look like BTC/USDT or BTC/USDT:USDT, in capitals"
     message = problem["msg"].removeprefix("Value error, ")
     return f"{key}: {message}" if key else message
+
+
+def _hint(key: str, table: type[BaseModel]) -> str:
+    """In TOML a key falls into the table above it, so a right key in the wrong place is as common as a typo."""
+    near = get_close_matches(key, list(table.model_fields), 1, 0.8)
+    if not near and key in Settings.model_fields:
+        return " (it belongs at the top of the file, above every [table])"
+    for name in () if near else Settings.model_fields:
+        if key in _table_at((name,)).model_fields:
+            named = get_origin(Settings.model_fields[name].annotation) is dict
+            return f" (it belongs under [{name}{'.<name>' if named else ''}])"
+    return suggestion(key, table.model_fields)
 
 
 def _table_at(place: tuple[int | str, ...]) -> type[BaseModel]:

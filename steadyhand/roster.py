@@ -20,6 +20,7 @@ from steadyhand.agents.trader import Trader
 from steadyhand.agents.trend import Trend
 from steadyhand.config import suggestion
 from steadyhand.errors import UserError
+from steadyhand.market.history import Depth, depth_of
 from steadyhand.model.timeframe import SECONDS
 from steadyhand.settings.desk import Settings
 
@@ -28,10 +29,27 @@ BUILT_IN: dict[str, type[Strategy]] = {kind.name: kind for kind in (Trend, Momen
 _CONTEXT = {"technical": Technical, "regime": Regime}
 _RESERVED = {
     *("market_data", "arbitration", "allocator", "rebalancer", "risk", "executor", "position_tracker", "manual"),
-    *("guard", "log_cycle", "load_desk", "switch", "manual_order", "reconfigure", "forget"),
+    *("guard", "log_cycle", "load_desk", "switch", "manual_order", "reconfigure", "forget", "venue"),
     *_CONTEXT,
 }
 MAX_LOOKBACK = 100_000
+
+
+@dataclass(frozen=True, slots=True)
+class Lineup:
+    """A roster by name. It is stored, so that a worker loads a user's code only to run that user's strategy."""
+
+    analysts: tuple[str, ...]
+    strategies: tuple[str, ...]
+    entries: dict[str, str]
+    """For each agent that a strategy brings, itself included, the strategy's entry in the config."""
+    depth: Depth
+
+    def build(self, name: str, settings: Settings) -> Agent:
+        if name not in self.entries:
+            return {MarketData.name: MarketData, **_CONTEXT}[name](settings.timeframe)
+        strategy = _build(_find(self.entries[name], settings.strategy_folder), settings)
+        return {agent.name: agent for agent in (*_needed_by(strategy), strategy)}[name]
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +71,15 @@ class Roster:
         rebalancer = ("rebalancer",) if self.settings.rebalancing.capital_pct else ()
         return ("position_tracker", "arbitration", "allocator", *rebalancer, "risk")
 
+    @property
+    def lineup(self) -> Lineup:
+        entries: dict[str, str] = {}
+        for entry, strategy in zip(self.settings.strategies, self.strategies, strict=True):
+            for name in (*(kind.name for kind in strategy.needs), strategy.name):
+                entries.setdefault(name, entry)
+        analysts, strategies = (tuple(agent.name for agent in group) for group in (self.analysts, self.strategies))
+        return Lineup(analysts, strategies, entries, depth_of(self.agents))
+
     def agent(self, name: str) -> Agent:
         for agent in self.agents:
             if agent.name == name:
@@ -65,9 +92,8 @@ def assemble(settings: Settings) -> Roster:
     strategies = tuple(_build(_find(entry, settings.strategy_folder), settings) for entry in settings.strategies)
     analysts: dict[str, Agent] = {name: _CONTEXT[name](timeframe) for name in settings.context}
     for strategy in strategies:
-        for kind in strategy.needs:
-            values = {name: value for name, value in strategy.values.items() if name in kind.parameters}
-            analysts.setdefault(kind.name, kind(timeframe, values))
+        for agent in _needed_by(strategy):
+            analysts.setdefault(agent.name, agent)
     names = [strategy.name for strategy in strategies]
     for name in names:
         if name in _RESERVED or name in analysts or names.count(name) > 1:
@@ -84,6 +110,13 @@ def assemble(settings: Settings) -> Roster:
         )
     complete = settings.model_copy(update={"mandates": mandates})
     return Roster(complete, MarketData(timeframe), tuple(analysts.values()), strategies)
+
+
+def _needed_by(strategy: Strategy) -> list[Agent]:
+    return [
+        kind(strategy.timeframe, {name: value for name, value in strategy.values.items() if name in kind.parameters})
+        for kind in strategy.needs
+    ]
 
 
 def _find(entry: str, folder: str | None) -> type[Strategy]:

@@ -73,6 +73,7 @@ async def _entry(desk: Desk, request: ManualOrder, request_id: str) -> Proposal:
     price = (await desk.market.quote(symbol, now)).price
     async with desk.store.edit() as ledger:
         ledger.mark(symbol, price)
+        ledger.unpriced = [other for other in ledger.unpriced if other != symbol]
 
     instrument, direction = ledger.instruments[symbol], 1 if request.action == "buy" else -1
     stop = on_tick(request.stop, direction, instrument)

@@ -3,11 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from steadyhand.model.timeframe import SECONDS, Timeframe, epoch
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 Floats = NDArray[np.float64]
 Times = NDArray[np.int64]
@@ -41,6 +45,13 @@ class Candles:
     @property
     def close_time(self) -> Times:
         return self.time + SECONDS[self.timeframe]
+
+    def frame(self) -> "DataFrame":
+        """A copy for pandas: `open`, `high`, `low`, `close` and `volume`, indexed by each bar's open in UTC."""
+        import pandas as pd
+
+        columns = {name: getattr(self, name) for name in ("open", "high", "low", "close", "volume")}
+        return pd.DataFrame(columns, pd.DatetimeIndex(self.time.astype("datetime64[s]"), tz="UTC", name="date"))
 
     def count_closed(self, now: datetime) -> int:
         return int(self.time.searchsorted(epoch(now) - SECONDS[self.timeframe], side="right"))
@@ -94,7 +105,7 @@ class History:
     analyses: dict[object, Mapping[str, Floats]] = field(default_factory=dict)
     """What agents have already worked out from this history, so that those who build on them do not repeat it."""
 
-    def align(self, known_at: Times, values: Floats) -> Floats:
+    def align(self, known_at: Times, values: ArrayLike) -> Floats:
         """For each bar, the latest of `values` that was known at its close; NaN before the first."""
         padded: Floats = np.append(np.nan, values)
         return padded[known_at.searchsorted(self.candles.close_time, side="right")]

@@ -69,6 +69,9 @@ def allocate(choices: Sequence[Choice], situation: Situation, ledger: Ledger, se
         if not needs_allocation(choice, ledger, settings):
             continue
         position = ledger.positions.get(signal.symbol)
+        if position and signal.strategy != position.strategy and signal.expired(situation.now):
+            allocation.notes.append(f"{signal.symbol}: the signal has expired")
+            continue
         if position and (signal.direction != position.direction or not signal.exposure):
             _add(allocation, book, _exit(position, abs(position.quantity), 0.0, situation, ledger))
             if not (signal.direction and signal.exposure and choice.score and settings.perpetual):
@@ -103,10 +106,10 @@ def _size(choice: Choice, situation: Situation, book: Book) -> tuple[Proposal | 
     holding = book.holdings.get(symbol)
     held = abs(book.quantity(symbol))
     stop = _stop(signal, price, readings.get("technical"), settings)
+    if holding:
+        stop = holding.stop if stop is None else (max if direction > 0 else min)(stop, holding.stop)
     if stop is None:
         return None, "no stop can be set without a technical reading"
-    if holding:
-        stop = (max if direction > 0 else min)(stop, holding.stop)
     stop = on_tick(stop, direction, instrument)
     resting = settings.sizing.entry_order == "limit"
     cap = price_cap(price, direction, ZERO if resting else settings.risk.price_cap_pct, instrument)
@@ -124,13 +127,21 @@ def _size(choice: Choice, situation: Situation, book: Book) -> tuple[Proposal | 
             if factor != 1:
                 value *= factor
                 note += f" × {name} {factor:.2f}"
-    change = value / unit - held
+    wanted, position = value / unit, ledger.positions.get(symbol)
+    if position and position.direction == direction and signal.exposure < position.exposure:
+        # The full size grows as the price nears the stop, so without this a lower target could buy.
+        in_proportion = abs(position.quantity) * exact(signal.exposure) / exact(position.exposure)
+        if in_proportion < wanted:
+            wanted, note = in_proportion, f"exposure lowered from {position.exposure:.2f} to {signal.exposure:.2f}"
+    change = wanted - held
     if abs(change) < held / 4:
         return None, f"{note}; a change under a quarter of the position is not traded"
     if change < 0:
         return _trim(symbol, -change, signal.exposure, stop, situation, ledger), note
     if signal.expired(situation.now):
         return None, "the signal has expired"
+    if not choice.score:
+        return None, "an add needs a score above zero"
 
     room = min(_room(signal, book) / unit, book.buying_power(symbol) / max(cap, price) * HEADROOM)
     if room < change:

@@ -38,6 +38,8 @@ class Ledger:
     marks: dict[str, Decimal] = field(default_factory=dict)
     prices: dict[str, Decimal] = field(default_factory=dict)
     """Of each asset, in the desk's currency."""
+    unpriced: list[str] = field(default_factory=list)
+    """The symbols that a live market gave no price for in the latest cycle, so that their marks are old."""
     standing: Standing = field(default_factory=Standing)
     records: dict[str, TrackRecord] = field(default_factory=dict)
     scores: dict[str, float] = field(default_factory=dict)

@@ -1,12 +1,14 @@
 """Keeps the core holdings near their targets."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from decimal import Decimal
 from typing import Literal
 
 from steadyhand.agents.market_data import facts_of
-from steadyhand.model.intent import Proposal, client_id
+from steadyhand.model.instrument import assets
+from steadyhand.model.intent import Facts, Proposal, client_id
 from steadyhand.model.money import ZERO, round_down
 from steadyhand.model.orders import Order
 from steadyhand.portfolio.allocator import HEADROOM, Situation
@@ -44,15 +46,15 @@ def rebalance(situation: Situation, ledger: Ledger, settings: Settings) -> Rebal
     urgency = _urgency(drift, crowded, rules)
     rested = ledger.rebalanced is None or situation.time - ledger.rebalanced >= timedelta(days=1)
     busy = any(intent.working and intent.proposal.role == "rebalance" for intent in ledger.intents.values())
-    if busy or situation.level or not (ledger.slicing or (rested and urgency != "NONE")):
+    due = urgency != "NONE" if rested else ledger.slicing
+    if busy or situation.level or not due:
         return Rebalance(urgency, float(drift))
 
-    proposals, sliced = [], False
-    for symbol, seller, amount in _transfers(surplus, total * _SETTLED, ledger, settings):
-        reading = situation.readings.get(symbol, {}).get("market_data")
-        if reading is None:
-            continue
-        instrument, facts = ledger.instruments[symbol], facts_of(reading, situation.time, settings)
+    markets = _markets(situation, ledger, settings)
+    transfers, sliced = _transfers(surplus, total * _SETTLED, markets, ledger)
+    proposals = []
+    for (symbol, seller), amount in transfers.items():
+        instrument, facts = ledger.instruments[symbol], markets[symbol]
         direction = -1 if seller == instrument.base else 1
         price = on_tick(ledger.marks[symbol], -direction, instrument)
         unit = price * ledger.rate(symbol)
@@ -80,19 +82,35 @@ def _urgency(drift: Decimal, crowded: bool, rules: Rebalancing) -> Urgency:
     return "MEDIUM" if drift >= rules.medium_drift_pct else "LOW" if drift >= rules.low_drift_pct else "NONE"
 
 
+def _markets(situation: Situation, ledger: Ledger, settings: Settings) -> dict[str, Facts]:
+    """The pairs to trade through. A stale cross pair is left out, since there is a way round it."""
+    markets = {}
+    for symbol in settings.symbols:
+        if reading := situation.readings.get(symbol, {}).get("market_data"):
+            facts = facts_of(reading, situation.time, settings)
+            if facts.bars_behind <= 0 or ledger.currency in assets(symbol):
+                markets[symbol] = facts
+    return markets
+
+
 def _transfers(
-    surplus: dict[str, Decimal], least: Decimal, ledger: Ledger, settings: Settings
-) -> list[tuple[str, str, Decimal]]:
-    """Each as the pair, the asset that pays, and the value. Without a pair, the surplus is sold for the currency."""
-    pairs = {frozenset((ledger.instruments[s].base, ledger.instruments[s].quote)): s for s in settings.symbols}
-    transfers: list[tuple[str, str, Decimal]] = []
+    surplus: dict[str, Decimal], least: Decimal, symbols: Iterable[str], ledger: Ledger
+) -> tuple[dict[tuple[str, str], Decimal], bool]:
+    """The value to move, by pair and paying asset, and whether a later bar has to finish the move.
+
+    Between two assets without a pair, the surplus is sold for the currency first.
+    """
+    pairs = {frozenset(assets(symbol)): symbol for symbol in symbols}
+    transfers: dict[tuple[str, str], Decimal] = {}
+    unfinished = False
     while True:
         seller, buyer = max(surplus, key=surplus.__getitem__), min(surplus, key=surplus.__getitem__)
         amount = min(surplus[seller], -surplus[buyer])
         if amount < least:
-            return transfers
+            return transfers, unfinished
         surplus[seller] -= amount
         surplus[buyer] += amount
-        symbol = pairs.get(frozenset((seller, buyer))) or pairs.get(frozenset((seller, ledger.currency)))
-        if symbol and all(symbol != used for used, _, _ in transfers):
-            transfers.append((symbol, seller, amount))
+        direct = pairs.get(frozenset((seller, buyer)))
+        unfinished |= direct is None
+        if symbol := direct or pairs.get(frozenset((seller, ledger.currency))):
+            transfers[symbol, seller] = transfers.get((symbol, seller), ZERO) + amount

@@ -1,10 +1,14 @@
 """What a reader has to know before trusting a run's figures."""
 
+from datetime import datetime
+
 from steadyhand.market.recorded import RecordedMarket
+from steadyhand.model.candles import Funding
 from steadyhand.model.money import plain
 from steadyhand.model.timeframe import epoch, utc
 from steadyhand.research.curve import benchmark_symbols
 from steadyhand.research.run import Run
+from steadyhand.settings.desk import Settings
 
 
 def assumptions(run: Run) -> list[str]:
@@ -12,8 +16,8 @@ def assumptions(run: Run) -> list[str]:
     held = ", ".join(benchmark_symbols(run.market, settings.currency))
     lines = [
         f"The desk decides on closed {settings.timeframe} bars, and its orders fill at the next bar's open.",
-        f"Each fill pays a fee of {plain(costs.fee_pct)}%, and all but resting limits {plain(costs.slippage_pct)}% of "
-        "slippage. There is no order book.",
+        f"Each fill pays a fee of {plain(costs.fee_pct)}%. Slippage is {plain(costs.slippage_pct)}%, whatever the size, "
+        "and none for a resting limit.",
         "A stop fills at its price, or at the open of a bar that gaps past it. A target fills at its price. "
         "When one bar reaches both, the stop comes first.",
         "Equity and drawdown are measured at bar closes. Open positions count at the last close, before exit costs.",
@@ -30,32 +34,38 @@ def assumptions(run: Run) -> list[str]:
 
 
 def warnings(run: Run) -> list[str]:
-    start, end = epoch(run.start), epoch(run.end)
-    lines = [line for symbol in run.market.series for line in _coverage(run.market, symbol, start, end)]
-    if run.settings.perpetual or "funding" in run.settings.strategies:
-        for symbol in run.market.series:
-            rates = run.market.rates.get(symbol)
-            if rates is None or not len(rates.between(run.start, run.end).time):
-                lines.append(f"{symbol} has no funding rates in this span, so none were paid or read.")
+    lines = data_warnings(run.settings, run.market, run.start, run.end)
     if halt := run.ledger.standing.halt:
         lines.append(f"The desk ended halted by the {halt.by}, since {halt.since:%F}.")
     return lines
+
+
+def data_warnings(settings: Settings, market: RecordedMarket, start: datetime, end: datetime) -> list[str]:
+    by_fault: dict[str, list[str]] = {}
+    for symbol in market.series:
+        faults = _coverage(market, symbol, epoch(start), epoch(end))
+        rates = market.rates.get(symbol, Funding()).between(start, end)
+        if (settings.perpetual or "funding" in settings.strategies) and not len(rates.time):
+            faults.append("no funding rates in this span, so none were paid or read")
+        for fault in faults:
+            by_fault.setdefault(fault, []).append(symbol)
+    return [f"{', '.join(symbols)}: {fault}." for fault, symbols in by_fault.items()]
 
 
 def _coverage(market: RecordedMarket, symbol: str, start: int, end: int) -> list[str]:
     candles = market.series[symbol]
     bars = candles[(candles.time >= start) & (candles.time < end)]
     if not len(bars):
-        return [f"{symbol} has no bars in this span."]
+        return ["no bars in this span"]
     lines = []
     first, last = int(bars.time[0]), int(bars.close_time[-1])
     if first > start or last < end:
-        lines.append(f"{symbol} covers only part of the span: {utc(first):%F %H:%M} to {utc(last):%F %H:%M}.")
+        lines.append(f"the data covers only part of the span, {utc(first):%F %H:%M} to {utc(last):%F %H:%M}")
     gaps = bars.time[1:] - bars.close_time[:-1]
     if gaps.any():
         missing = int(gaps.sum() // (bars.close_time[0] - first))
         lines.append(
-            f"{symbol} lacks {missing:,} of {missing + len(bars):,} bars; "
-            f"its longest gap is {gaps.max() / 3600:g} h, from {utc(bars.close_time[gaps.argmax()]):%F %H:%M}."
+            f"no data for {missing:,} of {missing + len(bars):,} bars; "
+            f"the longest gap is {gaps.max() / 3600:g} h, from {utc(bars.close_time[gaps.argmax()]):%F %H:%M}"
         )
     return lines

@@ -31,10 +31,14 @@ def objection(proposal: Proposal, settings: Settings, key: bytes, now: datetime)
 
 
 def _signature(proposal: Proposal, settings: Settings, key: bytes, expires: datetime) -> str:
-    terms = proposal.terms
+    terms, rest_until = proposal.terms, proposal.rest_until
+    # As floats, because a whole number comes back from JSON as one.
+    numbers = (proposal.exposure, *((terms.leverage, terms.time_limit_minutes, terms.confidence) if terms else ()))
     signed = (
         *_WHOLE_ORDER(proposal.order),
-        *((terms.stop, terms.target, terms.leverage and float(terms.leverage)) if terms else ()),
+        *((terms.stop, terms.target) if terms else ()),
+        *(float(number or 0) for number in numbers),
+        rest_until and rest_until.timestamp(),
         proposal.role,
         proposal.strategy,
         proposal.price,

@@ -1,14 +1,14 @@
 """Circuit breakers, and what the desk may still do while some are open."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
 from steadyhand.settings.health import HealthSettings
 
 LEVELS = ("all agents are up", "half size, no rebalancing", "hold and close", "no decisions")
-_LEVEL_WHEN_DOWN = {"technical": 2, "market_data": 2, "risk": 3, "executor": 3, "position_tracker": 3}
+_LEVEL_WHEN_DOWN = {"technical": 2, "market_data": 2, "risk": 3, "executor": 3, "venue": 3, "position_tracker": 3}
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +36,16 @@ class Breaker:
         if self.down and self.streak + 1 < rules.successes_to_close:
             return Breaker("half_open", self.streak + 1, self.opened, self.error)
         return Breaker()
+
+
+@dataclass(frozen=True, slots=True)
+class Health:
+    level: int = 0
+    breakers: dict[str, Breaker] = field(default_factory=dict)
+
+    @property
+    def down(self) -> list[str]:
+        return [name for name, breaker in self.breakers.items() if breaker.down]
 
 
 def degradation(down: Collection[str], strategies: Collection[str]) -> int:

@@ -22,6 +22,12 @@ class Verdict:
     """With its approval, if it adds risk and nothing was denied."""
     denials: tuple[Denial, ...] = ()
 
+    @property
+    def passed(self) -> list[str]:
+        """The rules that had no objection, by name."""
+        failed = {denial.rule for denial in self.denials}
+        return [rule.__name__ for rule in rules_for(self.proposal) if rule.__name__ not in failed]
+
     def __str__(self) -> str:
         reasons = "; ".join(f"{denial.code}: {denial.message}" for denial in self.denials)
         return f"vetoed {self.proposal}: {reasons}" if reasons else f"approved {self.proposal}"
@@ -62,7 +68,7 @@ def judge(
         level,
         doubt,
     )
-    return tuple(denial for rule in rules_for(proposal) if (denial := rule(entry, book, limits)))
+    return tuple(replace(denial, rule=rule.__name__) for rule in rules_for(proposal) if (denial := rule(entry, book, limits)))
 
 
 def review(

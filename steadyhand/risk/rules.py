@@ -1,14 +1,14 @@
 """The rules of an entry, one function each. All of them judge the position as it would be after the order."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import get_args
 
 from steadyhand.model.instrument import Instrument
 from steadyhand.model.intent import Facts, Proposal, Terms
-from steadyhand.model.money import plain, round_down
+from steadyhand.model.money import exact, plain, round_down
 from steadyhand.model.standing import Standing
 from steadyhand.portfolio.book import Book
 from steadyhand.portfolio.stops import stop_limit
@@ -22,6 +22,7 @@ _LIQUIDATION_SHARE = Decimal("0.5")
 class Denial:
     code: str
     message: str
+    rule: str = field(default="", compare=False)
 
 
 @dataclass(slots=True)
@@ -72,6 +73,8 @@ def symbol_clear(entry: Entry, book: Book, limits: Limits) -> Denial | None:
 
 
 def fresh_data(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+    if entry.symbol in book.ledger.unpriced:
+        return Denial("stale_data", f"the market gave no current price for {entry.symbol}")
     if entry.facts.bars_behind > 0:
         return Denial("stale_data", f"the candles of {entry.symbol} are {entry.facts.bars_behind} bar(s) behind")
     return None
@@ -92,6 +95,12 @@ def stop_on_losing_side(entry: Entry, book: Book, limits: Limits) -> Denial | No
     if (entry.price - entry.terms.stop) * entry.direction <= 0:
         stop, price = plain(entry.terms.stop), plain(entry.price)
         return Denial("stop_wrong_side", f"stop {stop} would not protect an entry at {price}")
+    return None
+
+
+def target_on_winning_side(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+    if (target := entry.terms.target) is not None and (target - entry.price) * entry.direction <= 0:
+        return Denial("target_wrong_side", f"target {plain(target)} would close an entry at {plain(entry.price)}")
     return None
 
 
@@ -201,7 +210,7 @@ def reward_to_risk(entry: Entry, book: Book, limits: Limits) -> Denial | None:
     if target is None:
         return Denial("no_target", f"a reward to risk of {least:g} needs a target") if least else None
     reward, risk = (target - entry.price) * entry.direction, abs(entry.price - entry.terms.stop)
-    if reward <= 0 or float(reward) < least * float(risk):
+    if least and reward < exact(least) * risk:
         return Denial("poor_reward", f"target {plain(target)} gains {reward:.8g} for a risk of {risk:.8g}")
     return None
 
@@ -241,6 +250,9 @@ def mandate_losses(entry: Entry, book: Book, limits: Limits) -> Denial | None:
 def cooled_down(entry: Entry, book: Book, limits: Limits) -> Denial | None:
     if (until := entry.standing.cooldown_until) and entry.now < until:
         return Denial("cooldown", f"{limits.max_losses_in_a_row} losses in a row: no entries until {until:%F %H:%M}")
+    # The last loss may be this cycle's own exit, which the guard has not yet turned into a cooldown.
+    if 0 < limits.max_losses_in_a_row <= entry.standing.losses_in_a_row:
+        return Denial("cooldown", f"{limits.max_losses_in_a_row} losses in a row: a pause begins")
     return None
 
 
@@ -293,6 +305,7 @@ MANUAL_RULES: tuple[Rule, ...] = (
     symbol_clear,
     own_position,
     stop_on_losing_side,
+    target_on_winning_side,
     venue_accepts_order,
     venue_accepts_stop,
     leverage,

@@ -1,0 +1,100 @@
+"""The desks that a worker serves, each opened once."""
+
+import asyncio
+from collections import defaultdict
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from temporalio.exceptions import ApplicationError
+
+from activities.messages import DeskRef
+from steadyhand.agents.agent import Agent
+from steadyhand.clock import Clock
+from steadyhand.execution.desk import Desk
+from steadyhand.market.market import Market
+from steadyhand.market.recorded import RecordedMarket
+from steadyhand.model.instrument import Instrument
+from steadyhand.settings.desk import Settings
+from steadyhand.settings.exchange import ExchangeSettings
+from steadyhand.store.candles import StoredMarket
+from steadyhand.store.cycles import CycleStore
+from steadyhand.store.database import Database
+from steadyhand.store.desks import StoredDesk, desk_of_ledger
+from steadyhand.store.ledger import PostgresLedger
+from steadyhand.store.paper import PostgresPaper
+from steadyhand.venues.paper.matching import Matcher
+from steadyhand.venues.paper.tape import LiveTape
+from steadyhand.venues.paper.venue import PaperVenue
+
+
+@dataclass(slots=True)
+class OpenDesk:
+    stored: StoredDesk
+    market: Market
+    past: StoredMarket
+    ledger: PostgresLedger
+    cycles: CycleStore
+    instruments: dict[str, Instrument]
+    signing_key: bytes
+    agents: dict[str, Agent] = field(default_factory=dict)
+
+    @property
+    def settings(self) -> Settings:
+        return self.stored.settings
+
+    def at(self, market_time: datetime | None) -> Desk:
+        clock, settings = Clock(market_time), self.settings
+        recorded = self.market if isinstance(self.market, RecordedMarket) else None
+        venue = PaperVenue(
+            PostgresPaper(self.ledger.database, self.stored.ledger_id),
+            recorded or LiveTape(self.market),
+            Matcher(self.instruments, settings.costs, settings.risk.leverage),
+            clock,
+        )
+        return Desk(settings, self.ledger, venue, self.market, clock, self.signing_key, recorded and recorded.traded)
+
+
+class Desks:
+    def __init__(self, database: Database, signing_key: bytes) -> None:
+        self.database = database
+        self._signing_key = signing_key
+        self._open: dict[str, OpenDesk] = {}
+        self._opening: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._exchanges: dict[ExchangeSettings, Market] = {}
+
+    async def open(self, ref: DeskRef) -> OpenDesk:
+        async with self._opening[ref.ledger_id]:
+            desk = self._open.get(ref.ledger_id)
+            if desk is None or desk.stored.revision < ref.revision:
+                desk = await self.reopen(ref.ledger_id)
+            return desk
+
+    async def reopen(self, ledger_id: str) -> OpenDesk:
+        """With the settings that are stored now."""
+        stored = await desk_of_ledger(self.database, ledger_id)
+        if (known := self._open.get(ledger_id)) and known.stored.revision == stored.revision:
+            return known
+        setup, ledger = stored.setup, PostgresLedger(self.database, ledger_id)
+        market: Market
+        if setup.recording:
+            market = await asyncio.to_thread(setup.recording.load, setup.settings)
+            if market.source != setup.source:
+                raise ApplicationError("the replay's data has changed since it began", non_retryable=True)
+        else:
+            market = self.exchange(setup.settings.exchange)
+        past, cycles = StoredMarket(self.database, setup.source), CycleStore(self.database, ledger_id)
+        instruments = (await ledger.read()).instruments
+        desk = self._open[ledger_id] = OpenDesk(stored, market, past, ledger, cycles, instruments, self._signing_key)
+        return desk
+
+    def exchange(self, settings: ExchangeSettings) -> Market:
+        """Desks on one exchange share a client, and so its rate limit."""
+        from steadyhand.market.exchange import ExchangeMarket  # ccxt takes a second to import; a replay needs none.
+
+        if settings not in self._exchanges:
+            self._exchanges[settings] = ExchangeMarket(settings)
+        return self._exchanges[settings]
+
+    async def close(self) -> None:
+        for market in self._exchanges.values():
+            await market.close()

@@ -1,0 +1,55 @@
+"""The activities that reach the venue. They run on the account's queue, whose workers alone hold its key."""
+
+from dataclasses import dataclass
+
+from temporalio import activity
+from temporalio.exceptions import ApplicationError
+
+from activities.desks import Desks
+from activities.heartbeat import heartbeating
+from activities.messages import GuardCall, GuardReport, StepCall
+from steadyhand.clock import wall_time
+from steadyhand.execution.executor import perform
+from steadyhand.execution.guard import Round, guard, observe
+from steadyhand.execution.protection import Unprotectable
+from steadyhand.execution.saga import Progress
+from steadyhand.market.recorded import RecordedMarket
+from steadyhand.portfolio.snapshot import snapshot
+from steadyhand.store.desks import finish_replay, note_round
+
+
+@dataclass(frozen=True)
+class Execution:
+    desks: Desks
+
+    @activity.defn
+    async def executor(self, call: StepCall) -> Progress:
+        with heartbeating():
+            desk = (await self.desks.open(call.desk)).at(call.desk.market_time)
+            try:
+                return await perform(desk, call.step, call.proposal)
+            except Unprotectable as error:
+                raise ApplicationError(
+                    f"no stop can be placed: {error}", type="Unprotectable", non_retryable=True
+                ) from None
+
+    @activity.defn
+    async def guard(self, call: GuardCall) -> GuardReport:
+        with heartbeating():
+            opened, now = await self.desks.open(call.desk), call.desk.market_time
+            desk = opened.at(now)
+            done = Round([], await observe(desk)) if call.closing else await guard(desk)
+        if call.events:
+            async with desk.store.edit() as ledger:
+                ledger.journal.extend(call.events)
+        if call.closing:
+            await finish_replay(self.desks.database, call.desk.ledger_id)
+        elif now is None:
+            await note_round(self.desks.database, call.desk.ledger_id, call.health)
+        taken = wall_time()
+        return GuardReport(
+            snapshot=snapshot(await desk.store.read(), taken),
+            unfinished=done.unfinished,
+            problems=[problem[:300] for problem in done.problems[:10]],
+            next_open=opened.market.next_open(now) if now and isinstance(opened.market, RecordedMarket) else None,
+        )

@@ -1,0 +1,130 @@
+"""What workflows and activities say to each other. History keeps all of it, so it is small and holds no secret."""
+
+from datetime import datetime
+
+from pydantic import BaseModel, ConfigDict
+
+from steadyhand.decision.record import CycleLog
+from steadyhand.execution.manual import ManualOrder
+from steadyhand.execution.saga import Step
+from steadyhand.model.intent import Proposal
+from steadyhand.model.journal import Event
+from steadyhand.portfolio.snapshot import Snapshot
+from steadyhand.risk.controls import Switch
+from steadyhand.risk.health import Health
+from steadyhand.settings.desk import Settings
+from steadyhand.settings.health import HealthSettings
+
+AGENT_TIMEOUT = "AgentTimeout"
+"""The type of the error with which an agent's activity gives up on the agent's own code."""
+
+
+class Message(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class DeskRef(Message):
+    ledger_id: str
+    name: str
+    revision: int = 0
+    """Of its settings. A worker that has older ones loads them again."""
+    market_time: datetime | None = None
+    """In a replay."""
+    account_queue: str
+    searchable: bool = True
+    """Temporal knows the search attributes."""
+
+
+class Plan(Message):
+    """What a desk's workflows need to know of its settings."""
+
+    revision: int
+    mode: str
+    symbols: tuple[str, ...]
+    bar_seconds: int
+    guard_seconds: float
+    analysts: tuple[str, ...]
+    strategies: tuple[str, ...]
+    rebalances: bool
+    health: HealthSettings
+    replay_end: datetime | None = None
+
+
+class Loaded(Message):
+    plan: Plan
+    snapshot: Snapshot
+    last_cycle: CycleLog | None
+    resume_at: datetime | None = None
+    """A replay's next bar."""
+
+
+class AgentCall(Message):
+    desk: DeskRef
+    time: datetime
+    """The close of the bar."""
+    cycle: str | None
+    """None for a health check, which stores nothing."""
+    inputs: tuple[str, ...] = ()
+    """The agents that have answered in this cycle."""
+    last_values: tuple[str, ...] = ()
+    """The agents whose previous answer stands in for this cycle's."""
+    level: int = 0
+    doubt: str | None = None
+
+
+class AgentReport(Message):
+    conclusion: list[str]
+    latency_ms: float
+    orders: list[Proposal] = []
+    """From the allocator its exits, which need no approval; from risk all that it approved."""
+    vetoes: list[str] = []
+
+
+class CycleEnd(Message):
+    desk: DeskRef
+    log: CycleLog
+    alerts: list[Event] = []
+
+
+class StepCall(Message):
+    desk: DeskRef
+    step: Step
+    proposal: Proposal
+
+
+class GuardCall(Message):
+    desk: DeskRef
+    health: Health
+    events: list[Event] = []
+    """What the desk's workflow has to tell the record."""
+    closing: bool = False
+    """The end of a replay: book and value, and send nothing."""
+
+
+class GuardReport(Message):
+    snapshot: Snapshot
+    unfinished: list[Proposal]
+    problems: list[str]
+    next_open: datetime | None = None
+
+
+class SwitchCall(Message):
+    desk: DeskRef
+    switch: Switch
+
+
+class ForgetCall(Message):
+    desk: DeskRef
+    agent: str
+
+
+class ManualCall(Message):
+    desk: DeskRef
+    request: ManualOrder
+    request_id: str
+    level: int
+
+
+class ReconfigureCall(Message):
+    desk: DeskRef
+    settings: Settings

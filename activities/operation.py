@@ -1,0 +1,116 @@
+"""What the desk does for its operator."""
+
+from dataclasses import dataclass, replace
+
+from temporalio import activity
+from temporalio.exceptions import ApplicationError
+
+from activities.desks import Desks
+from activities.messages import DeskRef, ForgetCall, Loaded, ManualCall, Plan, ReconfigureCall, SwitchCall
+from steadyhand.clock import Clock, wall_time
+from steadyhand.config import differences
+from steadyhand.errors import Refused, UserError
+from steadyhand.execution.desk import prices
+from steadyhand.execution.manual import review_manual
+from steadyhand.market.recorded import RecordedMarket
+from steadyhand.model.intent import Proposal
+from steadyhand.portfolio.amendment import obstacles
+from steadyhand.portfolio.snapshot import Snapshot, snapshot
+from steadyhand.risk.controls import throw
+from steadyhand.roster import assemble
+from steadyhand.store.desks import Setup, revise
+
+REFUSED = "Refused"
+
+
+def refusal(reason: object) -> ApplicationError:
+    """The answer to a request that was understood and is not carried out."""
+    return ApplicationError(str(reason), type=REFUSED, non_retryable=True)
+
+
+@dataclass(frozen=True)
+class Operation:
+    desks: Desks
+
+    @activity.defn
+    async def load_desk(self, ref: DeskRef) -> Loaded:
+        try:
+            desk = await self.desks.reopen(ref.ledger_id)
+        except LookupError as error:
+            raise refusal(error) from None
+        settings, setup = desk.settings, desk.stored.setup
+        plan = Plan(
+            revision=desk.stored.revision,
+            mode=desk.stored.kind,
+            symbols=settings.symbols,
+            bar_seconds=settings.bar_seconds,
+            guard_seconds=settings.guard_seconds,
+            analysts=setup.lineup.analysts,
+            strategies=setup.lineup.strategies,
+            rebalances=bool(settings.rebalancing.capital_pct),
+            health=settings.health,
+            replay_end=setup.recording and setup.recording.end,
+        )
+        # A cycle that never ended is run again. Its orders have the same ids, so none is repeated.
+        ended = next((log for log in await desk.cycles.logs(2) if log.outcome != "running"), None)
+        resume_at = None
+        if setup.recording and isinstance(desk.market, RecordedMarket):
+            resume_at = (desk.market.next_open(ended.time) or setup.recording.end) if ended else setup.recording.start
+        taken = wall_time()
+        seen = snapshot(await desk.ledger.read(), taken)
+        return Loaded(plan=plan, snapshot=seen, last_cycle=ended and replace(ended, results={}), resume_at=resume_at)
+
+    @activity.defn
+    async def switch(self, call: SwitchCall) -> Snapshot:
+        async with (await self.desks.open(call.desk)).ledger.edit() as ledger:
+            throw(ledger, call.switch, Clock(call.desk.market_time).now())
+        return snapshot(ledger, wall_time())
+
+    @activity.defn
+    async def forget(self, call: ForgetCall) -> None:
+        desk = await self.desks.open(call.desk)
+        await desk.cycles.forget(call.agent)
+        async with desk.ledger.edit() as ledger:
+            ledger.report(Clock(call.desk.market_time).now(), "agent_reset", f"the operator reset {call.agent}")
+
+    @activity.defn
+    async def manual_order(self, call: ManualCall) -> Proposal:
+        desk = (await self.desks.open(call.desk)).at(None)
+        try:
+            verdict = await review_manual(desk, call.request, call.request_id, call.level)
+        except Refused as error:
+            raise refusal(error) from None
+        async with desk.store.edit() as ledger:
+            ledger.report(wall_time(), "manual_order", str(verdict))
+        if verdict.denials:
+            raise refusal(verdict)
+        return verdict.proposal
+
+    @activity.defn
+    async def reconfigure(self, call: ReconfigureCall) -> list[str]:
+        """Returns the changes."""
+        desk = await self.desks.reopen(call.desk.ledger_id)
+        try:
+            roster = assemble(call.settings)
+            settings = roster.settings
+            if problems := obstacles(desk.settings, settings, await desk.ledger.read()):
+                raise UserError("; ".join(problems))
+            market = self.desks.exchange(settings.exchange)
+            added = await market.instruments([symbol for symbol in settings.symbols if symbol not in desk.instruments])
+        except UserError as error:
+            raise refusal(error) from None
+        marks = await prices(market, list(added), Clock())
+        changes = [f"{key}: {old} -> {new}" for key, (old, new) in differences(desk.settings, settings).items()]
+        async with desk.ledger.transaction() as (ledger, connection):
+            if problems := obstacles(desk.settings, settings, ledger):
+                raise refusal("; ".join(problems))
+            ledger.instruments |= added
+            for symbol, price in marks.items():
+                ledger.mark(symbol, price)
+            for strategy in list(ledger.standing.mandates):
+                mandate = settings.mandate(strategy)
+                if not (mandate.daily_loss_pct or mandate.max_drawdown_pct):
+                    del ledger.standing.mandates[strategy]
+            ledger.report(wall_time(), "reconfigure", "; ".join(changes) or "the strategies were loaded again")
+            await revise(connection, ledger.id, Setup(settings, roster.lineup, market.source))
+        return changes

@@ -1,0 +1,60 @@
+"""A decision, told from its inputs to its orders."""
+
+from collections.abc import Iterator
+
+from console.terminal import print_json, stdout
+from steadyhand.decision.record import CycleRecord
+from steadyhand.model.money import plain
+
+
+def show_record(record: CycleRecord, as_json: bool, symbol: str | None = None) -> None:
+    if as_json:
+        print_json(record)
+        return
+    log, outputs, say = record.log, record.outputs, stdout().print
+    ending = "" if symbol else f": {log.outcome}{f' ({log.error})' if log.error else ''}"
+    say(f"{log.id}, on the bar that closed at {log.time:%F %H:%M} UTC{ending}", style="bold")
+    if book := outputs.position_tracker:
+        say(
+            f"Equity {book.equity:,.2f} {book.currency}, drawdown {book.drawdown_pct:.1f}%, degradation level {log.level}"
+        )
+    for agent, result in log.results.items():
+        if result.error:
+            say(f"{agent} failed: {result.error}", style="red")
+    if outputs.rebalancer:
+        say(f"rebalancer: drift {outputs.rebalancer.drift_pct:.1f} points, urgency {outputs.rebalancer.urgency}")
+    symbols = dict.fromkeys(name for analysis in outputs.analyses.values() for name in analysis.views)
+    for name in [symbol] if symbol else symbols:
+        say(f"\n{name}", style="bold")
+        for who, what in _story(record, name):
+            say(f"  {who:<16} {what}", style="dim" if not who else None, soft_wrap=True)
+
+
+def _story(record: CycleRecord, symbol: str) -> Iterator[tuple[str, str]]:
+    outputs = record.outputs
+    for held in outputs.position_tracker.positions if outputs.position_tracker else ():
+        if held.symbol == symbol:
+            yield "position", f"{plain(held.quantity)} of {held.strategy}, stop {held.stop}, profit {held.pnl:+,.2f}"
+    for agent, analysis in outputs.analyses.items():
+        if view := analysis.views.get(symbol):
+            yield agent, view
+        if agent != "market_data" and (reading := analysis.readings.get(symbol)):
+            yield "", ", ".join(f"{name} {value:.5g}" for name, value in reading.items())
+    for score in outputs.arbitration.scores:
+        if score.symbol == symbol:
+            yield "score", f"{score.strategy}: {score.score:.3g}, with weight {score.weight:g}"
+    choice = next((choice for choice in outputs.arbitration.choices if choice.signal.symbol == symbol), None)
+    yield "arbitration", f"{choice.signal.strategy}: {choice.why}" if choice else "no signal to act on"
+    for note in outputs.allocator.notes:
+        if note.startswith(f"{symbol}: "):
+            yield "allocator", note.removeprefix(f"{symbol}: ")
+    verdicts = [verdict for verdict in outputs.risk.verdicts if verdict.proposal.order.symbol == symbol]
+    for verdict in verdicts:
+        yield "risk", str(verdict)
+        yield "", f"passed: {', '.join(verdict.passed)}" if verdict.passed else "no rule binds an order that reduces"
+    if not verdicts:
+        yield "risk", "no order to judge"
+    for intent in record.intents:
+        if intent.order.symbol == symbol:
+            why = f": {intent.note}" if intent.note else ""
+            yield "executor", f"order-{intent.id}: {intent.state}, {plain(intent.filled)} filled{why}"

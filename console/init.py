@@ -1,0 +1,58 @@
+"""The command that writes a first config."""
+
+from pathlib import Path
+
+from console.options import DEFAULT_CONFIG, Config, Preset
+from steadyhand.errors import UserError
+
+_TEMPLATE = """\
+# A Steadyhand desk. The preset supplies every key that is not given here.
+name = "main"
+preset = "{settings.preset}"  # {summary}
+mode = "paper"  # "live" sends real orders, and also needs `steadyhand run --live`
+capital = {{ USDT = 10000 }}  # what the desk may use, coins too, also when the account holds more
+currency = "USDT"  # equity and limits are measured in this
+
+# symbols = {symbols}
+# timeframe = "{settings.timeframe}"
+# strategies = {strategies}  # or "module:Class" for a file beside this one; [] for manual orders only
+# guard_seconds = {settings.guard_seconds:g}
+
+[exchange]
+id = "binance"  # paper trading reads its public prices, and needs no key
+
+[costs]
+# fee_pct = {settings.costs.fee_pct}
+# slippage_pct = {settings.costs.slippage_pct}
+
+[risk]  # in percent of equity
+# risk_per_trade_pct = {settings.risk.risk_per_trade_pct}
+# max_position_pct = {settings.risk.max_position_pct}
+# max_exposure_pct = {settings.risk.max_exposure_pct}
+# daily_loss_pct = {settings.risk.daily_loss_pct}
+# max_drawdown_pct = {settings.risk.max_drawdown_pct}  # halts the desk
+"""
+
+
+def init(config: Config = None, preset: Preset = None) -> None:
+    """Write a commented steadyhand.toml."""
+    import json
+
+    from steadyhand.config import load_settings
+    from steadyhand.settings.presets import PRESETS
+
+    path, settings = Path(config or DEFAULT_CONFIG), load_settings(None, preset)
+    text = _TEMPLATE.format(
+        settings=settings,
+        summary=PRESETS[settings.preset].summary,
+        symbols=json.dumps(settings.symbols),
+        strategies=json.dumps(settings.strategies),
+    )
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except FileExistsError:
+        raise UserError(f"{path} exists already, and is left as it is") from None
+    except OSError as error:
+        raise UserError(f"cannot write {path}: {error.strerror}") from None
+    print(f"Wrote {path}. `steadyhand run` trades it on paper.")

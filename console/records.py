@@ -1,0 +1,111 @@
+"""What the commands in `looking` do."""
+
+import secrets
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
+
+from rich.table import Table
+
+from console.explanation import show_record
+from console.options import settings_of
+from console.session import carry_out, stored_desk
+from console.terminal import note, print_json, stdout
+from steadyhand.agents.reading import Memory
+from steadyhand.clock import Clock
+from steadyhand.decision.advice import advise
+from steadyhand.errors import UserError
+from steadyhand.execution.desk import new_ledger, prices
+from steadyhand.home import home
+from steadyhand.model.money import plain
+from steadyhand.roster import assemble
+from steadyhand.store.cycles import CycleStore, find_cycle
+from steadyhand.store.database import open_database
+from steadyhand.store.ledger import PostgresLedger
+from workers import services
+
+
+def trades(config: Path | None, name: str | None, as_json: bool) -> None:
+    async def command() -> None:
+        async with stored_desk(config, name) as (database, desk):
+            closed = await PostgresLedger(database, desk.ledger_id).trades()
+        if as_json:
+            print_json(closed)
+            return
+        table = Table("Opened", "Closed", "Symbol", "Strategy", "Quantity", "Entry", "Exit", "Profit", "Why", box=None)
+        for trade in closed:
+            table.add_row(
+                f"{trade.opened:%F %H:%M}",
+                f"{trade.closed:%F %H:%M}",
+                trade.symbol,
+                trade.strategy,
+                plain(trade.direction * trade.quantity),
+                f"{float(trade.entry_price):.8g}",
+                f"{float(trade.exit_price):.8g}",
+                f"{trade.pnl:+,.2f}",
+                trade.exit_reason,
+            )
+        stdout().print(table if closed else "No closed trades yet.")
+        if closed:
+            stdout().print(
+                f"{len(closed)} trades, {sum(t.pnl for t in closed):+,.2f} {desk.settings.currency} after fees"
+            )
+
+    carry_out(command())
+
+
+def explain(wanted: str | None, config: Path | None, name: str | None, as_json: bool) -> None:
+    async def command() -> None:
+        if wanted is None:
+            async with stored_desk(config, name) as (database, desk):
+                cycles = CycleStore(database, desk.ledger_id)
+                latest = next((log for log in await cycles.logs(2) if log.outcome != "running"), None)
+                record = latest and await cycles.record(latest.id)
+            if not record:
+                raise UserError(f"the desk {desk.settings.name!r} has finished no cycle yet")
+        else:
+            async with open_database(services.database_url(home())) as database:
+                found = await find_cycle(database, wanted)
+                record = found and await CycleStore(database, found[0]).record(found[1])
+            if not record:
+                raise UserError(
+                    f"no cycle has the id {wanted!r} or made an order with it; ids begin with cycle- or order-"
+                )
+        show_record(record, as_json)
+
+    carry_out(command())
+
+
+def advice(symbol: str, config: Path | None, preset: str | None, as_json: bool) -> None:
+    from steadyhand.market.exchange import ExchangeMarket
+
+    roster = assemble(settings_of(config, preset))
+    settings, clock = roster.settings, Clock()
+    if symbol not in settings.symbols:
+        raise UserError(f"{symbol} is not one of this desk's symbols: {', '.join(settings.symbols)}")
+
+    async def command() -> None:
+        ledger = None
+        memories: dict[str, dict[str, Memory]] = {}
+        with suppress(UserError):
+            async with stored_desk(None, settings.name) as (database, desk):
+                ledger, cycles = (
+                    await PostgresLedger(database, desk.ledger_id).read(),
+                    CycleStore(database, desk.ledger_id),
+                )
+                memories = {agent.name: await cycles.memories(agent) for agent in roster.agents}
+        async with AsyncExitStack() as stack:
+            market = ExchangeMarket(settings.exchange)
+            stack.push_async_callback(market.close)
+            if ledger is None:
+                note("The desk is not up, so this is the view of a new one, without positions.")
+                ledger = await new_ledger(secrets.token_hex(16), settings, market, clock)
+            ledger.instruments |= await market.instruments(settings.symbols)
+            current = await prices(market, settings.symbols, clock)
+            if missing := [name for name in settings.symbols if name not in current]:
+                raise UserError(f"the market gives no price for {', '.join(missing)}")
+            for name, price in current.items():
+                ledger.mark(name, price)
+            ledger.unpriced = []
+            show_record(await advise(roster, market, ledger, memories, clock.now()), as_json, symbol)
+
+    carry_out(command())

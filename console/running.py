@@ -1,0 +1,51 @@
+"""The commands that run desks and workers."""
+
+from typing import Annotated
+
+import typer
+
+from console.options import Config, Data, End, Json, Preset, Start
+
+Live = Annotated[bool, typer.Option("--live", help='Send real orders. The config must say mode = "live" too.')]
+
+
+def demo(preset: Preset = None, as_json: Json = False) -> None:
+    """Replay a few days of a synthetic market on Temporal. It needs no keys and no data."""
+    from console import replaying
+
+    replaying.demo(preset, as_json)
+
+
+def replay(
+    data: Data,
+    start: Start = None,
+    end: End = None,
+    config: Config = None,
+    preset: Preset = None,
+    as_json: Json = False,
+) -> None:
+    """Run the desk on Temporal over candle files, bar after bar, on the paper venue."""
+    from console import replaying
+
+    replaying.replay(data, start, end, config, preset, as_json)
+
+
+def run(config: Config = None, preset: Preset = None, live: Live = False) -> None:
+    """Start what is missing, a worker, and the desk; or rejoin the desk and apply the config's changes."""
+    from console import trading
+
+    trading.run(config, preset, live)
+
+
+def worker(
+    queue: Annotated[
+        list[str] | None,
+        typer.Option("--queue", metavar="ROLE", help="desk or account; may be repeated. Default: all."),
+    ] = None,
+    config: Config = None,
+    preset: Preset = None,
+) -> None:
+    """Run a worker alone."""
+    from console import trading
+
+    trading.worker(queue or [], config, preset)

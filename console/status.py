@@ -1,0 +1,53 @@
+"""A desk's status, on the terminal."""
+
+from decimal import Decimal
+
+from rich.table import Table
+
+from console.terminal import print_json, stdout
+from steadyhand.model.money import plain
+from workflows.status import Status
+
+
+def show_status(status: Status, as_json: bool) -> None:
+    if as_json:
+        print_json(status)
+        return
+    say = stdout().print
+    if status.stale:
+        say("STALE: no worker answers, so nothing guards this desk. This is what Postgres holds.", style="bold red")
+    by = f" by the {status.halted_by}" if status.halted_by else ""
+    say(f"{status.desk} ({status.mode}): {status.state}{by}", style="bold")
+    say(
+        f"Equity {status.equity:,.2f} {status.currency}, profit {status.pnl:+,.2f}, drawdown {status.drawdown_pct:.1f}%"
+    )
+    say(f"Degradation level {status.degradation}: {status.degradation_means}")
+    for name, breaker in status.breakers.items():
+        if breaker.error:
+            say(f"  {name}: breaker {breaker.state.replace('_', ' ')}; last error: {breaker.error}")
+    for restriction in status.restrictions:
+        say(f"Restricted: {restriction}")
+    if status.running_cycle:
+        say(f"Running cycle: {status.running_cycle}")
+    if last := status.last_cycle:
+        say(f"Last cycle: {last.id}: {last.outcome}{f', {last.error}' if last.error else ''}")
+    if status.next_bar:
+        say(f"Next bar closes: {status.next_bar:%F %H:%M} UTC")
+    say(_positions(status) if status.positions else "No open positions.")
+    for order in status.orders:
+        say(f"Order {order.client_id}: {order.description}: {order.state}, {plain(order.filled)} filled")
+    for label, amounts in (("Cash", status.cash), ("Core holdings", status.core), ("Dust", status.dust)):
+        if amounts:
+            say(f"{label}: {', '.join(f'{plain(amount)} {asset}' for asset, amount in amounts.items())}")
+
+
+def _positions(status: Status) -> Table:
+    table = Table("Symbol", "Strategy", "Quantity", "Entry", "Price", "Stop", "Target", "Profit", box=None)
+    for held in status.positions:
+        levels = (_price(held.entry_price), _price(held.price), _price(held.stop, "NONE"), _price(held.target))
+        table.add_row(held.symbol, held.strategy, plain(held.quantity), *levels, f"{held.pnl:+,.2f}")
+    return table
+
+
+def _price(price: Decimal | None, absent: str = "") -> str:
+    return absent if price is None else plain(price)

@@ -1,0 +1,119 @@
+"""The results of the `research` commands on the terminal."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from console.summary import say, show_errors, show_table
+from console.terminal import print_json
+from steadyhand.research.candidates import Values
+from steadyhand.research.compare import Contender
+from steadyhand.research.curve import Performance
+from steadyhand.research.lookahead import Audit, Kind
+from steadyhand.research.summary import Summary
+from steadyhand.research.tables import Table, gain, money_of, number, percent, side_by_side
+from steadyhand.research.walk_forward import WalkForward
+
+_FAULTS: dict[Kind, str] = {
+    "peeks": "peeks at later bars",
+    "history": "depends on how much history it is given",
+    "state": "keeps state outside its columns",
+    "error": "fails",
+}
+_ADVICE: dict[Kind, str] = {
+    "peeks": "Look for shift(-n), center=True, bfill, a statistic of a whole column, or a longer bar without align.",
+    "history": "Raise lookback (an EMA needs about 10 times its span), or move what never forgets into remember.",
+}
+
+
+def show_walk_forward(result: WalkForward, as_json: bool) -> None:
+    if as_json:
+        print_json(result)
+    else:
+        search = result.search
+        say(f"{result.desk}: tested from {result.start:%F} to {result.end:%F}, {result.trades:,} trades", "bold")
+        say(
+            f"Each window trades the best of {result.candidates:,} candidates (the grid has {result.grid:,}), "
+            f"by {search.objective} over the {search.train_days} days before it."
+        )
+        rows = [
+            [
+                *(f"{window.start:%F}", f"{window.end:%F}", f"{window.trades:,}", gain(window.return_pct)),
+                *(gain(window.defaults_return_pct), gain(window.benchmark_return_pct), _brief(window.parameters)),
+            ]
+            for window in result.windows
+        ]
+        show_table(Table(["From", "To", "Trades", "Chosen", "Defaults", "Buy and hold", "Parameters"], rows))
+        show_table(
+            side_by_side({"Chosen": result.chosen, "Defaults": result.defaults, "Buy and hold": result.benchmark})
+        )
+        say("\nEach window starts flat with the config's capital, and pays to close what it holds at its end.")
+        say(f"The choice on the last {search.train_days} days, which no window has tested:")
+        for strategy, values in result.latest.items():
+            say(
+                "\n".join([f"\n[parameters.{strategy}]", *(f"{name} = {value:.12g}" for name, value in values.items())])
+            )
+        for warning in result.warnings:
+            say(f"\nNote: {warning}", "yellow")
+    show_errors(result.errors, as_json)
+
+
+def show_audits(audits: Sequence[Audit], as_json: bool) -> None:
+    if as_json:
+        print_json({"passed": not any(audit.findings for audit in audits), "agents": audits})
+        return
+    show_table(Table(["Agent", "Bars compared", "Result"], [[a.agent, f"{a.bars:,}", _verdict(a)] for a in audits]))
+    for audit in audits:
+        for finding in audit.findings:
+            say(f"\n{audit.agent} {_FAULTS[finding.kind]}", "bold red")
+            say(f"  {finding.symbol}: {finding.message}")
+            if finding.kind in _ADVICE:
+                say(f"  {_ADVICE[finding.kind]}")
+
+
+def show_comparison(contenders: Sequence[Contender], as_json: bool) -> None:
+    errors = {f"{agent} of {c.name}": error for c in contenders for agent, error in c.summary.errors.items()}
+    if as_json:
+        print_json([{"name": c.name, **_without_fills(c.summary)} for c in contenders])
+    else:
+        summaries = [contender.summary for contender in contenders]
+        say(f"{min(s.start for s in summaries):%F %H:%M} to {max(s.end for s in summaries):%F %H:%M} UTC", "bold")
+        rows = [
+            [c.name, *_figures(s), f"{s.trades:,}", percent(s.win_rate_pct), f"{money_of(s)(s.fees)} {s.currency}"]
+            for c, s in zip(contenders, summaries, strict=True)
+        ]
+        holders: dict[Performance, list[str]] = {}
+        for contender in contenders:
+            holders.setdefault(contender.summary.benchmark, []).append(contender.name)
+        for benchmark, names in holders.items():
+            name = "buy and hold" if len(holders) == 1 else f"buy and hold, for {'; '.join(names)}"
+            rows.append([name, *_figures(benchmark), "", "", ""])
+        show_table(
+            Table(["Desk", "Return", "CAGR", "Sharpe", "Calmar", "Drawdown", "Trades", "Win rate", "Fees"], rows)
+        )
+        say("\nThe best of several desks on one span looks better than it is; walk-forward tests a choice.")
+        for warning in dict.fromkeys(warning for summary in summaries for warning in summary.warnings):
+            names = [contender.name for contender in contenders if warning in contender.summary.warnings]
+            say(f"Note{'' if len(names) == len(contenders) else ' on ' + '; '.join(names)}: {warning}", "yellow")
+    show_errors(errors, as_json)
+
+
+def _without_fills(summary: Summary) -> dict[str, object]:
+    return {key: value for key, value in asdict(summary).items() if key != "fills"}
+
+
+def _brief(values: Values) -> str:
+    return ", ".join(
+        f"{strategy + '.' if len(values) > 1 else ''}{name} {value:g}"
+        for strategy, own in values.items()
+        for name, value in own.items()
+    )
+
+
+def _verdict(audit: Audit) -> str:
+    if audit.findings:
+        return ", ".join(_FAULTS[finding.kind] for finding in audit.findings)
+    return "no fault found" if audit.bars else "not checked: it has no reading in this span"
+
+
+def _figures(p: Performance) -> list[str]:
+    return [gain(p.return_pct), gain(p.cagr_pct), number(p.sharpe), number(p.calmar), percent(p.max_drawdown_pct)]

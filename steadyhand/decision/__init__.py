@@ -1,0 +1,1 @@
+"""One decision over windows of history, as the desk makes it, and its record."""

@@ -1,0 +1,50 @@
+"""A decision made now, in this process, that leaves no trace and sends no order."""
+
+import asyncio
+import secrets
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import datetime
+from time import perf_counter
+
+from steadyhand.agents.reading import Memory
+from steadyhand.decision.analysis import Occasion, analyse
+from steadyhand.decision.record import AgentResult, Arbitration, CycleLog, CycleRecord, Outputs, Review
+from steadyhand.decision.sizing import allocation_of, proposals_of, situation_of
+from steadyhand.errors import Unavailable
+from steadyhand.market.history import Past
+from steadyhand.model.timeframe import last_close
+from steadyhand.portfolio.ledger import Ledger
+from steadyhand.portfolio.rebalancer import rebalance
+from steadyhand.portfolio.snapshot import snapshot
+from steadyhand.risk.review import review
+from steadyhand.roster import Roster
+
+
+async def advise(
+    roster: Roster, past: Past, ledger: Ledger, memories: Mapping[str, Mapping[str, Memory]], now: datetime
+) -> CycleRecord:
+    """`ledger` is a copy that is not stored again, marked at the current prices; `memories` are by agent."""
+    settings, outputs, results = roster.settings, Outputs(), {}
+    time = last_close(now, settings.timeframe)
+    for agent in roster.agents:
+        began, error = perf_counter(), None
+        try:
+            occasion = Occasion(settings, past, time, outputs, ledger)
+            done = await analyse(agent, occasion, memories.get(agent.name, {}), asyncio.to_thread)
+            outputs.add(agent.name, done.analysis)
+        except Exception as failure:
+            if isinstance(failure, Unavailable) and agent is roster.market_data:
+                raise
+            error = f"{type(failure).__name__}: {failure}"
+        results[agent.name] = AgentResult(error is None, (perf_counter() - began) * 1000, error=error)
+
+    outputs.position_tracker = snapshot(ledger, now)
+    outputs.arbitration = Arbitration.of(outputs.signals(), ledger, settings)
+    situation = situation_of(outputs, settings, time, now)
+    outputs.allocator = await allocation_of(outputs, situation, past, ledger, settings)
+    if settings.rebalancing.capital_pct:
+        outputs.rebalancer = rebalance(situation, ledger, settings)
+    verdicts = review(proposals_of(outputs), ledger, settings, secrets.token_bytes(32), now)
+    outputs.risk = Review([replace(v, proposal=replace(v.proposal, approval=None)) for v in verdicts])
+    return CycleRecord(CycleLog("advice", time, "no orders", results=results), outputs, [])

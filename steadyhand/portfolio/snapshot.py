@@ -1,0 +1,113 @@
+"""A ledger as an operator wants to see it."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+
+from steadyhand.model.money import SATOSHI, plain
+from steadyhand.model.position import Position
+from steadyhand.portfolio.ledger import Ledger
+
+
+@dataclass(frozen=True, slots=True)
+class PositionView:
+    symbol: str
+    strategy: str
+    quantity: Decimal
+    entry_price: Decimal
+    price: Decimal
+    stop: Decimal | None
+    """The trigger of the stop that rests at the venue; None while there is none."""
+    target: Decimal | None
+    value: Decimal
+    pnl: Decimal
+    opened: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class OrderView:
+    client_id: str
+    description: str
+    state: str
+    filled: Decimal
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    taken: datetime
+    currency: str
+    equity: Decimal
+    pnl: Decimal
+    drawdown_pct: float
+    """Of the trading book, from its peak or its last reset."""
+    paused: bool
+    halted_by: str | None
+    restrictions: list[str]
+    """Whatever else keeps entries out at present."""
+    positions: list[PositionView]
+    orders: list[OrderView]
+    """Those still working, apart from stops."""
+    cash: dict[str, Decimal]
+    core: dict[str, Decimal]
+    dust: dict[str, Decimal]
+    holdings: dict[str, Decimal]
+    """The desk's part of the venue's balances."""
+
+
+def snapshot(ledger: Ledger, taken: datetime) -> Snapshot:
+    standing, equity = ledger.standing, ledger.equity()
+    peak = standing.book.peak
+    return Snapshot(
+        taken,
+        ledger.currency,
+        _tidy(equity),
+        _tidy(equity + ledger.withdrawn - ledger.capital),
+        max(0.0, float(100 - ledger.book_equity() / peak * 100)) if peak > 0 else 0.0,
+        standing.paused,
+        standing.halt.by if standing.halt else None,
+        _restrictions(ledger),
+        [_position(ledger, position) for position in ledger.positions.values()],
+        [
+            OrderView(intent.id, str(intent.proposal), intent.state, intent.filled)
+            for intent in ledger.intents.values()
+            if intent.working and intent.proposal.role != "stop"
+        ],
+        *(_held(amounts) for amounts in (ledger.cash, ledger.core, ledger.dust, ledger.holdings())),
+    )
+
+
+def _position(ledger: Ledger, position: Position) -> PositionView:
+    stop = ledger.working(position.symbol, "stop")
+    return PositionView(
+        position.symbol,
+        position.strategy,
+        _tidy(position.quantity),
+        _tidy(position.entry_price.quantize(SATOSHI)),
+        _tidy(ledger.marks[position.symbol]),
+        _tidy(stop.order.trigger) if stop and stop.state == "open" and stop.order.trigger else None,
+        position.target,
+        _tidy(ledger.position_value(position)),
+        _tidy(ledger.position_pnl(position)),
+        position.opened,
+    )
+
+
+def _restrictions(ledger: Ledger) -> list[str]:
+    standing, marks = ledger.standing, ledger.standing.book
+    states = {
+        "closing every position": standing.flattening,
+        "the daily loss limit is reached": marks.day_lost,
+        "the weekly loss limit is reached": marks.week_lost,
+        "close only, for the drawdown": marks.close_only_since,
+    }
+    for strategy, own in standing.mandates.items():
+        states[f"{strategy} has reached a loss limit of its mandate"] = own.day_lost or own.close_only_since
+    return [text for text, holds in states.items() if holds] + [block.message for block in standing.blocks.values()]
+
+
+def _held(amounts: dict[str, Decimal]) -> dict[str, Decimal]:
+    return {asset: _tidy(amount) for asset, amount in amounts.items() if amount}
+
+
+def _tidy(amount: Decimal) -> Decimal:
+    return Decimal(plain(amount))

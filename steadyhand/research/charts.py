@@ -1,0 +1,142 @@
+"""Plotly figures of a desk's results. They have no background, so they suit a light page and a dark one."""
+
+from collections.abc import Mapping, Sequence
+from html import escape
+
+import numpy as np
+import plotly.graph_objects as go
+
+from steadyhand.model.candles import Candles, Floats, Times
+from steadyhand.model.journal import Booking
+from steadyhand.model.money import plain
+from steadyhand.model.timeframe import epoch
+from steadyhand.research.curve import Curve
+from steadyhand.research.stop_history import StopLevel
+
+BLUE, GREY, AMBER, GREEN, RED, VIOLET = "#3b76f0", "#8b93a3", "#e08a00", "#1fa37a", "#e5484d", "#9b6bdf"
+_LINES = (BLUE, GREY, AMBER, VIOLET)
+_GRID = "rgba(139,147,163,0.18)"
+_BUCKETS = 900
+
+
+def equity_chart(curves: Mapping[str, Curve], currency: str) -> go.Figure:
+    """The first curve is the subject. The scale is logarithmic when the curves span more than a factor of four."""
+    figure = _lines(
+        {name: (curve.time, curve.value) for name, curve in curves.items()}, f"%{{y:,.6~r}} {escape(currency)}"
+    )
+    low, high = min(c.value.min() for c in curves.values()), max(c.value.max() for c in curves.values())
+    return figure.update_yaxes(
+        type="log" if 0 < 4 * low < high else "linear", tickformat=",~r", minorloglabels="complete"
+    )
+
+
+def drawdown_chart(curves: Mapping[str, Curve]) -> go.Figure:
+    figure = _lines({name: (curve.time, -curve.drawdown_pct()) for name, curve in curves.items()}, "%{y:.2f}%")
+    figure.data[-1].update(fill="tozeroy", fillcolor="rgba(59,118,240,0.2)")
+    return figure.update_yaxes(ticksuffix="%")
+
+
+def candle_chart(candles: Candles, bookings: Sequence[Booking], stops: Sequence[StopLevel]) -> go.Figure:
+    """One symbol's. The first trace is the candles; a browser draws a few thousand of them at most."""
+    bars = go.Candlestick(
+        x=_stamps(candles.time),
+        open=candles.open,
+        high=candles.high,
+        low=candles.low,
+        close=candles.close,
+        name="Price",
+        showlegend=False,
+        increasing={"line": {"color": GREEN, "width": 1}},
+        decreasing={"line": {"color": RED, "width": 1}},
+    )
+    figure = _figure([bars, _stop_line(stops)])
+    for role, name, colour in (
+        ("entry", "Entry", BLUE),
+        ("exit", "Exit", VIOLET),
+        ("stop", "Stopped out", AMBER),
+        ("rebalance", "Rebalance", GREY),
+    ):
+        if own := [booking for booking in bookings if booking.role == role]:
+            figure.add_trace(_markers(own, name, colour))
+    return figure.update_layout(hovermode="closest", xaxis_rangeslider_visible=False, yaxis_tickformat=",~r")
+
+
+def _figure(traces: Sequence[object]) -> go.Figure:
+    axis = {"gridcolor": _GRID, "zeroline": False, "automargin": True}
+    return go.Figure(
+        traces,
+        {
+            "template": "none",
+            "paper_bgcolor": "rgba(0,0,0,0)",
+            "plot_bgcolor": "rgba(0,0,0,0)",
+            "font": {"family": "system-ui, sans-serif", "size": 12, "color": "#7d8696"},
+            "margin": {"l": 56, "r": 8, "t": 28, "b": 28},
+            "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
+            "hoverlabel": {"bgcolor": "#1b2130", "bordercolor": "#1b2130", "font": {"color": "#f2f4f8"}},
+            "xaxis": axis | {"type": "date"},
+            "yaxis": axis,
+        },
+    )
+
+
+def _lines(series: Mapping[str, tuple[Times, Floats]], hover: str) -> go.Figure:
+    traces = []
+    for index, (name, (time, value)) in enumerate(series.items()):
+        kept = _outline(value)
+        traces.append(
+            go.Scatter(
+                x=_stamps(time[kept]),
+                y=value[kept],
+                name=escape(name),
+                mode="lines",
+                line={"color": _LINES[index % len(_LINES)], "width": 1.1 if index else 2},
+                hovertemplate=hover,
+                legendrank=index,
+            )
+        )
+    return _figure(traces[::-1]).update_layout(hovermode="x unified", xaxis_hoverformat="%Y-%m-%d %H:%M")
+
+
+def _outline(values: Floats) -> Times:
+    """The indices of a few thousand points that look like all of them: the ends, and each stretch's extremes."""
+    edges = np.linspace(0, len(values), min(_BUCKETS, len(values)) + 1).astype(int)
+    kept = {0, len(values) - 1}
+    for first, stretch in zip(edges, np.split(values, edges[1:-1]), strict=False):
+        kept |= {first + stretch.argmin(), first + stretch.argmax()}
+    return np.array(sorted(kept))
+
+
+def _stamps(time: Times | Sequence[int]) -> list[str]:
+    # Plotly would show times given as numbers in the reader's own zone.
+    return [str(stamp) for stamp in np.array(time, "datetime64[s]").astype("datetime64[m]")]
+
+
+def _stop_line(stops: Sequence[StopLevel]) -> go.Scatter:
+    return go.Scatter(
+        x=_stamps([epoch(moment) for stop in stops for moment in (stop.since, stop.until, stop.until)]),
+        y=[level for stop in stops for level in (float(stop.price), float(stop.price), None)],
+        name="Stop",
+        mode="lines",
+        line={"color": AMBER, "width": 1.5, "dash": "dot"},
+        hovertemplate="stop %{y}<extra></extra>",
+    )
+
+
+def _markers(bookings: Sequence[Booking], name: str, colour: str) -> go.Scatter:
+    fills = [booking.fill for booking in bookings]
+    return go.Scatter(
+        x=_stamps([epoch(fill.time) for fill in fills]),
+        y=[float(fill.price) for fill in fills],
+        text=[
+            escape(f"{b.strategy}: {b.fill.side} {plain(b.fill.quantity)} at {plain(b.fill.price)}") for b in bookings
+        ],
+        name=name,
+        mode="markers",
+        marker={
+            "symbol": ["triangle-up" if fill.side == "buy" else "triangle-down" for fill in fills],
+            "color": colour,
+            "size": 12,
+            "line": {"color": "white", "width": 1},
+        },
+        hovertemplate="%{x|%Y-%m-%d %H:%M}<br>%{text}<extra></extra>",
+    )

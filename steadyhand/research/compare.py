@@ -1,0 +1,60 @@
+"""Several desks over one span of one folder's candles."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from steadyhand.errors import UserError
+from steadyhand.market.recorded import RecordedMarket
+from steadyhand.market.recording import checked_span, read_market
+from steadyhand.research.backtest import Progress
+from steadyhand.research.summary import Summary
+from steadyhand.research.trials import Trial, trial_pool
+from steadyhand.roster import assemble
+from steadyhand.settings.desk import Settings
+
+MAX_DESKS = 100
+
+
+@dataclass(frozen=True, slots=True)
+class Contender:
+    name: str
+    summary: Summary
+    """Without its fills."""
+
+
+def compare(
+    desks: Mapping[str, Settings],
+    folder: Path,
+    start: datetime | None,
+    end: datetime | None,
+    jobs: int | None = None,
+    progress: Progress | None = None,
+) -> list[Contender]:
+    """By default over the span that all of them have data for. It blocks: from async code, call it in a thread."""
+    if not 2 <= len(desks) <= MAX_DESKS:
+        raise UserError(
+            f"a comparison takes 2 to {MAX_DESKS} desks, not {len(desks)}: give several of --preset, --config or "
+            "--fee-pct, such as --preset trend --preset swarm"
+        )
+    markets: dict[str, RecordedMarket] = {}
+    for settings in desks.values():
+        assemble(settings)
+        if _market_key(settings) not in markets:
+            markets[_market_key(settings)] = read_market(folder, settings)
+    starts, ends = zip(*(checked_span(market, start, end) for market in markets.values()), strict=True)
+    if max(starts) >= min(ends):
+        raise UserError("these desks' candles have no span in common")
+    spans = {key: checked_span(market, max(starts), min(ends)) for key, market in markets.items()}
+    trials = [
+        Trial(settings, *spans[_market_key(settings)], list(markets).index(_market_key(settings)))
+        for settings in desks.values()
+    ]
+    with trial_pool(list(markets.values()), len(trials), jobs, progress) as run:
+        return [Contender(name, outcome.summary) for name, outcome in zip(desks, run(trials), strict=True)]
+
+
+def _market_key(settings: Settings) -> str:
+    """Desks that agree on these keys can share one recorded market."""
+    return settings.model_dump_json(include={"symbols", "timeframe", "steps", "exchange"})

@@ -1,0 +1,167 @@
+"""Finds agents whose backtest a running desk could not repeat.
+
+A backtest analyses all history at once; a desk analyses the last `lookback` bars. Where the two disagree about a bar, a
+third analysis, of everything up to that bar, tells whether the later bars or the earlier ones are the cause.
+"""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+from math import isclose, isfinite
+from typing import Literal
+
+import numpy as np
+
+from steadyhand.agents.agent import Agent, Reading
+from steadyhand.market.history import depth_of, history_of
+from steadyhand.market.recorded import RecordedMarket
+from steadyhand.model.candles import History
+from steadyhand.model.timeframe import epoch, utc
+from steadyhand.research.backtest import Progress
+from steadyhand.roster import assemble
+from steadyhand.settings.desk import Settings
+
+Kind = Literal["peeks", "history", "state", "error"]
+_EXPLAINED = 8
+"""Disagreements traced to their cause, for each agent and symbol: each costs an analysis of the whole past."""
+_FEW_VALUES = 8
+_ALL_BARS = 10**9
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    kind: Kind
+    symbol: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Audit:
+    agent: str
+    bars: int
+    """Those compared that had a reading. With none, nothing is known about the agent."""
+    findings: list[Finding]
+    """The first of each kind."""
+
+
+async def lookahead(
+    settings: Settings,
+    market: RecordedMarket,
+    start: datetime,
+    end: datetime,
+    samples: int = 40,
+    progress: Progress | None = None,
+) -> list[Audit]:
+    """Compares about `samples` bars of each symbol, and as many again at which a column does something."""
+    agents = assemble(settings).agents
+    everything = depth_of(agents, _ALL_BARS)
+    histories = [await history_of(market, symbol, everything, end) for symbol in settings.symbols]
+    audits = []
+    for agent in agents:
+        auditor = _Auditor(agent, market)
+        for history in histories:
+            await auditor.check(history, start, samples)
+        audits.append(Audit(agent.name, auditor.bars, list(auditor.findings.values())))
+        if progress:
+            progress(len(audits), len(agents))
+    return audits
+
+
+class _Auditor:
+    def __init__(self, agent: Agent, market: RecordedMarket) -> None:
+        self.agent, self.market = agent, market
+        self.bars = 0
+        self.findings: dict[Kind, Finding] = {}
+
+    async def check(self, whole: History, start: datetime, samples: int) -> None:
+        before = _attributes(self.agent)
+        try:
+            await self._compare(whole, start, samples)
+        except Exception as error:
+            self._found("error", whole, f"analyze raised {type(error).__name__}: {error}")
+        if changed := [name for name, state in _attributes(self.agent).items() if before.get(name) != state]:
+            self._found(
+                "state",
+                whole,
+                f"analyze stores self.{changed[0]}, which in a backtest has seen every later bar; return it as a column",
+            )
+
+    async def _compare(self, whole: History, start: datetime, samples: int) -> None:
+        agent, explained = self.agent, 0
+        for bar in _bars_to_compare(agent, whole, start, samples):
+            now = utc(whole.candles.close_time[bar])
+            window = await history_of(self.market, whole.symbol, depth_of([agent], 0), now)
+            backtest, desk = _row(agent, whole, bar), _row(agent, window, -1)
+            self.bars += bool(backtest or desk)
+            if explained == _EXPLAINED or not _difference(backtest, desk):
+                continue
+            explained += 1
+            past, at = _row(agent, _until(whole, now), -1), f"at {now:%F %H:%M}"
+            if difference := _difference(backtest, past):
+                message = "{} with the later bars and {} without them".format(*difference)
+                self._found("peeks", whole, f"{at}, {message}")
+            if difference := _difference(past, desk):
+                message = "{} with all earlier bars and {} with".format(*difference)
+                self._found("history", whole, f"{at}, {message} the {_declared(agent)} that a desk gives it")
+
+    def _found(self, kind: Kind, history: History, message: str) -> None:
+        self.findings.setdefault(kind, Finding(kind, history.symbol, message))
+
+
+def _bars_to_compare(agent: Agent, history: History, start: datetime, samples: int) -> list[int]:
+    """An even draw would miss a signal that fires on one bar in a thousand, so each column's events are drawn too."""
+    bars = np.flatnonzero(history.candles.close_time >= epoch(start))
+    if not len(bars):
+        return []
+    random = np.random.default_rng(0)
+    events = []
+    for column in agent.columns(history).values():
+        inside = column[bars]
+        known = np.isfinite(inside)
+        events.append(bars[1:][known[1:] != known[:-1]])
+        if len(values := np.unique(inside[known])) <= _FEW_VALUES:
+            events += [bars[inside == value] for value in values]
+            events.append(bars[1:][inside[1:] != inside[:-1]])
+        else:
+            events += [bars[inside == values[0]], bars[inside == values[-1]]]
+    events = [event for event in events if len(event)]
+    drawn = [random.permutation(event)[: max(3, samples // len(events))] for event in events]
+    chosen = np.unique(np.concatenate([bars[:1], random.permutation(bars)[:samples], *drawn]))
+    return [int(bar) for bar in random.permutation(chosen)]
+
+
+def _until(history: History, now: datetime) -> History:
+    return replace(
+        history,
+        candles=history.candles.closed_by(now, _ALL_BARS),
+        higher={timeframe: bars.closed_by(now, _ALL_BARS) for timeframe, bars in history.higher.items()},
+        funding=history.funding.between(utc(0), now),
+        analyses={},
+    )
+
+
+def _row(agent: Agent, history: History, bar: int) -> Reading | None:
+    row = {name: float(column[bar]) for name, column in agent.columns(history).items()}
+    return row if all(map(isfinite, row.values())) else None
+
+
+def _difference(one: Reading | None, other: Reading | None) -> tuple[str, str] | None:
+    """In words. Columns are rounded to eight digits, so the last of those may differ."""
+    if one is None or other is None:
+        return None if one is other else ("it has a reading", "none") if one else ("it has no reading", "one")
+    for name in one | other:
+        if name not in one or name not in other or not isclose(one[name], other[name], rel_tol=2e-7, abs_tol=2e-12):
+            first, second = (f"{row[name]:.8g}" if name in row else "missing" for row in (one, other))
+            return f"{name} is {first}", second
+    return None
+
+
+def _declared(agent: Agent) -> str:
+    depth = depth_of([agent], 0)
+    return " and ".join(f"{count} bars of {timeframe}" for timeframe, count in depth.bars.items())
+
+
+def _attributes(agent: Agent) -> dict[str, tuple[int, int]]:
+    return {
+        name: (id(value), len(value) if isinstance(value, dict | list | set) else 0)
+        for name, value in {**vars(type(agent)), **vars(agent)}.items()
+    }

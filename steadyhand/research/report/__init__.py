@@ -1,0 +1,113 @@
+"""A run as one HTML file that needs no network."""
+
+import gzip
+import json
+from base64 import b64encode
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from plotly.offline import get_plotlyjs
+
+from steadyhand.errors import UserError
+from steadyhand.model.timeframe import SECONDS, Timeframe, epoch
+from steadyhand.research import tables
+from steadyhand.research.charts import candle_chart, drawdown_chart, equity_chart
+from steadyhand.research.curve import Curve, buy_and_hold, equity_curve
+from steadyhand.research.run import Run
+from steadyhand.research.stop_history import stop_history
+from steadyhand.research.summary import Summary
+
+MAX_BARS = 150_000
+"""Of all symbols together. Past it the report holds longer bars than the desk's."""
+MAX_TRADES = 5000
+
+
+@dataclass(frozen=True, slots=True)
+class _Month:
+    gain_pct: float
+    shade: float
+    """From 0 to 1, for the month that moved most."""
+
+
+def check_destination(path: Path) -> None:
+    """Before the run, so that a slip of the hand costs neither the wait nor a file."""
+    try:
+        if path.is_dir() or (path.exists() and path.suffix.lower() not in (".html", ".htm")):
+            raise UserError(f"the report would replace {path}, which is not an HTML file; name one like report.html")
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UserError(f"cannot write the report {path}: {error.strerror}") from None
+
+
+def write_report(run: Run, summary: Summary, path: Path) -> None:
+    page = render(run, summary)
+    try:
+        path.write_text(page, encoding="utf-8", errors="replace")
+    except OSError as error:
+        raise UserError(f"cannot write the report {path}: {error.strerror}") from None
+
+
+def render(run: Run, summary: Summary) -> str:
+    equity = equity_curve(run)
+    curves = {"Desk": equity, "Buy and hold": buy_and_hold(run.market, summary.currency, equity)}
+    trades, timeframe = run.journal.trades[-MAX_TRADES:], _timeframe_that_fits(run)
+    since = min(trade.opened for trade in trades) if summary.trades > MAX_TRADES else run.start
+    charts = {
+        "equity": json.loads(equity_chart(curves, summary.currency).to_json()),
+        "drawdown": json.loads(drawdown_chart(curves).to_json()),
+        "symbols": {symbol: _prices(run, symbol, timeframe, since) for symbol in run.market.series},
+        "barSeconds": SECONDS[timeframe],
+        "span": [epoch(run.start), epoch(run.end)],
+    }
+    pages = Environment(
+        loader=PackageLoader(__name__, "."), autoescape=True, undefined=StrictUndefined, trim_blocks=True,
+        lstrip_blocks=True,
+    )  # fmt: skip
+    return pages.get_template("page.html").render(
+        summary=summary,
+        settings=run.settings,
+        text=tables,
+        money=tables.money_of(summary),
+        months=_months(equity),
+        trades=trades,
+        timeframe=timeframe,
+        plotly=_packed(get_plotlyjs()),
+        charts=_packed(json.dumps(charts, separators=(",", ":"))),
+    )
+
+
+def _timeframe_that_fits(run: Run) -> Timeframe:
+    seconds, own = (run.end - run.start).total_seconds() * len(run.market.series), run.settings.bar_seconds
+    fitting = (name for name, length in SECONDS.items() if not length % own and seconds / length <= MAX_BARS)
+    return next(fitting, "1d")
+
+
+def _prices(run: Run, symbol: str, timeframe: Timeframe, since: datetime) -> dict[str, object]:
+    """The chart comes without candles: the page fills in as many as the view has room for."""
+    candles = run.market.series[symbol].resample(timeframe)
+    bars = candles[(candles.close_time > epoch(run.start)) & (candles.time < epoch(run.end))]
+    bookings = [each for each in run.journal.bookings if each.fill.symbol == symbol and each.fill.time >= since]
+    stops = [stop for stop in stop_history(run.journal, symbol, run.end) if stop.since >= since]
+    return {
+        "figure": json.loads(candle_chart(bars[:0], bookings, stops).to_json()),
+        "steps": np.diff(bars.time, prepend=0).tolist(),
+        "bars": np.column_stack([bars.open, bars.high, bars.low, bars.close]).tolist(),
+        "lastFill": epoch(bookings[-1].fill.time if bookings else run.end),
+    }
+
+
+def _months(equity: Curve) -> dict[int, Sequence[_Month | None]]:
+    names, gains = equity.returns("M")
+    largest = float(np.abs(gains).max()) or 1.0
+    months = {name: _Month(100 * gain, abs(gain) / largest) for name, gain in zip(names, gains.tolist(), strict=True)}
+    years = dict.fromkeys(name[:4] for name in names)
+    return {int(year): [months.get(f"{year}-{month:02}") for month in range(1, 13)] for year in years}
+
+
+def _packed(text: str) -> str:
+    """A third of the size, and in letters that cannot end the element that holds them."""
+    return b64encode(gzip.compress(text.encode(), 6, mtime=0)).decode()

@@ -1,0 +1,153 @@
+"""Choosing parameters on the past and judging them on what came next, window after window."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from itertools import islice, pairwise
+from math import inf
+
+import numpy as np
+
+from steadyhand.errors import UserError
+from steadyhand.market.recorded import RecordedMarket
+from steadyhand.research.backtest import Progress
+from steadyhand.research.candidates import Candidate, Values, candidates
+from steadyhand.research.caveats import data_warnings
+from steadyhand.research.curve import Curve, Performance, buy_and_hold, stitched
+from steadyhand.research.search import Objective, Search
+from steadyhand.research.summary import Summary
+from steadyhand.research.trials import Outcome, Trial, trial_pool
+from steadyhand.settings.desk import Settings
+
+MAX_BACKTESTS = 50_000
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    """One test window. Its parameters were chosen on the days from `train_start` to its `start`."""
+
+    train_start: datetime
+    start: datetime
+    end: datetime
+    parameters: Values
+    trades: int
+    return_pct: float
+    defaults_return_pct: float
+    benchmark_return_pct: float
+
+
+@dataclass(frozen=True, slots=True)
+class WalkForward:
+    """Every figure is of the test windows alone."""
+
+    desk: str
+    search: Search
+    start: datetime
+    end: datetime
+    candidates: int
+    grid: int
+    windows: list[Window]
+    trades: int
+    chosen: Performance
+    defaults: Performance
+    """The config's own parameters, over the same windows."""
+    benchmark: Performance
+    latest: Values
+    """Chosen on the last days of the data, and so tested on nothing."""
+    errors: dict[str, str]
+    warnings: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Curves:
+    chosen: Curve
+    defaults: Curve
+    benchmark: Curve
+
+
+def walk_forward(
+    settings: Settings,
+    market: RecordedMarket,
+    start: datetime,
+    end: datetime,
+    search: Search,
+    jobs: int | None = None,
+    progress: Progress | None = None,
+) -> tuple[WalkForward, Curves]:
+    """`start` and `end` are as `checked_span` gives them. It blocks: from async code, call it in a thread."""
+    train, edges = timedelta(days=search.train_days), _edges(start, end, search)
+    spans = list(pairwise(edges))
+    tried, grid = candidates(settings, search.candidates, search.seed)
+    total = len(edges) * len(tried) + 2 * len(spans)
+    if total > MAX_BACKTESTS:
+        raise UserError(
+            f"that is {total:,} backtests, over the limit of {MAX_BACKTESTS:,}; ask for longer test windows"
+        )
+
+    errors: dict[str, str] = {}
+    with trial_pool([market], total, jobs, progress) as run:
+        trained = run([Trial(each.settings, edge - train, edge) for edge in edges for each in tried])
+        winners = []
+        for _ in edges:
+            summaries = [outcome.summary for outcome in islice(trained, len(tried))]
+            winners.append(_best(tried, summaries, search.objective))
+            errors = {name: error for summary in summaries for name, error in summary.errors.items()} | errors
+        trials = [Trial(winner.settings, *span) for winner, span in zip(winners, spans, strict=False)]
+        tested = list(run(trials + [Trial(settings, *span) for span in spans]))
+    errors = {name: error for outcome in tested for name, error in outcome.summary.errors.items()} | errors
+
+    chosen, defaults = tested[: len(spans)], tested[len(spans) :]
+    equity = stitched([_closed_out(outcome) for outcome in chosen])
+    curves = Curves(
+        equity, stitched([_closed_out(each) for each in defaults]), buy_and_hold(market, settings.currency, equity)
+    )
+    windows = [
+        Window(
+            first - train, first, last, winner.values, outcome.summary.trades,
+            *(_gain_pct(curve, first, last) for curve in (curves.chosen, curves.defaults, curves.benchmark)),
+        )
+        for (first, last), winner, outcome in zip(spans, winners, chosen, strict=False)
+    ]  # fmt: skip
+    result = WalkForward(
+        settings.name, search, edges[0], end, len(tried), grid, windows, sum(window.trades for window in windows),
+        curves.chosen.performance(), curves.defaults.performance(), curves.benchmark.performance(),
+        winners[-1].values, errors, data_warnings(settings, market, start, end),
+    )  # fmt: skip
+    return result, curves
+
+
+def _edges(start: datetime, end: datetime, search: Search) -> list[datetime]:
+    """Where test windows begin and end. The last window may be short."""
+    days = (end - start) / timedelta(days=1)
+    if days < search.train_days + 1:
+        raise UserError(
+            f"{start:%F} to {end:%F} is {days:.0f} days, which leaves none to test on after {search.train_days} "
+            "days of training; give more data or a smaller --train-days"
+        )
+    return [*(start + timedelta(days=day) for day in range(search.train_days, int(days), search.test_days)), end]
+
+
+def _best(tried: Sequence[Candidate], summaries: Sequence[Summary], objective: Objective) -> Candidate:
+    """A tie goes to the earliest, which is the config's own."""
+    return tried[int(np.argmax([_score(summary, objective) for summary in summaries]))]
+
+
+def _score(summary: Summary, objective: Objective) -> float:
+    if summary.errors:
+        return -inf
+    if objective == "calmar":
+        # A short window has no CAGR, and a lucky one no drawdown.
+        gain = summary.return_pct if summary.cagr_pct is None else summary.cagr_pct
+        return gain / max(summary.max_drawdown_pct, 0.01)
+    return summary.sharpe if objective == "sharpe" else summary.return_pct
+
+
+def _closed_out(outcome: Outcome) -> Curve:
+    """The next window starts flat, so this one pays for closing its positions."""
+    curve = outcome.curve
+    return Curve(curve.time, np.append(curve.value[:-1], curve.value[-1] - float(outcome.exit_cost)))
+
+
+def _gain_pct(curve: Curve, start: datetime, end: datetime) -> float:
+    before, after = curve.at(np.array([start.timestamp(), end.timestamp()], np.int64)).tolist()
+    return 100 * (after / before - 1) if before > 0 else 0.0

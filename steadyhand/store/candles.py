@@ -1,0 +1,83 @@
+"""The copy of a market's history that agents read. It grows past what the exchange still serves."""
+
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+import numpy as np
+
+from steadyhand.market.history import FUNDING_LOOKBACK, Depth
+from steadyhand.market.market import Market
+from steadyhand.model.candles import Candles, Funding
+from steadyhand.model.timeframe import SECONDS, Timeframe, epoch, utc
+from steadyhand.store.database import Database
+
+# One binary value reads some ten times faster than its rows would.
+_CANDLES = """
+SELECT string_agg(
+    float8send(time) || float8send(open) || float8send(high) || float8send(low) || float8send(close)
+    || float8send(volume), ''::bytea
+) FROM (
+    SELECT * FROM candles WHERE source = $1 AND symbol = $2 AND timeframe = $3 AND time <= $4
+    ORDER BY time DESC LIMIT $5
+) AS latest
+"""
+_KEEP_CANDLES = """
+INSERT INTO candles
+SELECT $1, $2, $3, * FROM unnest($4::bigint[], $5::float8[], $6::float8[], $7::float8[], $8::float8[], $9::float8[])
+ON CONFLICT (source, symbol, timeframe, time) DO UPDATE
+SET open = excluded.open, high = excluded.high, low = excluded.low, close = excluded.close, volume = excluded.volume
+WHERE candles IS DISTINCT FROM excluded
+"""
+_KEEP_FUNDING = (
+    "INSERT INTO funding_rates SELECT $1, $2, * FROM unnest($3::bigint[], $4::float8[]) ON CONFLICT DO NOTHING"
+)
+
+
+@dataclass(slots=True)
+class StoredMarket:
+    database: Database
+    source: str
+    _copied: dict[tuple[str, Timeframe | None], int] = field(default_factory=dict)
+    """Up to when this process has copied each series, without a hole."""
+
+    async def candles(self, symbol: str, timeframe: Timeframe, now: datetime, count: int) -> Candles:
+        latest = epoch(now) - SECONDS[timeframe]
+        packed = await self.database.fetchval(_CANDLES, self.source, symbol, timeframe, latest, count)
+        rows = np.frombuffer(packed or b"", ">f8").reshape(-1, 6)
+        return Candles.from_rows(timeframe, rows[rows[:, 0].argsort()])
+
+    async def funding(self, symbol: str, after: datetime, until: datetime) -> Funding:
+        rows = await self.database.fetch(
+            "SELECT time, rate FROM funding_rates WHERE source = $1 AND symbol = $2 AND time > $3 AND time <= $4 "
+            "ORDER BY time",
+            self.source,
+            symbol,
+            epoch(after),
+            epoch(until),
+        )
+        return Funding(np.array([row[0] for row in rows], np.int64), np.array([row[1] for row in rows], np.float64))
+
+    async def copy_candles(self, market: Market, symbol: str, depth: Depth, now: datetime) -> bool:
+        """Whether the market had the bar that closed at `now`."""
+        for timeframe, count in depth.bars.items():
+            if (copied := self._copied.get((symbol, timeframe))) is not None:
+                if epoch(now) < copied + SECONDS[timeframe]:
+                    continue
+                # One bar again, in case the exchange corrected it after its close.
+                count = min(count, (epoch(now) - copied) // SECONDS[timeframe] + 1)
+            bars = await market.candles(symbol, timeframe, now, count)
+            if len(bars):
+                columns = (bars.time, bars.open, bars.high, bars.low, bars.close, bars.volume)
+                await self.database.execute(
+                    _KEEP_CANDLES, self.source, symbol, timeframe, *(c.tolist() for c in columns)
+                )
+                self._copied[symbol, timeframe] = int(bars.close_time[-1])
+        return self._copied.get((symbol, depth.timeframe), 0) >= epoch(now)
+
+    async def copy_funding(self, market: Market, symbol: str, depth: Depth, now: datetime) -> None:
+        span = timedelta(seconds=depth.bars[depth.timeframe] * SECONDS[depth.timeframe])
+        copied = self._copied.get((symbol, None))
+        rates = await market.funding(symbol, utc(copied) if copied else now - span - FUNDING_LOOKBACK, now)
+        if len(rates.time):
+            await self.database.execute(_KEEP_FUNDING, self.source, symbol, rates.time.tolist(), rates.rate.tolist())
+            self._copied[symbol, None] = int(rates.time[-1])

@@ -1,0 +1,121 @@
+"""Each cycle's record, and what the agents remember between cycles."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+import asyncpg
+
+from steadyhand.agents.agent import Agent
+from steadyhand.agents.reading import Memory
+from steadyhand.decision.record import AgentResult, Analysis, CycleLog, CycleRecord, Outputs, output_type
+from steadyhand.model.intent import Intent
+from steadyhand.store.database import Database, decode, encode, storable
+
+_LOGS = "SELECT id, time, outcome, error, level, vetoes, results::text FROM cycles WHERE ledger_id = $1"
+
+
+@dataclass(frozen=True, slots=True)
+class CycleStore:
+    database: Database
+    ledger_id: str
+
+    async def begin(self, cycle: str, time: datetime) -> None:
+        await self.database.execute(
+            "INSERT INTO cycles (id, ledger_id, time) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
+            *(cycle, self.ledger_id, time),
+        )
+
+    async def end(self, log: CycleLog) -> None:
+        """The first word on a cycle stands."""
+        await self.database.execute(
+            "INSERT INTO cycles (id, ledger_id, time, outcome, error, level, vetoes, results, ended) "
+            "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, now()) ON CONFLICT (id) DO UPDATE SET "
+            "(outcome, error, level, vetoes, results, ended) = ($4, $5, $6, $7, $8, now()) WHERE cycles.ended IS NULL",
+            *(log.id, self.ledger_id, log.time, log.outcome, log.error and storable(log.error), log.level),
+            *(list(log.vetoes), encode(log.results, dict[str, AgentResult])),
+        )
+
+    async def logs(self, limit: int | None = None, before: datetime | None = None) -> list[CycleLog]:
+        """Newest first."""
+        query = f"{_LOGS} AND time < coalesce($3, 'infinity'::timestamptz) ORDER BY time DESC LIMIT $2"
+        return [_log(row) for row in await self.database.fetch(query, self.ledger_id, limit, before)]
+
+    async def count(self) -> int:
+        query = "SELECT count(ended) FROM cycles WHERE ledger_id = $1"
+        return int(await self.database.fetchval(query, self.ledger_id))
+
+    async def record(self, cycle: str) -> CycleRecord | None:
+        row = await self.database.fetchrow(f"{_LOGS} AND id = $2", self.ledger_id, cycle)
+        if row is None:
+            return None
+        log = _log(row)
+        answered = [agent for agent, result in log.results.items() if result.success] if log.results else None
+        intents = await self.database.fetch("SELECT body FROM intents WHERE cycle = $1 ORDER BY seq", cycle)
+        return CycleRecord(log, await self.outputs(log.time, answered), [decode(Intent, row[0]) for row in intents])
+
+    async def keep(self, time: datetime, agent: str, output: object) -> None:
+        await self.database.execute(
+            "INSERT INTO agent_outputs VALUES ($1, $2, $3, $4) "
+            "ON CONFLICT (ledger_id, time, agent) DO UPDATE SET body = excluded.body",
+            *(self.ledger_id, time, agent, encode(output, output_type(agent))),
+        )
+
+    async def outputs(self, time: datetime, agents: Sequence[str] | None) -> Outputs:
+        """Those of `agents`, in that order. An agent that answered after its timeout is not among those asked for."""
+        rows = await self.database.fetch(
+            "SELECT agent, body FROM agent_outputs WHERE ledger_id = $1 AND time = $2 "
+            "AND ($3::text[] IS NULL OR agent = ANY($3)) ORDER BY array_position($3, agent)",
+            *(self.ledger_id, time, agents),
+        )
+        outputs = Outputs()
+        for agent, body in rows:
+            outputs.add(agent, decode(output_type(agent), body))
+        return outputs
+
+    async def previous(self, time: datetime, agent: str) -> Analysis:
+        body = await self.database.fetchval(
+            "SELECT body FROM agent_outputs WHERE ledger_id = $1 AND time < $2 AND agent = $3 ORDER BY time DESC LIMIT 1",
+            *(self.ledger_id, time, agent),
+        )
+        return decode(Analysis, body or "{}")
+
+    async def memories(self, agent: Agent) -> dict[str, Memory]:
+        """Unchecked: whether they are sound is for the agent to say."""
+        rows = await self.database.fetch(
+            "SELECT symbol, bar, reading FROM agent_memory WHERE ledger_id = $1 AND agent = $2 AND parameters = $3",
+            *(self.ledger_id, agent.name, json.dumps(agent.values)),
+        )
+        return {symbol: Memory(bar, json.loads(reading)) for symbol, bar, reading in rows}
+
+    async def remember(self, agent: Agent, memories: Mapping[str, Memory]) -> None:
+        await self.database.executemany(
+            "INSERT INTO agent_memory VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (ledger_id, agent, symbol) "
+            "DO UPDATE SET (parameters, bar, reading) = ($4, $5, $6)",
+            [
+                (self.ledger_id, agent.name, symbol, json.dumps(agent.values), memory.bar, json.dumps(memory.reading))
+                for symbol, memory in memories.items()
+            ],
+        )
+
+    async def forget(self, agent: str) -> None:
+        await self.database.execute(
+            "DELETE FROM agent_memory WHERE ledger_id = $1 AND agent = $2", self.ledger_id, agent
+        )
+
+
+async def find_cycle(database: Database, workflow_id: str) -> tuple[str, str] | None:
+    """The ledger and the id of the cycle with this id, or of the one that made this order."""
+    row = await database.fetchrow(
+        "SELECT ledger_id, id FROM cycles WHERE id = $1 "
+        "UNION ALL SELECT ledger_id, cycle FROM intents WHERE client_id = $2 AND cycle IS NOT NULL",
+        storable(workflow_id),
+        storable(workflow_id.removeprefix("order-")),
+    )
+    return (row[0], row[1]) if row else None
+
+
+def _log(row: asyncpg.Record) -> CycleLog:
+    results = decode(dict[str, AgentResult], row["results"])
+    return CycleLog(row["id"], row["time"], row["outcome"], row["error"], row["level"], tuple(row["vetoes"]), results)

@@ -1,0 +1,89 @@
+"""The connection to Postgres, and its schema."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import cache
+from importlib.resources import files
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import asyncpg
+from pydantic import TypeAdapter
+
+from steadyhand.errors import UserError
+
+if TYPE_CHECKING:
+    from asyncpg.pool import PoolConnectionProxy
+
+    Database = asyncpg.Pool[asyncpg.Record]
+    Connection = PoolConnectionProxy[asyncpg.Record]
+else:
+    Database, Connection = asyncpg.Pool, asyncpg.Connection
+
+T = TypeVar("T")
+DATABASE_ERRORS = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
+_MIGRATION_LOCK = 0x57EAD
+
+
+@asynccontextmanager
+async def open_database(url: str) -> AsyncIterator[Database]:
+    """A pool on an up-to-date schema."""
+    try:
+        pool = await asyncpg.create_pool(
+            url,
+            min_size=1,
+            max_size=12,
+            timeout=10,
+            command_timeout=60,
+            reset=_keep_session,
+            # A worker that is frozen while it holds a ledger's lock loses the lock.
+            server_settings={"idle_in_transaction_session_timeout": "8s", "application_name": "steadyhand"},
+        )
+    except (ValueError, asyncpg.ClientConfigurationError):
+        # The cause would repeat the URL, password and all.
+        raise UserError("DATABASE_URL must look like postgresql://user:password@host:port/database") from None
+    except DATABASE_ERRORS as error:
+        raise UserError(f"cannot reach Postgres: {error or 'no answer'}. Check DATABASE_URL.") from None
+    try:
+        await _migrate(pool)
+        yield pool
+    finally:
+        pool.terminate()
+
+
+def encode(value: object, kind: object = None, *, without: set[str] | None = None) -> str:
+    return _adapter(kind or type(value)).dump_json(value, exclude=without).decode()
+
+
+def decode(kind: type[T], document: str) -> T:
+    value: T = _adapter(kind).validate_json(document)  # type: ignore[arg-type]
+    return value
+
+
+def storable(text: str) -> str:
+    """Postgres holds any text but NUL."""
+    return text.replace("\0", "\ufffd")
+
+
+@cache
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+async def _keep_session(connection: object) -> None:
+    """Nothing is left on a connection, so the query that would clean it is saved."""
+
+
+async def _migrate(pool: Database) -> None:
+    scripts = {int(path.name[:3]): path for path in (files(__package__) / "migrations").iterdir()}
+    async with pool.acquire() as connection, connection.transaction():
+        await connection.execute("SELECT pg_advisory_xact_lock($1)", _MIGRATION_LOCK)
+        try:
+            await connection.execute("CREATE TABLE IF NOT EXISTS migrations (number integer PRIMARY KEY)")
+            applied = {row["number"] for row in await connection.fetch("SELECT number FROM migrations")}
+            if applied - scripts.keys():
+                raise UserError("the database was written by a newer Steadyhand; upgrade this one")
+            for number in sorted(scripts.keys() - applied):
+                await connection.execute(scripts[number].read_text(encoding="utf-8"))
+                await connection.execute("INSERT INTO migrations VALUES ($1)", number)
+        except asyncpg.PostgresError as error:
+            raise UserError(f"cannot set up the database: {error}") from None

@@ -1,0 +1,123 @@
+"""The desks and replays that a database holds."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+import asyncpg
+
+from steadyhand.errors import UserError
+from steadyhand.market.recording import Recording
+from steadyhand.portfolio.ledger import Ledger
+from steadyhand.risk.health import Health
+from steadyhand.roster import Lineup
+from steadyhand.settings.desk import Settings
+from steadyhand.store.database import Connection, Database, decode, encode
+from steadyhand.store.ledger import ledger_state
+from steadyhand.store.paper import paper_state
+from steadyhand.venues.paper.account import PaperAccount
+
+_DESKS = "SELECT id, kind, created, revision, setup, resume_key, health, guarded FROM ledgers"
+
+
+@dataclass(frozen=True, slots=True)
+class Setup:
+    """All that a worker needs to serve a desk, apart from secrets."""
+
+    settings: Settings
+    lineup: Lineup
+    source: str
+    """The name of its candles in the store."""
+    recording: Recording | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class StoredDesk:
+    ledger_id: str
+    kind: Literal["paper", "live", "replay"]
+    created: datetime
+    revision: int
+    setup: Setup
+    finished: bool
+    health: Health
+    """As of `guarded`, the guard's last round."""
+    guarded: datetime | None
+
+    @property
+    def settings(self) -> Settings:
+        return self.setup.settings
+
+
+async def create_desk(database: Database, setup: Setup, ledger: Ledger, resume_key: str | None = None) -> StoredDesk:
+    """If another process has just made the same desk, that one is returned."""
+    settings = setup.settings
+    kind = "replay" if setup.recording else settings.mode
+    async with database.acquire() as connection, connection.transaction():
+        made = await connection.fetchval(
+            "INSERT INTO ledgers (id, desk, kind, setup, resume_key, state) VALUES ($1, $2, $3, $4, $5, $6) "
+            "ON CONFLICT DO NOTHING RETURNING true",
+            *(ledger.id, settings.name, kind, encode(setup), resume_key, ledger_state(ledger)),
+        )
+        if made and kind != "live":
+            account = paper_state(PaperAccount(dict(settings.capital)))
+            await connection.execute("INSERT INTO paper_accounts VALUES ($1, $2)", ledger.id, account)
+    return (resume_key and await unfinished_replay(database, resume_key)) or await desk_named(database, settings.name)
+
+
+async def all_desks(database: Database) -> list[StoredDesk]:
+    return [_desk(row) for row in await database.fetch(f"{_DESKS} ORDER BY kind = 'replay', created DESC")]
+
+
+async def find_desk(database: Database, name: str) -> StoredDesk | None:
+    return await _one(database, "desk", name)
+
+
+async def desk_named(database: Database, name: str) -> StoredDesk:
+    if desk := await find_desk(database, name):
+        return desk
+    others = ", ".join(desk.settings.name for desk in (await all_desks(database))[:10])
+    raise UserError(
+        f"there is no desk {name!r}; `steadyhand run` starts it" + (f". For --desk: {others}" if others else "")
+    )
+
+
+async def desk_of_ledger(database: Database, ledger_id: str) -> StoredDesk:
+    if desk := await _one(database, "id", ledger_id):
+        return desk
+    raise LookupError(f"this database has no ledger {ledger_id}")
+
+
+async def unfinished_replay(database: Database, resume_key: str) -> StoredDesk | None:
+    return await _one(database, "resume_key", resume_key)
+
+
+async def finish_replay(database: Database, ledger_id: str) -> None:
+    await database.execute("UPDATE ledgers SET resume_key = NULL WHERE id = $1", ledger_id)
+
+
+async def revise(connection: Connection, ledger_id: str, setup: Setup) -> None:
+    await connection.execute(
+        "UPDATE ledgers SET setup = $2, revision = revision + 1 WHERE id = $1", ledger_id, encode(setup)
+    )
+
+
+async def note_round(database: Database, ledger_id: str, health: Health) -> None:
+    await database.execute("UPDATE ledgers SET health = $2, guarded = now() WHERE id = $1", ledger_id, encode(health))
+
+
+async def _one(database: Database, column: str, value: str) -> StoredDesk | None:
+    row = await database.fetchrow(f"{_DESKS} WHERE {column} = $1", value)
+    return _desk(row) if row else None
+
+
+def _desk(row: asyncpg.Record) -> StoredDesk:
+    return StoredDesk(
+        row["id"],
+        row["kind"],
+        row["created"],
+        row["revision"],
+        decode(Setup, row["setup"]),
+        row["kind"] == "replay" and row["resume_key"] is None,
+        decode(Health, row["health"] or "{}"),
+        row["guarded"],
+    )

@@ -1,0 +1,125 @@
+"""A ledger and its journal in Postgres."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import TypeVar
+
+from steadyhand.model.intent import Intent
+from steadyhand.model.journal import Booking, Entry, EquityPoint, Event, Journal
+from steadyhand.model.orders import Payment
+from steadyhand.model.position import Trade
+from steadyhand.portfolio.ledger import Ledger
+from steadyhand.store.database import Connection, Database, decode, encode, storable
+
+T = TypeVar("T")
+
+_LOAD = """
+SELECT state, ARRAY(
+    SELECT body::text FROM (
+        SELECT seq, body FROM intents WHERE ledger_id = $1 AND working
+        UNION ALL
+        SELECT seq, body FROM intents WHERE ledger_id = $1 AND client_id = $2 AND NOT working
+    ) AS wanted ORDER BY seq
+) AS intents
+FROM ledgers WHERE id = $1
+"""
+
+
+def ledger_state(ledger: Ledger) -> str:
+    return encode(ledger, without={"intents", "journal"})
+
+
+@dataclass(frozen=True, slots=True)
+class PostgresLedger:
+    database: Database
+    ledger_id: str
+
+    async def read(self, including: str | None = None) -> Ledger:
+        async with self.database.acquire() as connection:
+            return (await self._load(connection, including))[0]
+
+    @asynccontextmanager
+    async def edit(self, including: str | None = None) -> AsyncIterator[Ledger]:
+        async with self.transaction(including) as (ledger, _):
+            yield ledger
+
+    @asynccontextmanager
+    async def transaction(self, including: str | None = None) -> AsyncIterator[tuple[Ledger, Connection]]:
+        """An edit that writes to other tables too."""
+        async with self.database.acquire() as connection, connection.transaction():
+            # A statement of its own, so that the next one sees the intents of whoever held the lock before.
+            await connection.execute("SELECT FROM ledgers WHERE id = $1 FOR NO KEY UPDATE", self.ledger_id)
+            ledger, before = await self._load(connection, including)
+            yield ledger, connection
+            if (after := ledger_state(ledger)) != before:
+                await connection.execute("UPDATE ledgers SET state = $2 WHERE id = $1", self.ledger_id, after)
+            for entry in ledger.journal:
+                await self._append(connection, entry)
+        ledger.journal.clear()
+        ledger.intents = {key: intent for key, intent in ledger.intents.items() if intent.working}
+
+    async def journal(self) -> Journal:
+        equity = await self.database.fetch(
+            "SELECT time, equity, invested FROM equity WHERE ledger_id = $1 ORDER BY time", self.ledger_id
+        )
+        return Journal(
+            {intent.id: intent for intent in await self._bodies("intents", Intent)},
+            await self.bookings(),
+            await self._bodies("payments", Payment),
+            await self.trades(),
+            [event for _, event in await self.events()],
+            [EquityPoint(*row) for row in equity],
+        )
+
+    async def bookings(self) -> list[Booking]:
+        return await self._bodies("fills", Booking)
+
+    async def trades(self) -> list[Trade]:
+        return await self._bodies("trades", Trade)
+
+    async def events(self, after: int = 0) -> list[tuple[int, Event]]:
+        """Each with its number, which `after` takes."""
+        rows = await self.database.fetch(
+            "SELECT seq, time, kind, message, alert FROM events WHERE ledger_id = $1 AND seq > $2 ORDER BY seq",
+            self.ledger_id,
+            after,
+        )
+        return [(seq, Event(*columns)) for seq, *columns in rows]
+
+    async def _bodies(self, table: str, kind: type[T]) -> list[T]:
+        rows = await self.database.fetch(f"SELECT body FROM {table} WHERE ledger_id = $1 ORDER BY seq", self.ledger_id)
+        return [decode(kind, row["body"]) for row in rows]
+
+    async def _load(self, connection: Connection, including: str | None) -> tuple[Ledger, str]:
+        row = await connection.fetchrow(_LOAD, self.ledger_id, including)
+        if row is None:
+            raise LookupError(f"this database has no ledger {self.ledger_id}")
+        ledger = decode(Ledger, row["state"])
+        ledger.intents = {intent.id: intent for intent in (decode(Intent, body) for body in row["intents"])}
+        return ledger, row["state"]
+
+    async def _append(self, connection: Connection, entry: Entry) -> None:
+        values: tuple[object, ...]
+        match entry:
+            case Intent(proposal=proposal, order=order):
+                into = (
+                    "intents (ledger_id, client_id, symbol, role, working, cycle, body) "
+                    "VALUES ($1, $2, $3, $4, $5, $6, $7) "
+                    "ON CONFLICT (ledger_id, client_id) DO UPDATE SET working = excluded.working, body = excluded.body"
+                )
+                values = (entry.id, order.symbol, proposal.role, entry.working, proposal.cycle, encode(entry))
+            case Booking(fill=fill):
+                into = "fills (ledger_id, client_id, symbol, trade_id, body) VALUES ($1, $2, $3, $4, $5)"
+                values = (fill.client_id, fill.symbol, fill.trade_id, encode(entry))
+            case Payment():
+                into = "payments (ledger_id, symbol, payment_id, body) VALUES ($1, $2, $3, $4)"
+                values = (entry.symbol, entry.payment_id, encode(entry))
+            case Trade():
+                into, values = "trades (ledger_id, body) VALUES ($1, $2)", (encode(entry),)
+            case Event():
+                into = "events (ledger_id, time, kind, message, alert) VALUES ($1, $2, $3, $4, $5)"
+                values = (entry.time, entry.kind, storable(entry.message), entry.alert)
+            case EquityPoint():
+                into, values = "equity VALUES ($1, $2, $3, $4)", entry
+        await connection.execute(f"INSERT INTO {into}", self.ledger_id, *values)

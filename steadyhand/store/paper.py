@@ -1,0 +1,48 @@
+"""The paper venue's state in Postgres."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from steadyhand.store.database import Database, decode, encode
+from steadyhand.venues.paper.account import PaperAccount, Placed
+
+_ACCOUNT = "SELECT state FROM paper_accounts WHERE ledger_id = $1"
+
+
+def paper_state(account: PaperAccount) -> str:
+    return encode(account, without={"ended"})
+
+
+@dataclass(frozen=True, slots=True)
+class PostgresPaper:
+    database: Database
+    ledger_id: str
+
+    async def read(self) -> PaperAccount:
+        return decode(PaperAccount, await self.database.fetchval(_ACCOUNT, self.ledger_id))
+
+    @asynccontextmanager
+    async def edit(self) -> AsyncIterator[PaperAccount]:
+        async with self.database.acquire() as connection, connection.transaction():
+            before = await connection.fetchval(f"{_ACCOUNT} FOR NO KEY UPDATE", self.ledger_id)
+            yield (account := decode(PaperAccount, before))
+            if (after := paper_state(account)) != before:
+                await connection.execute(
+                    "UPDATE paper_accounts SET state = $2 WHERE ledger_id = $1", self.ledger_id, after
+                )
+            for placed in account.ended:
+                await connection.execute(
+                    "INSERT INTO paper_orders (ledger_id, client_id, body) VALUES ($1, $2, $3)",
+                    self.ledger_id,
+                    placed.order.client_id,
+                    encode(placed),
+                )
+
+    async def ended(self, client_id: str) -> Placed | None:
+        body = await self.database.fetchval(
+            "SELECT body FROM paper_orders WHERE ledger_id = $1 AND client_id = $2 ORDER BY seq DESC LIMIT 1",
+            self.ledger_id,
+            client_id,
+        )
+        return decode(Placed, body) if body else None

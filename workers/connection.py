@@ -1,0 +1,41 @@
+"""Reaching Temporal."""
+
+import asyncio
+import os
+
+from temporalio.api.enums.v1 import IndexedValueType
+from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest, ListSearchAttributesRequest
+from temporalio.client import Client
+from temporalio.contrib.pydantic import pydantic_data_converter
+from temporalio.envconfig import ClientConfig, ClientConnectConfig
+from temporalio.service import RPCError
+
+from steadyhand.errors import UserError
+from workflows.labels import DESK, OUTCOME
+
+
+async def connect(address: str) -> Client:
+    """For a Temporal of the user's own, the namespace, TLS and API key come from Temporal's environment config."""
+    try:
+        config = (
+            ClientConfig.load_client_connect_config() if os.environ.get("TEMPORAL_ADDRESS") else ClientConnectConfig()
+        )
+        config["target_host"] = address
+        return await asyncio.wait_for(Client.connect(**config, data_converter=pydantic_data_converter), 15)
+    except (RuntimeError, ValueError, OSError) as error:
+        cause = "the connection was refused" if "refused" in str(error) else str(error)[:300] or "no answer"
+        raise UserError(f"cannot reach Temporal at {address}: {cause}. Check TEMPORAL_ADDRESS.") from None
+
+
+async def ensure_searchable(client: Client) -> bool:
+    """Register the search attributes if they are missing. Where that is not allowed, desks run without them."""
+    try:
+        request = ListSearchAttributesRequest(namespace=client.namespace)
+        known = (await client.operator_service.list_search_attributes(request)).custom_attributes
+        keyword = IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD
+        if missing := {key.name: keyword for key in (DESK, OUTCOME) if key.name not in known}:
+            addition = AddSearchAttributesRequest(namespace=client.namespace, search_attributes=missing)
+            await client.operator_service.add_search_attributes(addition)
+    except RPCError:
+        return False
+    return True

@@ -1,0 +1,87 @@
+"""Opening a desk or a replay in Postgres, and starting its workflow."""
+
+import secrets
+from dataclasses import replace
+from hashlib import sha256
+
+from temporalio.client import Client, WorkflowHandle
+from temporalio.common import WorkflowIDConflictPolicy
+
+from activities.messages import DeskRef
+from steadyhand.clock import Clock
+from steadyhand.errors import UserError
+from steadyhand.execution.desk import new_ledger
+from steadyhand.market.market import Market
+from steadyhand.market.recorded import RecordedMarket
+from steadyhand.market.recording import Recording
+from steadyhand.roster import Roster
+from steadyhand.store.database import Database, encode
+from steadyhand.store.desks import Setup, StoredDesk, create_desk, find_desk, unfinished_replay
+from workers.connection import ensure_searchable
+from workers.queues import queue_of
+from workflows.desk import DeskStart, DeskWorkflow
+from workflows.labels import attributes, desk_id
+from workflows.policies import TASK_TIMEOUT
+from workflows.status import Status
+
+DeskHandle = WorkflowHandle[DeskWorkflow, Status]
+
+
+async def open_desk(database: Database, roster: Roster, market: Market) -> StoredDesk:
+    """The desk of this name with the settings that it has, or a new one with the roster's."""
+    settings = roster.settings
+    if desk := await find_desk(database, settings.name):
+        if desk.kind != settings.mode:
+            raise UserError(
+                f"the desk {settings.name!r} has a {desk.kind} ledger, which never becomes a {settings.mode} one: "
+                "give this desk another name"
+            )
+        return desk
+    ledger = await new_ledger(secrets.token_hex(16), settings, market, Clock())
+    return await create_desk(database, Setup(settings, roster.lineup, market.source), ledger)
+
+
+async def open_replay(database: Database, roster: Roster, recording: Recording, market: RecordedMarket) -> StoredDesk:
+    """An unfinished replay of the same config and data, or a new one. Each has a name and queues of its own."""
+    setup = Setup(roster.settings, roster.lineup, market.source, recording)
+    resume_key = sha256(encode(setup).encode()).hexdigest()
+    if desk := await unfinished_replay(database, resume_key):
+        return desk
+    ledger_id = secrets.token_hex(16)
+    name = f"{roster.settings.name[:60]}-replay-{ledger_id[:6]}"
+    settings = roster.settings.model_copy(update={"name": name, "mode": "paper", "task_queue": name})
+    ledger = await new_ledger(ledger_id, settings, market, Clock(recording.start))
+    return await create_desk(database, replace(setup, settings=settings), ledger, resume_key)
+
+
+async def start_desk(client: Client, desk: StoredDesk, most_events: int = 2000) -> DeskHandle:
+    """Starts its workflow, or rejoins the running one."""
+    settings = desk.settings
+    ref = DeskRef(
+        ledger_id=desk.ledger_id,
+        name=settings.name,
+        revision=desk.revision,
+        market_time=desk.setup.recording.start if desk.setup.recording else None,
+        account_queue=queue_of("account", settings),
+        searchable=await ensure_searchable(client),
+    )
+    handle = await client.start_workflow(
+        DeskWorkflow.run,
+        DeskStart(desk=ref, most_events=most_events),
+        id=desk_id(settings.name),
+        task_queue=queue_of("desk", settings),
+        id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+        task_timeout=TASK_TIMEOUT,
+        search_attributes=attributes(ref),
+        memo={"ledger": desk.ledger_id},
+        static_summary=f"{desk.kind}: {', '.join(desk.setup.lineup.strategies) or 'manual orders'} on {settings.timeframe}",
+    )
+    if await (await handle.describe()).memo_value("ledger", None) != desk.ledger_id:
+        raise UserError(
+            f"Temporal runs a {handle.id} for a ledger in another database: terminate it, or use another name"
+        )
+    return handle_of(client, settings.name)
+
+
+def handle_of(client: Client, name: str) -> DeskHandle:
+    return client.get_workflow_handle_for(DeskWorkflow.run, desk_id(name))

@@ -1,0 +1,21 @@
+"""The task queues, and which a desk uses."""
+
+from collections.abc import Collection
+from typing import Literal, get_args
+
+from steadyhand.settings.desk import Settings
+
+Role = Literal["desk", "account"]
+"""`desk` runs the workflows and the quant agents, and `account` the executor and the guard."""
+ROLES: tuple[Role, ...] = get_args(Role)
+
+
+def queue_of(role: Role, settings: Settings) -> str:
+    """Paper desks share an account queue, since they need no key."""
+    if role == "desk":
+        return settings.task_queue
+    return f"{settings.task_queue}-account-{settings.name if settings.mode == 'live' else 'paper'}"
+
+
+def queues_of(settings: Settings, roles: Collection[Role] = ROLES) -> dict[str, Role]:
+    return {queue_of(role, settings): role for role in roles}

@@ -1,0 +1,68 @@
+"""The worker: workflows and activities on their queues."""
+
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from datetime import timedelta
+from typing import Any
+
+from temporalio.client import Client
+from temporalio.worker import Interceptor, Worker
+from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
+
+from activities.analysts import Analysts
+from activities.deciders import Deciders
+from activities.desks import Desks
+from activities.execution import Execution
+from activities.operation import Operation
+from steadyhand.home import signing_key
+from steadyhand.store.database import Database
+from workers.queues import Role
+from workflows.cycle import CycleWorkflow
+from workflows.desk import DeskWorkflow
+from workflows.order import OrderWorkflow
+
+WORKFLOWS = (DeskWorkflow, CycleWorkflow, OrderWorkflow)
+# None of these keeps state in a module, and importing them again for each workflow would cost more than a cycle.
+RUNNER = SandboxedWorkflowRunner(
+    SandboxRestrictions.default.with_passthrough_modules(
+        "activities", "steadyhand", "workflows", "pydantic", "pydantic_core"
+    )
+)
+DRAIN = timedelta(seconds=10)
+"""How long running activities get to finish when the worker stops."""
+
+
+def activities_of(role: Role, desks: Desks) -> list[Callable[..., Any]]:
+    if role == "account":
+        execution = Execution(desks)
+        return [execution.executor, execution.guard]
+    analysts, deciders, operation = Analysts(desks), Deciders(desks), Operation(desks)
+    return [
+        *(analysts.market_data, analysts.agent),
+        *(deciders.position_tracker, deciders.arbitration, deciders.allocator, deciders.rebalancer, deciders.risk),
+        *(deciders.log_cycle, operation.load_desk, operation.switch, operation.forget),
+        *(operation.manual_order, operation.reconfigure),
+    ]
+
+
+@asynccontextmanager
+async def serving(
+    client: Client, database: Database, queues: Mapping[str, Role], interceptors: Sequence[Interceptor] = ()
+) -> AsyncIterator[Desks]:
+    desks = Desks(database, signing_key())
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(desks.close)
+        for queue, role in queues.items():
+            worker = Worker(
+                client,
+                task_queue=queue,
+                workflows=WORKFLOWS if role == "desk" else (),
+                activities=activities_of(role, desks),
+                workflow_runner=RUNNER,
+                interceptors=interceptors,
+                graceful_shutdown_timeout=DRAIN,
+                max_heartbeat_throttle_interval=timedelta(seconds=1),
+                sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
+            )
+            await stack.enter_async_context(worker)
+        yield desks

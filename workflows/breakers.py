@@ -1,0 +1,36 @@
+"""A desk's circuit breakers, as its workflow keeps them."""
+
+from temporalio import workflow
+
+from activities.messages import Plan
+from steadyhand.model.journal import Event
+from steadyhand.risk.health import LEVELS, Breaker, Health, degradation
+
+
+class Breakers:
+    def __init__(self, health: Health, events: list[Event]) -> None:
+        self.health = health
+        self.events = events
+        """Not yet stored. The guard's next round takes them."""
+
+    def note(self, agent: str, error: str | None, plan: Plan) -> None:
+        now, before = workflow.now(), self.health.breakers.get(agent, Breaker())
+        after = before.after(error, now, plan.health)
+        if after.down != before.down:
+            message = f"{agent} is down: {error}" if after.down else f"{agent} is up again"
+            self.events.append(Event(now, "breaker", message, alert=True))
+        self._settle(self.health.breakers | {agent: after}, plan)
+
+    def drop(self, agents: set[str], plan: Plan) -> None:
+        self._settle({name: breaker for name, breaker in self.health.breakers.items() if name not in agents}, plan)
+
+    def resting(self, plan: Plan) -> tuple[str, ...]:
+        """The agents that are not to be run yet."""
+        breakers = self.health.breakers
+        return tuple(name for name, breaker in breakers.items() if not breaker.admits(workflow.now(), plan.health))
+
+    def _settle(self, breakers: dict[str, Breaker], plan: Plan) -> None:
+        level = degradation(Health(0, breakers).down, plan.strategies)
+        if level != self.health.level:
+            self.events.append(Event(workflow.now(), "degradation", f"level {level}: {LEVELS[level]}", alert=True))
+        self.health = Health(level, breakers)

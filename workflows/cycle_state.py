@@ -1,0 +1,36 @@
+"""What a cycle knows about itself. Its `status` query returns this."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel
+
+from steadyhand.decision.record import AgentResult, CycleOutcome
+
+Phase = Literal["collecting", "analyzing", "deciding", "validating", "executing", "logging"]
+
+
+class CycleMetadata(BaseModel):
+    desk: str
+    bar_close: datetime
+    level: int
+    outcome: CycleOutcome = "running"
+    vetoes: list[str] = []
+    orders: list[str] = []
+    """The ids of their sagas."""
+
+
+class CycleState(BaseModel):
+    task: str
+    phase: Phase = "collecting"
+    messages: list[str] = []
+    running: list[str] = []
+    results: dict[str, AgentResult] = {}
+    completed: bool = False
+    metadata: CycleMetadata
+
+    def merge(self, agent: str, result: AgentResult, lines: list[str]) -> None:
+        if agent in self.results:
+            raise ValueError(f"{agent} has a result already")
+        self.results[agent] = result
+        self.messages += [f"{agent}: {line}" for line in lines]

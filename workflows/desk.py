@@ -1,0 +1,237 @@
+"""Desk: the long-lived workflow of one account. It guards, starts a cycle for each bar, and hears the operator."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+
+from temporalio import workflow
+from temporalio.exceptions import ActivityError, ApplicationError
+
+from activities.messages import DeskRef, ForgetCall, Loaded, ManualCall, Message, ReconfigureCall, SwitchCall
+from activities.operation import refusal
+from steadyhand.execution.manual import ManualOrder
+from steadyhand.model.intent import Proposal
+from steadyhand.model.journal import Event
+from steadyhand.portfolio.snapshot import Snapshot
+from steadyhand.risk.controls import Switch
+from steadyhand.risk.health import Health
+from steadyhand.settings.desk import Settings
+from workflows import policies
+from workflows.breakers import Breakers
+from workflows.labels import order_id, reason
+from workflows.rounds import SETTLE, Rounds
+from workflows.status import Status, status_of
+
+
+class DeskStart(Message):
+    desk: DeskRef
+    most_events: int = 2000
+    """The length of history at which it continues as new."""
+    loaded: Loaded | None = None
+    """The previous run's view, so that this one can answer from its first moment."""
+    health: Health = Health()
+    events: list[Event] = []
+
+
+class OrderRequest(ManualOrder):
+    valid_until: datetime | None = None
+    """Keeps an order that was asked for while no worker was up from being sent when one returns."""
+
+
+class ResetRequest(Message):
+    agent: str | None = None
+
+
+@workflow.defn(name="Desk", failure_exception_types=policies.FAILURES)
+class DeskWorkflow:
+    @workflow.init
+    def __init__(self, start: DeskStart) -> None:
+        self._start = start
+        self._breakers = Breakers(start.health, list(start.events))
+        self._rounds = Rounds(start.desk, start.loaded, self._breakers) if start.loaded else None
+        self._switches: list[Switch] = []
+        """Heard, and not yet stored."""
+        self._switching = asyncio.Lock()
+        self._guard_now = False
+
+    @workflow.run
+    async def run(self, start: DeskStart) -> Status:
+        if self._rounds is None:
+            loaded = await policies.start("load_desk", start.desk, start.desk, Loaded)
+            self._rounds = Rounds(start.desk, loaded, self._breakers)
+        rounds = self._rounds
+        if end := rounds.plan.replay_end:
+            await self._replay(rounds, end)
+        else:
+            await self._trade(rounds)
+        await workflow.wait_condition(workflow.all_handlers_finished)
+        return self.status()
+
+    async def _trade(self, rounds: Rounds) -> None:
+        watch = asyncio.create_task(self._keep_guard(rounds))
+        while True:
+            if self._cycle_is_due(rounds):
+                await rounds.guard_live()
+                if self._cycle_is_due(rounds):
+                    await rounds.cycle(rounds.last_close())
+            with suppress(TimeoutError):
+                await workflow.wait_condition(
+                    lambda: self._history_is_long() or watch.done() or self._cycle_is_due(rounds),
+                    timeout=rounds.next_close() + SETTLE - workflow.now(),
+                    timeout_summary="until the next bar closes",
+                )
+            if watch.done():
+                watch.result()
+            if self._history_is_long():
+                await self._continue_as_new(rounds)
+
+    async def _keep_guard(self, rounds: Rounds) -> None:
+        """A desk that starts with a cycle due guards before that cycle."""
+        if not self._cycle_is_due(rounds):
+            await rounds.guard_live()
+        while True:
+            with suppress(TimeoutError):
+                await workflow.wait_condition(lambda: self._guard_now, timeout=rounds.plan.guard_seconds)
+            self._guard_now = False
+            await rounds.guard_live()
+
+    async def _replay(self, rounds: Rounds, end: datetime) -> None:
+        while (now := rounds.ref.market_time) and now < end:
+            report = await rounds.guard()
+            await rounds.cycle(now)
+            rounds.ref = rounds.ref.model_copy(update={"market_time": min(report.next_open or end, end)})
+            if self._history_is_long():
+                await self._continue_as_new(rounds)
+        await rounds.guard(closing=True)
+
+    def _cycle_is_due(self, rounds: Rounds) -> bool:
+        """After downtime, only the latest bar is decided on."""
+        last = rounds.last_cycle
+        return self._breakers.health.level < 3 and (last is None or last.time < rounds.last_close())
+
+    def _history_is_long(self) -> bool:
+        info = workflow.info()
+        return info.get_current_history_length() >= self._start.most_events or info.is_continue_as_new_suggested()
+
+    async def _continue_as_new(self, rounds: Rounds) -> None:
+        """A round of the guard that this cuts short is made up for by the next run's first."""
+        await workflow.wait_condition(workflow.all_handlers_finished)
+        loaded = Loaded(
+            plan=rounds.plan, snapshot=rounds.snapshot, last_cycle=rounds.last_cycle, resume_at=rounds.ref.market_time
+        )
+        carried = {"loaded": loaded, "health": self._breakers.health, "events": self._breakers.events[-100:]}
+        workflow.continue_as_new(self._start.model_copy(update=carried))
+
+    @workflow.query
+    def status(self) -> Status:
+        if (rounds := self._rounds) is None:
+            raise ApplicationError("the desk is still loading its ledger")
+        seen = rounds.snapshot
+        for switch in self._switches:
+            if switch in ("pause", "resume"):
+                seen = replace(seen, paused=switch == "pause")
+            elif switch != "reset":
+                seen = replace(seen, halted_by="operator")
+        health, name = self._breakers.health, rounds.ref.name
+        return status_of(
+            name, rounds.plan.mode, seen, health, rounds.last_cycle, rounds.running_cycle, rounds.next_close()
+        )
+
+    @workflow.signal
+    async def pause(self) -> None:
+        await self._throw("pause")
+
+    @workflow.signal
+    async def resume(self) -> None:
+        await self._throw("resume")
+
+    @workflow.signal
+    async def halt(self) -> None:
+        await self._throw("halt")
+
+    @workflow.signal
+    async def flatten(self) -> None:
+        await self._throw("flatten")
+
+    @workflow.update
+    async def reset(self, request: ResetRequest | None = None) -> None:
+        rounds = await self._ready()
+        if request is None or request.agent is None:
+            await self._throw("reset")
+            return
+        agents = (*rounds.plan.analysts, *rounds.plan.strategies)
+        if request.agent not in agents:
+            raise refusal(f"{request.agent!r} is not an agent that can be reset; these are: {', '.join(agents)}")
+        await policies.start("forget", ForgetCall(desk=rounds.ref, agent=request.agent), rounds.ref, type(None))
+        self._breakers.drop({request.agent}, rounds.plan)
+
+    @workflow.update
+    async def order(self, request: OrderRequest) -> str:
+        """Returns the id of the order's saga."""
+        rounds = await self._ready()
+        if request.symbol not in rounds.plan.symbols:
+            raise refusal(f"{request.symbol} is not one of this desk's symbols: {', '.join(rounds.plan.symbols)}")
+        async with self._switching:
+            level = self._breakers.health.level
+        call = ManualCall(desk=rounds.ref, request=request, request_id=str(workflow.uuid4()), level=level)
+        try:
+            proposal = await policies.start(
+                "manual_order", call, rounds.ref, Proposal, f"{request.action} {request.symbol}"
+            )
+        except ActivityError as error:
+            raise refusal(reason(error)) from None
+        self._refuse_if_late(request)
+        await rounds.order(proposal)
+        return order_id(proposal.order.client_id)
+
+    @order.validator
+    def _validate_order(self, request: OrderRequest) -> None:
+        self._refuse_in_a_replay()
+        self._refuse_if_late(request)
+
+    @workflow.update
+    async def reconfigure(self, settings: Settings) -> list[str]:
+        """Returns the changes. They hold from the next cycle."""
+        rounds = await self._ready()
+        try:
+            call = ReconfigureCall(desk=rounds.ref, settings=settings)
+            changes = await policies.start("reconfigure", call, rounds.ref, list[str])
+        except ActivityError as error:
+            raise refusal(reason(error)) from None
+        await rounds.refresh()
+        self._guard_now = True
+        return changes
+
+    @reconfigure.validator
+    def _validate_reconfigure(self, settings: Settings) -> None:
+        self._refuse_in_a_replay()
+
+    def _refuse_in_a_replay(self) -> None:
+        if self._rounds and self._rounds.ref.market_time:
+            raise refusal("a replay runs on its own, with the config that it began with")
+
+    def _refuse_if_late(self, request: OrderRequest) -> None:
+        if request.valid_until and workflow.now().timestamp() > request.valid_until.timestamp():
+            raise refusal("the request waited too long for a worker")
+
+    async def _ready(self) -> Rounds:
+        await workflow.wait_condition(lambda: self._rounds is not None)
+        assert self._rounds is not None
+        return self._rounds
+
+    async def _throw(self, switch: Switch) -> None:
+        """Switches are stored in the order in which they were heard, however long Postgres is away."""
+        self._switches.append(switch)
+        stopping = switch in ("halt", "flatten")
+        if stopping and self._rounds:
+            self._rounds.cancel_cycle()
+        async with self._switching:
+            rounds = await self._ready()
+            while True:
+                with suppress(ActivityError):
+                    call = SwitchCall(desk=rounds.ref, switch=switch)
+                    rounds.see(await policies.start("switch", call, rounds.ref, Snapshot, switch))
+                    break
+            self._switches.pop(0)
+        self._guard_now |= stopping

@@ -1,0 +1,80 @@
+"""Order: the saga of one order. It outlives the cycle or the desk's run that started it."""
+
+import asyncio
+from contextlib import suppress
+
+from temporalio import workflow
+from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
+
+from activities.messages import DeskRef, Message, StepCall
+from steadyhand.execution.saga import Progress, Step, run_saga
+from steadyhand.model.intent import Proposal
+from workflows import policies
+from workflows.labels import attributes, label_outcome, order_id, reason
+
+_INTERRUPTIBLE: tuple[Step, ...] = ("clear", "submit", "follow")
+"""A cancelled saga begins none of these. All other steps run to their end, since they keep the position safe."""
+
+
+class OrderStart(Message):
+    desk: DeskRef
+    proposal: Proposal
+
+
+@workflow.defn(name="Order", failure_exception_types=policies.FAILURES)
+class OrderWorkflow:
+    @workflow.init
+    def __init__(self, start: OrderStart) -> None:
+        self._desk, self._proposal = start.desk, start.proposal
+        self._cancelled = False
+
+    @workflow.run
+    async def run(self, start: OrderStart) -> Progress:
+        outcome = await run_saga(self._proposal.role, self._perform)
+        progress = outcome.progress
+        if progress:
+            label_outcome(self._desk, progress.state)
+        if progress and progress.next_order:
+            # It is recorded, so if this fails the guard takes it up.
+            with suppress(Exception):
+                if saga := await start_order(self._desk, progress.next_order):
+                    await saga
+        if self._cancelled:
+            raise asyncio.CancelledError
+        if outcome.error or progress is None:
+            kind = getattr(getattr(outcome.error, "cause", None), "type", None)
+            raise ApplicationError(reason(outcome.error or LookupError()), type=kind, non_retryable=True)
+        return progress
+
+    async def _perform(self, step: Step) -> Progress:
+        if self._cancelled and step in _INTERRUPTIBLE:
+            raise asyncio.CancelledError
+        call = StepCall(desk=self._desk, step=step, proposal=self._proposal)
+        running = policies.start(f"executor.{step}", call, self._desk, Progress, f"{step}: {self._proposal}")
+        while True:
+            try:
+                return await asyncio.shield(running)
+            except asyncio.CancelledError:
+                self._cancelled = True
+                if step == "follow" or running.done():
+                    running.cancel()
+                    raise
+
+
+async def start_order(
+    desk: DeskRef, proposal: Proposal
+) -> "workflow.ChildWorkflowHandle[OrderWorkflow, Progress] | None":
+    """None if the order's saga is running already."""
+    try:
+        return await workflow.start_child_workflow(
+            OrderWorkflow.run,
+            OrderStart(desk=desk, proposal=proposal),
+            id=order_id(proposal.order.client_id),
+            parent_close_policy=workflow.ParentClosePolicy.ABANDON,
+            cancellation_type=workflow.ChildWorkflowCancellationType.ABANDON,
+            task_timeout=policies.TASK_TIMEOUT,
+            search_attributes=attributes(desk),
+            static_summary=str(proposal)[:150],
+        )
+    except WorkflowAlreadyStartedError:
+        return None

@@ -1,0 +1,104 @@
+"""For each activity: its queue, its patience, and what the cycle does without it.
+
+Temporal's defaults are unsafe here: retries never end, and a plain exception leaves a workflow stuck, not failed.
+"""
+
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from typing import Literal, TypeVar
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+
+from activities.messages import DeskRef
+from steadyhand.execution.executor import FOLLOW_FOR
+
+T = TypeVar("T")
+
+Fallback = Literal["leave_out", "last_values", "no_entries", "fail_cycle"]
+
+FAILURES = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
+"""These fail a workflow. Nondeterminism is not among them: it waits for a worker with the right code."""
+TASK_TIMEOUT = timedelta(seconds=5)
+"""How long a dead worker can hold up a workflow."""
+HEARTBEAT = timedelta(seconds=5)
+"""How long a dead worker can hold up an activity that heartbeats."""
+_REPLAY_ATTEMPTS = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    seconds: float
+    """For one attempt. An agent's own code has `health.agent_timeout_seconds`, and is not retried."""
+    attempts: int
+    queue: Literal["desk", "account"] = "desk"
+    heartbeats: bool = False
+    queued_seconds: float | None = None
+    """How long it may wait for a worker, if not for ever."""
+    critical: bool = False
+    """Its failure is an alert."""
+    on_timeout: Fallback = "leave_out"
+    on_error: Fallback = "leave_out"
+
+
+_ANALYST = Policy(1800, 4, heartbeats=True)
+_DECIDER = Policy(10, 4)
+_CRITICAL = replace(_DECIDER, critical=True, on_timeout="no_entries", on_error="no_entries")
+_STEP = Policy(120, 12, "account", heartbeats=True)
+_CLERK = Policy(10, 30)
+
+POLICIES = {
+    "market_data": Policy(300, 4, heartbeats=True, critical=True, on_timeout="fail_cycle", on_error="fail_cycle"),
+    "technical": replace(_ANALYST, on_timeout="last_values", on_error="no_entries"),
+    "regime": _ANALYST,
+    "position_tracker": replace(_CRITICAL, seconds=30),
+    "arbitration": _DECIDER,
+    "allocator": _DECIDER,
+    "rebalancer": _DECIDER,
+    "risk": _CRITICAL,
+    "log_cycle": _CLERK,
+    # The executor's steps. A submit that Temporal has timed out may still be running, so it has one attempt.
+    "executor.record": _STEP,
+    "executor.clear": _STEP,
+    "executor.submit": replace(_STEP, attempts=1),
+    "executor.follow": replace(_STEP, seconds=FOLLOW_FOR.total_seconds() + 120),
+    "executor.protect": replace(_STEP, attempts=6),
+    "executor.abandon": _STEP,
+    "executor.withdraw": _STEP,
+    "executor.close": _STEP,
+    "guard": Policy(300, 2, "account", heartbeats=True, queued_seconds=60),
+    "load_desk": _CLERK,
+    "switch": _CLERK,
+    "forget": _DECIDER,
+    "manual_order": Policy(45, 2),
+    "reconfigure": Policy(45, 2),
+}
+
+
+def policy_of(name: str) -> Policy:
+    """A strategy, or an agent that one brings, is left out of a cycle in which it fails."""
+    return POLICIES.get(name, _ANALYST)
+
+
+def start(
+    name: str, argument: object, desk: DeskRef, result: type[T], summary: str | None = None
+) -> workflow.ActivityHandle[T]:
+    """A replay retries a slow worker or database where a live desk would go on without it."""
+    policy, replay = policy_of(name), desk.market_time is not None
+    queued = None if replay else policy.queued_seconds
+    return workflow.start_activity(
+        name.partition(".")[0],
+        argument,
+        result_type=result,
+        task_queue=desk.account_queue if policy.queue == "account" else None,
+        start_to_close_timeout=timedelta(seconds=policy.seconds),
+        schedule_to_start_timeout=timedelta(seconds=queued) if queued else None,
+        heartbeat_timeout=HEARTBEAT if policy.heartbeats else None,
+        retry_policy=RetryPolicy(
+            initial_interval=timedelta(seconds=0.5),
+            maximum_interval=timedelta(seconds=5),
+            maximum_attempts=_REPLAY_ATTEMPTS if replay and policy.attempts > 1 else policy.attempts,
+            non_retryable_error_types=["UserError"],
+        ),
+        summary=summary and summary[:150],
+    )

@@ -1,0 +1,59 @@
+"""The answer to a desk's `status` query."""
+
+from dataclasses import dataclass, fields
+from datetime import datetime
+from typing import Literal
+
+from steadyhand.decision.record import CycleLog
+from steadyhand.portfolio.snapshot import Snapshot
+from steadyhand.risk.health import LEVELS, Breaker, Health
+
+DeskState = Literal["idle", "deciding", "paused", "halted", "error"]
+
+
+@dataclass(frozen=True, slots=True)
+class Status(Snapshot):
+    desk: str
+    mode: str
+    state: DeskState
+    """While it is `deciding`, the running cycle's own query gives the phase."""
+    degradation: int
+    degradation_means: str
+    breakers: dict[str, Breaker]
+    running_cycle: str | None
+    last_cycle: CycleLog | None
+    next_bar: datetime | None
+    stale: bool = False
+    """No worker answered, so this is what Postgres holds."""
+
+
+def status_of(
+    name: str,
+    mode: str,
+    seen: Snapshot,
+    health: Health,
+    last_cycle: CycleLog | None,
+    running_cycle: str | None = None,
+    next_bar: datetime | None = None,
+) -> Status:
+    state: DeskState = "idle"
+    if seen.halted_by:
+        state = "halted"
+    elif seen.paused:
+        state = "paused"
+    elif running_cycle:
+        state = "deciding"
+    elif health.level == 3 or (last_cycle and last_cycle.outcome == "failed"):
+        state = "error"
+    return Status(
+        **{field.name: getattr(seen, field.name) for field in fields(Snapshot)},
+        desk=name,
+        mode=mode,
+        state=state,
+        degradation=health.level,
+        degradation_means=LEVELS[health.level],
+        breakers=health.breakers,
+        running_cycle=running_cycle,
+        last_cycle=last_cycle,
+        next_bar=next_bar,
+    )
