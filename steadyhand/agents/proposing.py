@@ -29,17 +29,21 @@ def view_of(
     quote, traded = ledger.instruments[symbol].quote, bar["volume"] * bar["close"]
     if quote != ledger.currency:
         traded *= float(ledger.prices.get(quote, 0))
-    position = ledger.positions.get(symbol)
+    liquidity = 0.01 * traded / limit if limit > 0 else 0.0
+    position, others = ledger.positions.get(symbol), {}
+    for kind in strategy.needs:
+        if kind.name in readings:
+            others[kind.name] = readings[kind.name]
     return View(
         symbol,
         time,
         bar["close"],
         reading,
-        {kind.name: readings[kind.name] for kind in strategy.needs if kind.name in readings} if strategy.needs else {},
+        others,
         position if position and position.strategy == strategy.name else None,
         ledger.records.get(strategy.name, _NO_TRADES),
         bar["sigma"],
-        min(1.0, 0.01 * traded / limit) if limit > 0 else 0.0,
+        liquidity if liquidity < 1.0 else 1.0,
         mood(readings.get("regime")),
     )
 

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import repeat
 from math import isfinite
 
 import numpy as np
 
 from steadyhand.agents.agent import Agent, Reading
 from steadyhand.model.candles import History
-
-_CHUNK = 4096
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,18 +20,21 @@ class Memory:
 
 def scan(agent: Agent, history: History, first: int, memory: Reading | None = None) -> Iterator[Reading | None]:
     """A reading, or None, for each bar from index `first` on."""
-    columns = agent.columns(history)
-    names, remember = tuple(columns), agent.remember if agent.warmup else None
-    for start in range(first, len(history.candles), _CHUNK):
-        rows = np.column_stack([column[start : start + _CHUNK] for column in columns.values()])
-        for usable, row in zip(np.isfinite(rows).min(axis=1).tolist(), rows.tolist(), strict=True):
-            if not usable:
-                yield None
-            elif remember:
-                memory = remember(memory, dict(zip(names, row)))  # noqa: B905 - the check would cost a tenth of a scan
-                yield memory
-            else:
-                yield dict(zip(names, row))  # noqa: B905
+    if not len(history.candles):
+        return
+    columns = {name: column[first:] for name, column in agent.columns(history).items()}
+    usable = np.isfinite(list(columns.values())).all(axis=0)
+    # A memoryview gives plain floats, one at a time, without a copy of the column.
+    rows = zip(*(column.data for column in columns.values()), strict=True)
+    readings: Iterator[Reading] = map(dict, map(zip, repeat(tuple(columns)), rows))
+    remember = agent.remember if agent.warmup else None
+    for is_usable, reading in zip(usable.data, readings, strict=True):
+        if not is_usable:
+            yield None
+        elif remember:
+            yield (memory := remember(memory, reading))
+        else:
+            yield reading
 
 
 def warmup_start(agent: Agent, latest: int) -> int:

@@ -13,9 +13,9 @@ from steadyhand.model.position import Position, TrackRecord
 from steadyhand.model.signal import Mood, Signal
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class View:
-    """What a strategy knows about one symbol at one bar's close."""
+    """What a strategy knows about one symbol at one bar's close. Each call of `propose` gets its own."""
 
     symbol: str
     time: datetime
@@ -81,8 +81,8 @@ class Strategy(Agent):
             view.liquidity,
             mood or view.mood,
             thesis,
-            _level(stop),
-            _level(target),
+            None if stop is None else _level(stop),
+            None if target is None else _level(target),
             leverage,
             risk_fraction,
             time_limit_minutes,
@@ -90,5 +90,5 @@ class Strategy(Agent):
         )
 
 
-def _level(price: float | None) -> Decimal | None:
-    return None if price is None else Decimal(f"{price:.8g}")
+def _level(price: float) -> Decimal:
+    return Decimal(f"{price:.8g}")

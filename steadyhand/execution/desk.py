@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
@@ -26,6 +27,8 @@ class Desk:
     signing_key: bytes
     bars_between: Callable[[str, datetime, datetime], Awaitable[Sequence[Bar]]] | None = None
     """On recorded candles: what traded between two looks of the guard, which a live one would have seen."""
+    prices_at: Callable[[Sequence[str], datetime], dict[str, Decimal]] | None = None
+    """In a backtest: what `prices` would give, without a request for each symbol."""
 
     @property
     def recorded(self) -> bool:
@@ -38,10 +41,8 @@ async def prices(market: Market, symbols: Sequence[str], clock: Clock) -> dict[s
     now, found = clock.now(), {}
 
     async def ask(symbol: str) -> None:
-        try:  # noqa: SIM105 - `suppress` would be a twentieth of a backtest
+        with suppress(Unavailable):
             found[symbol] = (await market.quote(symbol, now)).price
-        except Unavailable:
-            pass
 
     if clock.market_time is None:
         await asyncio.gather(*map(ask, symbols))

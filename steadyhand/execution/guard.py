@@ -1,6 +1,6 @@
 """The guard: reads the venue, and makes the ledger and the stops true. It runs in every state."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from decimal import Decimal
@@ -12,14 +12,15 @@ from steadyhand.execution.protection import (
     Unprotectable,
     close_unprotected,
     is_breached,
-    is_protected,
     protect,
+    protects,
     record_exit,
 )
 from steadyhand.model.instrument import Bar
-from steadyhand.model.intent import Proposal
+from steadyhand.model.intent import WORKING, Intent, Proposal
 from steadyhand.model.journal import EquityPoint
 from steadyhand.model.position import Position
+from steadyhand.model.timeframe import epoch
 from steadyhand.portfolio.booking import book_charge, sellable
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.stops import on_tick
@@ -44,10 +45,13 @@ async def guard(desk: Desk) -> Round:
     ledger = await desk.store.read()
     if not (ledger.positions or ledger.intents or ledger.standing.flattening):
         return Round([], problems)
-    now = desk.clock.now()
+    stops, due = _stops(ledger), []
     watched = ledger.standing.flattening or desk.settings.sizing.trailing_pct
-    due = [p for p in ledger.positions.values() if watched or p.target or p.close_by or _stop_failed(ledger, p)]
+    for symbol, held in ledger.positions.items():
+        if watched or held.target or held.close_by or _stop_failed(ledger, held, stops.get(symbol)):
+            due.append(held)
     if due or ledger.standing.flattening:
+        now = desk.clock.now()
         bars = {position.symbol: await _since_last_look(desk, ledger, position, now) for position in due}
         async with desk.store.edit() as ledger:
             for symbol, seen in bars.items():
@@ -55,8 +59,9 @@ async def guard(desk: Desk) -> Round:
                     _watch(desk, ledger, position, seen, now)
             if not (ledger.positions or any(intent.working for intent in ledger.intents.values())):
                 ledger.standing.flattening = False
+        stops = _stops(ledger)
 
-    for symbol in _unsettled(ledger):
+    for symbol in _unsettled(ledger, stops):
         try:
             try:
                 await protect(desk, symbol)
@@ -83,7 +88,8 @@ async def observe(desk: Desk) -> list[str]:
         except (Unavailable, Refused) as error:
             problems.append(f"funding and liquidations: {error}")
 
-    now, current = desk.clock.now(), await prices(desk.market, settings.symbols, desk.clock)
+    now, symbols = desk.clock.now(), settings.symbols
+    current = desk.prices_at(symbols, now) if desk.prices_at else await prices(desk.market, symbols, desk.clock)
     if not current:
         problems.append("the market gives no prices")
     async with desk.store.edit() as ledger:
@@ -91,7 +97,7 @@ async def observe(desk: Desk) -> list[str]:
             ledger.mark(symbol, price)
         equity = ledger.book_equity()
         watch_losses(ledger, settings, equity, now)
-        if (bar := int(now.timestamp()) // settings.bar_seconds) > ledger.equity_bar:
+        if (bar := epoch(now) // settings.bar_seconds) > ledger.equity_bar:
             ledger.equity_bar = bar
             whole = equity + ledger.value(ledger.core) + ledger.withdrawn
             ledger.journal.append(EquityPoint(now, whole, bool(ledger.positions) or len(ledger.core) > 1))
@@ -117,9 +123,8 @@ async def _since_last_look(desk: Desk, ledger: Ledger, position: Position, now: 
     return await desk.bars_between(position.symbol, since, now)
 
 
-def _stop_failed(ledger: Ledger, position: Position) -> bool:
+def _stop_failed(ledger: Ledger, position: Position, stop: Intent | None) -> bool:
     """The price has been at the stop, and the position is still there."""
-    stop = ledger.working(position.symbol, "stop")
     return is_breached(ledger, position) or (stop is not None and stop.triggered)
 
 
@@ -138,16 +143,28 @@ def _watch(desk: Desk, ledger: Ledger, position: Position, bars: Sequence[Bar], 
                 position = ledger.positions[symbol] = replace(position, stop=stop)
     if ledger.standing.flattening:
         record_exit(ledger, position, "flatten", now)
-    elif _stop_failed(ledger, position):
+    elif _stop_failed(ledger, position, ledger.working(symbol, "stop")):
         record_exit(ledger, position, "stop", now)
     elif position.close_by and now >= position.close_by:
         record_exit(ledger, position, "time_limit", now)
 
 
-def _unsettled(ledger: Ledger) -> list[str]:
-    """The symbols with a position that lacks its stop, or a stop that lacks its position."""
-    symbols = [symbol for symbol, position in ledger.positions.items() if not is_protected(ledger, position)]
+def _stops(ledger: Ledger) -> dict[str, Intent]:
+    """Each symbol's working stop, in one pass however many positions there are."""
+    stops: dict[str, Intent] = {}
     for intent in ledger.intents.values():
-        if intent.proposal.role == "stop" and intent.order.symbol not in ledger.positions:
-            symbols.append(intent.order.symbol)
+        if intent.proposal.role == "stop" and intent.state in WORKING:
+            stops.setdefault(intent.order.symbol, intent)
+    return stops
+
+
+def _unsettled(ledger: Ledger, stops: Mapping[str, Intent]) -> list[str]:
+    """The symbols with a position that lacks its stop, or a stop that lacks its position."""
+    symbols = []
+    for symbol, position in ledger.positions.items():
+        if not protects(ledger, stops.get(symbol), position):
+            symbols.append(symbol)
+    for symbol in stops:
+        if symbol not in ledger.positions:
+            symbols.append(symbol)
     return symbols

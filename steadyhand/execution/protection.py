@@ -7,6 +7,7 @@ from steadyhand.errors import Unavailable
 from steadyhand.execution.desk import Desk, prices
 from steadyhand.execution.orders import resolve, send, withdraw
 from steadyhand.model.intent import Intent, Proposal, Role, client_id
+from steadyhand.model.money import ZERO
 from steadyhand.model.orders import Order
 from steadyhand.model.position import Position
 from steadyhand.model.standing import Block
@@ -25,7 +26,10 @@ class Unprotectable(Exception):
 
 
 def is_protected(ledger: Ledger, position: Position) -> bool:
-    stop = ledger.working(position.symbol, "stop")
+    return protects(ledger, ledger.working(position.symbol, "stop"), position)
+
+
+def protects(ledger: Ledger, stop: Intent | None, position: Position) -> bool:
     return stop is not None and stop.state == "open" and _fits(ledger, stop, position)
 
 
@@ -77,7 +81,8 @@ async def close_unprotected(desk: Desk, symbol: str) -> None:
 
 
 def is_breached(ledger: Ledger, position: Position) -> bool:
-    return (ledger.marks[position.symbol] - position.stop) * position.direction <= 0
+    mark = ledger.marks[position.symbol]
+    return mark <= position.stop if position.quantity > ZERO else mark >= position.stop
 
 
 def record_exit(ledger: Ledger, position: Position, reason: str, now: datetime, seen: Decimal | None = None) -> None:
@@ -90,7 +95,7 @@ def _fits(ledger: Ledger, stop: Intent, position: Position) -> bool:
     order = stop.order
     if stop.withdrawn or order.trigger != position.stop or order.direction == position.direction:
         return False
-    return 0 <= abs(position.quantity) - (order.quantity - stop.filled) < ledger.instruments[order.symbol].step
+    return ZERO <= abs(position.quantity) - (order.quantity - stop.filled) < ledger.instruments[order.symbol].step
 
 
 def _record_stop(ledger: Ledger, position: Position, now: datetime) -> Intent | None:

@@ -11,7 +11,7 @@ from steadyhand.errors import Unavailable
 from steadyhand.model.candles import Candles, Funding
 from steadyhand.model.instrument import Bar, Instrument, Quote, assets
 from steadyhand.model.money import SATOSHI, ZERO, exact
-from steadyhand.model.timeframe import Timeframe, utc
+from steadyhand.model.timeframe import Timeframe, timestamp, utc
 from steadyhand.settings.desk import Settings
 from steadyhand.settings.exchange import Steps
 
@@ -22,17 +22,20 @@ _BINANCE_STEPS = {
     ("XRP", "BTC"): (SATOSHI, Decimal(1)),
 }
 _MIN_NOTIONAL = dict.fromkeys(("USDT", "USDC", "USD", "EUR"), Decimal(5)) | {"BTC": Decimal("0.0001")}
+_CALM_BARS = 256
+"""How far one search looks, so that its cost does not grow with the data."""
 
 
 class RecordedMarket:
-    """A `Market` for the desk, which sees closed bars only, and a `Tape` for the paper venue, which sees the open."""
+    """A `Market` for the desk, which sees closed bars only, and a `Tape` for the paper venue, which sees ahead."""
 
     def __init__(self, settings: Settings, candles: Mapping[str, Candles], funding: Mapping[str, Funding]) -> None:
         self.series = candles
         self.rates = funding
         self._settings = settings
         self._bar = settings.bar_seconds
-        self._opens: dict[str, list[int]] = {symbol: bars.time.tolist() for symbol, bars in candles.items()}
+        # As floats, since a timestamp is one, and comparing it with integers takes three times as long.
+        self._opens: dict[str, list[float]] = {s: bars.time.astype(float).tolist() for s, bars in candles.items()}
         self._longer: dict[tuple[str, Timeframe], Candles] = {}
 
     @cached_property
@@ -58,12 +61,12 @@ class RecordedMarket:
         """The instants in the span at which some symbol has a bar opening. The desk decides at each."""
         first, last = start.timestamp(), end.timestamp()
         spans = (opens[bisect_left(opens, first) : bisect_left(opens, last)] for opens in self._opens.values())
-        return sorted(set().union(*spans))
+        return sorted(map(int, set().union(*spans)))
 
     def next_open(self, after: datetime) -> datetime | None:
-        later = (opens[bisect_right(opens, after.timestamp()) :][:1] for opens in self._opens.values())
-        first = min(filter(None, later), default=None)
-        return utc(first[0]) if first else None
+        second = timestamp(after)
+        later = [opens[bisect_right(opens, second)] for opens in self._opens.values() if opens and opens[-1] > second]
+        return utc(min(later)) if later else None
 
     async def instruments(self, symbols: Sequence[str]) -> dict[str, Instrument]:
         return {symbol: self._instrument(symbol) for symbol in symbols}
@@ -77,28 +80,47 @@ class RecordedMarket:
         return self.rates.get(symbol, Funding()).between(after, until)
 
     async def quote(self, symbol: str, now: datetime) -> Quote:
-        if closed := bisect_right(self._opens[symbol], now.timestamp() - self._bar):
-            price = exact(self.series[symbol].close.item(closed - 1))
-            return Quote(now, price, price, price)
-        if first := await self.dealing(symbol, now):
-            return first
-        raise Unavailable(f"the candles of {symbol} have not begun by {now:%F %H:%M}")
+        if (price := self.prices((symbol,), now).get(symbol)) is None:
+            raise Unavailable(f"the candles of {symbol} have not begun by {now:%F %H:%M}")
+        return Quote(now, price, price, price)
+
+    def prices(self, symbols: Sequence[str], now: datetime) -> dict[str, Decimal]:
+        """Each symbol's last close; at the very start of its candles, its first open."""
+        second, found = timestamp(now), {}
+        for symbol in symbols:
+            opens = self._opens[symbol]
+            if closed := bisect_right(opens, second - self._bar):
+                found[symbol] = exact(self.series[symbol].close.item(closed - 1))
+            elif (first := self._dealing_price(symbol, second)) is not None:
+                found[symbol] = first
+        return found
 
     async def dealing(self, symbol: str, now: datetime) -> Quote | None:
-        opens = self._opens[symbol]
-        index = bisect_left(opens, now.timestamp())
-        if index == len(opens) or opens[index] != now.timestamp():
-            return None
-        price = exact(self.series[symbol].open.item(index))
-        return Quote(now, price, price, price)
+        price = self._dealing_price(symbol, timestamp(now))
+        return None if price is None else Quote(now, price, price, price)
 
     async def traded(self, symbol: str, since: datetime, now: datetime) -> Sequence[Bar]:
         opens, bars = self._opens[symbol], self.series[symbol]
-        rows = range(bisect_left(opens, since.timestamp()), bisect_right(opens, now.timestamp() - self._bar))
+        rows = range(bisect_left(opens, timestamp(since)), bisect_right(opens, timestamp(now) - self._bar))
         return [Bar.of(bars, row) for row in rows]
+
+    def calm_until(self, symbol: str, now: datetime, floor: Decimal, ceiling: Decimal) -> datetime:
+        opens, bars = self._opens[symbol], self.series[symbol]
+        first = bisect_left(opens, timestamp(now))
+        if first == len(opens):
+            return now
+        ahead = slice(first, first + _CALM_BARS)
+        calm = (bars.low[ahead] > float(floor)) & (bars.high[ahead] < float(ceiling))
+        calm[-1] = False
+        return utc(opens[first + int(calm.argmin())])
 
     async def close(self) -> None:
         """Nothing is open."""
+
+    def _dealing_price(self, symbol: str, second: float) -> Decimal | None:
+        opens = self._opens[symbol]
+        index = bisect_left(opens, second)
+        return exact(self.series[symbol].open.item(index)) if index < len(opens) and opens[index] == second else None
 
     def _instrument(self, symbol: str) -> Instrument:
         base, quote = assets(symbol)

@@ -38,9 +38,9 @@ class EquityPoint(NamedTuple):
 Entry = Intent | Booking | Payment | Trade | Event | EquityPoint
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, repr=False)
 class Journal:
-    """A ledger's past, oldest first."""
+    """A ledger's past, oldest first. It has no `repr`, since `asyncio.run` spends seconds on that of its result."""
 
     intents: dict[str, Intent] = field(default_factory=dict)
     bookings: list[Booking] = field(default_factory=list)

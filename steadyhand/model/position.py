@@ -40,7 +40,7 @@ class Position:
 
     @property
     def direction(self) -> int:
-        return 1 if self.quantity > 0 else -1
+        return 1 if self.quantity > ZERO else -1
 
     @property
     def entry_price(self) -> Decimal:

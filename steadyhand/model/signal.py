@@ -1,15 +1,16 @@
 """A strategy's opinion of one symbol."""
 
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
 from math import inf
 from typing import Literal
 
+from steadyhand.model.frozen import frozen
+
 Mood = Literal["risk_on", "risk_off", "transition", "stressed"]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Signal:
     strategy: str
     symbol: str
@@ -41,12 +42,12 @@ class Signal:
     def __post_init__(self) -> None:
         if self.direction not in (-1, 0, 1):
             raise ValueError(f"a signal's direction is -1, 0 or 1, not {self.direction}")
-        if not (0 <= self.exposure <= 1 and 0 <= self.confidence <= 1 and 0 <= self.liquidity <= 1):
+        if not (0.0 <= self.exposure <= 1.0 and 0.0 <= self.confidence <= 1.0 and 0.0 <= self.liquidity <= 1.0):
             raise ValueError(
                 "a signal's exposure, confidence and liquidity lie between 0 and 1, "
                 f"not {self.exposure}, {self.confidence} and {self.liquidity}"
             )
-        if not (-inf < self.expected_return < inf and 0 < self.horizon_minutes < inf):
+        if not (-inf < self.expected_return < inf and 0.0 < self.horizon_minutes < inf):
             raise ValueError("a signal needs a finite expected return and a horizon above zero")
         if len(self.thesis) < 5:
             raise ValueError("a signal's thesis has at least 5 characters")

@@ -80,7 +80,8 @@ class Ledger:
         return total
 
     def position_value(self, position: Position) -> Decimal:
-        return position.quantity * self.marks[position.symbol] * self.rate(position.symbol)
+        symbol = position.symbol
+        return position.quantity * self.marks[symbol] * self.prices[self.instruments[symbol].quote]
 
     def position_pnl(self, position: Position) -> Decimal:
         return position.cash_flow * self.rate(position.symbol) + self.position_value(position)

@@ -1,11 +1,14 @@
 """The desk in one process: the cycle's stages, the guard and the order saga, over recorded candles, in memory."""
 
+import gc
 import secrets
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from functools import partial
 from itertools import repeat
+from math import inf
 
 from steadyhand.agents.agent import Agent, Reading
 from steadyhand.agents.proposing import ask, position_limit, view_of
@@ -53,13 +56,14 @@ async def backtest(
     for symbol in settings.symbols:
         cycle.follow(await history_of(market, symbol, depth, end), start)
 
-    for done, second in enumerate(timeline):
-        desk.clock.market_time = now = utc(second)
-        for proposal in (await guard(desk)).unfinished:
-            await execute(desk, proposal)
-        await cycle.run(now, second)
-        if progress and not done % 256:
-            progress(done, len(timeline))
+    with _rare_collections():
+        for done, second in enumerate(timeline):
+            desk.clock.market_time = now = utc(second)
+            for proposal in (await guard(desk)).unfinished:
+                await execute(desk, proposal)
+            await cycle.run(now, second)
+            if progress and not done % 256:
+                progress(done, len(timeline))
     desk.clock.market_time = end
     await observe(desk)
     if progress:
@@ -77,7 +81,7 @@ async def memory_desk(settings: Settings, market: RecordedMarket, clock: Clock) 
     store = MemoryLedger(await new_ledger(secrets.token_hex(16), settings, market, clock))
     matcher = Matcher(store.ledger.instruments, settings.costs, settings.risk.leverage)
     venue = PaperVenue(MemoryPaper(PaperAccount(dict(settings.capital))), market, matcher, clock)
-    return Desk(settings, store, venue, market, clock, secrets.token_bytes(32), market.traded), store
+    return Desk(settings, store, venue, market, clock, secrets.token_bytes(32), market.traded, market.prices), store
 
 
 async def execute(desk: Desk, proposal: Proposal) -> None:
@@ -89,16 +93,28 @@ async def execute(desk: Desk, proposal: Proposal) -> None:
         await execute(desk, outcome.progress.next_order)
 
 
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """What outlives a bar is the journal, which holds no garbage, so the collector would search it for nothing."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(100_000, *thresholds[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
 class _Feed:
     """One symbol's readings, each agent's from a single pass over the whole history."""
 
     def __init__(self, closes: list[int], scans: list[tuple[str, Iterator[Reading | None]]]) -> None:
         self.readings: dict[str, Reading] = {}
-        self._closes, self._scans, self._next = closes, scans, 0
+        self._closes, self._scans = iter(closes), scans
+        self._next_close = next(self._closes, inf)
 
     def advance(self, second: int) -> None:
-        while self._next < len(self._closes) and self._closes[self._next] <= second:
-            self._next += 1
+        while self._next_close <= second:
+            self._next_close = next(self._closes, inf)
             for name, rows in self._scans:
                 if (reading := next(rows)) is None:
                     self.readings.pop(name, None)

@@ -3,8 +3,9 @@
 from datetime import datetime, timedelta
 from decimal import Decimal
 
+from steadyhand.model.money import ZERO
 from steadyhand.model.standing import Halt, Watermarks
-from steadyhand.model.timeframe import DAY
+from steadyhand.model.timeframe import DAY, timestamp
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.risk.rules import fallen
 from steadyhand.settings.desk import Settings
@@ -13,10 +14,10 @@ from steadyhand.settings.desk import Settings
 def watch_losses(ledger: Ledger, settings: Settings, equity: Decimal, now: datetime) -> None:
     """Take in the trading book's equity, and latch or lift whatever it crosses."""
     standing, limits = ledger.standing, settings.risk
-    day, past_midnight = divmod(now.timestamp(), DAY)
+    day, past_midnight = divmod(timestamp(now), DAY)
     new_day = day > standing.day
     # The epoch began on a Thursday.
-    new_week = (day + 3) // 7 > (standing.day + 3) // 7
+    new_week = new_day and (day + 3) // 7 > (standing.day + 3) // 7
     if new_day:
         standing.day, standing.entries_today = int(day), 0
 
@@ -30,7 +31,7 @@ def watch_losses(ledger: Ledger, settings: Settings, equity: Decimal, now: datet
         ledger.report(
             now, "weekly_loss", f"lost {limits.weekly_loss_pct}% this week: no entries until Monday", alert=True
         )
-    if marks.peak > 0:
+    if marks.peak > ZERO:
         _watch_drawdown(ledger, settings, equity, now)
 
     for strategy, mandate in settings.mandates.items():

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from steadyhand.model.intent import Intent
-from steadyhand.model.journal import Booking, EquityPoint, Event, Journal
+from steadyhand.model.journal import Booking, EquityPoint, Journal
 from steadyhand.model.orders import Payment
 from steadyhand.model.position import Trade
 from steadyhand.portfolio.ledger import Ledger
@@ -18,10 +18,11 @@ class MemoryLedger:
     _has_ended_intents: bool = False
 
     async def read(self, including: str | None = None) -> Ledger:
-        return self._with(including)
+        return self._with(including) if including or self._has_ended_intents else self.ledger
 
     def edit(self, including: str | None = None) -> Self:
-        self._with(including)
+        if including or self._has_ended_intents:
+            self._with(including)
         return self
 
     async def __aenter__(self) -> Ledger:
@@ -30,20 +31,19 @@ class MemoryLedger:
     async def __aexit__(self, *error: object) -> None:
         journal = self.journal
         for entry in self.ledger.journal:
-            match entry:
-                case EquityPoint():
-                    journal.equity.append(entry)
-                case Intent():
-                    journal.intents[entry.id] = entry
-                    self._has_ended_intents |= not entry.working
-                case Booking():
-                    journal.bookings.append(entry)
-                case Trade():
-                    journal.trades.append(entry)
-                case Payment():
-                    journal.payments.append(entry)
-                case Event():
-                    journal.events.append(entry)
+            if isinstance(entry, EquityPoint):
+                journal.equity.append(entry)
+            elif isinstance(entry, Intent):
+                journal.intents[entry.id] = entry
+                self._has_ended_intents |= not entry.working
+            elif isinstance(entry, Booking):
+                journal.bookings.append(entry)
+            elif isinstance(entry, Trade):
+                journal.trades.append(entry)
+            elif isinstance(entry, Payment):
+                journal.payments.append(entry)
+            else:
+                journal.events.append(entry)
         self.ledger.journal.clear()
 
     def _with(self, including: str | None) -> Ledger:

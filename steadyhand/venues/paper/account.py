@@ -21,6 +21,10 @@ class Contract:
     cost: Decimal
     funded: datetime
 
+    @property
+    def direction(self) -> int:
+        return 1 if self.quantity > 0 else -1
+
 
 @dataclass(slots=True)
 class Fault:
@@ -42,7 +46,7 @@ class PaperAccount:
     resting: dict[str, Placed] = field(default_factory=dict)
     """By client id. As on Binance, an id is free again once its order has ended."""
     seen: dict[str, datetime] = field(default_factory=dict)
-    """Up to when each symbol's prices have been played against its orders."""
+    """Up to when each symbol's prices have been played against its orders. On recorded bars it can be ahead of now."""
     charges: list[Fill | Payment] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
     sequence: int = 0

@@ -73,6 +73,18 @@ class Matcher:
         if symbol in account.contracts:
             self._liquidate(account, symbol, bar)
 
+    def calm_range(self, account: PaperAccount, symbol: str) -> tuple[Decimal, Decimal]:
+        """A bar that stays strictly between these prices gives `play` nothing to do."""
+        levels = [
+            (order.trigger, order.direction) if order.trigger else (order.price or ZERO, -order.direction)
+            for placed in account.resting.values()
+            if (order := placed.order).symbol == symbol
+        ]
+        if contract := account.contracts.get(symbol):
+            levels.append((self._liquidation_price(contract), -contract.direction))
+        floor = max((level for level, move in levels if move < 0), default=ZERO)
+        return floor, min((level for level, move in levels if move > 0), default=Decimal("Infinity"))
+
     def pay_funding(self, account: PaperAccount, symbol: str, time: datetime, rate: Decimal, price: Decimal) -> None:
         contract = account.contracts.get(symbol)
         if contract and time > contract.funded:
@@ -150,11 +162,14 @@ class Matcher:
         account.ended.append(placed)
         return placed
 
+    def _liquidation_price(self, contract: Contract) -> Decimal:
+        return contract.cost / contract.quantity * (1 - contract.direction * (ONE / self.leverage - MAINTENANCE_MARGIN))
+
     def _liquidate(self, account: PaperAccount, symbol: str, bar: Bar) -> None:
         """Isolated margin: the position loses all of its margin, and no more."""
         contract, instrument = account.contracts[symbol], self.instruments[symbol]
-        direction, entry = 1 if contract.quantity > 0 else -1, contract.cost / contract.quantity
-        if bar.first_at(entry * (1 - direction * (ONE / self.leverage - MAINTENANCE_MARGIN)), -direction) is None:
+        direction, entry = contract.direction, contract.cost / contract.quantity
+        if bar.first_at(self._liquidation_price(contract), -direction) is None:
             return
         for placed in [placed for placed in account.resting.values() if placed.order.symbol == symbol]:
             self._file(account, placed, rests=False)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from decimal import Decimal
 from typing import Protocol
 
 from steadyhand.market.market import Market
@@ -17,6 +18,9 @@ class Tape(Protocol):
         """The price for an order that arrives now; None while the symbol is not trading."""
 
     async def traded(self, symbol: str, since: datetime, now: datetime) -> Sequence[Bar]: ...
+
+    def calm_until(self, symbol: str, now: datetime, floor: Decimal, ceiling: Decimal) -> datetime:
+        """A time until which prices are known to stay strictly inside the range: `now`, unless they are recorded."""
 
     async def quote(self, symbol: str, now: datetime) -> Quote: ...
 
@@ -38,6 +42,9 @@ class LiveTape:
             candles = await self._market.candles(symbol, "1m", now, min(minutes, _MOST_MINUTES))
             bars = [Bar.of(candles, row) for row in range(len(candles))]
         return [*bars, Bar.at(now, (await self.quote(symbol, now)).price)]
+
+    def calm_until(self, symbol: str, now: datetime, floor: Decimal, ceiling: Decimal) -> datetime:
+        return now
 
     async def quote(self, symbol: str, now: datetime) -> Quote:
         return await self._market.quote(symbol, now)

@@ -10,7 +10,7 @@ from steadyhand.errors import Refused, Unavailable
 from steadyhand.model.money import exact
 from steadyhand.model.orders import Account, Fill, Order, OrderReport, Payment
 from steadyhand.model.timeframe import utc
-from steadyhand.venues.paper.account import Fault, PaperStore
+from steadyhand.venues.paper.account import Fault, PaperAccount, PaperStore
 from steadyhand.venues.paper.matching import Matcher
 from steadyhand.venues.paper.tape import Tape
 
@@ -45,7 +45,9 @@ class PaperVenue:
         return report
 
     async def lookup(self, order: Order) -> OrderReport | None:
-        await self._advance(order.symbol)
+        account = await self._advance(order.symbol)
+        if not account.faults and (resting := account.resting.get(order.client_id)):
+            return resting.report
         # Under the lock, so that a submit which is under way is waited for.
         async with self.store.edit() as account:
             fault, placed = account.fault("lookup", order), account.resting.get(order.client_id)
@@ -78,20 +80,24 @@ class PaperVenue:
         async with self.store.edit() as account:
             account.faults = list(faults)
 
-    async def _advance(self, symbol: str) -> None:
+    async def _advance(self, symbol: str) -> PaperAccount:
+        """Play what has traded since the last look, and give the account as that leaves it."""
         now, account = self.clock.now(), await self.store.read()
         since = account.seen.get(symbol)
         if since is None or since >= now:
-            return
+            return account
         if symbol not in account.contracts and all(p.order.symbol != symbol for p in account.resting.values()):
-            return
+            return account
         bars = await self.tape.traded(symbol, since, now)
         async with self.store.edit() as account:
             since = account.seen[symbol]
             for bar in bars:
                 if bar.time >= since:
                     self.matcher.play(account, symbol, bar)
-            account.seen[symbol] = max(since, now)
+            # Bars that would touch nothing count as played. A new order sets this back to its own time.
+            calm_until = self.tape.calm_until(symbol, now, *self.matcher.calm_range(account, symbol))
+            account.seen[symbol] = max(since, calm_until)
+        return account
 
     async def _fund(self, symbol: str) -> None:
         now, contract = self.clock.now(), (await self.store.read()).contracts.get(symbol)
