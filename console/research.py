@@ -45,7 +45,7 @@ def walk_forward(
     market = read_market(data, settings)
     span = checked_span(market, date_of(start), date_of(end))
     with _working("Backtests") as advance:
-        result, _ = study.walk_forward(settings, market, *span, search, jobs, advance)
+        result = study.walk_forward(settings, market, *span, search, jobs, advance)
     show_walk_forward(result, as_json)
 
 

@@ -1,8 +1,9 @@
 """Buys a dip while the daily trend is up, and sells the bounce. An example of the interface, not advice."""
 
 import talib
+from pandas import DataFrame
 
-from steadyhand import Parameter, Strategy
+from steadyhand import History, Parameter, Signal, Strategy, View
 
 
 class Pullback(Strategy):
@@ -15,16 +16,16 @@ class Pullback(Strategy):
     lookback = 300  # RSI is recursive, and needs this many bars to forget where it began.
     higher = {"1d": 100}
 
-    def analyze(self, history):
+    def analyze(self, history: History) -> DataFrame:
         bars, daily = history.candles.frame(), history.higher["1d"]
         closes = daily.frame().close
         above_average = closes / closes.rolling(int(self.values["trend_days"])).mean() - 1
         bars["trend"] = history.align(daily.close_time, above_average)
-        bars["rsi"] = talib.RSI(bars.close, 14)
+        bars["rsi"] = talib.RSI(history.candles.close, 14)
         bars["floor"] = bars.low.rolling(30).min()
         return bars[["trend", "rsi", "floor"]]
 
-    def propose(self, view):
+    def propose(self, view: View) -> Signal | None:
         trend, rsi, floor = view.reading["trend"], view.reading["rsi"], view.reading["floor"]
         if view.position is None and trend > 0 and rsi < self.values["buy_rsi"]:
             return self.signal(view, 1, f"RSI dipped to {rsi:.0f} in an uptrend", stop=0.95 * floor)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +10,9 @@ from numpy.typing import ArrayLike
 from steadyhand.errors import UserError
 from steadyhand.model.candles import Floats, History
 from steadyhand.model.timeframe import SECONDS, Timeframe
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 Cluster = Literal["strategy", "market_intelligence", "decision", "execution"]
 Reading = dict[str, float]
@@ -54,7 +57,7 @@ class Agent:
             raise UserError(f"{self.name} has no parameter {unknown[0]!r}; its parameters: {known}")
         self.values = {name: parameter.default for name, parameter in self.parameters.items()} | dict(values or {})
 
-    def analyze(self, history: History) -> Mapping[str, ArrayLike]:
+    def analyze(self, history: History) -> "Mapping[str, ArrayLike] | DataFrame":
         """Named columns with a value for each bar. A bar with a NaN in any column has no reading."""
         raise NotImplementedError
 
@@ -76,7 +79,7 @@ class Agent:
         if key not in history.analyses:
             with np.errstate(all="ignore"):
                 analysis = self.analyze(history) if len(history.candles) else {}
-                columns = {name: rounded(np.asarray(column, dtype=np.float64)) for name, column in analysis.items()}
+                columns = {str(name): rounded(np.asarray(column, np.float64)) for name, column in analysis.items()}
             for name, column in columns.items():
                 if column.shape != history.candles.time.shape:
                     raise ValueError(f"column {name!r} has {column.size} values for {len(history.candles)} bars")

@@ -16,8 +16,8 @@ def assumptions(run: Run) -> list[str]:
     held = ", ".join(benchmark_symbols(run.market, settings.currency))
     lines = [
         f"The desk decides on closed {settings.timeframe} bars, and its orders fill at the next bar's open.",
-        f"Each fill pays a fee of {plain(costs.fee_pct)}%. Slippage is {plain(costs.slippage_pct)}%, whatever the size, "
-        "and none for a resting limit.",
+        f"Each fill pays a fee of {plain(costs.fee_pct)}%. Slippage is {plain(costs.slippage_pct)}%, "
+        "whatever the size, and none for a resting limit.",
         "A stop fills at its price, or at the open of a bar that gaps past it. A target fills at its price. "
         "When one bar reaches both, the stop comes first.",
         "Equity and drawdown are measured at bar closes. Open positions count at the last close, before exit costs.",

@@ -82,7 +82,7 @@ class _Auditor:
             self._found(
                 "state",
                 whole,
-                f"analyze stores self.{changed[0]}, which in a backtest has seen every later bar; return it as a column",
+                f"analyze stores self.{changed[0]}, which in a backtest has seen later bars; return it as a column",
             )
 
     async def _compare(self, whole: History, start: datetime, samples: int) -> None:

@@ -58,13 +58,6 @@ class WalkForward:
     warnings: list[str]
 
 
-@dataclass(frozen=True, slots=True)
-class Curves:
-    chosen: Curve
-    defaults: Curve
-    benchmark: Curve
-
-
 def walk_forward(
     settings: Settings,
     market: RecordedMarket,
@@ -73,10 +66,10 @@ def walk_forward(
     search: Search,
     jobs: int | None = None,
     progress: Progress | None = None,
-) -> tuple[WalkForward, Curves]:
+) -> WalkForward:
     """`start` and `end` are as `checked_span` gives them. It blocks: from async code, call it in a thread."""
-    train, edges = timedelta(days=search.train_days), _edges(start, end, search)
-    spans = list(pairwise(edges))
+    edges = _edges(start, end, search)
+    train, spans = timedelta(days=search.train_days), list(pairwise(edges))
     tried, grid = candidates(settings, search.candidates, search.seed)
     total = len(edges) * len(tried) + 2 * len(spans)
     if total > MAX_BACKTESTS:
@@ -97,23 +90,20 @@ def walk_forward(
     errors = {name: error for outcome in tested for name, error in outcome.summary.errors.items()} | errors
 
     chosen, defaults = tested[: len(spans)], tested[len(spans) :]
-    equity = stitched([_closed_out(outcome) for outcome in chosen])
-    curves = Curves(
-        equity, stitched([_closed_out(each) for each in defaults]), buy_and_hold(market, settings.currency, equity)
-    )
+    curves = [stitched([_closed_out(outcome) for outcome in outcomes]) for outcomes in (chosen, defaults)]
+    curves.append(buy_and_hold(market, settings.currency, curves[0]))
     windows = [
         Window(
             first - train, first, last, winner.values, outcome.summary.trades,
-            *(_gain_pct(curve, first, last) for curve in (curves.chosen, curves.defaults, curves.benchmark)),
+            *(_gain_pct(curve, first, last) for curve in curves),
         )
         for (first, last), winner, outcome in zip(spans, winners, chosen, strict=False)
     ]  # fmt: skip
-    result = WalkForward(
+    return WalkForward(
         settings.name, search, edges[0], end, len(tried), grid, windows, sum(window.trades for window in windows),
-        curves.chosen.performance(), curves.defaults.performance(), curves.benchmark.performance(),
+        curves[0].performance(), curves[1].performance(), curves[2].performance(),
         winners[-1].values, errors, data_warnings(settings, market, start, end),
     )  # fmt: skip
-    return result, curves
 
 
 def _edges(start: datetime, end: datetime, search: Search) -> list[datetime]:
