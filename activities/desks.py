@@ -51,7 +51,8 @@ class OpenDesk:
             Matcher(self.instruments, settings.costs, settings.risk.leverage),
             clock,
         )
-        return Desk(settings, self.ledger, venue, self.market, clock, self.signing_key, recorded and recorded.traded)
+        bars_between = recorded.traded if recorded else None
+        return Desk(settings, self.ledger, venue, self.market, clock, self.signing_key, bars_between)
 
 
 class Desks:

@@ -15,9 +15,8 @@ def show_record(record: CycleRecord, as_json: bool, symbol: str | None = None) -
     ending = "" if symbol else f": {log.outcome}{f' ({log.error})' if log.error else ''}"
     say(f"{log.id}, on the bar that closed at {log.time:%F %H:%M} UTC{ending}", style="bold")
     if book := outputs.position_tracker:
-        say(
-            f"Equity {book.equity:,.2f} {book.currency}, drawdown {book.drawdown_pct:.1f}%, degradation level {log.level}"
-        )
+        equity = f"{book.equity:,.2f} {book.currency}"
+        say(f"Equity {equity}, drawdown {book.drawdown_pct:.1f}%, degradation level {log.level}")
     for agent, result in log.results.items():
         if result.error:
             say(f"{agent} failed: {result.error}", style="red")

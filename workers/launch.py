@@ -65,6 +65,7 @@ async def start_desk(client: Client, desk: StoredDesk, most_events: int = 2000) 
         account_queue=queue_of("account", settings),
         searchable=await ensure_searchable(client),
     )
+    deciders = ", ".join(desk.setup.lineup.strategies) or "manual orders"
     handle = await client.start_workflow(
         DeskWorkflow.run,
         DeskStart(desk=ref, most_events=most_events),
@@ -74,7 +75,7 @@ async def start_desk(client: Client, desk: StoredDesk, most_events: int = 2000) 
         task_timeout=TASK_TIMEOUT,
         search_attributes=attributes(ref),
         memo={"ledger": desk.ledger_id},
-        static_summary=f"{desk.kind}: {', '.join(desk.setup.lineup.strategies) or 'manual orders'} on {settings.timeframe}",
+        static_summary=f"{desk.kind}: {deciders} on {settings.timeframe}",
     )
     if await (await handle.describe()).memo_value("ledger", None) != desk.ledger_id:
         raise UserError(

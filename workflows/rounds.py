@@ -132,7 +132,7 @@ class Rounds:
             self.running_cycle = self._cycle = None
 
         if state:
-            self.last_cycle = CycleLog(name, close, state.metadata.outcome, error and reason(error), level)
+            self.last_cycle = CycleLog(name, close, state.metadata.outcome, reason(error) if error else None, level)
             for agent, result in state.results.items():
                 if agent not in resting:
                     self._note(agent, result.error)

@@ -23,7 +23,7 @@ T = TypeVar("T")
 class Compute(Protocol):
     """Runs an agent's own code, which may be a user's."""
 
-    def __call__(self, work: Callable[[], T]) -> Awaitable[T]: ...
+    def __call__(self, work: Callable[[], T], /) -> Awaitable[T]: ...
 
 
 @dataclass(frozen=True, slots=True)

@@ -68,7 +68,9 @@ def judge(
         level,
         doubt,
     )
-    return tuple(replace(denial, rule=rule.__name__) for rule in rules_for(proposal) if (denial := rule(entry, book, limits)))
+    return tuple(
+        replace(denial, rule=rule.__name__) for rule in rules_for(proposal) if (denial := rule(entry, book, limits))
+    )
 
 
 def review(

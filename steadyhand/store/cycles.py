@@ -76,7 +76,8 @@ class CycleStore:
 
     async def previous(self, time: datetime, agent: str) -> Analysis:
         body = await self.database.fetchval(
-            "SELECT body FROM agent_outputs WHERE ledger_id = $1 AND time < $2 AND agent = $3 ORDER BY time DESC LIMIT 1",
+            "SELECT body FROM agent_outputs WHERE ledger_id = $1 AND time < $2 AND agent = $3 "
+            "ORDER BY time DESC LIMIT 1",
             *(self.ledger_id, time, agent),
         )
         return decode(Analysis, body or "{}")

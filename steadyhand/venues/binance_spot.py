@@ -18,7 +18,7 @@ class _PlacedFill(Execution):
 class _Placed(OrderState):
     transact_time: int | None = None
     cummulative_quote_qty: Decimal | None = None
-    fills: list[_PlacedFill] = []  # noqa: RUF012
+    fills: list[_PlacedFill] = []
 
 
 class _Balance(Reply):

@@ -34,7 +34,12 @@ async def test_the_score_is_weight_confidence_return_and_liquidity(fields, expec
 async def test_the_highest_score_above_zero_wins_each_symbol():
     bench = await open_desk({BTC: [100], ETH: [100]})
     strong, weak = {"expected_return": 0.02}, {"strategy": "beta"}
-    signals = [bench.signal(ETH), bench.signal(ETH, **weak, **strong), bench.signal(BTC, **strong), bench.signal(BTC, **weak)]
+    signals = [
+        bench.signal(ETH),
+        bench.signal(ETH, **weak, **strong),
+        bench.signal(BTC, **strong),
+        bench.signal(BTC, **weak),
+    ]
     assert winners(bench, *signals) == winners(bench, *signals[::-1]) == ["alpha", "beta"]
     assert winners(bench, bench.signal(ETH, expected_return=0), bench.signal(BTC, 0)) == []
 

@@ -120,7 +120,10 @@ async def round_trips(bench, count):
 
 async def test_five_losses_in_a_row_start_a_cooldown_and_a_win_starts_the_count_again():
     closes = [99, 98, 97, 96, 97, 96, 95, 94, 93, 92]
-    bars = [(before, max(before, close), min(before, close), close) for before, close in zip([100, *closes], closes, strict=False)]
+    bars = [
+        (before, max(before, close), min(before, close), close)
+        for before, close in zip([100, *closes], closes, strict=False)
+    ]
     bench = await open_desk({BTC: [100], ETH: bars})
     await round_trips(bench, 9)
     assert vetoes(bench) == []

@@ -68,7 +68,13 @@ async def test_each_limit_allows_its_edge_and_names_itself_beyond_it(code, confi
 async def test_a_verdict_lists_every_rule_that_failed_and_carries_no_approval():
     bench = await open_desk(FOUR)
     (verdict,) = bench.review([entry(bench, quantity=70, stop=105, behind=2)])
-    assert set(codes(verdict)) == {"stale_data", "stop_wrong_side", "risk_per_trade", "position_limit", "exposure_limit"}
+    assert set(codes(verdict)) == {
+        "stale_data",
+        "stop_wrong_side",
+        "risk_per_trade",
+        "position_limit",
+        "exposure_limit",
+    }
     assert verdict.proposal.approval is None
     assert "stop 105 would not protect an entry at 100" in str(verdict)
 
@@ -228,7 +234,9 @@ async def test_a_stop_rounds_towards_the_entry_and_its_limit_lies_below_it():
     bench.assert_sound()
 
 
-@pytest.mark.parametrize(("feed", "vetoes"), [([100, 100, 500], []), ([100, 100, None], []), ([100, None], ["stale_data"])])
+@pytest.mark.parametrize(
+    ("feed", "vetoes"), [([100, 100, 500], []), ([100, 100, None], []), ([100, None], ["stale_data"])]
+)
 async def test_only_closed_bars_count_and_a_feed_that_is_behind_opens_nothing(feed, vetoes):
     bench = await open_desk({ETH: feed})
     await bench.skip(timedelta(hours=2, minutes=20))

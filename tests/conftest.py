@@ -1,0 +1,33 @@
+import os
+
+import pytest
+
+from tests.support.services import running_services
+
+
+@pytest.fixture(scope="session", autouse=True)
+def home(tmp_path_factory):
+    """No test reaches the real home, or the services and keys that the shell names."""
+    folder = tmp_path_factory.mktemp("home")
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith(("TEMPORAL_", "STEADYHAND_EXCHANGE_", "ANTHROPIC_", "OPENAI_")):
+                patch.delenv(name)
+        patch.delenv("DATABASE_URL", raising=False)
+        patch.setenv("STEADYHAND_HOME", str(folder))
+        yield folder
+
+
+@pytest.fixture(scope="session")
+def endpoints(home):
+    """The home's Temporal and Postgres. Tests share them, each with a desk and queues of its own."""
+    with running_services(home) as endpoints:
+        yield endpoints
+
+
+@pytest.fixture
+async def rig(endpoints, tmp_path):
+    from tests.support.rig import Rig
+
+    async with Rig(endpoints, tmp_path) as rig:
+        yield rig
