@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from steadyhand.model.instrument import assets
 from steadyhand.model.timeframe import SECONDS, Timeframe
+from steadyhand.settings.council import CouncilSettings, Models
 from steadyhand.settings.exchange import Costs, ExchangeSettings, Steps
 from steadyhand.settings.health import HealthSettings
 from steadyhand.settings.rebalancing import Rebalancing
@@ -50,6 +51,9 @@ class Settings(Section):
     sizing: Sizing = Sizing()
     rebalancing: Rebalancing = Rebalancing()
     health: HealthSettings = HealthSettings()
+    models: Models = ()
+    """The language models that the traders ask. With none, they follow their plain rules."""
+    council: CouncilSettings = CouncilSettings()
     mandates: dict[str, Mandate] = {}
     parameters: dict[str, dict[str, float]] = {}
     """Each strategy's own numbers, as `[parameters.<strategy>]`."""

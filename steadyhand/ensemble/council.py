@@ -1,0 +1,116 @@
+"""One sitting of the council: from the traders' answers, or their plain rules, to a weighted stance in each symbol."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from steadyhand.agents.regime import trend_of
+from steadyhand.agents.strategy import View
+from steadyhand.agents.styles import Proposal, Style, plain_rule
+from steadyhand.ensemble import gates, selector
+from steadyhand.ensemble.bench import LEAST_SIGMA, Bench, sit
+from steadyhand.ensemble.learned_gate import LearnedGate, Service
+from steadyhand.ensemble.selector import Answer, Scorecard
+from steadyhand.ensemble.vote import vote
+from steadyhand.model.timeframe import epoch
+from steadyhand.settings.council import CouncilSettings, ModelSettings
+
+
+@dataclass(frozen=True, slots=True)
+class Standings:
+    """The model selector's state."""
+
+    cards: Mapping[str, Scorecard] = field(default_factory=dict)
+    scores: Mapping[str, float] = field(default_factory=dict)
+    leader: str | None = None
+    """In `best` mode, the model that decides."""
+
+
+@dataclass(frozen=True, slots=True)
+class CouncilState:
+    benches: Mapping[str, Bench] = field(default_factory=dict)
+    gate: Service = field(default_factory=Service)
+
+
+Proposals = Mapping[str, Sequence[Proposal | None]]
+"""For each symbol, what each style proposes. None is an abstention."""
+
+
+@dataclass(frozen=True, slots=True)
+class Chamber:
+    """The rules of the sitting."""
+
+    styles: tuple[Style, ...]
+    settings: CouncilSettings
+    models: Sequence[ModelSettings]
+    bar_seconds: int
+    cost: float
+    """Of trading, as a fraction a side."""
+    shorts: bool
+
+    def by_rule(self, views: Mapping[str, View]) -> Proposals:
+        proposals = {}
+        for symbol, view in views.items():
+            technical, trend = view.others["technical"], trend_of(view.others.get("regime"))
+            proposals[symbol] = [plain_rule(style, view.close, technical, trend) for style in self.styles]
+        return proposals
+
+    def rank(
+        self, before: Standings, now: datetime, answers: Sequence[Answer], closes: Mapping[str, float], limit: float
+    ) -> Standings:
+        """Scores every model, the shadows too. `limit` is the position limit in money."""
+        given = {(answer.model, answer.style): answer for answer in answers}
+        cards = {}
+        for name in (model.label for model in self.models):
+            own = [(style, given.get((name, style.name)) or Answer(name, style.name, {})) for style in self.styles]
+            cards[name] = selector.mark(before.cards.get(name) or Scorecard(), epoch(now), own, closes, self.cost)
+        scores = {name: selector.score(card, self.bar_seconds, limit) for name, card in cards.items()}
+        if self.settings.selection == "vote":
+            return Standings(cards, scores)
+        eligible = {model.label: scores[model.label] for model in self.models if not model.shadow}
+        return Standings(cards, scores, selector.leader(before.leader, eligible, cards))
+
+    def by_vote(self, symbols: Sequence[str], answers: Sequence[Answer], standings: Standings | None) -> Proposals:
+        """Without standings, the models weigh the same and the first one leads."""
+        voters = [model.label for model in self.models if not model.shadow]
+        if self.settings.selection == "best":
+            voters = [standings.leader if standings and standings.leader else voters[0]]
+        weights = {name: standings.scores[name] if standings else 1.0 for name in voters}
+
+        def ballots(style: Style, symbol: str) -> dict[str, Proposal]:
+            own = (answer for answer in answers if answer.style == style.name and symbol in answer.proposals)
+            return {answer.model: answer.proposals[symbol] for answer in own}
+
+        return {symbol: [vote(ballots(style, symbol), weights) for style in self.styles] for symbol in symbols}
+
+    def convene(
+        self,
+        state: CouncilState,
+        now: datetime,
+        views: Mapping[str, View],
+        proposals: Proposals,
+        policies: Sequence[gates.Policy] = (),
+    ) -> tuple[CouncilState, list[str]]:
+        """The next state, whose benches hold this bar's stances and weights, and what the operator should hear of."""
+        settings, count = self.settings, len(self.styles)
+        before, seats = {}, {}
+        for symbol, view in views.items():
+            before[symbol] = state.benches.get(symbol) or Bench.empty(view.close, count)
+            seats[symbol] = sit(before[symbol], self.styles, proposals[symbol], view.close, self.cost)
+        service, notices = state.gate, list[str]()
+        if settings.gate == "equal" or count == 1:
+            weights = dict.fromkeys(views, gates.equal(count))
+        elif settings.gate == "counterfactual":
+            weights = {
+                symbol: gates.counterfactual(
+                    [seat.memory for seat in seats[symbol]],
+                    settings.gate_temperature * max(view.sigma, LEAST_SIGMA),
+                    settings.gate_floor,
+                )
+                for symbol, view in views.items()
+            }
+        else:
+            gate = LearnedGate(policies, settings.shadow_bars, self.cost, self.shorts)
+            weights, service, notices = gate.weigh(service, now, views, before, seats)
+        benches = {symbol: Bench(view.close, seats[symbol], weights[symbol]) for symbol, view in views.items()}
+        return CouncilState({**state.benches, **benches}, service), notices

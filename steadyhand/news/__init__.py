@@ -1,0 +1,1 @@
+"""Headlines for the council, never from later than the bar."""

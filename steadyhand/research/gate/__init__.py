@@ -1,0 +1,1 @@
+"""Training the council's `ppo` gate, and judging it on later data."""

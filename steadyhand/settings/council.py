@@ -1,0 +1,144 @@
+"""The language models, and how the council uses them."""
+
+from datetime import date
+from decimal import Decimal
+from pathlib import Path
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, model_validator
+
+from steadyhand.settings.section import Section
+
+GateKind = Literal["equal", "counterfactual", "ppo"]
+
+LIST_PRICES = {
+    "claude-fable-5-1": ("10", "50"),
+    "claude-haiku-4-5": ("1", "5"),
+    "claude-haiku-5-5": ("0.10", "0.50"),
+    "claude-opus-5-5": ("4", "20"),
+    "claude-opus-5-6": ("4", "20"),
+    "claude-sonnet-5-5": ("2", "10"),
+    "claude-sonnet-5-6": ("2", "10"),
+}
+"""Dollars for a million tokens in and out, as of December 2026."""
+
+
+def _without_credentials(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.username or parts.password:
+        raise ValueError("must start with http:// or https:// and hold no credentials: the config is stored")
+    return url
+
+
+Address = Annotated[str, AfterValidator(_without_credentials)]
+Price = Annotated[Decimal, Field(ge=0, le=10_000)]
+
+
+class ModelSettings(Section):
+    protocol: Literal["anthropic", "openai"]
+    model: str = Field(pattern=r"^[\w./:@+-]{1,120}$")
+    name: str | None = Field(None, pattern=r"^[\w./:@+-]{1,120}$")
+    """What reports call it, where two entries use the same model."""
+    api_key_env: str | None = Field(None, max_length=100)
+    """The environment variable that holds the key."""
+    base_url: Address | None = None
+    shadow: bool = False
+    """Ask and score it, but give it no vote."""
+    images: bool | None = None
+    """Whether it can read the chart. By default, models on the `anthropic` protocol can."""
+    effort: Literal["low", "medium", "high"] | None = None
+    max_tokens: int = Field(4096, ge=64, le=20_000)
+    """The longest reply, thinking included."""
+    timeout_seconds: float = Field(60, gt=0, le=600)
+    input_usd_per_million: Price | None = None
+    output_usd_per_million: Price | None = None
+    training_cutoff: date | None = None
+    """Backtests flag the dates up to this one, or all dates if it is not given."""
+
+    @model_validator(mode="after")
+    def _can_be_stored_and_priced(self) -> Self:
+        if self.api_key_env is not None and not (self.api_key_env.isidentifier() and self.api_key_env.isupper()):
+            raise ValueError("api_key_env is the name of an environment variable, such as ANTHROPIC_API_KEY, not a key")
+        if self.base_url and urlsplit(self.base_url).query:
+            raise ValueError("base_url takes no query; name the key's variable in api_key_env")
+        prices = (self.input_usd_per_million, self.output_usd_per_million)
+        local = urlsplit(self.base_url or "").hostname in ("localhost", "127.0.0.1", "::1")
+        if prices.count(None) == 1 or (None in prices and self.model not in LIST_PRICES and not local):
+            raise ValueError(
+                f"the daily budget needs the price of {self.model}: "
+                "set both input_usd_per_million and output_usd_per_million (0 if it is free)"
+            )
+        return self
+
+    @property
+    def label(self) -> str:
+        return self.name or self.model
+
+    @property
+    def key_variable(self) -> str | None:
+        """A vendor's usual key goes to that vendor alone, never to a `base_url`."""
+        return self.api_key_env or (None if self.base_url else f"{self.protocol.upper()}_API_KEY")
+
+    @property
+    def reads_images(self) -> bool:
+        return self.protocol == "anthropic" if self.images is None else self.images
+
+    @property
+    def prices(self) -> tuple[Decimal, Decimal]:
+        if self.input_usd_per_million is not None and self.output_usd_per_million is not None:
+            return self.input_usd_per_million, self.output_usd_per_million
+        listed_in, listed_out = LIST_PRICES.get(self.model, ("0", "0"))
+        return Decimal(listed_in), Decimal(listed_out)
+
+
+def _can_sit_together(models: tuple[ModelSettings, ...]) -> tuple[ModelSettings, ...]:
+    labels = [model.label for model in models]
+    if twice := [label for label in labels if labels.count(label) > 1]:
+        raise ValueError(f"two models are called {twice[0]}; give one of them another `name`")
+    if models and all(model.shadow for model in models):
+        raise ValueError("every model is a shadow, so none could decide")
+    return models
+
+
+Models = Annotated[tuple[ModelSettings, ...], Field(max_length=12), AfterValidator(_can_sit_together)]
+
+
+class NewsSettings(Section):
+    feeds: tuple[Address, ...] = Field((), max_length=20)
+    """RSS or Atom addresses. Only a desk on a live market reads them."""
+    file: Path | None = None
+    """A CSV file of headlines, with a time and a title in each row."""
+    max_age_hours: float = Field(24, gt=0, le=24 * 30)
+    max_headlines: int = Field(15, ge=1, le=100)
+
+
+class CouncilSettings(Section):
+    selection: Literal["vote", "best"] = "vote"
+    """Whether the models vote, or the best one decides while the others run in shadow."""
+    daily_budget_usd: Decimal = Field(Decimal(5), ge=0, le=10**6)
+    analyst: bool = True
+    """Have the first model that is not a shadow write a brief for the traders."""
+    lessons: bool = True
+    """Reflect on closed trades, and show the traders the nearest lessons."""
+    max_lessons: int = Field(5000, ge=1, le=100_000)
+    gate: GateKind = "counterfactual"
+    gate_floor: float = Field(0.05, ge=0, le=1 / 3)
+    """The least weight that the `counterfactual` gate gives a style."""
+    gate_temperature: float = Field(0.1, ge=0.001, le=100)
+    """The `counterfactual` gate's softmax temperature, in standard deviations of a bar's return."""
+    policies: Path | None = None
+    """The folder of the `ppo` gate's policies."""
+    shadow_bars: int = Field(180, ge=1, le=100_000)
+    """How long a new policy runs in shadow before it is promoted or dropped."""
+    retrain_days: int | None = Field(None, ge=1, le=3650)
+    """How often a desk on a live market trains a new policy."""
+    news: NewsSettings = Field(default_factory=NewsSettings)
+
+    @model_validator(mode="after")
+    def _ppo_has_policies(self) -> Self:
+        if self.gate == "ppo" and self.policies is None:
+            raise ValueError('gate = "ppo" needs `policies`, the folder that `research train-gate` writes to')
+        if self.retrain_days and self.gate != "ppo":
+            raise ValueError('retrain_days needs gate = "ppo"')
+        return self

@@ -1,0 +1,67 @@
+"""A ledger's lessons, in pgvector."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+import asyncpg
+import numpy as np
+
+from steadyhand.memory.embeddings import Vector
+from steadyhand.memory.shelf import Lesson
+
+
+@dataclass(frozen=True, slots=True)
+class PostgresShelf:
+    """Vectors cross as `real[]`, which asyncpg knows without a codec."""
+
+    pool: asyncpg.Pool
+    ledger_id: str
+
+    async def add(self, lesson: Lesson, keep: int) -> None:
+        async with self.pool.acquire() as connection, connection.transaction():
+            await connection.execute(
+                """INSERT INTO lessons (ledger_id, trade, time, used, text, signature, embedding)
+                   VALUES ($1, $2, $3, $3, $4, $5, $6::real[]) ON CONFLICT DO NOTHING""",
+                self.ledger_id,
+                lesson.trade,
+                lesson.time,
+                lesson.text,
+                lesson.signature,
+                None if lesson.embedding is None else lesson.embedding.tolist(),
+            )
+            await connection.execute(
+                """DELETE FROM lessons WHERE ledger_id = $1 AND trade IN (
+                       SELECT trade FROM lessons WHERE ledger_id = $1
+                       ORDER BY used DESC, time DESC, trade DESC OFFSET $2)""",
+                self.ledger_id,
+                keep,
+            )
+
+    async def holds(self, trade: str, text: str) -> bool:
+        query = "SELECT EXISTS (SELECT FROM lessons WHERE ledger_id = $1 AND (trade = $2 OR text = $3))"
+        return bool(await self.pool.fetchval(query, self.ledger_id, trade, text))
+
+    async def nearest(self, vector: Vector, now: datetime, count: int) -> list[Lesson]:
+        rows = await self.pool.fetch(
+            """SELECT trade, time, text, signature, embedding::real[] FROM (
+                   SELECT * FROM lessons WHERE ledger_id = $1 AND time <= $2 AND embedding IS NOT NULL
+                   ORDER BY embedding <#> (SELECT $3::real[]::vector) LIMIT $4) nearest""",
+            self.ledger_id,
+            now,
+            vector.tolist(),
+            count,
+        )
+        return [Lesson(row[0], row[1], row[2], row[3], np.array(row[4], dtype=np.float32)) for row in rows]
+
+    async def unembedded(self, count: int) -> list[Lesson]:
+        query = "SELECT trade, time, text, signature FROM lessons WHERE ledger_id = $1 AND embedding IS NULL LIMIT $2"
+        return [Lesson(*row) for row in await self.pool.fetch(query, self.ledger_id, count)]
+
+    async def set_embedding(self, trade: str, vector: Vector) -> None:
+        query = "UPDATE lessons SET embedding = $3::real[] WHERE ledger_id = $1 AND trade = $2"
+        await self.pool.execute(query, self.ledger_id, trade, vector.tolist())
+
+    async def mark_used(self, trades: Sequence[str], now: datetime) -> None:
+        query = "UPDATE lessons SET used = greatest(used, $3) WHERE ledger_id = $1 AND trade = ANY($2)"
+        await self.pool.execute(query, self.ledger_id, trades, now)

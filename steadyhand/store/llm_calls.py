@@ -1,0 +1,56 @@
+"""A ledger's calls to models, in Postgres. Their sum is the budget, so it holds across workers and restarts."""
+
+from dataclasses import astuple, dataclass, fields, replace
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+
+import asyncpg
+
+from steadyhand.llm.calls import Call, Spending, Tokens
+
+_NAMES = [column.name for column in fields(Call)]
+_COLUMNS = ", ".join(_NAMES)
+_VALUES = ", ".join(f"${number}" for number in range(2, len(_NAMES) + 2))
+_SPENT = "SELECT coalesce(sum(cost_usd), 0) FROM llm_calls WHERE ledger_id = $1 AND time >= $2 AND time < $3"
+
+
+@dataclass(frozen=True, slots=True)
+class PostgresCallLog:
+    pool: asyncpg.Pool
+    ledger_id: str
+
+    async def reserve(self, call: Call, budget: Decimal) -> int | None:
+        async with self.pool.acquire() as connection, connection.transaction():
+            await connection.execute("SELECT pg_advisory_xact_lock(hashtextextended('llm ' || $1, 0))", self.ledger_id)
+            spent = await connection.fetchval(_SPENT, self.ledger_id, *_bounds(call.time.date()))
+            if call.cost_usd and spent + call.cost_usd > budget:
+                return None
+            insert = f"INSERT INTO llm_calls (ledger_id, {_COLUMNS}) VALUES ($1, {_VALUES}) RETURNING id"
+            return int(await connection.fetchval(insert, self.ledger_id, *astuple(call)))
+
+    async def settle(self, number: int, call: Call) -> None:
+        await self.pool.execute(
+            f"UPDATE llm_calls SET ({_COLUMNS}) = ({_VALUES}) WHERE id = $1", number, *astuple(call)
+        )
+
+    async def spent(self, day: date) -> Decimal:
+        return Decimal(await self.pool.fetchval(_SPENT, self.ledger_id, *_bounds(day)))
+
+    async def at(self, time: datetime) -> list[Call]:
+        query = f"SELECT {_COLUMNS} FROM llm_calls WHERE ledger_id = $1 AND time = $2 ORDER BY id"
+        rows = await self.pool.fetch(query, self.ledger_id, time)
+        return [replace(Call(*row), tokens=Tokens(*row["tokens"])) for row in rows]
+
+    async def spending(self) -> Spending:
+        [row] = await self.pool.fetch(
+            """SELECT count(*), count(*) FILTER (WHERE outcome <> 'ok'), count(*) FILTER (WHERE cached),
+                      coalesce(sum(cost_usd), 0), coalesce(sum(cost_usd) FILTER (WHERE NOT cached), 0)
+               FROM llm_calls WHERE ledger_id = $1""",
+            self.ledger_id,
+        )
+        return Spending(*row)
+
+
+def _bounds(day: date) -> tuple[datetime, datetime]:
+    start = datetime.combine(day, time(), UTC)
+    return start, start + timedelta(days=1)

@@ -1,0 +1,44 @@
+"""Small values for tests of the council's parts."""
+
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+
+from steadyhand.agents.strategy import View
+from steadyhand.agents.styles import Proposal
+from steadyhand.model.position import TrackRecord, Trade
+
+NOW = datetime(2024, 11, 1, tzinfo=UTC)
+BAR = timedelta(hours=4)
+RISING = {
+    "direction": 1,
+    "strength": 0.75,
+    "atr": 1,
+    "ema_fast": 99.5,
+    "ema_mid": 99,
+    "ema_slow": 98,
+    "volume_ratio": 1,
+}
+
+
+def view(close=100.0, position=None):
+    others = {"technical": RISING, "regime": {"trend": 1.0, "volatility": 0.0}}
+    return View("BTC/USDT", NOW, close, {}, others, position, TrackRecord(), 0.01, 1.0, "risk_on")
+
+
+def long(price=100.0, confidence=0.9, **changes):
+    return Proposal("LONG", confidence, "it goes up", **{"stop": price * 0.9, "target": price * 1.4, **changes})
+
+
+def short(price=100.0, confidence=0.9):
+    return Proposal("SHORT", confidence, "it goes down", stop=price * 1.1, target=price * 0.6)
+
+
+HOLD, CLOSE = Proposal("HOLD", 0.9, "wait and see"), Proposal("CLOSE", 0.9, "get out")
+
+
+def trade(bar=0, pnl=-50):
+    closed, one = NOW + bar * BAR, Decimal(1)
+    prices = map(Decimal, (1000, 1002 + pnl, 950))
+    return Trade(
+        "BTC/USDT", "council", 1, closed - BAR, closed, f"e{bar}", one, *prices, Decimal(pnl), 2 * one, pnl / 10, "stop"
+    )

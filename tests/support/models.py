@@ -1,0 +1,210 @@
+"""A loopback server that speaks both model protocols, for the real SDKs to call."""
+
+import json
+import threading
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from steadyhand.settings.council import ModelSettings
+
+
+@dataclass
+class Request:
+    protocol: str
+    headers: dict
+    body: dict
+
+    @property
+    def model(self):
+        return self.body["model"]
+
+    @property
+    def instructions(self):
+        return self.body["system"][0]["text"] if self.protocol == "anthropic" else self.body["messages"][0]["content"]
+
+    @property
+    def message(self):
+        content = self.body["messages"][-1]["content"]
+        return content if isinstance(content, str) else content[-1]["text"]
+
+    @property
+    def facts(self):
+        return json.JSONDecoder().raw_decode(self.message)[0]
+
+    @property
+    def role(self):
+        if "Your style is " in self.instructions:
+            return self.instructions.split("Your style is ")[1].split(".")[0]
+        return "analyst" if "You are the analyst" in self.instructions else "reflection"
+
+
+@dataclass
+class Says:
+    """A 200. Several texts are several content blocks."""
+
+    texts: list
+    ending: str = "ok"
+    seconds: float = 0
+
+
+@dataclass
+class Fails:
+    status: int
+    body: object = field(default_factory=lambda: {"type": "error", "error": {"type": "api_error", "message": "no"}})
+    headers: dict = field(default_factory=dict)
+
+
+HANGS = Says([""], seconds=600)
+SPEND_CAP = Fails(
+    429,
+    {
+        "type": "error",
+        "error": {
+            "type": "rate_limit_error",
+            "code": "insufficient_quota",
+            "message": "You have reached your limit",
+            "details": {"error_code": "enforced_spend_limit_reached"},
+        },
+    },
+)
+_STOP_REASONS = {"ok": "end_turn", "cut_off": "max_tokens", "refusal": "refusal"}
+_FINISH_REASONS = {"ok": "stop", "cut_off": "length", "refusal": "stop"}
+
+
+def decision(close, action="LONG", **changes):
+    side = -1 if action == "SHORT" else 1
+    levels = {"entry": close, "stop": close * (1 - 0.02 * side), "target": close * (1 + 0.07 * side)}
+    words = {"rationale": "the trend is clear", "invalidation": "a close beyond the stop"}
+    return {"action": action, "confidence": 0.9, "size": 1, "leverage": 1, **levels, **words, **changes}
+
+
+def trading(decide):
+    """A model whose decision for a symbol is `decide(its facts)`, and that also writes briefs and lessons."""
+
+    def answer(request):
+        facts = request.facts
+        if request.role == "analyst":
+            reply = {"summary": f"Markets at {facts['time']}.", "risks": "A reversal.", "sentiment": "mixed"}
+        elif request.role == "reflection":
+            reply = {"lesson": f"{facts['symbol']} ended by {facts['exit']} in a regime of {facts['regime']}."}
+        else:
+            markets = facts["markets"].items()
+            reply = {symbol.replace("/", "_").replace(":", "_"): decide(market) for symbol, market in markets}
+        return Says([json.dumps(reply)])
+
+    return answer
+
+
+follows_the_trend = trading(
+    lambda market: decision(market["close"], "LONG" if market["ema_fast"] > market["ema_mid"] else "CLOSE")
+)
+
+
+class ModelServer:
+    """`answer` is given each `Request`, and returns `Says` or `Fails`."""
+
+    def __init__(self, answer=follows_the_trend):
+        self.answer = answer
+        self.requests = []
+        self.most_at_once = 0
+        self._running = 0
+        self._lock = threading.Lock()
+        self._closing = threading.Event()
+        serve = self._serve
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(self):
+                serve(self)
+
+            def log_message(self, *_):
+                pass
+
+        class Server(ThreadingHTTPServer):
+            request_queue_size = 128
+
+            def handle_error(self, *_):
+                """A client that has timed out is gone before its answer."""
+
+        self._server = Server(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+
+    def __enter__(self):
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._closing.set()
+        self._server.shutdown()
+        self._server.server_close()
+
+    def table(self, protocol="anthropic", model="mock", **settings):
+        """A `[[models]]` table that points here."""
+        base_url = self.url + ("/v1" if protocol == "openai" else "")
+        prices = {"input_usd_per_million": 2, "output_usd_per_million": 10}
+        return {"protocol": protocol, "model": model, "base_url": base_url, **prices, **settings}
+
+    def model(self, *args, **settings):
+        return ModelSettings(**self.table(*args, **settings))
+
+    def _serve(self, handler):
+        protocol = {"/v1/messages": "anthropic", "/v1/chat/completions": "openai"}[handler.path]
+        body = json.loads(handler.rfile.read(int(handler.headers["content-length"])))
+        request = Request(protocol, {name.lower(): value for name, value in handler.headers.items()}, body)
+        with self._lock:
+            self.requests.append(request)
+            self._running += 1
+            self.most_at_once = max(self.most_at_once, self._running)
+        try:
+            answer = self.answer(request)
+            if isinstance(answer, Says):
+                self._closing.wait(answer.seconds)
+                answer = Fails(200, (_message if protocol == "anthropic" else _completion)(request, answer))
+        finally:
+            with self._lock:
+                self._running -= 1
+        payload = answer.body if isinstance(answer.body, bytes) else json.dumps(answer.body).encode()
+        handler.send_response(answer.status)
+        for name, value in {
+            "content-type": "application/json",
+            "content-length": len(payload),
+            **answer.headers,
+        }.items():
+            handler.send_header(name, str(value))
+        handler.end_headers()
+        handler.wfile.write(payload)
+
+
+def _message(request, says):
+    thinking = {"type": "thinking", "thinking": '{"lesson": "a draft"}', "signature": "x"}
+    return {
+        "id": "msg_1",
+        "type": "message",
+        "role": "assistant",
+        "model": request.model,
+        "content": [thinking, *({"type": "text", "text": text} for text in says.texts)],
+        "stop_reason": _STOP_REASONS[says.ending],
+        "usage": {
+            "input_tokens": 600,
+            "output_tokens": 200,
+            "cache_creation_input_tokens": None,
+            "cache_read_input_tokens": 400,
+        },
+    }
+
+
+def _completion(request, says):
+    message = {"role": "assistant", "content": None}
+    message["refusal" if says.ending == "refusal" else "content"] = "\n".join(says.texts)
+    return {
+        "id": "chatcmpl-1",
+        "object": "chat.completion",
+        "created": 0,
+        "model": request.model,
+        "choices": [{"index": 0, "message": message, "finish_reason": _FINISH_REASONS[says.ending]}],
+        "usage": {
+            "prompt_tokens": 1000,
+            "completion_tokens": 200,
+            "total_tokens": 1200,
+            "prompt_tokens_details": {"cached_tokens": 400},
+        },
+    }
