@@ -2,14 +2,17 @@
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import NoReturn, cast
 
 from temporalio.exceptions import ApplicationError
 
 from activities.messages import DeskRef
 from steadyhand.agents.agent import Agent
 from steadyhand.clock import Clock
+from steadyhand.errors import UserError
 from steadyhand.execution.desk import Desk
 from steadyhand.market.market import Market
 from steadyhand.market.recorded import RecordedMarket
@@ -25,6 +28,7 @@ from steadyhand.store.paper import PostgresPaper
 from steadyhand.venues.paper.matching import Matcher
 from steadyhand.venues.paper.tape import LiveTape
 from steadyhand.venues.paper.venue import PaperVenue
+from steadyhand.venues.venue import Venue
 
 
 @dataclass(slots=True)
@@ -36,6 +40,8 @@ class OpenDesk:
     cycles: CycleStore
     instruments: dict[str, Instrument]
     signing_key: bytes
+    account: Venue | None
+    """A live desk's venue. A paper one is made for each moment."""
     agents: dict[str, Agent] = field(default_factory=dict)
 
     @property
@@ -45,7 +51,7 @@ class OpenDesk:
     def at(self, market_time: datetime | None) -> Desk:
         clock, settings = Clock(market_time), self.settings
         recorded = self.market if isinstance(self.market, RecordedMarket) else None
-        venue = PaperVenue(
+        venue = self.account or PaperVenue(
             PostgresPaper(self.ledger.database, self.stored.ledger_id),
             recorded or LiveTape(self.market),
             Matcher(self.instruments, settings.costs, settings.risk.leverage),
@@ -55,9 +61,18 @@ class OpenDesk:
         return Desk(settings, self.ledger, venue, self.market, clock, self.signing_key, bars_between)
 
 
+class _Keyless:
+    """A live venue as a worker without its key sees it."""
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise UserError("this worker was not started with --live and the desk's key, so it sends nothing")
+
+
 class Desks:
-    def __init__(self, database: Database, signing_key: bytes) -> None:
+    def __init__(self, database: Database, signing_key: bytes, accounts: Mapping[str, Venue] | None = None) -> None:
+        """`accounts` are the live venues whose keys this worker holds, by the desk's name."""
         self.database = database
+        self._accounts = accounts or {}
         self._signing_key = signing_key
         self._open: dict[str, OpenDesk] = {}
         self._opening: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -85,7 +100,9 @@ class Desks:
             market = self.exchange(setup.settings.exchange)
         past, cycles = StoredMarket(self.database, setup.source), CycleStore(self.database, ledger_id)
         instruments = (await ledger.read()).instruments
-        desk = self._open[ledger_id] = OpenDesk(stored, market, past, ledger, cycles, instruments, self._signing_key)
+        account = self._accounts.get(setup.settings.name, cast(Venue, _Keyless())) if stored.kind == "live" else None
+        desk = OpenDesk(stored, market, past, ledger, cycles, instruments, self._signing_key, account)
+        self._open[ledger_id] = desk
         return desk
 
     def exchange(self, settings: ExchangeSettings) -> Market:

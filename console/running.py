@@ -44,8 +44,9 @@ def worker(
     ] = None,
     config: Config = None,
     preset: Preset = None,
+    live: Live = False,
 ) -> None:
-    """Run a worker alone."""
+    """Run a worker alone. Only one on a live desk's account queue needs --live and the key."""
     from console import trading
 
-    trading.worker(queue or [], config, preset)
+    trading.worker(queue or [], config, preset, live)

@@ -8,6 +8,7 @@ from pathlib import Path
 from temporalio.client import Client, WorkflowExecutionStatus, WorkflowUpdateFailedError
 from temporalio.service import RPCError, RPCStatusCode
 
+from console.live import live_accounts, require_consent
 from console.options import settings_of
 from console.session import carry_out, started_services, temporal
 from console.stopping import stop_request
@@ -31,33 +32,39 @@ from workflows.labels import reason
 
 def run(config: Path | None, preset: str | None, live: bool) -> None:
     roster = assemble(settings_of(config, preset))
-    if live != (roster.settings.mode == "live"):
-        raise UserError('real orders need both mode = "live" in the config and --live; paper trading needs neither')
-    if live:
-        raise UserError("this version trades on paper only")
-    carry_out(_run(roster))
+    require_consent(roster.settings, live)
+    carry_out(_run(roster, live))
 
 
-def worker(roles: Sequence[str], config: Path | None, preset: str | None) -> None:
+def worker(roles: Sequence[str], config: Path | None, preset: str | None, live: bool) -> None:
     for role in roles:
         if role not in ROLES:
             raise UserError(f"there is no queue {role!r}{suggestion(role, ROLES)}; the queues: {', '.join(ROLES)}")
-    queues = queues_of(settings_of(config, preset), [role for role in ROLES if role in roles or not roles])
+    settings = settings_of(config, preset)
+    queues = queues_of(settings, [role for role in ROLES if role in roles or not roles])
+    if trades := "account" in queues.values():
+        require_consent(settings, live)
 
     async def serve() -> None:
         async with open_database(services.database_url(home())) as database:
             client, stop = await temporal(), stop_request()
-            async with serving(client, database, queues):
+            async with (
+                live_accounts(database, settings, live and trades) as accounts,
+                serving(client, database, queues, accounts=accounts),
+            ):
                 note(f"Working on {', '.join(queues)}.")
                 await stop.wait()
 
     carry_out(serve())
 
 
-async def _run(roster: Roster) -> None:
+async def _run(roster: Roster, live: bool) -> None:
     settings = roster.settings
     async with started_services() as (client, database, endpoints):
-        async with serving(client, database, queues_of(settings)) as desks:
+        async with (
+            live_accounts(database, settings, live) as accounts,
+            serving(client, database, queues_of(settings), accounts=accounts) as desks,
+        ):
             desk = await open_desk(database, roster, desks.exchange(settings.exchange))
             handle = await _rejoin(client, database, desk, roster)
             stop = stop_request()

@@ -16,7 +16,7 @@ from steadyhand.market.recorded import RecordedMarket
 from steadyhand.market.recording import Recording
 from steadyhand.roster import Roster
 from steadyhand.store.database import Database, encode
-from steadyhand.store.desks import Setup, StoredDesk, create_desk, find_desk, unfinished_replay
+from steadyhand.store.desks import Setup, StoredDesk, create_desk, find_desk, require_kind, unfinished_replay
 from workers.connection import ensure_searchable
 from workers.queues import queue_of
 from workflows.desk import DeskStart, DeskWorkflow
@@ -31,11 +31,7 @@ async def open_desk(database: Database, roster: Roster, market: Market) -> Store
     """The desk of this name with the settings that it has, or a new one with the roster's."""
     settings = roster.settings
     if desk := await find_desk(database, settings.name):
-        if desk.kind != settings.mode:
-            raise UserError(
-                f"the desk {settings.name!r} has a {desk.kind} ledger, which never becomes a {settings.mode} one: "
-                "give this desk another name"
-            )
+        require_kind(desk, settings.mode)
         return desk
     ledger = await new_ledger(secrets.token_hex(16), settings, market, Clock())
     return await create_desk(database, Setup(settings, roster.lineup, market.source), ledger)

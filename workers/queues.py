@@ -14,7 +14,7 @@ def queue_of(role: Role, settings: Settings) -> str:
     """Paper desks share an account queue, since they need no key."""
     if role == "desk":
         return settings.task_queue
-    return f"{settings.task_queue}-account-{settings.name if settings.mode == 'live' else 'paper'}"
+    return f"{settings.task_queue}-account-{f'live-{settings.name}' if settings.mode == 'live' else 'paper'}"
 
 
 def queues_of(settings: Settings, roles: Collection[Role] = ROLES) -> dict[str, Role]:

@@ -16,6 +16,7 @@ from activities.execution import Execution
 from activities.operation import Operation
 from steadyhand.home import signing_key
 from steadyhand.store.database import Database
+from steadyhand.venues.venue import Venue
 from workers.queues import Role
 from workflows.cycle import CycleWorkflow
 from workflows.desk import DeskWorkflow
@@ -47,9 +48,13 @@ def activities_of(role: Role, desks: Desks) -> list[Callable[..., Any]]:
 
 @asynccontextmanager
 async def serving(
-    client: Client, database: Database, queues: Mapping[str, Role], interceptors: Sequence[Interceptor] = ()
+    client: Client,
+    database: Database,
+    queues: Mapping[str, Role],
+    interceptors: Sequence[Interceptor] = (),
+    accounts: Mapping[str, Venue] | None = None,
 ) -> AsyncIterator[Desks]:
-    desks = Desks(database, signing_key())
+    desks = Desks(database, signing_key(), accounts)
     async with AsyncExitStack() as stack:
         stack.push_async_callback(desks.close)
         for queue, role in queues.items():

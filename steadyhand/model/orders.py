@@ -5,6 +5,9 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Literal
 
+from steadyhand.model.instrument import assets
+from steadyhand.model.money import ZERO
+
 Side = Literal["buy", "sell"]
 OrderKind = Literal["market", "ioc", "limit", "stop"]
 
@@ -78,3 +81,7 @@ class Account:
     """Free and locked together. On perpetuals, the wallet without unrealised profit."""
     contracts: dict[str, Decimal]
     """Perpetual positions by symbol, in the base asset, negative when short."""
+
+    def contracts_in(self, symbol: str) -> Decimal:
+        """A config may write `BTC/USDT:USDT` as `BTC/USDT`."""
+        return sum((held for name, held in self.contracts.items() if assets(name) == assets(symbol)), ZERO)

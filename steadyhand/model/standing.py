@@ -16,7 +16,7 @@ class Halt:
 
 @dataclass(frozen=True, slots=True)
 class Block:
-    """No entries in a symbol, or in any under the key `*`."""
+    """No entries in a symbol, or in any if its key is not a symbol."""
 
     code: str
     message: str

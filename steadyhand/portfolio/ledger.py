@@ -10,7 +10,7 @@ from steadyhand.model.intent import TRANSITIONS, Intent, Role, State
 from steadyhand.model.journal import Entry, Event
 from steadyhand.model.money import ONE, SATOSHI, ZERO, round_down
 from steadyhand.model.position import Position, TrackRecord
-from steadyhand.model.standing import Standing, Watermarks
+from steadyhand.model.standing import Block, Standing, Watermarks
 from steadyhand.model.timeframe import DAY, epoch
 from steadyhand.settings.desk import Settings
 
@@ -134,6 +134,12 @@ class Ledger:
 
     def report(self, time: datetime, kind: str, message: str, *, alert: bool = False) -> None:
         self.journal.append(Event(time, kind, message, alert))
+
+    def block(self, key: str, block: Block, now: datetime) -> None:
+        """Keep entries out, and alert once."""
+        if key not in self.standing.blocks:
+            self.report(now, block.code, block.message, alert=True)
+        self.standing.blocks[key] = block
 
 
 def credit(amounts: dict[str, Decimal], asset: str, amount: Decimal) -> None:

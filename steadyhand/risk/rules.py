@@ -65,8 +65,9 @@ def agents_healthy(entry: Entry, book: Book, limits: Limits) -> Denial | None:
 
 
 def symbol_clear(entry: Entry, book: Book, limits: Limits) -> Denial | None:
-    if block := entry.standing.blocks.get(entry.symbol) or entry.standing.blocks.get("*"):
-        return Denial(block.code, block.message)
+    for key, block in entry.standing.blocks.items():
+        if key == entry.symbol or "/" not in key:
+            return Denial(block.code, block.message)
     if other := book.ledger.working(entry.symbol, "entry") or book.ledger.working(entry.symbol, "exit"):
         return Denial("order_in_flight", f"order {other.id} in {entry.symbol} has not ended")
     return None

@@ -64,6 +64,14 @@ async def create_desk(database: Database, setup: Setup, ledger: Ledger, resume_k
     return (resume_key and await unfinished_replay(database, resume_key)) or await desk_named(database, settings.name)
 
 
+def require_kind(desk: StoredDesk, mode: str) -> None:
+    if desk.kind != mode:
+        raise UserError(
+            f"the desk {desk.settings.name!r} has a {desk.kind} ledger, which never becomes a {mode} one: "
+            "give this desk another name"
+        )
+
+
 async def all_desks(database: Database) -> list[StoredDesk]:
     return [_desk(row) for row in await database.fetch(f"{_DESKS} ORDER BY kind = 'replay', created DESC")]
 

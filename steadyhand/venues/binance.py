@@ -15,7 +15,7 @@ from steadyhand.errors import Refused, Unavailable
 from steadyhand.model.instrument import assets
 from steadyhand.model.money import SATOSHI, ZERO, exact, plain
 from steadyhand.model.orders import Fill, Order, OrderReport, Side
-from steadyhand.venues.signed import Params, Rejected, SignedVenue, Stale, Throttled, told, too_late
+from steadyhand.venues.signed import Params, Rejected, SignedVenue, Stale, T, Throttled, told, too_late
 
 PAGE = 1000
 NO_SUCH_ORDER = -2013
@@ -116,7 +116,10 @@ class Binance(SignedVenue):
         return {"timestamp": int(venue_now * 1000), "recvWindow": int(life * 1000)}
 
     async def _restrictions(self) -> Restrictions | None:
-        return await told(self._private(Restrictions, "sapi", "GET", "account/apiRestrictions", {}))
+        return await told(lambda: self._private(Restrictions, "sapi", "GET", "account/apiRestrictions", {}))
+
+    async def _told(self, shape: type[T], path: str, params: Params) -> T | None:
+        return await told(lambda: self._private(shape, self.private_api, "GET", path, params))
 
     async def _named(self, symbol: str) -> Params:
         return {"symbol": (await self._market(symbol))["id"]}

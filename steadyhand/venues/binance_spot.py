@@ -86,7 +86,7 @@ class BinanceSpot(Binance):
         return ()
 
     async def terms(self, symbols: list[str]) -> Terms:
-        account = await self._private(_Account, "private", "GET", "account", {})
+        account = await self._told(_Account, "account", {}) or _Account(balances=[])
         # The account's own `canWithdraw` is about the account, and is true for a key that cannot.
         key = await self._restrictions()
         rates = account.commission_rates

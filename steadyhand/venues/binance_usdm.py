@@ -10,7 +10,7 @@ from steadyhand.errors import Refused
 from steadyhand.model.money import HUNDRED, ZERO, plain
 from steadyhand.model.orders import Account, Fill, Order, OrderReport, Payment, Side
 from steadyhand.venues.binance import NO_SUCH_ORDER, PAGE, Binance, OrderState, Reply, moment
-from steadyhand.venues.signed import Margin, Params, Rejected, Terms, told
+from steadyhand.venues.signed import Margin, Params, Rejected, Terms
 
 # History is served for less than seven days at a time.
 _WINDOW_MS = 7 * 86_400_000 - 60_000
@@ -176,16 +176,14 @@ class BinanceUsdm(Binance):
 
     async def terms(self, symbols: list[str]) -> Terms:
         key = await self._restrictions()
-        mode = await told(self._private(_PositionMode, "fapiPrivate", "GET", "positionSide/dual", {}))
-        assets = await told(self._private(_AssetMode, "fapiPrivate", "GET", "multiAssetsMargin", {}))
+        mode = await self._told(_PositionMode, "positionSide/dual", {})
+        assets = await self._told(_AssetMode, "multiAssetsMargin", {})
         fees, margins = {}, {}
         for symbol in symbols:
             named = await self._named(symbol)
-            if fee := await told(self._private(_Commission, "fapiPrivate", "GET", "commissionRate", named)):
+            if fee := await self._told(_Commission, "commissionRate", named):
                 fees[symbol] = fee.taker_commission_rate * HUNDRED
-            for row in (
-                await told(self._private(list[_SymbolConfig], "fapiPrivate", "GET", "symbolConfig", named)) or ()
-            ):
+            for row in await self._told(list[_SymbolConfig], "symbolConfig", named) or ():
                 if row.symbol == named["symbol"]:
                     margins[symbol] = Margin(row.margin_type.upper() == "ISOLATED", row.leverage)
         return Terms(

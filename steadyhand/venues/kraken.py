@@ -215,8 +215,8 @@ class Kraken(SignedVenue):
 
     async def terms(self, symbols: list[str]) -> Terms:
         names = {(await self._market(symbol))["id"]: symbol for symbol in symbols}
-        key = await told(self._call(_Reply[_Key], "GetApiKeyInfo", {}))
-        volume = await told(self._call(_Reply[_Volume], "TradeVolume", {"pair": ",".join(names)}))
+        key = await told(lambda: self._call(_Reply[_Key], "GetApiKeyInfo", {}))
+        volume = await told(lambda: self._call(_Reply[_Volume], "TradeVolume", {"pair": ",".join(names)}))
         fees = volume.fees or {} if volume else {}
         needed = {"query-open-trades", "query-closed-trades", "modify-trades", "close-trades"}
         return Terms(

@@ -10,9 +10,9 @@ import logging
 import re
 import time
 from abc import abstractmethod
-from collections.abc import Awaitable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from functools import cache
@@ -60,6 +60,12 @@ class Throttled(Refused):
 
 
 @dataclass(frozen=True, slots=True)
+class Margin:
+    isolated: bool
+    leverage: int
+
+
+@dataclass(frozen=True, slots=True)
 class Terms:
     """What a venue tells about a key and its account. None, or a missing symbol, is what it does not tell."""
 
@@ -68,13 +74,7 @@ class Terms:
     taker_pct: dict[str, Decimal]
     hedged: bool | None = None
     multi_asset: bool | None = None
-    margins: dict[str, "Margin"] | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Margin:
-    isolated: bool
-    leverage: int
+    margins: dict[str, Margin] = field(default_factory=dict)
 
 
 class SignedVenue(Venue):
@@ -240,11 +240,19 @@ class SignedVenue(Venue):
         return f"{self._client.id}: {''.join(filter(str.isprintable, text))[:200]}"
 
 
-async def told(call: Awaitable[T]) -> T | None:
+async def insist(read: Callable[[], Awaitable[T]]) -> T:
+    for attempt in range(1, _ATTEMPTS):
+        with suppress(Unavailable):
+            return await read()
+        await asyncio.sleep(0.1 * attempt)
+    return await read()
+
+
+async def told(read: Callable[[], Awaitable[T]]) -> T | None:
     """The answer of an endpoint that a server, or a key, may lack."""
     try:
-        return await call
-    except (Absent, Rejected):
+        return await insist(read)
+    except (Refused, Unavailable):
         return None
 
 

@@ -3,9 +3,9 @@ from decimal import Decimal
 
 import pytest
 
+from steadyhand.portfolio.book import Book
 from steadyhand.risk.controls import throw
 from steadyhand.risk.review import judge
-from steadyhand.portfolio.book import Book
 from tests.support.memory import BTC, ETH, HOUR, PERPETUAL, codes, open_desk
 
 DAY = timedelta(days=1)

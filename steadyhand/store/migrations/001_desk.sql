@@ -129,6 +129,9 @@ CREATE TABLE funding_rates (
     PRIMARY KEY (source, symbol, time)
 );
 
+-- Kraken wants each call on a key to carry a higher number than the last, whichever process makes it.
+CREATE SEQUENCE nonces;
+
 -- The paper venue's own state. Only the venue reads it, and it never shares a transaction with the ledger's writes.
 CREATE TABLE paper_accounts (
     ledger_id   text PRIMARY KEY,

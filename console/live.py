@@ -1,0 +1,72 @@
+"""Opening a live desk's account: its key, and the preflight."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from console.terminal import note
+from steadyhand.clock import Clock, wall_time
+from steadyhand.errors import Unavailable, UserError
+from steadyhand.execution.desk import new_ledger
+from steadyhand.market.exchange import ExchangeMarket
+from steadyhand.settings.desk import Settings
+from steadyhand.store.database import Database
+from steadyhand.store.desks import StoredDesk, find_desk, require_kind
+from steadyhand.store.ledger import PostgresLedger
+from steadyhand.venues.key_lock import PostgresKeyLock
+from steadyhand.venues.live import credentials, live_venue, require_live_support
+from steadyhand.venues.preflight import Check, heed, preflight, require_passed
+from steadyhand.venues.signed import SignedVenue
+from steadyhand.venues.venue import Venue
+
+
+def require_consent(settings: Settings, live: bool) -> None:
+    """Asked before anything is started or sent."""
+    if live != (settings.mode == "live"):
+        raise UserError('real orders need both mode = "live" in the config and --live; paper trading needs neither')
+    if live:
+        require_live_support(settings.exchange)
+        credentials()
+
+
+@asynccontextmanager
+async def live_accounts(database: Database, settings: Settings, live: bool) -> AsyncIterator[dict[str, Venue]]:
+    """The desk's account under its name, if it is live. The key goes only where this process's own config says."""
+    if not live:
+        yield {}
+        return
+    key = credentials()
+    async with AsyncExitStack() as stack:
+        venue = live_venue(settings.exchange, key, PostgresKeyLock(database, key[0]))
+        stack.push_async_callback(venue.close)
+        if desk := await find_desk(database, settings.name):
+            await _check_again(database, desk, settings, venue)
+        else:
+            market = ExchangeMarket(settings.exchange)
+            stack.push_async_callback(market.close)
+            try:
+                ledger = await new_ledger("", settings, market, Clock())
+            except Unavailable as error:
+                raise UserError(f"the preflight could not read the markets: {error}") from None
+            require_passed(_shown(await preflight(venue, settings, ledger)))
+        yield {settings.name: venue}
+
+
+async def _check_again(database: Database, desk: StoredDesk, settings: Settings, venue: SignedVenue) -> None:
+    """A desk that may hold positions needs its guard, so a failed check only keeps entries out."""
+    require_kind(desk, "live")
+    stored, given = desk.settings.exchange, settings.exchange
+    if (stored.id, stored.demo) != (given.id, given.demo):
+        raise UserError(
+            f"the desk {settings.name!r} has its holdings at {stored.id}{' (demo)' if stored.demo else ''}: "
+            "change [exchange] back, or give this desk another name"
+        )
+    store = PostgresLedger(database, desk.ledger_id)
+    checks = _shown(await preflight(venue, desk.settings, await store.read(), opening=False))
+    async with store.edit() as ledger:
+        heed(ledger, checks, wall_time())
+
+
+def _shown(checks: list[Check]) -> list[Check]:
+    for check in checks:
+        note(f"Preflight {check.outcome}: {check.name}: {check.detail}")
+    return checks

@@ -1,0 +1,155 @@
+"""What has to be true of a key and its account before the first live order. It changes nothing at the venue."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+from typing import Literal
+
+from steadyhand.errors import Refused, Unavailable, UserError
+from steadyhand.model.money import HUNDRED, ZERO, plain
+from steadyhand.model.orders import Account
+from steadyhand.model.standing import Block
+from steadyhand.portfolio.ledger import Ledger
+from steadyhand.settings.desk import Settings
+from steadyhand.venues.signed import SignedVenue, Terms, insist
+
+_DRIFT_SECONDS = 2
+_WORST_DRIFT_SECONDS = 60
+_CENT = Decimal("0.01")
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    name: str
+    outcome: Literal["ok", "warning", "failed"]
+    detail: str
+
+
+async def preflight(venue: SignedVenue, settings: Settings, ledger: Ledger, *, opening: bool = True) -> list[Check]:
+    """`ledger` is the one that the desk would open with. Once it is open, its holdings are the guard's concern."""
+    try:
+        account = await insist(venue.account)
+        terms = await venue.terms(list(settings.symbols))
+    except (Refused, Unavailable) as error:
+        return [Check("key", "failed" if opening else "warning", f"the account could not be read: {error}")]
+    checks = [*_key(terms), await _clock(venue), _fees(settings, terms)]
+    if venue.perpetual:
+        checks += _margin(settings, terms)
+    if opening:
+        checks += [*_capital(ledger, account), *_minimums(settings, ledger)]
+    return checks
+
+
+def heed(ledger: Ledger, checks: Sequence[Check], now: datetime) -> None:
+    """Block an open desk's entries, or lift that block."""
+    if failed := [check.detail for check in checks if check.outcome == "failed"]:
+        ledger.block("preflight", Block("preflight", f"no entries, since the preflight failed: {failed[0]}"), now)
+    elif any(check.outcome == "ok" for check in checks):
+        ledger.standing.blocks.pop("preflight", None)
+
+
+def require_passed(checks: Sequence[Check]) -> None:
+    if failed := [f"{check.name}: {check.detail}" for check in checks if check.outcome == "failed"]:
+        raise UserError("\n  ".join(["The preflight failed, and no order was sent.", *failed]))
+
+
+def _key(terms: Terms) -> Iterator[Check]:
+    if terms.can_trade is False:
+        yield Check("key", "failed", "it may not trade; let it read, place and cancel orders")
+    else:
+        yield Check("key", "ok", "it reads the account")
+    if terms.can_withdraw is None:
+        yield Check("withdrawals", "warning", "the venue does not tell; make sure that the key cannot withdraw")
+    elif terms.can_withdraw:
+        yield Check("withdrawals", "failed", "the key can withdraw; use one without that permission")
+    else:
+        yield Check("withdrawals", "ok", "the key cannot withdraw")
+
+
+async def _clock(venue: SignedVenue) -> Check:
+    try:
+        offset = await venue.clock_offset()
+    except (Refused, Unavailable):
+        return Check("clock", "warning", "the venue does not tell its time, so this machine's is used")
+    detail = f"this machine is {abs(offset):.1f} s {'behind' if offset > 0 else 'ahead of'} the venue"
+    if abs(offset) > _WORST_DRIFT_SECONDS:
+        return Check("clock", "failed", f"{detail}, so it would misjudge which bars have closed; turn on time sync")
+    if abs(offset) > _DRIFT_SECONDS:
+        return Check("clock", "warning", f"{detail}; requests allow for that, but turn on time sync")
+    return Check("clock", "ok", detail)
+
+
+def _capital(ledger: Ledger, account: Account) -> Iterator[Check]:
+    for asset, amount in ledger.holdings().items():
+        there = account.balances.get(asset, ZERO)
+        if amount > 0:
+            detail = f"the desk uses {plain(amount)} {asset}, and the account holds {plain(there)}"
+            yield Check("capital", "ok" if there >= amount else "failed", detail)
+    for symbol in ledger.instruments:
+        if held := account.contracts_in(symbol):
+            detail = f"the account holds {plain(held)} of {symbol}, which the venue would net with the desk's; close it"
+            yield Check("positions", "failed", detail)
+
+
+def _minimums(settings: Settings, ledger: Ledger) -> Iterator[Check]:
+    largest = settings.sizing.stake or ledger.book_equity() * settings.risk.max_position_pct / HUNDRED
+    too_small = {}
+    for symbol in settings.symbols:
+        instrument = ledger.instruments[symbol]
+        quantity = max(instrument.min_quantity, instrument.step)
+        least = max(instrument.min_notional, quantity * ledger.marks[symbol]) * ledger.rate(symbol)
+        if least > largest:
+            too_small[symbol] = least
+    unusable = len(too_small) == len(settings.symbols) and not settings.rebalancing.capital_pct
+    for symbol, least in too_small.items():
+        yield Check(
+            "minimums",
+            "failed" if unusable else "warning",
+            f"the smallest order in {symbol} is {_money(least, ledger)}, and the capital allows a position of only "
+            f"{_money(largest, ledger)}",
+        )
+    if not too_small:
+        yield Check("minimums", "ok", f"a position of {_money(largest, ledger)} meets every market's minimum")
+
+
+def _fees(settings: Settings, terms: Terms) -> Check:
+    assumed = settings.costs.fee_pct
+    if not terms.taker_pct:
+        return Check("fees", "warning", f"the venue does not tell; costs.fee_pct assumes {plain(assumed)}%")
+    real = max(terms.taker_pct.values())
+    if real > assumed:
+        return Check(
+            "fees",
+            "warning",
+            f"the account pays {plain(real)}% as a taker, and costs.fee_pct assumes {plain(assumed)}%; set it to "
+            f"{plain(real)} and backtest again",
+        )
+    return Check("fees", "ok", f"the account pays {plain(real)}% as a taker")
+
+
+def _margin(settings: Settings, terms: Terms) -> Iterator[Check]:
+    if terms.hedged is None:
+        yield Check("position mode", "warning", "the venue does not tell; the desk needs one-way mode")
+    elif terms.hedged:
+        yield Check("position mode", "failed", "the account is in hedge mode; switch it to one-way mode")
+    else:
+        yield Check("position mode", "ok", "one-way")
+    if terms.multi_asset:
+        yield Check("margin", "failed", "multi-assets mode stakes the account's other coins; switch to single-asset")
+    wanted = settings.risk.leverage
+    for symbol in settings.symbols:
+        margin = terms.margins.get(symbol)
+        if margin is None:
+            yield Check("margin", "warning", f"the venue does not tell; set {symbol} to isolated at {wanted}×")
+        elif not margin.isolated:
+            yield Check("margin", "warning", f"{symbol} is on cross margin, so the whole wallet backs its position")
+        elif margin.leverage > wanted:
+            detail = f"{symbol} is isolated at {margin.leverage}×, so liquidation could come before the stop"
+            yield Check("margin", "failed", f"{detail}; set it to {wanted}×")
+        else:
+            yield Check("margin", "ok", f"{symbol} is isolated at {margin.leverage}×")
+
+
+def _money(amount: Decimal, ledger: Ledger) -> str:
+    return f"{plain(amount.quantize(_CENT) if amount >= 1 else round(amount, 8))} {ledger.currency}"

@@ -1,0 +1,42 @@
+"""A live desk on real Temporal and Postgres, run by the command line against a test exchange."""
+
+import os
+from decimal import Decimal
+
+from steadyhand.store.desks import find_desk
+from steadyhand.store.ledger import PostgresLedger
+from steadyhand.venues.live import KEY_VARIABLES
+from tests.support.rig import Rig, until
+from workers.launch import handle_of
+
+
+class LiveRig(Rig):
+    def trade_on(self, exchange, **keys):
+        """Writes the config."""
+        self.live, self.eth = exchange, exchange.symbol("ETH")
+        self.key = dict(zip(KEY_VARIABLES, (exchange.key, exchange.secret), strict=True))
+        where = {"id": exchange.id, "base_url": exchange.url}
+        self.configure(**{"mode": "live", "symbols": [self.eth], "exchange": where} | keys)
+
+    async def launch(self, *arguments, keyed=True):
+        environment = os.environ | (self.key if keyed else {})
+        return await self.spawn("-m", "console", *arguments, "--config", self.config, env=environment)
+
+    async def run(self, *options):
+        """`steadyhand run`. Returns its process once the first cycle has ended."""
+        said = self.log.count("is running")
+        process = await self.launch("run", *options)
+        await until(lambda: self.log.count("is running") > said or process.returncode is not None)
+        assert process.returncode is None, self.log
+        self.desk, self.handle = await find_desk(self.database, self.name), handle_of(self.client, self.name)
+        self.store = PostgresLedger(self.database, self.desk.ledger_id)
+        await self.status(lambda status: status.last_cycle and not status.running_cycle)
+        return process
+
+    @property
+    def log(self):
+        path = self.folder / "processes.log"
+        return path.read_text() if path.exists() else ""
+
+    def price(self, symbol):
+        return Decimal(self.live.engine.markets[symbol.partition(":")[0].replace("/", "")].price)
