@@ -15,15 +15,18 @@ from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
 
+from temporalio.client import WorkflowFailureError
 from temporalio.service import RPCError
 
 from activities.desks import Desks
 from activities.messages import DeskRef
+from activities.operation import Operation
 from steadyhand.clock import wall_time
 from steadyhand.config import load_settings
 from steadyhand.execution.protection import is_protected
 from steadyhand.home import signing_key
 from steadyhand.market.synthetic import synthetic_candles
+from steadyhand.model.timeframe import last_close
 from steadyhand.roster import assemble
 from steadyhand.store.cycles import CycleStore
 from steadyhand.store.database import decode, open_database
@@ -32,9 +35,10 @@ from steadyhand.venues.paper.account import Placed
 from tests.support.public_exchange import PublicExchange
 from workers.connection import connect
 from workers.launch import open_desk, start_desk
-from workers.queues import queues_of
+from workers.queues import queue_of, queues_of
 from workers.remote import live_status
 from workers.worker import serving
+from workflows.cycle import CycleStart, CycleWorkflow
 from workflows.desk import DeskWorkflow, OrderRequest
 
 BTC = "BTC/USDT"
@@ -142,6 +146,21 @@ class Rig:
         await self.start_worker(interceptors)
         await self.start_desk(most_events)
         return await self.status(lambda status: status.last_cycle and not status.running_cycle)
+
+    async def cycle(self, bars_ago=0, level=0):
+        """One cycle without a desk's workflow. Returns its record."""
+        reference = DeskRef(
+            ledger_id=self.desk.ledger_id,
+            name=self.name,
+            account_queue=queue_of("account", self.settings),
+            searchable=False,
+        )
+        plan = (await Operation(self._desks).load_desk(reference)).plan
+        time = last_close(wall_time() - timedelta(seconds=bars_ago * plan.bar_seconds), self.settings.timeframe)
+        start, name = CycleStart(desk=reference, plan=plan, time=time, level=level), f"cycle-{self.name}-{bars_ago}"
+        with suppress(WorkflowFailureError):
+            await self.client.execute_workflow(CycleWorkflow.run, start, id=name, task_queue=self.settings.task_queue)
+        return await self.cycles.record(name)
 
     async def start_desk(self, most_events=2000):
         self.handle = await start_desk(self.client, self.desk, most_events)
