@@ -11,6 +11,7 @@ from typing import TypeVar
 from temporalio.exceptions import ApplicationError
 
 from activities.messages import AGENT_TIMEOUT
+from steadyhand.errors import agent_failure
 
 T = TypeVar("T")
 
@@ -56,7 +57,7 @@ def _run(work: Callable[[], T], result: "Future[T]") -> None:
         try:
             result.set_result(work())
         except (Exception, SystemExit) as error:
-            failure = ApplicationError(f"{type(error).__name__}: {error}"[:500], type="AgentError", non_retryable=True)
+            failure = ApplicationError(agent_failure(error)[:500], type="AgentError", non_retryable=True)
             result.set_exception(failure.with_traceback(error.__traceback__))
     except _GivenUp:
         pass

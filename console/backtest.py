@@ -41,7 +41,11 @@ def backtest(
     with redirect_stdout(sys.stderr), progress("Backtest") as advance:
         run = asyncio.run(engine.backtest(settings, market, *span, advance))
     summary = summarize(run)
-    show(summary, as_json)
+    # The file first, so that a pipe which closes early does not cost it; the figures even if it cannot be written.
+    try:
+        if report:
+            write_report(run, summary, report)
+    finally:
+        show(summary, as_json)
     if report:
-        write_report(run, summary, report)
         note(f"Wrote {report}")

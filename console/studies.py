@@ -5,6 +5,7 @@ from dataclasses import asdict
 
 from console.summary import say, show_errors, show_table
 from console.terminal import print_json
+from steadyhand.model.instrument import assets
 from steadyhand.research.candidates import Values
 from steadyhand.research.compare import Contender
 from steadyhand.research.curve import Performance
@@ -16,12 +17,13 @@ from steadyhand.research.walk_forward import WalkForward
 _FAULTS: dict[Kind, str] = {
     "peeks": "peeks at later bars",
     "history": "depends on how much history it is given",
-    "state": "keeps state outside its columns",
+    "state": "keeps state on itself",
     "error": "fails",
 }
 _ADVICE: dict[Kind, str] = {
     "peeks": "Look for shift(-n), center=True, bfill, a statistic of a whole column, or a longer bar without align.",
     "history": "Raise lookback (an EMA needs about 10 times its span), or move what never forgets into remember.",
+    "state": "Return it as a column of analyze, or keep it in remember.",
 }
 
 
@@ -81,12 +83,8 @@ def show_comparison(contenders: Sequence[Contender], as_json: bool) -> None:
             [c.name, *_figures(s), f"{s.trades:,}", percent(s.win_rate_pct), f"{money_of(s)(s.fees)} {s.currency}"]
             for c, s in zip(contenders, summaries, strict=True)
         ]
-        holders: dict[Performance, list[str]] = {}
-        for contender in contenders:
-            holders.setdefault(contender.summary.benchmark, []).append(contender.name)
-        for benchmark, names in holders.items():
-            name = "buy and hold" if len(holders) == 1 else f"buy and hold, for {'; '.join(names)}"
-            rows.append([name, *_figures(benchmark), "", "", ""])
+        benchmarks = {f"buy and hold {_coins(summary)}": summary.benchmark for summary in summaries}
+        rows += [[name, *_figures(benchmark), "", "", ""] for name, benchmark in benchmarks.items()]
         show_table(
             Table(["Desk", "Return", "CAGR", "Sharpe", "Calmar", "Drawdown", "Trades", "Win rate", "Fees"], rows)
         )
@@ -95,6 +93,11 @@ def show_comparison(contenders: Sequence[Contender], as_json: bool) -> None:
             names = [contender.name for contender in contenders if warning in contender.summary.warnings]
             say(f"Note{'' if len(names) == len(contenders) else ' on ' + '; '.join(names)}: {warning}", "yellow")
     show_errors(errors, as_json)
+
+
+def _coins(summary: Summary) -> str:
+    pairs = (assets(share.name) for share in summary.by_symbol)
+    return ", ".join(base for base, quote in pairs if quote == summary.currency) or summary.currency
 
 
 def _without_fills(summary: Summary) -> dict[str, object]:

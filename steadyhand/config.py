@@ -16,6 +16,11 @@ from steadyhand.settings.presets import PRESETS
 MAX_CHARACTERS = 1_000_000
 # These tables are one value each: a file's own replaces the preset's.
 _WHOLE_TABLES = {"capital", "targets"}
+_IN_TOML_TERMS = {
+    "tuple_type": "must be a list in square brackets",
+    **dict.fromkeys(("dict_type", "model_type"), "must be a [table] of keys"),
+    **dict.fromkeys(("decimal_parsing", "float_parsing", "int_parsing"), "must be a plain number, without a unit"),
+}
 
 
 def load_settings(path: Path | None = None, preset: str | None = None) -> Settings:
@@ -25,6 +30,8 @@ def load_settings(path: Path | None = None, preset: str | None = None) -> Settin
         keys = _read(path)
         folder = keys.get("strategy_folder", ".")
         if isinstance(folder, str):
+            if not (path.parent / folder).is_dir():
+                raise UserError(f"{path}: strategy_folder names no folder")
             keys["strategy_folder"] = str((path.parent / folder).resolve())
     if preset is not None:
         keys["preset"] = preset
@@ -110,7 +117,13 @@ def _explain(problem: ErrorDetails) -> str:
         return f"unknown key {key}{_hint(str(place[-1]), _table_at(place[:-1]))}"
     if problem["type"] == "string_pattern_mismatch" and place[0] == "symbols":
         return f"symbols: item {int(place[1]) + 1} must look like BTC/USDT or BTC/USDT:USDT, in capitals"
-    message = problem["msg"].removeprefix("Value error, ")
+    if problem["type"] == "string_pattern_mismatch" and key in ("name", "task_queue"):
+        return f"{key}: may have only letters, digits, _, . and -, at most 80, and begins with a letter or a digit"
+    if problem["type"] == "too_short":
+        return f"{key}: needs at least {problem['ctx']['min_length']}"
+    message = _IN_TOML_TERMS.get(problem["type"]) or problem["msg"].removeprefix("Value error, ")
+    if place == ("capital",) and problem["type"] == "dict_type":
+        message = "must name its currency, like capital = { USDT = 10000 }"
     return f"{key}: {message}" if key else message
 
 

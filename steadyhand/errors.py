@@ -1,5 +1,11 @@
 """Errors, grouped by what the caller should do next."""
 
+import sys
+from pathlib import Path
+from traceback import walk_tb
+
+_NOT_THE_USERS = {"steadyhand", "activities", *sys.stdlib_module_names}
+
 
 class UserError(Exception):
     """The user has to change something. The message names the cause; the command line prints it and exits 2."""
@@ -16,3 +22,17 @@ class Refused(Exception):
         super().__init__(reason)
         self.transient = transient
         """The same request may pass in a moment: a rate limit, a stale timestamp, a used nonce."""
+
+
+def agent_failure(error: BaseException) -> str:
+    """What an agent's code raised, with the line of the user's own file, since no traceback is shown."""
+    lines = [
+        (frame.f_code.co_filename, line)
+        for frame, line in walk_tb(error.__traceback__)
+        if str(frame.f_globals.get("__name__")).partition(".")[0] not in _NOT_THE_USERS
+    ]
+    text = f"{type(error).__name__}: {error}"
+    if not lines:
+        return text
+    file = lines[0][0]
+    return f"{text} ({Path(file).name}, line {dict(lines)[file]})"

@@ -4,11 +4,13 @@ import importlib
 import importlib.util
 import re
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
+from types import ModuleType
 
-from steadyhand.agents.agent import Agent
+from steadyhand.agents.agent import Agent, Parameter
 from steadyhand.agents.funding import FundingStrategy
 from steadyhand.agents.market_data import MarketData
 from steadyhand.agents.momentum import Momentum
@@ -19,7 +21,7 @@ from steadyhand.agents.technical import Technical
 from steadyhand.agents.trader import Trader
 from steadyhand.agents.trend import Trend
 from steadyhand.config import suggestion
-from steadyhand.errors import UserError
+from steadyhand.errors import UserError, agent_failure
 from steadyhand.market.history import Depth, depth_of
 from steadyhand.model.timeframe import SECONDS
 from steadyhand.settings.desk import Settings
@@ -127,12 +129,25 @@ def _find(entry: str, folder: str | None) -> type[Strategy]:
     except UserError:
         raise
     except (Exception, SystemExit) as error:
-        raise UserError(f"cannot load the strategy {entry}: {type(error).__name__}: {error}") from error
+        raise UserError(f"cannot load the strategy {entry}: {agent_failure(error)}") from error
     if not (isinstance(kind, type) and issubclass(kind, Strategy)):
         raise UserError(f"{entry} is not a subclass of steadyhand.Strategy")
     if not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", str(getattr(kind, "name", ""))):
         raise UserError(f'{entry} needs a name of small letters, digits and underscores, such as name = "my_rule"')
+    if problem := _misdeclared(kind):
+        raise UserError(f"{entry} {problem}")
     return kind
+
+
+def _misdeclared(kind: type[Strategy]) -> str | None:
+    for method in ("analyze", "propose"):
+        if getattr(kind, method) is getattr(Strategy, method):
+            return f"needs a method named {method}"
+    if kind.remember is not Strategy.remember and not kind.warmup:
+        return "has a remember method, which runs only with a warmup, such as warmup = 200"
+    if not (isinstance(kind.parameters, Mapping) and all(isinstance(p, Parameter) for p in kind.parameters.values())):
+        return 'must declare its parameters like {"fast": Parameter(default=20, low=10, high=30, step=5)}'
+    return None
 
 
 def _entry_point(name: str) -> object:
@@ -149,11 +164,20 @@ def _entry_point(name: str) -> object:
 
 
 def _import(entry: str, folder: str | None) -> object:
-    module_name, _, attribute = entry.rpartition(":")
-    module_name = module_name.removesuffix(".py")
-    path = Path(folder or "", *module_name.split(".")).with_suffix(".py")
-    if folder is None or not path.is_file():
-        return getattr(importlib.import_module(module_name), attribute)
+    name, _, attribute = entry.rpartition(":")
+    path = Path(folder or "", name if name.endswith(".py") else f"{name.replace('.', '/')}.py")
+    if folder is not None and path.is_file():
+        module = _run_file(path, folder)
+    elif name.endswith(".py") or not importlib.util.find_spec(name.partition(".")[0]):
+        raise UserError(f"cannot load the strategy {entry}: there is no file {path}")
+    else:
+        module = importlib.import_module(name)
+    if not hasattr(module, attribute):
+        raise UserError(f"{name} has no class {attribute!r}{suggestion(attribute, vars(module))}")
+    return getattr(module, attribute)
+
+
+def _run_file(path: Path, folder: str) -> ModuleType:
     # Named by its text, so that two desks' files of one name stay apart and an edited file is read again.
     source = path.read_bytes()
     unique = f"steadyhand_strategy_{sha256(bytes(path) + source).hexdigest()[:16]}"
@@ -168,7 +192,7 @@ def _import(entry: str, folder: str | None) -> object:
         except BaseException:
             del sys.modules[unique]
             raise
-    return getattr(sys.modules[unique], attribute)
+    return sys.modules[unique]
 
 
 def _build(kind: type[Strategy], settings: Settings) -> Strategy:
@@ -177,12 +201,15 @@ def _build(kind: type[Strategy], settings: Settings) -> Strategy:
     except UserError:
         raise
     except Exception as error:
-        raise UserError(f"cannot set up the strategy {kind.name}: {type(error).__name__}: {error}") from error
+        raise UserError(f"cannot set up the strategy {kind.name}: {agent_failure(error)}") from error
+    if not isinstance(strategy.higher, Mapping):
+        raise UserError(f'{kind.name} must give each longer timeframe a lookback, like higher = {{"1d": 100}}')
     for longer in strategy.higher:
         if SECONDS.get(longer, 0) <= settings.bar_seconds or SECONDS[longer] % settings.bar_seconds:
             raise UserError(
                 f"{kind.name} asks for {longer} bars, which must be a multiple of {settings.timeframe}, up to 1d"
             )
-    if not all(0 < bars <= MAX_LOOKBACK for bars in (strategy.lookback + strategy.warmup, *strategy.higher.values())):
-        raise UserError(f"the lookback of {kind.name} must be between 1 and {MAX_LOOKBACK:,} bars")
+    for bars in (strategy.lookback, strategy.warmup or 1, *strategy.higher.values()):
+        if not (isinstance(bars, int) and 0 < bars <= MAX_LOOKBACK):
+            raise UserError(f"each lookback and the warmup of {kind.name} must be an int from 1 to {MAX_LOOKBACK:,}")
     return strategy

@@ -11,7 +11,7 @@ from steadyhand.agents.reading import Memory
 from steadyhand.decision.analysis import Occasion, analyse
 from steadyhand.decision.record import AgentResult, Arbitration, CycleLog, CycleRecord, Outputs, Review
 from steadyhand.decision.sizing import allocation_of, proposals_of, situation_of
-from steadyhand.errors import Unavailable
+from steadyhand.errors import Unavailable, agent_failure
 from steadyhand.market.history import Past
 from steadyhand.model.timeframe import last_close
 from steadyhand.portfolio.ledger import Ledger
@@ -36,7 +36,7 @@ async def advise(
         except Exception as failure:
             if isinstance(failure, Unavailable) and agent is roster.market_data:
                 raise
-            error = f"{type(failure).__name__}: {failure}"
+            error = agent_failure(failure)
         results[agent.name] = AgentResult(error is None, (perf_counter() - began) * 1000, error=error)
 
     outputs.position_tracker = snapshot(ledger, now)

@@ -120,7 +120,10 @@ async def _since_last_look(desk: Desk, ledger: Ledger, position: Position, now: 
     if desk.bars_between is None:
         return [Bar.at(now, ledger.marks[position.symbol])]
     since = max(position.opened, now - timedelta(seconds=desk.settings.bar_seconds))
-    return await desk.bars_between(position.symbol, since, now)
+    if bars := await desk.bars_between(position.symbol, since, now):
+        return bars
+    # After a gap in the data, the last bar is older than that, and nothing could be done about it at its close.
+    return (await desk.bars_between(position.symbol, position.opened, now))[-1:]
 
 
 def _stop_failed(ledger: Ledger, position: Position, stop: Intent | None) -> bool:

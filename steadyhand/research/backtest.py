@@ -15,7 +15,7 @@ from steadyhand.agents.proposing import ask, position_limit, view_of
 from steadyhand.agents.reading import scan, warmup_start
 from steadyhand.clock import Clock
 from steadyhand.ensemble.arbitration import arbitrate
-from steadyhand.errors import Refused, Unavailable
+from steadyhand.errors import Refused, Unavailable, agent_failure
 from steadyhand.execution.desk import Desk, new_ledger
 from steadyhand.execution.executor import perform
 from steadyhand.execution.guard import guard, observe
@@ -182,4 +182,4 @@ class _Cycle:
             yield from repeat(None)
 
     def _failed(self, agent: Agent, error: Exception) -> None:
-        self.errors.setdefault(agent.name, f"{type(error).__name__}: {error}")
+        self.errors.setdefault(agent.name, agent_failure(error))

@@ -35,6 +35,11 @@ def assumptions(run: Run) -> list[str]:
 
 def warnings(run: Run) -> list[str]:
     lines = data_warnings(run.settings, run.market, run.start, run.end)
+    if run.settings.strategies and not (run.journal.intents or run.vetoes or run.errors):
+        lines.append(
+            "No order was proposed. A strategy is not asked about a bar on which any of its columns is NaN; "
+            "`research lookahead` says whether it has readings."
+        )
     if halt := run.ledger.standing.halt:
         lines.append(f"The desk ended halted by the {halt.by}, since {halt.since:%F}.")
     return lines

@@ -62,7 +62,7 @@ def candle_chart(candles: Candles, bookings: Sequence[Booking], stops: Sequence[
 
 
 def _figure(traces: Sequence[object]) -> go.Figure:
-    axis = {"gridcolor": _GRID, "zeroline": False, "automargin": True}
+    axis = {"gridcolor": _GRID, "zeroline": False, "automargin": True, "ticklabelstandoff": 6}
     return go.Figure(
         traces,
         {

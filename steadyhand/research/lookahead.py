@@ -12,10 +12,18 @@ from typing import Literal
 import numpy as np
 
 from steadyhand.agents.agent import Agent, Reading
+from steadyhand.agents.market_data import MarketData
+from steadyhand.agents.proposing import ask, view_of
+from steadyhand.agents.reading import scan
+from steadyhand.agents.strategy import Strategy
+from steadyhand.clock import Clock
+from steadyhand.errors import agent_failure
+from steadyhand.execution.desk import new_ledger
 from steadyhand.market.history import depth_of, history_of
 from steadyhand.market.recorded import RecordedMarket
 from steadyhand.model.candles import History
 from steadyhand.model.timeframe import epoch, utc
+from steadyhand.portfolio.ledger import Ledger
 from steadyhand.research.backtest import Progress
 from steadyhand.roster import assemble
 from steadyhand.settings.desk import Settings
@@ -55,9 +63,9 @@ async def lookahead(
     agents = assemble(settings).agents
     everything = depth_of(agents, _ALL_BARS)
     histories = [await history_of(market, symbol, everything, end) for symbol in settings.symbols]
-    audits = []
+    flat, audits = await new_ledger("lookahead", settings, market, Clock(end)), []
     for agent in agents:
-        auditor = _Auditor(agent, market)
+        auditor = _Auditor(agent, market, flat)
         for history in histories:
             await auditor.check(history, start, samples)
         audits.append(Audit(agent.name, auditor.bars, list(auditor.findings.values())))
@@ -67,8 +75,8 @@ async def lookahead(
 
 
 class _Auditor:
-    def __init__(self, agent: Agent, market: RecordedMarket) -> None:
-        self.agent, self.market = agent, market
+    def __init__(self, agent: Agent, market: RecordedMarket, ledger: Ledger) -> None:
+        self.agent, self.market, self.ledger = agent, market, ledger
         self.bars = 0
         self.findings: dict[Kind, Finding] = {}
 
@@ -77,13 +85,10 @@ class _Auditor:
         try:
             await self._compare(whole, start, samples)
         except Exception as error:
-            self._found("error", whole, f"analyze raised {type(error).__name__}: {error}")
-        if changed := [name for name, state in _attributes(self.agent).items() if before.get(name) != state]:
-            self._found(
-                "state",
-                whole,
-                f"analyze stores self.{changed[0]}, which in a backtest has seen later bars; return it as a column",
-            )
+            self._found("error", whole, f"it raised {agent_failure(error)}")
+        for name, (value, size) in _attributes(self.agent).items():
+            if name not in before or before[name][0] is not value or before[name][1] != size:
+                self._found("state", whole, f"it changes self.{name}, which a backtest keeps and a desk does not")
 
     async def _compare(self, whole: History, start: datetime, samples: int) -> None:
         agent, explained = self.agent, 0
@@ -92,6 +97,8 @@ class _Auditor:
             window = await history_of(self.market, whole.symbol, depth_of([agent], 0), now)
             backtest, desk = _row(agent, whole, bar), _row(agent, window, -1)
             self.bars += bool(backtest or desk)
+            if desk and isinstance(agent, Strategy):
+                self._propose(agent, window, now)
             if explained == _EXPLAINED or not _difference(backtest, desk):
                 continue
             explained += 1
@@ -102,6 +109,12 @@ class _Auditor:
             if difference := _difference(past, desk):
                 message = "{} with all earlier bars and {} with".format(*difference)
                 self._found("history", whole, f"{at}, {message} the {_declared(agent)} that a desk gives it")
+
+    def _propose(self, strategy: Strategy, window: History, now: datetime) -> None:
+        """For what it raises or stores; its answer follows from the reading."""
+        agents = (MarketData(strategy.timeframe), strategy)
+        readings = {agent.name: row for agent in agents if (row := next(scan(agent, window, len(window.candles) - 1)))}
+        ask(strategy, view_of(strategy, window.symbol, now, readings, self.ledger, 1.0))
 
     def _found(self, kind: Kind, history: History, message: str) -> None:
         self.findings.setdefault(kind, Finding(kind, history.symbol, message))
@@ -160,8 +173,8 @@ def _declared(agent: Agent) -> str:
     return " and ".join(f"{count} bars of {timeframe}" for timeframe, count in depth.bars.items())
 
 
-def _attributes(agent: Agent) -> dict[str, tuple[int, int]]:
+def _attributes(agent: Agent) -> dict[str, tuple[object, int]]:
     return {
-        name: (id(value), len(value) if isinstance(value, dict | list | set) else 0)
+        name: (value, len(value) if isinstance(value, dict | list | set) else 0)
         for name, value in {**vars(type(agent)), **vars(agent)}.items()
     }

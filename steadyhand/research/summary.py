@@ -199,9 +199,9 @@ def _open_positions(run: Run) -> list[OpenPosition]:
 
 
 def _time_in_market_pct(run: Run, curve: Curve) -> float:
-    # A point tells whether anything was held through the bar before it, which misses a trade stopped in its first bar.
+    # A point tells whether anything was held through the bar before it, which misses the bar in which a stop filled.
     ends = [epoch(point.time) for point in run.journal.equity if point.invested]
-    ends += [epoch(trade.opened) + 1 for trade in run.journal.trades]
+    ends += [epoch(trade.closed) + 1 for trade in run.journal.trades if trade.exit_reason in ("stop", "liquidation")]
     invested = np.zeros(len(curve.time) + 1, bool)
     invested[curve.time.searchsorted(ends)] = True
     return float(100 * np.diff(curve.time)[invested[1:-1]].sum() / (curve.time[-1] - curve.time[0]))

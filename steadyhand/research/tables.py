@@ -104,11 +104,11 @@ def _trading(summary: Summary) -> Table:
 def _shares(summary: Summary, title: str, shares: Sequence[Share]) -> Table:
     money, holds = money_of(summary), any(share.hold_return_pct is not None for share in shares)
     return Table(
-        [title, "Trades", "Win rate", "Profit factor", "Profit", "Fees", *["Buy and hold"] * holds],
+        [title, "Profit", "Trades", "Win rate", "Profit factor", "Fees", *["Buy and hold"] * holds],
         [
             [
-                *(share.name, f"{share.trades:,}", percent(share.win_rate_pct), number(share.profit_factor)),
-                *(money(share.pnl, signed=True), money(share.fees), *[gain(share.hold_return_pct)] * holds),
+                *(share.name, money(share.pnl, signed=True), f"{share.trades:,}", percent(share.win_rate_pct)),
+                *(number(share.profit_factor), money(share.fees), *[gain(share.hold_return_pct)] * holds),
             ]
             for share in shares
         ],
@@ -117,11 +117,11 @@ def _shares(summary: Summary, title: str, shares: Sequence[Share]) -> Table:
 
 def _years(summary: Summary) -> Table:
     return Table(
-        ["Year", "Trades", "Return", "Drawdown", "Buy and hold", "Its drawdown"],
+        ["Year", "Return", "Buy and hold", "Drawdown", "Drawdown of holding", "Trades"],
         [
             [
-                *(str(year.year), f"{year.trades:,}", gain(year.return_pct), percent(year.max_drawdown_pct)),
-                *(gain(year.benchmark_return_pct), percent(year.benchmark_max_drawdown_pct)),
+                *(str(year.year), gain(year.return_pct), gain(year.benchmark_return_pct)),
+                *(percent(year.max_drawdown_pct), percent(year.benchmark_max_drawdown_pct), f"{year.trades:,}"),
             ]
             for year in summary.by_year
         ],

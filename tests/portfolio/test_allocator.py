@@ -101,6 +101,7 @@ async def test_a_lower_target_sells_part_and_a_trade_runs_from_flat_to_flat():
     await bench.decide(bench.signal(ETH, exposure=0.5))
     assert (bench.stops, bench.journal.trades) == ([(FULL / 2, 98)], [])
     assert bench.verdicts(bench.signal(ETH, exposure=0.5)) == []
+    await bench.step()
     await bench.decide(bench.signal(ETH, 0))
     assert [trade.quantity for trade in bench.journal.trades] == [FULL]
 

@@ -45,7 +45,12 @@ def mandate(**keys):
         ("price_cap", {}, {}, {"cap": None}),
         ("short_on_spot", {}, {}, {"side": "sell", "stop": 102}),
         ("low_confidence", mandate(least_confidence=0.6), {"confidence": 0.75 * 0.8}, {"confidence": 0.59}),
-        ("poor_reward", mandate(least_reward_to_risk=1.1), {"stop": 97, "target": exact(103.3)}, {"target": 102}),
+        (
+            "poor_reward",
+            mandate(least_reward_to_risk=1.1),
+            {"stop": 97, "target": exact(103.3)},
+            {"target": Decimal(102)},
+        ),
         ("no_target", mandate(least_reward_to_risk=2), {"target": Decimal(104)}, {}),
         ("mandate_symbol", mandate(symbols=[ETH]), {}, {"symbol": BTC}),
         ("mandate_capital", mandate(capital_pct=10), {}, {"quantity": 10.01}),

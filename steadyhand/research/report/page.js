@@ -27,9 +27,15 @@ for (const id of ["equity", "drawdown"]) {
   layout.xaxis.fixedrange = layout.yaxis.fixedrange = true;
   layout.dragmode = false;
   layout.showlegend = id === "equity";
+  layout.legend.itemclick = layout.legend.itemdoubleclick = false;
   if (!layout.showlegend) layout.margin.t = 4;
   await Plotly.newPlot(id, data, layout, CONFIG);
 }
+press("curves", "both");
+onChoice("curves", (choice) => {
+  press("curves", choice);
+  for (const id of ["equity", "drawdown"]) Plotly.restyle(id, { visible: choice === "both" }, 0);
+});
 press("scales", charts.equity.layout.yaxis.type);
 onChoice("scales", (type) => {
   press("scales", type);

@@ -1,0 +1,71 @@
+import shutil
+from dataclasses import replace
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from steadyhand.config import build_settings
+from steadyhand.errors import UserError
+from steadyhand.research.report import check_destination, write_report
+from steadyhand.research.summary import summarize
+from tests.support.backtests import run_backtest, synthetic_market
+
+HOSTILE = '</script><img src="pixel.png" onerror="document.title=1">{{ 7 * 7 }}'
+
+
+@pytest.fixture(scope="module")
+def run():
+    settings = build_settings({})
+    run = run_backtest(settings, synthetic_market(settings))
+    journal = replace(
+        run.journal,
+        trades=[replace(trade, strategy=HOSTILE) for trade in run.journal.trades],
+        bookings=[replace(booking, strategy=HOSTILE) for booking in run.journal.bookings],
+    )
+    return replace(run, journal=journal, errors={"trend": HOSTILE})
+
+
+def test_the_report_works_offline_on_a_desktop_and_a_phone_and_text_stays_text(run, tmp_path):
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("no Chromium on PATH")
+    summary, path, complaints, requests = summarize(run), tmp_path / "report.html", [], []
+    write_report(run, summary, path)
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as browser:
+        page = browser.new_page(offline=True, timezone_id="Asia/Tokyo", viewport={"width": 1280, "height": 900})
+        page.set_default_timeout(120_000)
+        page.on("pageerror", lambda error: complaints.append(error))
+        page.on("console", lambda message: complaints.append(message.text))
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(path.as_uri())
+        page.wait_for_selector("body[data-ready]")
+
+        assert f"{summary.return_pct:+.2f}%" in page.inner_text(".figures")
+        assert page.locator(".months .gain, .months .loss, .months .flat").count() == 4
+        assert page.locator("#trades tbody tr").count() == summary.trades > 0
+        assert page.locator("#equity .scatterlayer .trace").count() == 2
+        page.get_by_text("Desk alone").click()
+        expect(page.locator("#equity .scatterlayer .trace")).to_have_count(1, timeout=60_000)
+
+        page.get_by_role("button", name="Profit").click()
+        best = max(run.journal.trades, key=lambda trade: trade.pnl)
+        page.locator("#trades tbody td").first.click()
+        assert page.inner_text("#symbols [aria-pressed=true]") == best.symbol
+        chart = page.evaluate("({data: candles.data, range: candles.layout.xaxis.range})")
+        traces, opened = {trace["name"]: trace for trace in chart["data"]}, f"{best.opened:%FT%H:%M}"
+        assert chart["range"][0] <= opened <= chart["range"][1]
+        assert opened in traces["Entry"]["x"] and opened in traces["Stop"]["x"] and traces["Price"]["close"]
+
+        assert HOSTILE in page.inner_text("[role=alert]") and HOSTILE in page.inner_text("#trades")
+        assert "<" not in "".join(traces["Entry"]["text"])
+        assert page.locator("img").count() == 0
+
+        page.set_viewport_size({"width": 375, "height": 800})
+        expect(page.locator("html")).to_have_js_property("scrollWidth", 375, timeout=60_000)
+    assert (complaints, set(requests)) == ([], {path.as_uri()})
+
+
+@pytest.mark.parametrize("name", [".", "steadyhand.toml", "steadyhand.toml/report.html"])
+def test_a_report_replaces_nothing_but_a_report(tmp_path, name):
+    (tmp_path / "steadyhand.toml").write_text("kept")
+    with pytest.raises(UserError, match="report"):
+        check_destination(tmp_path / name)
