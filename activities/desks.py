@@ -12,18 +12,25 @@ from temporalio.exceptions import ApplicationError
 from activities.messages import DeskRef
 from steadyhand.agents.agent import Agent
 from steadyhand.clock import Clock
+from steadyhand.council.outfit import bank_of, caller_of
 from steadyhand.errors import UserError
 from steadyhand.execution.desk import Desk
+from steadyhand.llm.caller import Caller
+from steadyhand.llm.clients import Clients
 from steadyhand.market.market import Market
 from steadyhand.market.recorded import RecordedMarket
+from steadyhand.memory.bank import LessonBank
 from steadyhand.model.instrument import Instrument
 from steadyhand.settings.desk import Settings
 from steadyhand.settings.exchange import ExchangeSettings
 from steadyhand.store.candles import StoredMarket
+from steadyhand.store.council import CouncilStore
 from steadyhand.store.cycles import CycleStore
 from steadyhand.store.database import Database
 from steadyhand.store.desks import StoredDesk, desk_of_ledger
 from steadyhand.store.ledger import PostgresLedger
+from steadyhand.store.lessons import PostgresShelf
+from steadyhand.store.llm_calls import PostgresCallLog
 from steadyhand.store.paper import PostgresPaper
 from steadyhand.venues.paper.matching import Matcher
 from steadyhand.venues.paper.tape import LiveTape
@@ -42,6 +49,9 @@ class OpenDesk:
     signing_key: bytes
     account: Venue | None
     """A live desk's venue. A paper one is made for each moment."""
+    council: CouncilStore
+    caller: Caller
+    bank: LessonBank
     agents: dict[str, Agent] = field(default_factory=dict)
 
     @property
@@ -77,6 +87,7 @@ class Desks:
         self._open: dict[str, OpenDesk] = {}
         self._opening: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._exchanges: dict[ExchangeSettings, Market] = {}
+        self._models = Clients()
 
     async def open(self, ref: DeskRef) -> OpenDesk:
         async with self._opening[ref.ledger_id]:
@@ -101,7 +112,11 @@ class Desks:
         past, cycles = StoredMarket(self.database, setup.source), CycleStore(self.database, ledger_id)
         instruments = (await ledger.read()).instruments
         account = self._accounts.get(setup.settings.name, cast(Venue, _Keyless())) if stored.kind == "live" else None
-        desk = OpenDesk(stored, market, past, ledger, cycles, instruments, self._signing_key, account)
+        database, settings, key = self.database, setup.settings, self._signing_key
+        council = CouncilStore(database, ledger_id)
+        caller = caller_of(settings, self._models, PostgresCallLog(database, ledger_id), recorded=bool(setup.recording))
+        bank = bank_of(settings, PostgresShelf(database, ledger_id), ledger_id, key)
+        desk = OpenDesk(stored, market, past, ledger, cycles, instruments, key, account, council, caller, bank)
         self._open[ledger_id] = desk
         return desk
 
@@ -114,5 +129,6 @@ class Desks:
         return self._exchanges[settings]
 
     async def close(self) -> None:
+        await self._models.close()
         for market in self._exchanges.values():
             await market.close()

@@ -11,7 +11,7 @@ from steadyhand.model.intent import Proposal
 from steadyhand.model.journal import Event
 from steadyhand.portfolio.snapshot import Snapshot
 from steadyhand.risk.controls import Switch
-from steadyhand.risk.health import Health
+from steadyhand.risk.health import Health, breaker_of
 from steadyhand.settings.desk import Settings
 from steadyhand.settings.health import HealthSettings
 
@@ -35,6 +35,17 @@ class DeskRef(Message):
     """Temporal knows the search attributes."""
 
 
+class PanelPlan(Message):
+    """Of the council, or of the neutral trader alone."""
+
+    styles: tuple[str, ...]
+    models: tuple[str, ...]
+    analysts: tuple[str, ...]
+    """The models that may write the brief, in order of preference."""
+    reads_news: bool
+    learns: bool
+
+
 class Plan(Message):
     """What a desk's workflows need to know of its settings."""
 
@@ -48,6 +59,16 @@ class Plan(Message):
     rebalances: bool
     health: HealthSettings
     replay_end: datetime | None = None
+    panel: PanelPlan | None = None
+
+    @property
+    def agents(self) -> tuple[str, ...]:
+        """Those that come and go with the config, by the names of their breakers."""
+        models: list[str] = []
+        if self.panel and self.panel.models:
+            models = [*["news"] * self.panel.reads_news, "briefing", "model_selector"]
+            models += [breaker_of(f".{model}") for model in self.panel.models]
+        return (*self.analysts, *self.strategies, *models)
 
 
 class Loaded(Message):
@@ -70,6 +91,7 @@ class AgentCall(Message):
     """The agents whose previous answer stands in for this cycle's."""
     level: int = 0
     doubt: str | None = None
+    model: str | None = None
 
 
 class AgentReport(Message):
@@ -106,6 +128,19 @@ class GuardReport(Message):
     unfinished: list[Proposal]
     problems: list[str]
     next_open: datetime | None = None
+
+
+class DueLearning(Message):
+    trades: list[int]
+    retraining: bool
+
+
+class ReflectCall(Message):
+    desk: DeskRef
+    trade: int
+    time: datetime
+    """The close of the latest bar, whose day pays for it."""
+    by_model: bool
 
 
 class SwitchCall(Message):

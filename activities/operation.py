@@ -6,7 +6,8 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
 from activities.desks import Desks
-from activities.messages import DeskRef, ForgetCall, Loaded, ManualCall, Plan, ReconfigureCall, SwitchCall
+from activities.messages import DeskRef, ForgetCall, Loaded, ManualCall, PanelPlan, Plan, ReconfigureCall, SwitchCall
+from steadyhand.agents.panel import panel_of
 from steadyhand.clock import Clock, wall_time
 from steadyhand.config import differences
 from steadyhand.errors import Refused, UserError
@@ -18,6 +19,7 @@ from steadyhand.portfolio.amendment import obstacles
 from steadyhand.portfolio.snapshot import Snapshot, snapshot
 from steadyhand.risk.controls import throw
 from steadyhand.roster import assemble
+from steadyhand.settings.desk import Settings
 from steadyhand.store.desks import Setup, revise
 
 REFUSED = "Refused"
@@ -50,6 +52,7 @@ class Operation:
             rebalances=bool(settings.rebalancing.capital_pct),
             health=settings.health,
             replay_end=setup.recording and setup.recording.end,
+            panel=_panel_plan(settings),
         )
         # A cycle that never ended is run again. Its orders have the same ids, so none is repeated.
         ended = next((log for log in await desk.cycles.logs(2) if log.outcome != "running"), None)
@@ -70,6 +73,7 @@ class Operation:
     async def forget(self, call: ForgetCall) -> None:
         desk = await self.desks.open(call.desk)
         await desk.cycles.forget(call.agent)
+        await desk.council.forget(call.agent)
         async with desk.ledger.edit() as ledger:
             ledger.report(Clock(call.desk.market_time).now(), "agent_reset", f"the operator reset {call.agent}")
 
@@ -114,3 +118,16 @@ class Operation:
             ledger.report(wall_time(), "reconfigure", "; ".join(changes) or "the strategies were loaded again")
             await revise(connection, ledger.id, Setup(settings, roster.lineup, market.source))
         return changes
+
+
+def _panel_plan(settings: Settings) -> PanelPlan | None:
+    panel, council = panel_of(settings.strategies), settings.council
+    if panel is None:
+        return None
+    return PanelPlan(
+        styles=tuple(style.name for style in panel.styles),
+        models=tuple(model.label for model in settings.models),
+        analysts=tuple(model.label for model in settings.models if council.analyst and not model.shadow),
+        reads_news=council.news.configured,
+        learns=bool(council.lessons or council.retrain_days),
+    )

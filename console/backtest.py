@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from console.options import Config, Data, End, Json, Preset, Start, date_of, settings_of
+from console.options import Config, Data, End, Json, Preset, Start, Yes, date_of, settings_of
 from console.terminal import note, progress
 
 Report = Annotated[Path | None, typer.Option("--report", metavar="FILE", help="Also write one offline HTML page.")]
@@ -20,11 +20,13 @@ def backtest(
     config: Config = None,
     preset: Preset = None,
     report: Report = None,
+    agreed: Yes = False,
     as_json: Json = False,
 ) -> None:
     """Run the desk over recorded candles, in this process."""
     import asyncio
 
+    from console.spending import confirm, state_cost
     from console.summary import show
     from steadyhand.market.recording import checked_span, read_market
     from steadyhand.research import backtest as engine
@@ -37,6 +39,7 @@ def backtest(
         from steadyhand.research.report import check_destination, write_report
 
         check_destination(report)
+    confirm([state_cost(settings, market, *span)], agreed)
     # What a strategy prints must not land in the JSON.
     with redirect_stdout(sys.stderr), progress("Backtest") as advance:
         run = asyncio.run(engine.backtest(settings, market, *span, advance))

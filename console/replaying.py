@@ -12,6 +12,7 @@ from temporalio.service import RPCError
 
 from console.options import date_of, settings_of
 from console.session import carry_out, started_services
+from console.spending import state_cost
 from console.stopping import stop_request
 from console.summary import show
 from console.terminal import note, progress
@@ -26,6 +27,7 @@ from steadyhand.store.cycles import CycleStore
 from steadyhand.store.database import DATABASE_ERRORS, Database
 from steadyhand.store.desks import StoredDesk
 from steadyhand.store.ledger import PostgresLedger
+from steadyhand.store.llm_calls import PostgresCallLog
 from workers.launch import open_replay, start_desk
 from workers.queues import queues_of
 from workers.worker import serving
@@ -40,6 +42,7 @@ def replay(
     roster = assemble(settings_of(config, preset))
     market = read_market(data, roster.settings)
     recording = Recording(*checked_span(market, date_of(start), date_of(end)), str(data.resolve()))
+    state_cost(roster.settings, market, recording.start, recording.end)
     carry_out(_replay(roster, recording, market, as_json, linger=False))
 
 
@@ -115,4 +118,5 @@ async def stored_run(database: Database, desk: StoredDesk, market: RecordedMarke
         Counter(code for log in logs for code in log.vetoes),
         {agent: result.error for agent, result in reversed(results) if result.error},
         synthetic=recording.folder is None,
+        spending=await PostgresCallLog(database, desk.ledger_id).spending(),
     )

@@ -40,7 +40,7 @@ def run(config: Config = None, preset: Preset = None, live: Live = False) -> Non
 def worker(
     queue: Annotated[
         list[str] | None,
-        typer.Option("--queue", metavar="ROLE", help="desk or account; may be repeated. Default: all."),
+        typer.Option("--queue", metavar="ROLE", help="desk, account or llm; may be repeated. Default: all."),
     ] = None,
     config: Config = None,
     preset: Preset = None,

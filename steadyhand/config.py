@@ -33,6 +33,8 @@ def load_settings(path: Path | None = None, preset: str | None = None) -> Settin
             if not (path.parent / folder).is_dir():
                 raise UserError(f"{path}: strategy_folder names no folder")
             keys["strategy_folder"] = str((path.parent / folder).resolve())
+        _anchor(keys, path.parent, "council", "policies")
+        _anchor(keys, path.parent, "council", "news", "file")
     if preset is not None:
         keys["preset"] = preset
     return build_settings(keys, str(path or "the config"))
@@ -81,6 +83,15 @@ def _read(path: Path) -> dict[str, object]:
         raise UserError(f"cannot read the config {path}: {error.strerror}") from None
     except (ValueError, RecursionError) as error:
         raise UserError(f"{path} is not valid TOML in UTF-8: {error}") from None
+
+
+def _anchor(table: object, folder: Path, key: str, *deeper: str) -> None:
+    """A path in a config is relative to the config, wherever a worker runs."""
+    if isinstance(table, dict) and deeper:
+        _anchor(table.get(key), folder, *deeper)
+    elif isinstance(table, dict) and isinstance(table.get(key), str):
+        path = Path(table[key])
+        table[key] = str(folder.resolve() / (path.expanduser() if path.parts[:1] == ("~",) else path))
 
 
 def _overlay(under: Mapping[str, object], over: Mapping[str, object]) -> dict[str, object]:

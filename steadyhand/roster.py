@@ -14,11 +14,12 @@ from steadyhand.agents.agent import Agent, Parameter
 from steadyhand.agents.funding import FundingStrategy
 from steadyhand.agents.market_data import MarketData
 from steadyhand.agents.momentum import Momentum
+from steadyhand.agents.panel import PANELS
 from steadyhand.agents.regime import Regime
 from steadyhand.agents.strategy import Strategy
+from steadyhand.agents.styles import STYLES
 from steadyhand.agents.swarm import Swarm
 from steadyhand.agents.technical import Technical
-from steadyhand.agents.trader import Trader
 from steadyhand.agents.trend import Trend
 from steadyhand.config import suggestion
 from steadyhand.errors import UserError, agent_failure
@@ -27,11 +28,14 @@ from steadyhand.model.timeframe import SECONDS
 from steadyhand.settings.desk import Settings
 
 ENTRY_POINTS = "steadyhand.strategies"
-BUILT_IN: dict[str, type[Strategy]] = {kind.name: kind for kind in (Trend, Momentum, FundingStrategy, Swarm, Trader)}
+_SINGLE: tuple[type[Strategy], ...] = (Trend, Momentum, FundingStrategy, Swarm)
+BUILT_IN: dict[str, type[Strategy]] = {**{kind.name: kind for kind in _SINGLE}, **PANELS}
 _CONTEXT = {"technical": Technical, "regime": Regime}
 _RESERVED = {
     *("market_data", "arbitration", "allocator", "rebalancer", "risk", "executor", "position_tracker", "manual"),
     *("guard", "log_cycle", "load_desk", "switch", "manual_order", "reconfigure", "forget", "venue"),
+    *("news", "briefing", "analyst", "model_selector", "due_learning", "reflection", "retraining"),
+    *(style.name for style in STYLES),
     *_CONTEXT,
 }
 MAX_LOOKBACK = 100_000
@@ -100,6 +104,8 @@ def assemble(settings: Settings) -> Roster:
     for name in names:
         if name in _RESERVED or name in analysts or names.count(name) > 1:
             raise UserError(f"the name {name!r} is taken; each strategy needs a `name` of its own")
+    if [name for name in names if name in PANELS] != [entry for entry in settings.strategies if entry in PANELS][:1]:
+        raise UserError("a desk has at most one of council and trader, and no strategy of its own by those names")
     for table, by_strategy in (("mandates", settings.mandates), ("parameters", settings.parameters)):
         if strangers := sorted(set(by_strategy) - set(names)):
             raise UserError(f"[{table}.{strangers[0]}] names no strategy of this desk{suggestion(strangers[0], names)}")

@@ -4,9 +4,10 @@ from collections.abc import Collection
 from typing import Literal, get_args
 
 from steadyhand.settings.desk import Settings
+from workflows.policies import llm_queue
 
-Role = Literal["desk", "account"]
-"""`desk` runs the workflows and the quant agents, and `account` the executor and the guard."""
+Role = Literal["desk", "account", "llm"]
+"""`desk` runs the workflows and the quant agents, `account` the executor and the guard, `llm` the models."""
 ROLES: tuple[Role, ...] = get_args(Role)
 
 
@@ -14,6 +15,8 @@ def queue_of(role: Role, settings: Settings) -> str:
     """Paper desks share an account queue, since they need no key."""
     if role == "desk":
         return settings.task_queue
+    if role == "llm":
+        return llm_queue(settings.task_queue)
     return f"{settings.task_queue}-account-{f'live-{settings.name}' if settings.mode == 'live' else 'paper'}"
 
 

@@ -10,9 +10,11 @@ from temporalio.worker import Interceptor, Worker
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
 from activities.analysts import Analysts
+from activities.council import Council
 from activities.deciders import Deciders
 from activities.desks import Desks
 from activities.execution import Execution
+from activities.learning import Learning
 from activities.operation import Operation
 from steadyhand.home import signing_key
 from steadyhand.store.database import Database
@@ -20,9 +22,10 @@ from steadyhand.venues.venue import Venue
 from workers.queues import Role
 from workflows.cycle import CycleWorkflow
 from workflows.desk import DeskWorkflow
+from workflows.learning import ReflectionWorkflow, RetrainingWorkflow
 from workflows.order import OrderWorkflow
 
-WORKFLOWS = (DeskWorkflow, CycleWorkflow, OrderWorkflow)
+WORKFLOWS = (DeskWorkflow, CycleWorkflow, OrderWorkflow, ReflectionWorkflow, RetrainingWorkflow)
 # None of these keeps state in a module, and importing them again for each workflow would cost more than a cycle.
 RUNNER = SandboxedWorkflowRunner(
     SandboxRestrictions.default.with_passthrough_modules(
@@ -37,12 +40,17 @@ def activities_of(role: Role, desks: Desks) -> list[Callable[..., Any]]:
     if role == "account":
         execution = Execution(desks)
         return [execution.executor, execution.guard]
+    council, learning = Council(desks), Learning(desks)
+    if role == "llm":
+        return [council.briefing, council.ask, learning.reflection]
     analysts, deciders, operation = Analysts(desks), Deciders(desks), Operation(desks)
     return [
         *(analysts.market_data, analysts.agent),
         *(deciders.position_tracker, deciders.arbitration, deciders.allocator, deciders.rebalancer, deciders.risk),
         *(deciders.log_cycle, operation.load_desk, operation.switch, operation.forget),
         *(operation.manual_order, operation.reconfigure),
+        *(council.news, council.model_selector, council.council, council.trader),
+        *(learning.due_learning, learning.reflection, learning.retraining),
     ]
 
 

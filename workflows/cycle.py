@@ -6,11 +6,12 @@ from datetime import datetime
 from temporalio import workflow
 from temporalio.exceptions import ActivityError, ApplicationError, CancelledError, ChildWorkflowError, TimeoutError
 
-from activities.messages import AGENT_TIMEOUT, AgentCall, AgentReport, CycleEnd, DeskRef, Message, Plan
+from activities.messages import AGENT_TIMEOUT, AgentCall, AgentReport, CycleEnd, DeskRef, Message, PanelPlan, Plan
 from steadyhand.decision.record import AgentResult, CycleLog
 from steadyhand.model.intent import Proposal
 from steadyhand.model.journal import Event
 from steadyhand.model.money import plain
+from steadyhand.risk.health import breaker_of
 from workflows import policies
 from workflows.cycle_state import CycleMetadata, CycleState, Phase
 from workflows.labels import label_outcome, order_id, reason, root_cause
@@ -24,6 +25,8 @@ class CycleStart(Message):
     level: int = 0
     resting: tuple[str, ...] = ()
     """The agents whose breakers are open."""
+    down: tuple[str, ...] = ()
+    """Those whose breakers are not closed."""
 
 
 class _Ruined(Exception):
@@ -54,6 +57,8 @@ class CycleWorkflow:
         try:
             await self._ask("collecting", "market_data")
             await self._ask("analyzing", *plan.analysts)
+            if plan.panel and plan.panel.models:
+                await self._consult(plan.panel)
             await self._ask("analyzing", *plan.strategies, "position_tracker")
             await self._ask("deciding", "arbitration", about=plan.strategies)
             await self._ask("deciding", "allocator", *["rebalancer"] * plan.rebalances, about=("arbitration",))
@@ -67,6 +72,18 @@ class CycleWorkflow:
         if error:
             raise ApplicationError(error, self._state, non_retryable=True)
         return self._state
+
+    async def _consult(self, panel: PanelPlan) -> None:
+        """Each call to a model is an activity, named `role.model`. The traders' calls overlap."""
+        if panel.reads_news:
+            await self._ask("analyzing", "news")
+        await self._ask("analyzing", "briefing")
+        if "briefing" in self._reports:
+            analysts = [f"analyst.{model}" for model in panel.analysts]
+            analysts.sort(key=lambda analyst: breaker_of(analyst) in self._start.down)
+            await self._ask("analyzing", *analysts[:1])
+            await self._ask("analyzing", *(f"{style}.{model}" for model in panel.models for style in panel.styles))
+        await self._ask("analyzing", "model_selector")
 
     async def _ask(self, phase: Phase, *agents: str, about: tuple[str, ...] = ()) -> None:
         """Runs them side by side, and takes in their results in the order given, however they finish."""
@@ -97,9 +114,11 @@ class CycleWorkflow:
     async def _run(self, agent: str, call: AgentCall, summary: str) -> AgentReport | AgentResult:
         began = workflow.now()
         try:
-            if agent in self._start.resting:
+            if breaker_of(agent) in self._start.resting:
                 return AgentResult(False, 0, error="its breaker is open")
-            return await policies.start(agent, call, call.desk, AgentReport, summary)
+            if model := agent.partition(".")[2]:
+                call, summary = call.model_copy(update={"model": model}), model
+            return await policies.start(agent, call, call.desk, AgentReport, summary, workflow.info().execution_timeout)
         except ActivityError as error:
             cause = root_cause(error)
             if isinstance(cause, CancelledError):

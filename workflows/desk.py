@@ -160,7 +160,7 @@ class DeskWorkflow:
         if request is None or request.agent is None:
             await self._throw("reset")
             return
-        agents = (*rounds.plan.analysts, *rounds.plan.strategies)
+        agents = rounds.plan.agents
         if request.agent not in agents:
             raise refusal(f"{request.agent!r} is not an agent that can be reset; these are: {', '.join(agents)}")
         await policies.start("forget", ForgetCall(desk=rounds.ref, agent=request.agent), rounds.ref, type(None))

@@ -31,10 +31,12 @@ class Policy:
     seconds: float
     """For one attempt. An agent's own code has `health.agent_timeout_seconds`, and is not retried."""
     attempts: int
-    queue: Literal["desk", "account"] = "desk"
+    queue: Literal["desk", "account", "llm"] = "desk"
     heartbeats: bool = False
     queued_seconds: float | None = None
     """How long it may wait for a worker, if not for ever."""
+    deadline_share: float | None = None
+    """Of a live cycle's deadline, for all its attempts and the waits between them."""
     critical: bool = False
     """Its failure is an alert."""
     on_timeout: Fallback = "leave_out"
@@ -46,11 +48,22 @@ _DECIDER = Policy(10, 4)
 _CRITICAL = replace(_DECIDER, critical=True, on_timeout="no_entries", on_error="no_entries")
 _STEP = Policy(120, 12, "account", heartbeats=True)
 _CLERK = Policy(10, 30)
+# A call has its model's own timeout, and the record of calls allows each question three attempts, in a replay too.
+_MODEL = Policy(1800, 6, "llm", heartbeats=True, deadline_share=0.4)
 
 POLICIES = {
     "market_data": Policy(300, 4, heartbeats=True, critical=True, on_timeout="fail_cycle", on_error="fail_cycle"),
     "technical": replace(_ANALYST, on_timeout="last_values", on_error="no_entries"),
     "regime": _ANALYST,
+    "news": Policy(60, 2, heartbeats=True, deadline_share=0.1),
+    "briefing": Policy(600, 4, "llm", heartbeats=True, deadline_share=0.1),
+    "analyst": replace(_MODEL, deadline_share=0.2),
+    "conservative": _MODEL,
+    "neutral": _MODEL,
+    "aggressive": _MODEL,
+    "model_selector": _DECIDER,
+    "council": _DECIDER,
+    "trader": _DECIDER,
     "position_tracker": replace(_CRITICAL, seconds=30),
     "arbitration": _DECIDER,
     "allocator": _DECIDER,
@@ -67,6 +80,10 @@ POLICIES = {
     "executor.withdraw": _STEP,
     "executor.close": _STEP,
     "guard": Policy(300, 2, "account", heartbeats=True, queued_seconds=60),
+    "due_learning": _DECIDER,
+    "reflection": replace(_MODEL, deadline_share=None),
+    "reflection.plain": _CLERK,
+    "retraining": Policy(3600, 2, heartbeats=True),
     "load_desk": _CLERK,
     "switch": _CLERK,
     "forget": _DECIDER,
@@ -77,20 +94,31 @@ POLICIES = {
 
 def policy_of(name: str) -> Policy:
     """A strategy, or an agent that one brings, is left out of a cycle in which it fails."""
-    return POLICIES.get(name, _ANALYST)
+    return POLICIES.get(name) or POLICIES.get(name.partition(".")[0], _ANALYST)
+
+
+def llm_queue(desk_queue: str) -> str:
+    return f"{desk_queue}-llm"
 
 
 def start(
-    name: str, argument: object, desk: DeskRef, result: type[T], summary: str | None = None
+    name: str,
+    argument: object,
+    desk: DeskRef,
+    result: type[T],
+    summary: str | None = None,
+    deadline: timedelta | None = None,
 ) -> workflow.ActivityHandle[T]:
     """A replay retries a slow worker or database where a live desk would go on without it."""
     policy, replay = policy_of(name), desk.market_time is not None
     queued = None if replay else policy.queued_seconds
+    queues = {"account": desk.account_queue, "llm": llm_queue(workflow.info().task_queue)}
     return workflow.start_activity(
         name.partition(".")[0],
         argument,
         result_type=result,
-        task_queue=desk.account_queue if policy.queue == "account" else None,
+        task_queue=queues.get(policy.queue),
+        schedule_to_close_timeout=deadline * policy.deadline_share if deadline and policy.deadline_share else None,
         start_to_close_timeout=timedelta(seconds=policy.seconds),
         schedule_to_start_timeout=timedelta(seconds=queued) if queued else None,
         heartbeat_timeout=HEARTBEAT if policy.heartbeats else None,

@@ -13,11 +13,13 @@ from steadyhand.model.intent import Proposal
 from steadyhand.model.journal import Event
 from steadyhand.model.timeframe import utc
 from steadyhand.portfolio.snapshot import Snapshot
+from steadyhand.risk.health import breaker_of, only_advises
 from workflows import policies
 from workflows.breakers import Breakers
 from workflows.cycle import CycleStart, CycleWorkflow
 from workflows.cycle_state import CycleState
 from workflows.labels import attributes, cycle_id, reason, root_cause
+from workflows.learning import start_due
 from workflows.order import start_order
 
 SETTLE = timedelta(seconds=1)
@@ -35,6 +37,7 @@ class Rounds:
         self._cycle: workflow.ChildWorkflowHandle[CycleWorkflow, CycleState] | None = None
         self._sagas: dict[str, asyncio.Task[None]] = {}
         self._checks: dict[str, asyncio.Task[None]] = {}
+        self._learning: asyncio.Task[None] | None = None
 
     def last_close(self) -> datetime:
         return utc((workflow.now() - SETTLE).timestamp() // self.plan.bar_seconds * self.plan.bar_seconds)
@@ -53,7 +56,7 @@ class Rounds:
             if loaded.plan.revision > self.plan.revision:
                 before, self.plan = self.plan, loaded.plan
                 self.ref = self.ref.model_copy(update={"revision": self.plan.revision})
-                gone = {*before.analysts, *before.strategies} - {*self.plan.analysts, *self.plan.strategies}
+                gone = {*before.agents} - {*self.plan.agents}
                 self.breakers.drop(gone, self.plan)
 
     async def guard(self, closing: bool = False) -> GuardReport:
@@ -68,6 +71,8 @@ class Rounds:
                 await self.order(proposal)
                 if self.ref.market_time and (saga := self._sagas.get(proposal.order.client_id)):
                     await saga
+            if not closing:
+                await self._learn()
             return report
 
     async def guard_live(self) -> None:
@@ -83,7 +88,7 @@ class Rounds:
         for agent in self.breakers.health.down:
             if agent == "executor":
                 self.breakers.note(agent, problem, self.plan)
-            elif agent not in (*_CHECKED_BY_THE_GUARD, *resting, *self._checks):
+            elif agent not in (*_CHECKED_BY_THE_GUARD, *resting, *self._checks) and not only_advises(agent):
                 self._checks[agent] = asyncio.create_task(self._check(agent))
 
     async def order(self, proposal: Proposal) -> None:
@@ -108,13 +113,13 @@ class Rounds:
     async def cycle(self, close: datetime) -> None:
         """Whatever becomes of the cycle, the desk goes on."""
         name, level = cycle_id(self.ref, close, self.plan.bar_seconds), self.breakers.health.level
-        resting = self.breakers.resting(self.plan)
+        resting, down = self.breakers.resting(self.plan), tuple(self.breakers.health.down)
         deadline = timedelta(seconds=min(self.plan.health.cycle_deadline_seconds, self.plan.bar_seconds))
         self.running_cycle, state, error = name, None, None
         try:
             self._cycle = await workflow.start_child_workflow(
                 CycleWorkflow.run,
-                CycleStart(desk=self.ref, plan=self.plan, time=close, level=level, resting=resting),
+                CycleStart(desk=self.ref, plan=self.plan, time=close, level=level, resting=resting, down=down),
                 id=name,
                 execution_timeout=None if self.ref.market_time else deadline,
                 task_timeout=policies.TASK_TIMEOUT,
@@ -134,8 +139,8 @@ class Rounds:
         if state:
             self.last_cycle = CycleLog(name, close, state.metadata.outcome, reason(error) if error else None, level)
             for agent, result in state.results.items():
-                if agent not in resting:
-                    self._note(agent, result.error)
+                if breaker_of(agent) not in resting:
+                    self._note(breaker_of(agent), result.error)
         elif error:
             await self._log_lost_cycle(name, close, error)
         if not self.ref.market_time:
@@ -144,6 +149,14 @@ class Rounds:
     def cancel_cycle(self) -> None:
         if self._cycle:
             self._cycle.cancel()
+
+    async def _learn(self) -> None:
+        panel = self.plan.panel
+        if panel and panel.learns and (self._learning is None or self._learning.done()):
+            time = self.ref.market_time or self.last_close()
+            self._learning = asyncio.create_task(start_due(self.ref, time, bool(panel.models)))
+            if self.ref.market_time:
+                await self._learning
 
     async def _log_lost_cycle(self, name: str, close: datetime, error: BaseException) -> None:
         cancelled = isinstance(root_cause(error), CancelledError)

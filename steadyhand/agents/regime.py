@@ -54,7 +54,11 @@ class Regime(Agent):
         return memory["trend"] in _TRENDS and memory["volatility"] in _VOLATILITIES
 
     def describe(self, reading: Reading) -> str:
-        return f"trend {trend_of(reading)}, volatility {_VOLATILITIES[reading['volatility']]}"
+        return in_words(reading)
+
+
+def in_words(reading: Reading | None) -> str:
+    return f"trend {trend_of(reading)}, volatility {_VOLATILITIES[reading['volatility'] if reading else UNKNOWN]}"
 
 
 def trend_of(reading: Reading | None) -> TrendName:

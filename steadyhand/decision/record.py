@@ -5,9 +5,13 @@ from datetime import datetime
 from typing import Literal
 
 from steadyhand.agents.agent import Reading
+from steadyhand.council.briefing import Briefing
 from steadyhand.ensemble.arbitration import Choice, arbitrate, score
+from steadyhand.ensemble.council import Standings
+from steadyhand.llm.calls import Call
 from steadyhand.model.intent import Intent
 from steadyhand.model.signal import Signal
+from steadyhand.news.headlines import News
 from steadyhand.portfolio.allocator import Allocation
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.rebalancer import Rebalance
@@ -20,11 +24,13 @@ CycleOutcome = Literal["running", "no orders", "vetoed", "ordered", "failed", "c
 
 @dataclass(frozen=True, slots=True)
 class Analysis:
-    """What one agent made of the market. All three are by symbol."""
+    """What one agent made of the market. All are by symbol."""
 
     readings: dict[str, Reading] = field(default_factory=dict)
     views: dict[str, str] = field(default_factory=dict)
     signals: dict[str, Signal] = field(default_factory=dict)
+    voices: dict[str, dict[str, str]] = field(default_factory=dict)
+    """What each of its traders and models said."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +62,9 @@ class Outputs:
     """Of the agents that have answered."""
 
     analyses: dict[str, Analysis] = field(default_factory=dict)
+    news: News = field(default_factory=News)
+    briefing: Briefing | None = None
+    model_selector: Standings | None = None
     position_tracker: Snapshot | None = None
     arbitration: Arbitration = field(default_factory=Arbitration)
     allocator: Allocation = field(default_factory=Allocation)
@@ -76,6 +85,9 @@ class Outputs:
 
 
 _DECIDERS: dict[str, type] = {
+    "news": News,
+    "briefing": Briefing,
+    "model_selector": Standings,
     "position_tracker": Snapshot,
     "arbitration": Arbitration,
     "allocator": Allocation,
@@ -113,3 +125,5 @@ class CycleRecord:
     log: CycleLog
     outputs: Outputs
     intents: list[Intent]
+    calls: list[Call] = field(default_factory=list)
+    """To language models."""

@@ -25,11 +25,26 @@ class Standings:
     leader: str | None = None
     """In `best` mode, the model that decides."""
 
+    def __str__(self) -> str:
+        return ", ".join(
+            f"{name} {score:.2f}{' (decides)' * (name == self.leader)}" for name, score in self.scores.items()
+        )
+
+
+Trouble = tuple[str, str]
+"""The kind of an alert, and its message."""
+
 
 @dataclass(frozen=True, slots=True)
 class CouncilState:
     benches: Mapping[str, Bench] = field(default_factory=dict)
     gate: Service = field(default_factory=Service)
+    troubles: tuple[Trouble, ...] = ()
+
+    def fits(self, styles: int) -> bool:
+        return all(
+            bench.close > 0 and len(bench.seats) == len(bench.weights) == styles for bench in self.benches.values()
+        )
 
 
 Proposals = Mapping[str, Sequence[Proposal | None]]
@@ -74,8 +89,8 @@ class Chamber:
         """Without standings, the models weigh the same and the first one leads."""
         voters = [model.label for model in self.models if not model.shadow]
         if self.settings.selection == "best":
-            voters = [standings.leader if standings and standings.leader else voters[0]]
-        weights = {name: standings.scores[name] if standings else 1.0 for name in voters}
+            voters = [standings.leader if standings and standings.leader in voters else voters[0]]
+        weights = {name: standings.scores.get(name, 0.0) if standings else 1.0 for name in voters}
 
         def ballots(style: Style, symbol: str) -> dict[str, Proposal]:
             own = (answer for answer in answers if answer.style == style.name and symbol in answer.proposals)

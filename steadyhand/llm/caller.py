@@ -14,6 +14,9 @@ from steadyhand.model.money import ZERO
 from steadyhand.settings.council import ModelSettings
 
 ASK_AGAIN = "\n\nYour last reply could not be used ({}). Reply with the JSON object alone, and keep it short."
+ATTEMPTS = 3
+LONGEST_WAIT_SECONDS = 120
+"""A server that asks for a longer wait is given up on for this bar."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,34 +26,36 @@ class Caller:
     budget_usd: Decimal
     cache: ReplyCache | None = None
 
-    async def ask(self, model: ModelSettings, role: str, time: datetime, prompt: Prompt) -> Call:
+    async def ask(
+        self, model: ModelSettings, role: str, time: datetime, prompt: Prompt, *, funded: bool = True
+    ) -> Call:
         """The last call made. Safe to repeat: a reply that is on record is not asked for again.
 
         Raises `CallFailed` only where a later attempt may do better. Making that attempt is up to whoever called.
         """
         if not model.reads_images:
             prompt = replace(prompt, chart=None)
-        call = await self._ask(model, role, time, prompt, 1)
+        call = await self._ask(model, role, time, prompt, 1, funded)
         if call.outcome in ("unreadable", "cut_off"):
             again = replace(prompt, message=prompt.message + ASK_AGAIN.format(call.detail))
-            return await self._ask(model, role, time, again, 2)
+            return await self._ask(model, role, time, again, 2, funded)
         return call
 
-    async def _ask(self, model: ModelSettings, role: str, time: datetime, prompt: Prompt, asking: int) -> Call:
-        for earlier in await self.log.at(time):
-            if (earlier.role, earlier.model, earlier.asking) == (
-                role,
-                model.label,
-                asking,
-            ) and earlier.outcome in REPLIED:
-                return earlier
+    async def _ask(
+        self, model: ModelSettings, role: str, time: datetime, prompt: Prompt, asking: int, funded: bool
+    ) -> Call:
+        tries = [c for c in await self.log.at(time) if (c.role, c.model, c.asking) == (role, model.label, asking)]
+        if replied := next((call for call in tries if call.outcome in REPLIED), None):
+            return replied
+        if len(tries) >= ATTEMPTS:
+            return tries[-1]
         chart, worst = prompt.chart.digest if prompt.chart else None, worst_cost(model, prompt)
         call = Call(
             time, role, model.label, asking, prompt.version, prompt.instructions, prompt.message, chart, "sent", worst
         )
-        number = await self.log.reserve(call, self.budget_usd)
+        number = await self.log.reserve(call, self.budget_usd) if funded or not worst else None
         if number is None:
-            detail = f"it could cost ${worst:.4f}, more than is left of the day's ${self.budget_usd}"
+            detail = f"too little is left of the day's ${self.budget_usd}"
             call = replace(call, outcome="over_budget", cost_usd=ZERO, detail=detail)
             await self.log.reserve(call, self.budget_usd)
             return call
@@ -67,7 +72,7 @@ class Caller:
                 latency_seconds=round(clock.monotonic() - started, 3),
             )
             await self.log.settle(number, call)
-            if failed.transient:
+            if failed.transient and len(tries) + 1 < ATTEMPTS and (failed.retry_after or 0) <= LONGEST_WAIT_SECONDS:
                 raise
             return call
         if self.cache and not cached:

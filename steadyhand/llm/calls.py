@@ -13,7 +13,7 @@ from steadyhand.settings.council import ModelSettings
 Ending = Literal["ok", "cut_off", "refusal"]
 Failure = Literal["timeout", "rate_limited", "unavailable", "spend_cap", "rejected"]
 Outcome = Literal["sent", "unreadable", "over_budget"] | Ending | Failure
-"""A call stays `sent` if its worker died before the reply was stored."""
+"""A call stays `sent` if its worker died, or its cycle stopped waiting, before the reply was stored."""
 REPLIED = ("ok", "cut_off", "refusal", "unreadable")
 
 _MILLION = 1_000_000
@@ -54,7 +54,7 @@ class CallFailed(Exception):
 @dataclass(frozen=True, slots=True)
 class Call:
     time: datetime
-    """Market time: the bar's close, or the close of the trade under review."""
+    """The close of the latest bar."""
     role: str
     model: str
     asking: int
@@ -74,6 +74,16 @@ class Call:
     cached: bool = False
     """The reply was paid for by an earlier run."""
 
+    @property
+    def agent(self) -> str:
+        """Its name in a cycle."""
+        return f"{self.role}.{self.model}"
+
+    @property
+    def error(self) -> str | None:
+        """A spent budget is no fault of the model's."""
+        return None if self.outcome in ("ok", "over_budget") else f"{self.outcome}: {self.detail}"
+
 
 @dataclass(frozen=True, slots=True)
 class Spending:
@@ -83,6 +93,8 @@ class Spending:
     cost_usd: Decimal = ZERO
     paid_usd: Decimal = ZERO
     """The cost without the replies that came from the cache."""
+    over_budget: int = 0
+    """Of the failed calls, those that were never sent."""
 
 
 class CallLog(Protocol):
@@ -133,6 +145,7 @@ class MemoryCallLog:
             sum(call.cached for call in self._calls),
             sum((call.cost_usd for call in self._calls), ZERO),
             sum((call.cost_usd for call in self._calls if not call.cached), ZERO),
+            sum(call.outcome == "over_budget" for call in self._calls),
         )
 
 

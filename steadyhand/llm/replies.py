@@ -3,12 +3,16 @@
 import json
 import re
 from functools import cache
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, WithJsonSchema, create_model
 
 from steadyhand.agents.styles import Action, Proposal
 from steadyhand.model.text import one_line
+
+R = TypeVar("R", bound="Reply")
+LONGEST_BRIEF = 4200
+"""In bytes, as a trader's prompt quotes it."""
 
 
 class Unreadable(Exception):
@@ -35,7 +39,9 @@ def _strict(schema: dict[str, Any]) -> None:
 
 
 class Reply(BaseModel):
-    model_config = ConfigDict(frozen=True, strict=True, allow_inf_nan=False, json_schema_extra=_strict)
+    model_config = ConfigDict(
+        frozen=True, strict=True, allow_inf_nan=False, json_schema_extra=_strict, defer_build=True
+    )
 
 
 class Brief(Reply):
@@ -84,7 +90,7 @@ def proposals(reply: Reply, symbols: tuple[str, ...]) -> dict[str, Proposal]:
     return {symbol: getattr(reply, _field(symbol)).proposal() for symbol in symbols}
 
 
-def read(text: str, form: type[Reply]) -> Reply:
+def read(text: str, form: type[R]) -> R:
     """The one JSON object in `text` that has the form. Prose around it counts for nothing."""
     found, problem, end = set(), "it holds no JSON object", 0
     for opening in re.finditer(r'\{\s*"', text):

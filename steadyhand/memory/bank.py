@@ -4,11 +4,13 @@ import asyncio
 import hmac
 import json
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 
 import numpy as np
 
+from steadyhand.errors import Unavailable
 from steadyhand.memory.embeddings import Embed, Vector
 from steadyhand.memory.shelf import Lesson, Shelf
 from steadyhand.model.position import Trade
@@ -60,7 +62,10 @@ class LessonBank:
             return "the bank has it already"
         vector = None
         if self.embed:
-            [vector] = await asyncio.to_thread(self.embed, [text])
+            # A lesson that cannot be embedded now is embedded when it is first looked for.
+            with suppress(Unavailable):
+                [vector] = await asyncio.to_thread(self.embed, [text])
+        if vector is not None:
             nearest, _ = await self._nearest(vector, trade.closed, 1)
             if nearest and nearest[0][0] >= NEAR_DUPLICATE:
                 return "the bank has one much like it"
@@ -72,6 +77,8 @@ class LessonBank:
     async def recall(self, situation: str, now: datetime) -> Recall:
         assert self.embed is not None
         started = time.perf_counter()
+        if await self.shelf.is_empty():
+            return Recall()
         waiting = await self.shelf.unembedded(_EMBEDDED_AT_ONCE)
         vector, *others = await asyncio.to_thread(self.embed, [situation, *(lesson.text for lesson in waiting)])
         for lesson, embedding in zip(waiting, others, strict=True):

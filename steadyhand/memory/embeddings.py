@@ -1,8 +1,9 @@
 """Text as unit vectors, from a small model that runs on the CPU."""
 
 import threading
+import time
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,15 +20,27 @@ DIMENSIONS = 384
 Vector = NDArray[np.float32]
 Embed = Callable[[Sequence[str]], list[Vector]]
 
+_RETRY_SECONDS = 600
 _loading = threading.Lock()
 
 
 def embed(texts: Sequence[str]) -> list[Vector]:
     """The first call loads the model, and downloads its 90 MB if this machine does not have them."""
     with _loading:
-        model = _model()
+        model = _attempt(time.monotonic() // _RETRY_SECONDS)
+    if isinstance(model, str):
+        raise Unavailable(f"the embedding model {MODEL} could not be loaded: {model}")
     # One at a time: padding in a batch changes the last bits, and with them which of two close lessons comes first.
     return [np.asarray(vector, dtype=np.float32) for vector in model.embed(list(texts), batch_size=1)]
+
+
+@lru_cache(maxsize=1)
+def _attempt(period: float) -> "TextEmbedding | str":
+    """The model, or why not. A download that fails is slow to do so, and is tried once in each period."""
+    try:
+        return _model()
+    except Exception as error:
+        return str(error)
 
 
 @cache
@@ -37,7 +50,4 @@ def _model() -> "TextEmbedding":
 
     if all(known["model"] != MODEL for known in TextEmbedding.list_supported_models()):
         TextEmbedding.add_custom_model(MODEL, PoolingType.MEAN, True, ModelSource(hf=MODEL), DIMENSIONS)
-    try:
-        return TextEmbedding(MODEL, cache_dir=str(platformdirs.user_cache_path("steadyhand") / "embeddings"), threads=1)
-    except Exception as error:
-        raise Unavailable(f"the embedding model {MODEL} could not be loaded: {error}") from error
+    return TextEmbedding(MODEL, cache_dir=str(platformdirs.user_cache_path("steadyhand") / "embeddings"), threads=1)

@@ -32,6 +32,8 @@ class Shelf(Protocol):
     async def nearest(self, vector: Vector, now: datetime, count: int) -> list[Lesson]:
         """Among those whose trade had closed by `now`."""
 
+    async def is_empty(self) -> bool: ...
+
     async def unembedded(self, count: int) -> list[Lesson]: ...
 
     async def set_embedding(self, trade: str, vector: Vector) -> None: ...
@@ -62,6 +64,9 @@ class MemoryShelf:
             return []
         similarity = np.array([embedding for _, embedding in known]) @ vector
         return [known[row][0] for row in np.argsort(-similarity)[:count]]
+
+    async def is_empty(self) -> bool:
+        return not self.lessons
 
     async def unembedded(self, count: int) -> list[Lesson]:
         return [lesson for lesson in self.lessons.values() if lesson.embedding is None][:count]

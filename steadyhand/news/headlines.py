@@ -1,5 +1,6 @@
 """The news agent: which headlines were known at a bar's close."""
 
+import asyncio
 from bisect import bisect_right
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -34,7 +35,7 @@ async def gather(settings: NewsSettings, now: datetime, *, live: bool) -> News:
     if settings.file:
         from steadyhand.news.file import read_headlines
 
-        filed = read_headlines(settings.file)
+        filed = await asyncio.to_thread(read_headlines, settings.file)
         first, end = (bisect_right(filed, time, key=lambda headline: headline.time) for time in (oldest, now))
         found += filed[first:end]
     if live and settings.feeds:

@@ -11,6 +11,7 @@ from itertools import repeat
 from math import inf
 
 from steadyhand.agents.agent import Agent, Reading
+from steadyhand.agents.panel import panel_of
 from steadyhand.agents.proposing import ask, position_limit, view_of
 from steadyhand.agents.reading import scan, warmup_start
 from steadyhand.clock import Clock
@@ -30,6 +31,7 @@ from steadyhand.model.timeframe import utc
 from steadyhand.portfolio.allocator import Situation, allocate, needs_allocation
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.rebalancer import rebalance
+from steadyhand.research.council import BacktestCouncil
 from steadyhand.research.run import Run
 from steadyhand.risk.review import review
 from steadyhand.roster import Roster, assemble
@@ -49,7 +51,8 @@ async def backtest(
     roster = assemble(settings)
     desk, store = await memory_desk(roster.settings, market, Clock(start))
     timeline = market.timeline(start, end)
-    cycle = _Cycle(desk, roster, store.ledger)
+    council = BacktestCouncil(desk, store) if panel_of(settings.strategies) else None
+    cycle = _Cycle(desk, roster, store.ledger, council)
     depth = depth_of(roster.agents)
     for timeframe in depth.bars:
         depth.bars[timeframe] += len(timeline) + 1
@@ -71,10 +74,11 @@ async def backtest(
     agents = [*(agent.name for agent in roster.agents), *roster.deciders]
     if store.journal.intents:
         agents.append("executor")
-    return Run(
+    run = Run(
         roster.settings, market, start, end, store.ledger, store.journal,
         len(timeline), 0, agents, cycle.vetoes, cycle.errors,
     )  # fmt: skip
+    return await council.close(run) if council else run
 
 
 async def memory_desk(settings: Settings, market: RecordedMarket, clock: Clock) -> tuple[Desk, MemoryLedger]:
@@ -123,8 +127,8 @@ class _Feed:
 
 
 class _Cycle:
-    def __init__(self, desk: Desk, roster: Roster, ledger: Ledger) -> None:
-        self.desk, self.roster, self.ledger = desk, roster, ledger
+    def __init__(self, desk: Desk, roster: Roster, ledger: Ledger, council: BacktestCouncil | None) -> None:
+        self.desk, self.roster, self.ledger, self.council = desk, roster, ledger, council
         self.vetoes: Counter[str] = Counter()
         self.errors: dict[str, str] = {}
         self._feeds: list[_Feed] = []
@@ -140,7 +144,10 @@ class _Cycle:
         desk, ledger, settings = self.desk, self.ledger, self.desk.settings
         for feed in self._feeds:
             feed.advance(second)
-        chosen = arbitrate(self._signals(now), ledger, settings)
+        signals = self._signals(now)
+        if self.council:
+            signals = await self.council.joined(signals, now, self._readings)
+        chosen = arbitrate(signals, ledger, settings)
         choices = [choice for choice in chosen if needs_allocation(choice, ledger, settings)]
         if not (choices or settings.rebalancing.capital_pct):
             return

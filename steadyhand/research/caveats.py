@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from steadyhand.agents.panel import panel_of
 from steadyhand.market.recorded import RecordedMarket
 from steadyhand.model.candles import Funding
 from steadyhand.model.money import plain
@@ -28,6 +29,8 @@ def assumptions(run: Run) -> list[str]:
     ]
     if settings.perpetual:
         lines.append(f"Perpetuals have isolated margin at {settings.risk.leverage}× and pay the recorded funding.")
+    if panel_of(settings.strategies) and not settings.models:
+        lines.append("The traders are rule-based: no language model is configured.")
     if days := settings.risk.auto_reset_days:
         lines.append(f"A drawdown that stops entries is reset after {days} days.")
     return lines
@@ -40,9 +43,29 @@ def warnings(run: Run) -> list[str]:
             "No order was proposed. A strategy is not asked about a bar on which any of its columns is NaN; "
             "`research lookahead` says whether it has readings."
         )
+    lines += _model_warnings(run)
     if halt := run.ledger.standing.halt:
         lines.append(f"The desk ended halted by the {halt.by}, since {halt.since:%F}.")
     return lines
+
+
+def _model_warnings(run: Run) -> list[str]:
+    lines, spending = [], run.spending
+    for model in run.settings.models if spending.calls else ():
+        cutoff, flattered = model.training_cutoff, "so it may know what the market did next"
+        if cutoff is None:
+            lines.append(
+                f"{model.label} has no training_cutoff set, and may have seen all of these dates, {flattered}."
+            )
+        elif cutoff >= run.start.date():
+            seen = f"{run.start:%F} to {min(cutoff, run.end.date())}"
+            lines.append(f"{model.label} may have seen {seen} in training (its cutoff is {cutoff}), {flattered}.")
+    if spending.over_budget:
+        lines.append(f"{spending.over_budget:,} calls were not sent, because the daily budget was spent.")
+    if failed := spending.failed - spending.over_budget:
+        lines.append(f"{failed:,} calls failed. A rerun asks again where there was no reply, and may then differ.")
+    alerts = [event.message for event in run.journal.events if event.kind in ("lessons", "lesson_tampered", "gate")]
+    return lines + [f"{message[0].upper()}{message[1:]}." for message in dict.fromkeys(alerts)]
 
 
 def data_warnings(settings: Settings, market: RecordedMarket, start: datetime, end: datetime) -> list[str]:

@@ -1,9 +1,10 @@
 """What a backtest or a replay leaves behind."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
+from steadyhand.llm.calls import Spending
 from steadyhand.market.recorded import RecordedMarket
 from steadyhand.model.journal import Journal
 from steadyhand.portfolio.ledger import Ledger
@@ -27,3 +28,5 @@ class Run:
     errors: dict[str, str]
     """The first error of each agent that had one."""
     synthetic: bool = False
+    spending: Spending = field(default_factory=Spending)
+    """On language models."""

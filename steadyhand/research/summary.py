@@ -8,15 +8,19 @@ from decimal import Decimal
 
 import numpy as np
 
+from steadyhand.llm.calls import Spending
 from steadyhand.model.intent import Role
 from steadyhand.model.journal import Booking
 from steadyhand.model.money import ZERO
 from steadyhand.model.orders import Side
 from steadyhand.model.position import Trade
 from steadyhand.model.timeframe import Timeframe, epoch
+from steadyhand.portfolio.ledger import Ledger
 from steadyhand.research.caveats import assumptions, warnings
 from steadyhand.research.curve import YEAR, Curve, Performance, buy_and_hold, equity_curve, held, ratio
 from steadyhand.research.run import Run
+
+_DOLLARS = ("USD", "USDT", "USDC", "FDUSD", "BUSD", "TUSD", "DAI")
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +88,9 @@ class Summary(Performance):
     capital: Decimal
     equity: Decimal
     pnl: Decimal
+    models: Spending
+    pnl_after_models: Decimal | None
+    """Less what the language models' replies cost, cached ones too. None if the desk has no price for dollars."""
     holdings_pnl: Decimal
     """The part of `pnl` that is no trade's: core holdings, capital given in coins, and dust."""
     fees: Decimal
@@ -136,6 +143,8 @@ def summarize(run: Run) -> Summary:
         capital=ledger.capital,
         equity=ledger.equity(),
         pnl=pnl,
+        models=run.spending,
+        pnl_after_models=after_models(pnl, run.spending, ledger),
         holdings_pnl=pnl - _total(trade.pnl for trade in trades) - _total(position.pnl for position in positions),
         fees=_fees(journal.bookings),
         funding=_total(payment.amount for payment in journal.payments),
@@ -158,6 +167,17 @@ def summarize(run: Run) -> Summary:
         assumptions=assumptions(run),
         fills=[_fill_row(booking) for booking in journal.bookings],
     )
+
+
+def after_models(pnl: Decimal, spending: Spending, ledger: Ledger) -> Decimal | None:
+    """A dollar stablecoin counts as a dollar."""
+    if not spending.cost_usd:
+        return pnl
+    dollar = next(
+        (ledger.prices[name] for name in (ledger.currency, *_DOLLARS) if name in _DOLLARS and name in ledger.prices),
+        None,
+    )
+    return dollar and pnl - spending.cost_usd * dollar
 
 
 def _total(amounts: Iterable[Decimal]) -> Decimal:

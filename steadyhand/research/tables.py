@@ -86,6 +86,12 @@ def _trading(summary: Summary) -> Table:
     rows = [[f"Capital, {unit}", money(summary.capital)], [f"Profit, {unit}", money(summary.pnl, signed=True)]]
     if abs(summary.holdings_pnl) * 10_000 > summary.capital:
         rows.append(["Of it, from holding coins", money(summary.holdings_pnl, signed=True)])
+    if (models := summary.models).calls:
+        rows += [
+            [f"Profit after the models' cost, {unit}", money(summary.pnl_after_models, signed=True)],
+            ["Models' cost / paid in this run, USD", f"{number(models.cost_usd)} / {number(models.paid_usd)}"],
+            ["Calls / failed / cached", f"{models.calls:,} / {models.failed:,} / {models.cached:,}"],
+        ]
     rows.append([f"Fees, {unit}", money(summary.fees)])
     if summary.funding:
         rows.append([f"Funding, {unit}", money(summary.funding, signed=True)])

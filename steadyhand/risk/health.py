@@ -48,6 +48,16 @@ class Health:
         return [name for name, breaker in self.breakers.items() if breaker.down]
 
 
+def breaker_of(agent: str) -> str:
+    """A model's calls, which a cycle names `role.model`, share one breaker."""
+    return f"model {agent.partition('.')[2]}" if "." in agent else agent
+
+
+def only_advises(breaker: str) -> bool:
+    """The desk is no less safe without it, and its health check is its next cycle: a call to a model costs money."""
+    return breaker.startswith("model ") or breaker in ("news", "briefing")
+
+
 def degradation(down: Collection[str], strategies: Collection[str]) -> int:
-    level = max((_LEVEL_WHEN_DOWN.get(agent, 1) for agent in down), default=0)
+    level = max((_LEVEL_WHEN_DOWN.get(agent, 1) for agent in down if not only_advises(agent)), default=0)
     return max(level, 2) if strategies and all(strategy in down for strategy in strategies) else level

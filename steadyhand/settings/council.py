@@ -112,6 +112,10 @@ class NewsSettings(Section):
     max_age_hours: float = Field(24, gt=0, le=24 * 30)
     max_headlines: int = Field(15, ge=1, le=100)
 
+    @property
+    def configured(self) -> bool:
+        return bool(self.feeds or self.file)
+
 
 class CouncilSettings(Section):
     selection: Literal["vote", "best"] = "vote"

@@ -48,4 +48,8 @@ PRESETS = {
             },
         },
     ),
+    "council": Preset(
+        "three trader styles, by their rules or by models, under a gate that learns",
+        {"symbols": _MAJORS, "strategies": ["council"]},
+    ),
 }

@@ -12,6 +12,7 @@ from steadyhand.agents.reading import Memory
 from steadyhand.decision.record import AgentResult, Analysis, CycleLog, CycleRecord, Outputs, output_type
 from steadyhand.model.intent import Intent
 from steadyhand.store.database import Database, decode, encode, storable
+from steadyhand.store.llm_calls import PostgresCallLog
 
 _LOGS = "SELECT id, time, outcome, error, level, vetoes, results::text FROM cycles WHERE ledger_id = $1"
 
@@ -53,7 +54,11 @@ class CycleStore:
         log = _log(row)
         answered = [agent for agent, result in log.results.items() if result.success] if log.results else None
         intents = await self.database.fetch("SELECT body FROM intents WHERE cycle = $1 ORDER BY seq", cycle)
-        return CycleRecord(log, await self.outputs(log.time, answered), [decode(Intent, row[0]) for row in intents])
+        outputs, calls = (
+            await self.outputs(log.time, answered),
+            await PostgresCallLog(self.database, self.ledger_id).at(log.time),
+        )
+        return CycleRecord(log, outputs, [decode(Intent, row[0]) for row in intents], calls)
 
     async def keep(self, time: datetime, agent: str, output: object) -> None:
         await self.database.execute(

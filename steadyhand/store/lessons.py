@@ -54,6 +54,9 @@ class PostgresShelf:
         )
         return [Lesson(row[0], row[1], row[2], row[3], np.array(row[4], dtype=np.float32)) for row in rows]
 
+    async def is_empty(self) -> bool:
+        return not await self.pool.fetchval("SELECT EXISTS (SELECT FROM lessons WHERE ledger_id = $1)", self.ledger_id)
+
     async def unembedded(self, count: int) -> list[Lesson]:
         query = "SELECT trade, time, text, signature FROM lessons WHERE ledger_id = $1 AND embedding IS NULL LIMIT $2"
         return [Lesson(*row) for row in await self.pool.fetch(query, self.ledger_id, count)]

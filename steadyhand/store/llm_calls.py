@@ -44,7 +44,8 @@ class PostgresCallLog:
     async def spending(self) -> Spending:
         [row] = await self.pool.fetch(
             """SELECT count(*), count(*) FILTER (WHERE outcome <> 'ok'), count(*) FILTER (WHERE cached),
-                      coalesce(sum(cost_usd), 0), coalesce(sum(cost_usd) FILTER (WHERE NOT cached), 0)
+                      coalesce(sum(cost_usd), 0), coalesce(sum(cost_usd) FILTER (WHERE NOT cached), 0),
+                      count(*) FILTER (WHERE outcome = 'over_budget')
                FROM llm_calls WHERE ledger_id = $1""",
             self.ledger_id,
         )

@@ -1,0 +1,149 @@
+"""The council's agents. Those that load or ask a model run on the `llm` queue."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+from temporalio import activity
+from temporalio.common import RawValue
+from temporalio.exceptions import ApplicationError
+
+from activities.analysts import inputs_of
+from activities.desks import Desks, OpenDesk
+from activities.heartbeat import heartbeating
+from activities.messages import AGENT_TIMEOUT, AgentCall, AgentReport
+from activities.reporting import Answer
+from steadyhand.agents.strategy import View
+from steadyhand.clock import Clock
+from steadyhand.council.consulting import ANALYST, Consultation, answers_of
+from steadyhand.council.minutes import minutes
+from steadyhand.council.sitting import Chair
+from steadyhand.decision.record import Outputs
+from steadyhand.ensemble import selector
+from steadyhand.ensemble.council import CouncilState, Standings, Trouble
+from steadyhand.llm.calls import CallFailed
+from steadyhand.model.text import one_line
+from steadyhand.news.headlines import gather
+from steadyhand.portfolio.ledger import Ledger
+
+
+@contextmanager
+def retried_by_temporal() -> Iterator[None]:
+    try:
+        with heartbeating():
+            yield
+    except CallFailed as failed:
+        wait = timedelta(seconds=failed.retry_after) if failed.retry_after else None
+        raise ApplicationError(f"{failed.failure}: {failed}", type="CallFailed", next_retry_delay=wait) from None
+
+
+@dataclass(frozen=True, slots=True)
+class _Papers:
+    """What this cycle has found so far."""
+
+    desk: OpenDesk
+    call: AgentCall
+    chair: Chair
+    outputs: Outputs
+    ledger: Ledger
+    views: dict[str, View]
+
+    async def state(self) -> tuple[CouncilState, list[Trouble]]:
+        panel = self.chair.panel
+        state = await self.desk.council.before(self.call.time, panel.name, CouncilState)
+        if state is None or not state.fits(len(panel.styles)):
+            return CouncilState(), [("memory_rebuilt", f"what {panel.name} had stored was corrupt, and begins afresh")]
+        return state, []
+
+    async def answers(self) -> list[selector.Answer]:
+        if self.outputs.briefing is None:
+            return []
+        calls = await self.desk.caller.log.at(self.call.time)
+        return answers_of(self.chair, calls, self.outputs.briefing.symbols, self.call.inputs)
+
+
+@dataclass(frozen=True)
+class Council:
+    desks: Desks
+
+    @activity.defn
+    async def news(self, call: AgentCall) -> AgentReport:
+        answer, desk = Answer("news", call), await self.desks.open(call.desk)
+        with heartbeating():
+            news = await gather(desk.settings.council.news, call.time, live=not call.desk.market_time)
+        return await answer.give(desk, news, [f"{len(news.headlines)} headlines", *news.problems])
+
+    @activity.defn
+    async def briefing(self, call: AgentCall) -> AgentReport:
+        answer = Answer("briefing", call)
+        with heartbeating():
+            papers = await self._papers(call)
+            desk, (state, _) = papers.desk, await papers.state()
+            stages = Consultation(papers.chair, desk.caller, desk.bank, desk.past, call.time)
+            briefing = await stages.brief(papers.views, state, papers.ledger, papers.outputs.news)
+        found = f"{len(briefing.recall.lessons)} lessons in {briefing.recall.latency_ms:g} ms"
+        return await answer.give(desk, briefing, [found, *(message for _, message in briefing.troubles)])
+
+    @activity.defn(dynamic=True)
+    async def ask(self, arguments: Sequence[RawValue]) -> AgentReport:
+        """One model in one role, which is the activity's name: the analyst, or a trader's style."""
+        call = activity.payload_converter().from_payload(arguments[0].payload, AgentCall)
+        role = activity.info().activity_type
+        with retried_by_temporal():
+            desk = await self.desks.open(call.desk)
+            chair, briefing = Chair.of(desk.settings), (await desk.cycles.outputs(call.time, ["briefing"])).briefing
+            model = next((model for model in desk.settings.models if model.label == call.model), None)
+            if not (model and briefing and briefing.symbols):
+                return AgentReport(conclusion=["has nothing to be asked about"], latency_ms=0)
+            stages = Consultation(chair, desk.caller, desk.bank, desk.past, call.time)
+            if role == ANALYST:
+                made = await stages.analyse(model, briefing)
+            else:
+                [style] = (style for style in chair.panel.styles if style.name == role)
+                made = await stages.trade(model, style, briefing, call.inputs)
+        if made.error:
+            kind = AGENT_TIMEOUT if made.outcome == "timeout" else "CallFailed"
+            raise ApplicationError(made.error, type=kind, non_retryable=True)
+        said = f"${made.cost_usd:.4f}: {one_line(made.reply, 250)}" if made.outcome == "ok" else made.detail
+        return AgentReport(conclusion=[said], latency_ms=1000 * made.latency_seconds)
+
+    @activity.defn
+    async def model_selector(self, call: AgentCall) -> AgentReport:
+        answer, papers = Answer("model_selector", call), await self._papers(call)
+        desk = papers.desk
+        before = await desk.council.before(call.time, "model_selector", Standings) or Standings()
+        standings = papers.chair.rank(before, call.time, papers.views, await papers.answers(), papers.ledger)
+        if call.cycle:
+            await desk.council.remember(call.time, "model_selector", standings)
+        return await answer.give(desk, replace(standings, cards={}), [str(standings)])
+
+    @activity.defn
+    async def council(self, call: AgentCall) -> AgentReport:
+        return await self._sit(call)
+
+    @activity.defn
+    async def trader(self, call: AgentCall) -> AgentReport:
+        return await self._sit(call)
+
+    async def _sit(self, call: AgentCall) -> AgentReport:
+        answer, papers = Answer(activity.info().activity_type, call), await self._papers(call)
+        desk, chair, outputs = papers.desk, papers.chair, papers.outputs
+        (before, lost), (policies, unusable), answers = await papers.state(), chair.policies(), await papers.answers()
+        troubles = [*lost, *unusable, *(outputs.briefing.troubles if outputs.briefing else ())]
+        sitting = chair.sit(before, call.time, papers.views, answers, outputs.model_selector, policies, troubles)
+        if call.cycle:
+            await desk.council.remember(call.time, chair.panel.name, sitting.state)
+        if call.cycle and sitting.alerts:
+            async with desk.ledger.edit() as ledger:
+                for kind, message in sitting.alerts:
+                    ledger.report(Clock(call.desk.market_time).now(), kind, message, alert=True)
+        analysis = minutes(chair, sitting, answers)
+        return await answer.give(desk, analysis, (f"{symbol}: {view}" for symbol, view in analysis.views.items()))
+
+    async def _papers(self, call: AgentCall) -> _Papers:
+        desk = await self.desks.open(call.desk)
+        outputs, ledger = await inputs_of(desk, call, "news", "briefing", "model_selector"), await desk.ledger.read()
+        chair = Chair.of(desk.settings)
+        readings = {symbol: outputs.readings(symbol) for symbol in desk.settings.symbols}
+        return _Papers(desk, call, chair, outputs, ledger, chair.views(call.time, readings, ledger))

@@ -1,0 +1,75 @@
+"""What the council learns between cycles: lessons from its trades, and new policies for its gate."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from temporalio import activity
+
+from activities.council import retried_by_temporal
+from activities.desks import Desks
+from activities.heartbeat import heartbeating
+from activities.messages import DeskRef, DueLearning, ReflectCall
+from steadyhand.clock import wall_time
+from steadyhand.council.reflection import Grounds, reflect
+from steadyhand.council.sitting import Chair
+from steadyhand.errors import Unavailable, UserError
+from steadyhand.market.history import Depth
+from steadyhand.model.timeframe import last_close
+from steadyhand.store.candles import StoredMarket
+
+_REFLECTIONS_AT_ONCE = 10
+_TRAINING_BARS = 5000
+
+
+@dataclass(frozen=True)
+class Learning:
+    desks: Desks
+
+    @activity.defn
+    async def due_learning(self, ref: DeskRef) -> DueLearning:
+        desk = await self.desks.open(ref)
+        chair, council = Chair.of(desk.settings), desk.settings.council
+        # A replay reflects on everything before its next cycle, and one bar can close two trades in each symbol.
+        most = 2 * len(desk.settings.symbols) if ref.market_time else _REFLECTIONS_AT_ONCE
+        trades = await desk.council.unreflected(chair.panel.name, most) if council.lessons else []
+        retraining = False
+        if council.retrain_days and not ref.market_time:
+            times = [await desk.council.last_retraining(), *(policy.known_until for policy in chair.policies()[0])]
+            retraining = all(wall_time() - time >= timedelta(days=council.retrain_days) for time in times if time)
+        return DueLearning(trades=trades, retraining=retraining)
+
+    @activity.defn
+    async def reflection(self, call: ReflectCall) -> str:
+        with retried_by_temporal():
+            desk = await self.desks.open(call.desk)
+            (trade, entered), grounds = await desk.council.trade(call.trade), Grounds()
+            if entered:
+                then = await desk.cycles.outputs(entered, ["regime", trade.strategy])
+                signal = next((signal for signal in then.signals() if signal.symbol == trade.symbol), None)
+                grounds = Grounds(signal, then.readings(trade.symbol).get("regime"))
+            outcome = await reflect(trade, grounds, call.time, desk.settings, desk.caller, desk.bank)
+            await desk.council.reflected(call.trade, outcome)
+        return outcome
+
+    @activity.defn
+    async def retraining(self, ref: DeskRef) -> str:
+        """A failure is an alert, and is tried again after as long as a success would be."""
+        from steadyhand.research.gate.apart import train_apart
+
+        desk = await self.desks.open(ref)
+        settings, timeframe = desk.settings, desk.settings.timeframe
+        # Not `desk.past`, which would take the little that the agents need to be all there is to copy.
+        past, now = StoredMarket(self.desks.database, desk.stored.setup.source), last_close(wall_time(), timeframe)
+        try:
+            with heartbeating():
+                for symbol in settings.symbols:
+                    await past.copy_candles(
+                        desk.market, symbol, Depth(timeframe, {timeframe: _TRAINING_BARS}, False), now
+                    )
+                markets = [await past.candles(symbol, timeframe, now, _TRAINING_BARS) for symbol in settings.symbols]
+                outcome, failed = await train_apart(markets, settings, now), False
+        except (UserError, Unavailable) as error:
+            outcome, failed = f"the gate was not retrained, and keeps its policy: {error}", True
+        async with desk.ledger.edit() as ledger:
+            ledger.report(wall_time(), "retraining", outcome, alert=failed)
+        return outcome

@@ -1,0 +1,34 @@
+"""Saying what models will cost, before they are asked."""
+
+import sys
+from collections.abc import Iterable
+from datetime import datetime
+from decimal import Decimal
+
+import typer
+
+from console.terminal import note
+from steadyhand.council.estimate import estimate
+from steadyhand.council.outfit import check_ready
+from steadyhand.market.recorded import RecordedMarket
+from steadyhand.settings.desk import Settings
+
+
+def state_cost(settings: Settings, market: RecordedMarket, start: datetime, end: datetime, runs: int = 1) -> Decimal:
+    """Returns the likely cost."""
+    check_ready(settings)
+    likely = estimate(settings, market.timeline(start, end)) if settings.models else None
+    if likely is None:
+        return Decimal(0)
+    note(
+        f"{'Up to' if runs > 1 else 'About'} {runs * likely.calls:,} calls to "
+        f"{', '.join(model.label for model in settings.models)}: a likely cost of ${runs * likely.likely_usd:,.2f}, "
+        f"and the daily budget allows ${runs * likely.most_usd:,.2f}. Replies that an earlier run cached are free."
+    )
+    return runs * likely.likely_usd
+
+
+def confirm(costs: Iterable[Decimal], agreed: bool) -> None:
+    """Asks only at a terminal."""
+    if sum(costs) and not agreed and sys.stdin.isatty() and not typer.confirm("Go on?", err=True):
+        raise typer.Exit(1)

@@ -1,0 +1,1 @@
+"""The stages of the council, which the cycle and the backtest share."""

@@ -1,0 +1,103 @@
+"""What the models are told. It is built once a bar, from nothing later than that bar's close."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+
+from pydantic import JsonValue
+
+from steadyhand.agents.regime import in_words
+from steadyhand.agents.strategy import View
+from steadyhand.agents.styles import Style
+from steadyhand.ensemble.council import CouncilState, Trouble
+from steadyhand.memory.bank import Recall
+from steadyhand.news.headlines import News
+from steadyhand.portfolio.ledger import Ledger
+from steadyhand.portfolio.snapshot import snapshot
+from steadyhand.settings.desk import Settings
+
+Facts = dict[str, JsonValue]
+RECENT_CLOSES = 8
+_FOR_THE_ANALYST = ("timeframe", "time", "markets", "headlines")
+
+
+@dataclass(frozen=True, slots=True)
+class Briefing:
+    symbols: tuple[str, ...]
+    """Those that have indicators."""
+    facts: Facts
+    recall: Recall
+    funded: bool = True
+    """What is left of the day's budget covers the worst cost of this bar's calls."""
+    troubles: tuple[Trouble, ...] = ()
+
+    @property
+    def for_the_analyst(self) -> Facts:
+        return {name: self.facts[name] for name in _FOR_THE_ANALYST}
+
+
+def situation(views: Mapping[str, View]) -> str:
+    """The market in the words that lessons use, to find the nearest of them."""
+    return " ".join(f"{symbol} in a regime of {in_words(view.others.get('regime'))}." for symbol, view in views.items())
+
+
+def market_facts(view: View, closes: Sequence[float], styles: Sequence[Style], state: CouncilState) -> Facts:
+    bench = state.benches.get(view.symbol)
+    held = zip(styles, bench.seats, strict=True) if bench else ()
+    return {
+        "close": view.close,
+        "recent_closes": [_short(close) for close in closes],
+        "regime": in_words(view.others.get("regime")),
+        **{name: _short(value) for name, value in view.others["technical"].items()},
+        "stances": {style.name: round(seat.stance.exposure, 2) for style, seat in held if seat.stance.exposure},
+    }
+
+
+def facts_of(
+    settings: Settings, strategy: str, time: datetime, markets: Facts, ledger: Ledger, news: News, recall: Recall
+) -> Facts:
+    """What changes least comes first, for servers that cache the longest common beginning."""
+    limits, mandate, book = settings.risk, settings.mandate(strategy), snapshot(ledger, time)
+    stopped = ["paused"] * book.paused + ["halted"] * bool(book.halted_by)
+    return {
+        "timeframe": settings.timeframe,
+        "market": "perpetuals" if settings.perpetual else "spot",
+        "cost_pct_a_side": float(settings.costs.fee_pct + settings.costs.slippage_pct),
+        "limits": {
+            "risk_per_trade_pct": float(limits.risk_per_trade_pct),
+            "max_position_pct": float(min(limits.max_position_pct, mandate.max_position_pct or Decimal("inf"))),
+            "max_exposure_pct": float(limits.max_exposure_pct),
+            "max_leverage": limits.leverage,
+            "daily_loss_pct": float(limits.daily_loss_pct),
+            "max_drawdown_pct": float(limits.max_drawdown_pct),
+            "no_entries_because": [*stopped, *book.restrictions],
+        },
+        "time": _minute(time),
+        "portfolio": {
+            "currency": book.currency,
+            "equity": _short(ledger.book_equity()),
+            "drawdown_pct": round(book.drawdown_pct, 1),
+            "positions": {
+                held.symbol: {
+                    "strategy": held.strategy,
+                    "quantity": _short(held.quantity),
+                    "entry": _short(held.entry_price),
+                    "stop": (held.stop and _short(held.stop)) or None,
+                    "profit": _short(held.pnl),
+                }
+                for held in sorted(book.positions, key=lambda held: held.symbol)
+            },
+        },
+        "markets": markets,
+        "headlines": [[_minute(each.time), each.source, each.title] for each in news.headlines],
+        "lessons": [[_minute(lesson.time), lesson.text] for lesson in recall.lessons],
+    }
+
+
+def _short(value: float | Decimal) -> float:
+    return float(f"{value:z.6g}")
+
+
+def _minute(time: datetime) -> str:
+    return f"{time:%F %H:%M}"

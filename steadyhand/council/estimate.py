@@ -1,0 +1,41 @@
+"""What a run over recorded candles is likely to cost, before any model is asked."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+
+from steadyhand.agents.panel import panel_of
+from steadyhand.llm.calls import Tokens, cost
+from steadyhand.model.money import ZERO
+from steadyhand.model.timeframe import DAY
+from steadyhand.settings.desk import Settings
+
+# Tokens, at about three characters each for a message that is mostly numbers.
+_INSTRUCTIONS_AND_SCHEMA, _DESK, _SYMBOL, _HEADLINE, _LESSONS, _BRIEF, _CHART = 750, 200, 200, 40, 400, 200, 224
+_THINKING, _DECISION = 300, 100
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    calls: int
+    likely_usd: Decimal
+    most_usd: Decimal
+    """What the daily budget allows."""
+
+
+def estimate(settings: Settings, timeline: list[int]) -> Estimate | None:
+    """None where no model is asked. It leaves out reflections, and what either cache saves."""
+    panel, council, symbols = panel_of(settings.strategies), settings.council, len(settings.symbols)
+    if not (panel and settings.models):
+        return None
+    shared = (
+        _INSTRUCTIONS_AND_SCHEMA + _SYMBOL * symbols + _HEADLINE * council.news.max_headlines * bool(council.news.file)
+    )
+    trader = Tokens(
+        shared + _DESK + _LESSONS * council.lessons + _BRIEF * council.analyst, _THINKING + _DECISION * symbols
+    )
+    calls = [cost(model, trader) for model in settings.models for _ in panel.styles]
+    if council.analyst:
+        model = next(model for model in settings.models if not model.shadow)
+        calls.append(cost(model, Tokens(shared + _CHART * symbols * model.reads_images, _THINKING + _BRIEF)))
+    most = council.daily_budget_usd * len({second // DAY for second in timeline}) if any(calls) else ZERO
+    return Estimate(len(calls) * len(timeline), min(most, sum(calls, ZERO) * len(timeline)), most)

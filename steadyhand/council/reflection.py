@@ -1,0 +1,53 @@
+"""A closed trade's rationale, set against its outcome, becomes a lesson."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from steadyhand.agents.agent import Reading
+from steadyhand.agents.regime import in_words
+from steadyhand.llm.caller import Caller
+from steadyhand.llm.prompt import quote, reflection_prompt
+from steadyhand.llm.replies import Review, read
+from steadyhand.memory.bank import LessonBank, teaches
+from steadyhand.model.position import Trade
+from steadyhand.model.signal import Signal
+from steadyhand.settings.desk import Settings
+
+
+@dataclass(frozen=True, slots=True)
+class Grounds:
+    """What was believed when a trade was opened, as far as it is on record."""
+
+    signal: Signal | None = None
+    regime: Reading | None = None
+
+
+async def reflect(
+    trade: Trade, grounds: Grounds, time: datetime, settings: Settings, caller: Caller, bank: LessonBank
+) -> str:
+    """What became of the lesson. Where no model writes it, it is a plain sentence."""
+    signal, regime, side = grounds.signal, in_words(grounds.regime), "long" if trade.direction > 0 else "short"
+    style = (signal and signal.agent) or trade.strategy
+    lesson = (
+        f"On {trade.symbol} in a regime of {regime}, the {style} trader's {side} "
+        f"{'won' if trade.pnl > 0 else 'lost'}, and ended by {trade.exit_reason}."
+    )
+    if teaches(trade) and (model := next((model for model in settings.models if not model.shadow), None)):
+        facts = {
+            "symbol": trade.symbol,
+            "side": side,
+            "style": style,
+            "regime": regime,
+            "rationale": signal and signal.thesis,
+            "confidence": signal and round(signal.confidence, 2),
+            "invalidation": signal and signal.invalidation,
+            "hours_held": round((trade.closed - trade.opened).total_seconds() / 3600, 1),
+            "exit": trade.exit_reason,
+            "return_pct_after_costs": round(trade.return_pct, 2),
+        }
+        role = f"reflection on {trade.symbol} of {trade.opened:%F %T}"
+        call = await caller.ask(model, role, time, reflection_prompt(quote(facts)))
+        if call.outcome == "ok":
+            lesson = read(call.reply, Review).lesson
+    refusal = await bank.learn(trade, lesson)
+    return f"no lesson: {refusal}" if refusal else f"learned: {lesson}"

@@ -1,0 +1,64 @@
+"""The council in a backtest, with its calls and its lessons in memory."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import datetime
+from functools import partial
+
+from steadyhand.agents.agent import Reading
+from steadyhand.council.in_process import InProcessCouncil, retried
+from steadyhand.council.outfit import bank_of, caller_of, check_ready
+from steadyhand.council.reflection import Grounds, reflect
+from steadyhand.council.sitting import Chair
+from steadyhand.execution.desk import Desk
+from steadyhand.llm.calls import MemoryCallLog
+from steadyhand.llm.clients import Clients
+from steadyhand.memory.shelf import MemoryShelf
+from steadyhand.model.signal import Signal
+from steadyhand.research.run import Run
+from steadyhand.store.memory import MemoryLedger
+
+
+class BacktestCouncil:
+    def __init__(self, desk: Desk, store: MemoryLedger) -> None:
+        settings = desk.settings
+        check_ready(settings)
+        caller = caller_of(settings, Clients(), MemoryCallLog(), recorded=True)
+        bank = bank_of(settings, MemoryShelf(), store.ledger.id, desk.signing_key)
+        self._council = InProcessCouncil(Chair.of(settings), caller, bank, desk.market, live=False)
+        self._store, self._reviewed = store, 0
+        self._grounds: dict[tuple[str, datetime], Grounds] = {}
+        self._name, self._order = self._council.chair.panel.name, list(settings.mandates)
+
+    async def joined(
+        self, others: list[Signal], now: datetime, readings: Mapping[str, Mapping[str, Reading]]
+    ) -> list[Signal]:
+        """Its signals among the others, in the order of the strategies. The reflections that are due finish first."""
+        ledger = self._store.ledger
+        if self._council.chair.settings.council.lessons:
+            await self._reflect(now)
+        sitting = await self._council.sit(now, readings, ledger)
+        for kind, message in sitting.alerts:
+            ledger.report(now, kind, message, alert=True)
+        for symbol, signal in sitting.signals.items():
+            self._grounds[symbol, now] = Grounds(signal, readings[symbol].get("regime"))
+        return sorted([*others, *sitting.signals.values()], key=lambda signal: self._order.index(signal.strategy))
+
+    async def close(self, run: Run) -> Run:
+        """The run with the council's own agents, their errors and their cost."""
+        caller, agents = self._council.caller, self._council.agents
+        await caller.clients.close()
+        errors = run.errors | {agent: error for agent, error in agents.items() if error}
+        at = run.agents.index(self._order[0])
+        ran = [*run.agents[:at], *agents, *run.agents[at:]]
+        return replace(run, agents=ran, errors=errors, spending=await caller.log.spending())
+
+    async def _reflect(self, now: datetime) -> None:
+        council, journal = self._council, self._store.journal
+        due, self._reviewed = journal.trades[self._reviewed :], len(journal.trades)
+        for trade in due:
+            if trade.strategy == self._name:
+                grounds = self._grounds.get((trade.symbol, journal.intents[trade.entry_id].proposal.time), Grounds())
+                await retried(
+                    partial(reflect, trade, grounds, now, council.chair.settings, council.caller, council.bank)
+                )

@@ -1,0 +1,71 @@
+"""What a ledger's council carries from bar to bar, and which of its trades have been reflected on."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TypeVar
+
+from steadyhand.model.position import Trade
+from steadyhand.store.database import Database, decode, encode, storable
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class CouncilStore:
+    database: Database
+    ledger_id: str
+
+    async def before(self, time: datetime, agent: str, kind: type[T]) -> T | None:
+        """What the agent knew before this bar, an empty `kind` if it is new, and None if that cannot be read."""
+        body = await self.database.fetchval(
+            "SELECT body FROM council_memory WHERE ledger_id = $1 AND agent = $2 AND time < $3 "
+            "ORDER BY time DESC LIMIT 1",
+            *(self.ledger_id, agent, time),
+        )
+        try:
+            return decode(kind, body or "{}")
+        except ValueError:
+            return None
+
+    async def remember(self, time: datetime, agent: str, memory: object) -> None:
+        await self.database.execute(
+            """WITH older AS (
+                   DELETE FROM council_memory WHERE ledger_id = $1 AND agent = $2 AND time < (
+                       SELECT max(time) FROM council_memory WHERE ledger_id = $1 AND agent = $2 AND time < $3))
+               INSERT INTO council_memory VALUES ($1, $2, $3, $4)
+               ON CONFLICT (ledger_id, agent, time) DO UPDATE SET body = excluded.body""",
+            *(self.ledger_id, agent, time, encode(memory)),
+        )
+
+    async def forget(self, agent: str) -> None:
+        query = "DELETE FROM council_memory WHERE ledger_id = $1 AND agent = $2"
+        await self.database.execute(query, self.ledger_id, agent)
+
+    async def unreflected(self, strategy: str, count: int) -> list[int]:
+        """The numbers of the strategy's closed trades that wait for a reflection, oldest first."""
+        rows = await self.database.fetch(
+            """SELECT seq FROM trades WHERE ledger_id = $1 AND body->>'strategy' = $2
+               AND NOT EXISTS (SELECT FROM reflections WHERE ledger_id = $1 AND trade = seq) ORDER BY seq LIMIT $3""",
+            *(self.ledger_id, strategy, count),
+        )
+        return [row[0] for row in rows]
+
+    async def trade(self, number: int) -> tuple[Trade, datetime | None]:
+        """With the bar of the cycle that opened it."""
+        [row] = await self.database.fetch(
+            """SELECT trades.body, cycles.time FROM trades
+               LEFT JOIN intents ON (intents.ledger_id, client_id) = ($1, trades.body->>'entry_id')
+               LEFT JOIN cycles ON cycles.id = intents.cycle
+               WHERE trades.ledger_id = $1 AND trades.seq = $2""",
+            *(self.ledger_id, number),
+        )
+        return decode(Trade, row[0]), row[1]
+
+    async def reflected(self, number: int, outcome: str) -> None:
+        query = "INSERT INTO reflections VALUES ($1, $2, $3) ON CONFLICT DO NOTHING"
+        await self.database.execute(query, self.ledger_id, number, storable(outcome))
+
+    async def last_retraining(self) -> datetime | None:
+        query = "SELECT max(time) FROM events WHERE ledger_id = $1 AND kind = 'retraining'"
+        time: datetime | None = await self.database.fetchval(query, self.ledger_id)
+        return time

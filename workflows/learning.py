@@ -1,0 +1,61 @@
+"""Reflection and Retraining. Both outlive the run of the desk that started them, and no live cycle waits for them."""
+
+import asyncio
+from contextlib import suppress
+from datetime import datetime
+
+from temporalio import workflow
+from temporalio.exceptions import ActivityError, ChildWorkflowError, WorkflowAlreadyStartedError
+
+from activities.messages import DeskRef, DueLearning, ReflectCall
+from workflows import policies
+from workflows.labels import attributes
+
+
+@workflow.defn(name="Reflection", failure_exception_types=policies.FAILURES)
+class ReflectionWorkflow:
+    @workflow.run
+    async def run(self, call: ReflectCall) -> str:
+        return await policies.start("reflection" if call.by_model else "reflection.plain", call, call.desk, str)
+
+
+@workflow.defn(name="Retraining", failure_exception_types=policies.FAILURES)
+class RetrainingWorkflow:
+    @workflow.run
+    async def run(self, desk: DeskRef) -> str:
+        return await policies.start("retraining", desk, desk, str)
+
+
+async def start_due(desk: DeskRef, time: datetime, by_model: bool) -> None:
+    """What is due is read from Postgres, so whatever is missed now is found again after the guard's next round."""
+    with suppress(ActivityError):
+        due = await policies.start("due_learning", desk, desk, DueLearning)
+        name = f"{desk.name}-{desk.ledger_id[:8]}"
+        for trade in due.trades:
+            call = ReflectCall(desk=desk, trade=trade, time=time, by_model=by_model)
+            await _start("Reflection", call, f"reflection-{name}-{trade}", desk)
+        if due.retraining:
+            await _start("Retraining", desk, f"retraining-{name}", desk)
+
+
+async def _start(kind: str, argument: object, workflow_id: str, desk: DeskRef) -> None:
+    """A replay waits for each, as the backtest does."""
+    with suppress(WorkflowAlreadyStartedError, ChildWorkflowError):
+        child = await workflow.start_child_workflow(
+            kind,
+            argument,
+            id=workflow_id,
+            parent_close_policy=workflow.ParentClosePolicy.ABANDON,
+            cancellation_type=workflow.ChildWorkflowCancellationType.ABANDON,
+            task_timeout=policies.TASK_TIMEOUT,
+            search_attributes=attributes(desk),
+        )
+        if desk.market_time:
+            await child
+        else:
+            child.add_done_callback(_ignore)
+
+
+def _ignore(child: "asyncio.Future[object]") -> None:
+    if not child.cancelled():
+        child.exception()
