@@ -1,12 +1,14 @@
 """The `steadyhand` command. Each command imports what it needs when it runs, so that the others start fast."""
 
+import logging
 import sys
 
 import typer
 
-from console import backtest, control, data, init, looking, research, running, services
+from console import backtest, control, data, init, looking, research, running, services, upkeep
 from console.terminal import note
 from steadyhand.errors import Unavailable, UserError
+from workers import logs
 
 app = typer.Typer(
     help="A multi-agent crypto trading desk on Temporal.",
@@ -18,7 +20,7 @@ app = typer.Typer(
 
 for command in (
     *(running.demo, init.init, running.run, running.worker, running.replay, backtest.backtest),
-    *(services.up, services.down),
+    *(services.up, services.down, upkeep.doctor, upkeep.test_alert, upkeep.backup, upkeep.restore),
     *(control.status, control.pause, control.resume, control.halt, control.flatten, control.reset, control.reconfigure),
     *(looking.advise, looking.explain, looking.trades),
 ):
@@ -30,7 +32,8 @@ app.add_typer(research.app, name="research")
 
 def main() -> None:
     try:
+        logs.configure()
         app(prog_name="steadyhand")
     except (UserError, Unavailable) as error:
-        note(f"Error: {error}")
+        note(f"Error: {error}", logging.ERROR)
         sys.exit(2)

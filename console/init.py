@@ -31,6 +31,10 @@ id = "binance"  # paper trading reads its public prices, and needs no key
 # max_exposure_pct = {settings.risk.max_exposure_pct}
 # daily_loss_pct = {settings.risk.daily_loss_pct}
 # max_drawdown_pct = {settings.risk.max_drawdown_pct}  # halts the desk
+
+[alerts]  # sent to the URLs in the variable {settings.alerts.urls_env}; `steadyhand test-alert` tries them
+# fills = true
+# summary_hour_utc = {settings.alerts.summary_hour_utc}
 """
 
 

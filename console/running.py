@@ -7,6 +7,12 @@ import typer
 from console.options import Config, Data, End, Json, Preset, Start
 
 Live = Annotated[bool, typer.Option("--live", help='Send real orders. The config must say mode = "live" too.')]
+Queue = Annotated[
+    list[str] | None,
+    typer.Option("--queue", metavar="ROLE", help="desk, account or llm; may be repeated. Default: all."),
+]
+MetricsPort = Annotated[int | None, typer.Option(metavar="N", min=1, max=65535, help="Serve /metrics and /healthz.")]
+MetricsHost = Annotated[str, typer.Option(metavar="ADDRESS", help="Where to serve them. They need no password.")]
 
 
 def demo(preset: Preset = None, as_json: Json = False) -> None:
@@ -30,23 +36,29 @@ def replay(
     replaying.replay(data, start, end, config, preset, as_json)
 
 
-def run(config: Config = None, preset: Preset = None, live: Live = False) -> None:
-    """Start what is missing, a worker, and the desk; or rejoin the desk and apply the config's changes."""
-    from console import trading
-
-    trading.run(config, preset, live)
-
-
-def worker(
-    queue: Annotated[
-        list[str] | None,
-        typer.Option("--queue", metavar="ROLE", help="desk, account or llm; may be repeated. Default: all."),
-    ] = None,
+def run(
     config: Config = None,
     preset: Preset = None,
     live: Live = False,
+    queue: Queue = None,
+    metrics_port: MetricsPort = None,
+    metrics_host: MetricsHost = "127.0.0.1",
+) -> None:
+    """Start what is missing, a worker, and the desk; or rejoin the desk and apply the config's changes."""
+    from console import trading
+
+    trading.run(queue or [], config, preset, live, (metrics_host, metrics_port))
+
+
+def worker(
+    queue: Queue = None,
+    config: Config = None,
+    preset: Preset = None,
+    live: Live = False,
+    metrics_port: MetricsPort = None,
+    metrics_host: MetricsHost = "127.0.0.1",
 ) -> None:
     """Run a worker alone. Only one on a live desk's account queue needs --live and the key."""
     from console import trading
 
-    trading.worker(queue or [], config, preset, live)
+    trading.worker(queue or [], config, preset, live, (metrics_host, metrics_port))

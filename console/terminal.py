@@ -1,10 +1,13 @@
 """How commands speak: results on stdout, everything else on stderr."""
 
+import logging
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING
+
+from workers import logs
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -18,8 +21,11 @@ def stdout() -> "Console":
     return Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 160)
 
 
-def note(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+def note(message: str, level: int = logging.INFO) -> None:
+    if logs.is_json():
+        logging.getLogger("console").log(level, message)
+    else:
+        print(message, file=sys.stderr, flush=True)
 
 
 def print_json(value: object) -> None:

@@ -1,14 +1,17 @@
 """What `run` and `worker` do."""
 
 import asyncio
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, nullcontext, suppress
 from pathlib import Path
 
 from temporalio.client import Client, WorkflowExecutionStatus, WorkflowUpdateFailedError
 from temporalio.service import RPCError, RPCStatusCode
 
+from activities.desks import Desks
+from console.leaving import what_stays_open
 from console.live import live_accounts, require_consent
+from console.narration import Narrator
 from console.options import settings_of
 from console.session import carry_out, started_services, temporal
 from console.stopping import stop_request
@@ -16,64 +19,98 @@ from console.terminal import note
 from steadyhand.config import differences, suggestion
 from steadyhand.errors import UserError
 from steadyhand.home import home
-from steadyhand.model.money import plain
 from steadyhand.roster import Roster, assemble
-from steadyhand.store.cycles import CycleStore
+from steadyhand.settings.desk import Settings
 from steadyhand.store.database import DATABASE_ERRORS, Database, open_database
-from steadyhand.store.desks import StoredDesk
-from steadyhand.store.ledger import PostgresLedger
+from steadyhand.store.desks import StoredDesk, find_desk
 from workers import services
+from workers.duties import check_environment, finish_orders, on_duty
 from workers.launch import DeskHandle, handle_of, open_desk, start_desk
-from workers.queues import ROLES, queues_of
+from workers.monitoring import Monitoring, monitored
+from workers.queues import ROLES, Role, queues_of
+from workers.telemetry import export_sdk_metrics
 from workers.worker import serving
 from workflows.desk import DeskWorkflow
 from workflows.labels import reason
 
+Listen = tuple[str, int | None]
+"""The host and the port for /metrics and /healthz."""
 
-def run(config: Path | None, preset: str | None, live: bool) -> None:
+
+def run(roles: Sequence[str], config: Path | None, preset: str | None, live: bool, listen: Listen) -> None:
     roster = assemble(settings_of(config, preset))
+    queues = _queues(roster.settings, roles)
     require_consent(roster.settings, live)
-    carry_out(_run(roster, live))
+    check_environment(roster.settings)
+    carry_out(_run(roster, queues, live, _monitoring(*listen)))
 
 
-def worker(roles: Sequence[str], config: Path | None, preset: str | None, live: bool) -> None:
-    for role in roles:
-        if role not in ROLES:
-            raise UserError(f"there is no queue {role!r}{suggestion(role, ROLES)}; the queues: {', '.join(ROLES)}")
+def worker(roles: Sequence[str], config: Path | None, preset: str | None, live: bool, listen: Listen) -> None:
     settings = settings_of(config, preset)
-    queues = queues_of(settings, [role for role in ROLES if role in roles or not roles])
+    queues = _queues(settings, roles)
     if trades := "account" in queues.values():
         require_consent(settings, live)
+    check_environment(settings)
+    monitoring = _monitoring(*listen)
 
     async def serve() -> None:
-        async with open_database(services.database_url(home())) as database:
-            client, stop = await temporal(), stop_request()
-            async with (
-                live_accounts(database, settings, live and trades) as accounts,
-                serving(client, database, queues, accounts=accounts),
-            ):
-                note(f"Working on {', '.join(queues)}.")
-                await stop.wait()
+        async with (
+            open_database(services.database_url(home())) as database,
+            _working(await temporal(), database, settings, queues, live and trades, monitoring) as (_, stop),
+        ):
+            note(f"Working on {', '.join(queues)}.")
+            await stop.wait()
 
     carry_out(serve())
 
 
-async def _run(roster: Roster, live: bool) -> None:
-    settings = roster.settings
-    async with started_services() as (client, database, endpoints):
+def _queues(settings: Settings, roles: Sequence[str]) -> dict[str, Role]:
+    for role in roles:
+        if role not in ROLES:
+            raise UserError(f"there is no queue {role!r}{suggestion(role, ROLES)}; the queues: {', '.join(ROLES)}")
+    return queues_of(settings, [role for role in ROLES if role in roles or not roles])
+
+
+def _monitoring(host: str, port: int | None) -> Monitoring | None:
+    return Monitoring(host, port, export_sdk_metrics()) if port else None
+
+
+@asynccontextmanager
+async def _working(
+    client: Client,
+    database: Database,
+    settings: Settings,
+    queues: Mapping[str, Role],
+    live: bool,
+    monitoring: Monitoring | None,
+) -> AsyncIterator[tuple[Desks, asyncio.Event]]:
+    """A worker with its duties, and the event that asks it to stop. It drains when the block ends."""
+    async with live_accounts(database, settings, live) as accounts:
+        stop = stop_request()
         async with (
-            live_accounts(database, settings, live) as accounts,
-            serving(client, database, queues_of(settings), accounts=accounts) as desks,
+            monitored(client, database, monitoring, stop) if monitoring else nullcontext(),
+            on_duty(database, settings),
+            serving(client, database, queues, accounts=accounts) as desks,
         ):
-            desk = await open_desk(database, roster, desks.exchange(settings.exchange))
-            handle = await _rejoin(client, database, desk, roster)
-            stop = stop_request()
-            note(f"The {desk.kind} desk {settings.name!r} is running. Ctrl-C stops this worker.")
-            if endpoints.ui_url:
-                note(f"Watch it at {endpoints.ui_url}/namespaces/{client.namespace}/workflows/{handle.id}")
-            await _attend(client, database, desk, stop)
-        with suppress(*DATABASE_ERRORS):
+            yield desks, stop
+            await finish_orders(database, settings.task_queue)
+    with suppress(*DATABASE_ERRORS):
+        if desk := await find_desk(database, settings.name):
             note(await what_stays_open(database, desk))
+
+
+async def _run(roster: Roster, queues: Mapping[str, Role], live: bool, monitoring: Monitoring | None) -> None:
+    settings = roster.settings
+    async with (
+        started_services() as (client, database, endpoints),
+        _working(client, database, settings, queues, live, monitoring) as (desks, stop),
+    ):
+        desk = await open_desk(database, roster, desks.exchange(settings.exchange))
+        handle = await _rejoin(client, database, desk, roster)
+        note(f"The {desk.kind} desk {settings.name!r} is running. Ctrl-C stops this worker.")
+        if endpoints.ui_url:
+            note(f"Watch it at {endpoints.ui_url}/namespaces/{client.namespace}/workflows/{handle.id}")
+        await _attend(client, database, desk, stop)
 
 
 async def _rejoin(client: Client, database: Database, desk: StoredDesk, roster: Roster) -> DeskHandle:
@@ -95,20 +132,12 @@ async def _rejoin(client: Client, database: Database, desk: StoredDesk, roster: 
 
 
 async def _attend(client: Client, database: Database, desk: StoredDesk, stop: asyncio.Event) -> None:
-    """Print what the desk does, and start its workflow again if Temporal has lost it."""
-    ledger, cycles = PostgresLedger(database, desk.ledger_id), CycleStore(database, desk.ledger_id)
-    seen_event, seen_cycle = max((number for number, _ in await ledger.events()), default=0), None
-    stopped = asyncio.ensure_future(stop.wait())
+    """Log what the desk does, and start its workflow again if Temporal has lost it."""
+    narrator, stopped = await Narrator.from_now(database, desk), asyncio.ensure_future(stop.wait())
 
     async def look() -> None:
-        nonlocal seen_event, seen_cycle
         with suppress(*DATABASE_ERRORS):
-            for seen_event, event in await ledger.events(seen_event):  # noqa: B007, B020
-                print(f"{event.time:%F %T} {'ALERT ' if event.alert else ''}{event.message}", flush=True)
-            for log in await cycles.logs(1):
-                if log.outcome != "running" and log.id != seen_cycle:
-                    seen_cycle = log.id
-                    print(f"{log.time:%F %T} {log.id}: {log.outcome}", flush=True)
+            await narrator.catch_up()
         with suppress(RPCError):
             await _revive(client, desk)
 
@@ -134,19 +163,3 @@ async def _revive(client: Client, desk: StoredDesk) -> None:
     if state not in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW):
         note("Temporal no longer runs the desk. Starting it again, from its ledger.")
         await start_desk(client, desk)
-
-
-async def what_stays_open(database: Database, desk: StoredDesk) -> str:
-    positions = (await PostgresLedger(database, desk.ledger_id).read()).positions.values()
-    if not positions:
-        return f"{desk.settings.name} has no open position."
-    held = ", ".join(f"{plain(p.quantity)} {p.symbol} (stop {plain(p.stop)})" for p in positions)
-    stops = (
-        "Their stops rest at the exchange"
-        if desk.kind == "live"
-        else "Their paper stops are settled when it runs again"
-    )
-    return (
-        f"{desk.settings.name} still holds {held}. {stops}, but without a worker nothing takes targets, "
-        "trails stops, follows exit signals or checks the loss limits."
-    )

@@ -11,7 +11,17 @@ def home(tmp_path_factory):
     folder = tmp_path_factory.mktemp("home")
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            if name.startswith(("TEMPORAL_", "STEADYHAND_EXCHANGE_", "ANTHROPIC_", "OPENAI_")):
+            if name.startswith(
+                (
+                    "TEMPORAL_",
+                    "STEADYHAND_EXCHANGE_",
+                    "STEADYHAND_ALERT_",
+                    "STEADYHAND_HEARTBEAT_",
+                    "STEADYHAND_LOG_",
+                    "ANTHROPIC_",
+                    "OPENAI_",
+                )
+            ):
                 patch.delenv(name)
         patch.delenv("DATABASE_URL", raising=False)
         patch.setenv("STEADYHAND_HOME", str(folder))

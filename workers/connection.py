@@ -11,6 +11,7 @@ from temporalio.envconfig import ClientConfig, ClientConnectConfig
 from temporalio.service import RPCError
 
 from steadyhand.errors import UserError
+from workers.telemetry import runtime
 from workflows.labels import DESK, OUTCOME
 
 
@@ -21,7 +22,9 @@ async def connect(address: str) -> Client:
             ClientConfig.load_client_connect_config() if os.environ.get("TEMPORAL_ADDRESS") else ClientConnectConfig()
         )
         config["target_host"] = address
-        return await asyncio.wait_for(Client.connect(**config, data_converter=pydantic_data_converter), 15)
+        return await asyncio.wait_for(
+            Client.connect(**config, data_converter=pydantic_data_converter, runtime=runtime()), 15
+        )
     except (RuntimeError, ValueError, OSError) as error:
         cause = "the connection was refused" if "refused" in str(error) else str(error)[:300] or "no answer"
         raise UserError(f"cannot reach Temporal at {address}: {cause}. Check TEMPORAL_ADDRESS.") from None

@@ -20,6 +20,7 @@ from steadyhand.home import signing_key
 from steadyhand.store.database import Database
 from steadyhand.venues.venue import Venue
 from workers.queues import Role
+from workers.telemetry import Labelling
 from workflows.cycle import CycleWorkflow
 from workflows.desk import DeskWorkflow
 from workflows.learning import ReflectionWorkflow, RetrainingWorkflow
@@ -72,7 +73,7 @@ async def serving(
                 workflows=WORKFLOWS if role == "desk" else (),
                 activities=activities_of(role, desks),
                 workflow_runner=RUNNER,
-                interceptors=interceptors,
+                interceptors=[Labelling(), *interceptors],
                 graceful_shutdown_timeout=DRAIN,
                 max_heartbeat_throttle_interval=timedelta(seconds=1),
                 sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),

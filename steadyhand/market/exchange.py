@@ -10,6 +10,7 @@ from decimal import Decimal
 import ccxt.async_support as ccxt
 import numpy as np
 
+from steadyhand.clock import wall_time
 from steadyhand.errors import Unavailable, UserError
 from steadyhand.market.checks import Rows, bar_faults, faulty, rate_faults, settlement
 from steadyhand.market.merge import join_candles, join_funding
@@ -124,6 +125,11 @@ class ExchangeMarket:
         if not price:
             raise Unavailable(f"{self.source} gave no price for {symbol}")
         return Quote(now, price, bid, ask) if 0 < bid <= ask else Quote(now, price, price, price)
+
+    async def clock_offset(self) -> float:
+        """How many seconds the exchange's clock is ahead of this machine's."""
+        with self._asking("its time"):
+            return float(await self._client.fetch_time()) / 1000 - wall_time().timestamp()
 
     async def close(self) -> None:
         await self._client.close()

@@ -9,6 +9,7 @@ from steadyhand.model.timeframe import SECONDS, Timeframe
 from steadyhand.settings.council import CouncilSettings, Models
 from steadyhand.settings.exchange import Costs, ExchangeSettings, Steps
 from steadyhand.settings.health import HealthSettings
+from steadyhand.settings.operation import AlertSettings, RecordSettings
 from steadyhand.settings.rebalancing import Rebalancing
 from steadyhand.settings.risk import Limits, Mandate, Sizing
 from steadyhand.settings.section import Positive, Section
@@ -54,6 +55,8 @@ class Settings(Section):
     models: Models = ()
     """The language models that the traders ask. With none, they follow their plain rules."""
     council: CouncilSettings = CouncilSettings()
+    alerts: AlertSettings = AlertSettings()
+    records: RecordSettings = RecordSettings()
     mandates: dict[str, Mandate] = {}
     parameters: dict[str, dict[str, float]] = {}
     """Each strategy's own numbers, as `[parameters.<strategy>]`."""

@@ -1,6 +1,6 @@
 """The connection to Postgres, and its schema."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from functools import cache
 from importlib.resources import files
@@ -44,7 +44,8 @@ async def open_database(url: str) -> AsyncIterator[Database]:
     except DATABASE_ERRORS as error:
         raise UserError(f"cannot reach Postgres: {error or 'no answer'}. Check DATABASE_URL.") from None
     try:
-        await _migrate(pool)
+        async with pool.acquire() as connection, connection.transaction():
+            await migrate(connection, migrations())
         yield pool
     finally:
         pool.terminate()
@@ -73,17 +74,21 @@ async def _keep_session(connection: object) -> None:
     """Nothing is left on a connection, so the query that would clean it is saved."""
 
 
-async def _migrate(pool: Database) -> None:
-    scripts = {int(path.name[:3]): path for path in (files(__package__) / "migrations").iterdir()}
-    async with pool.acquire() as connection, connection.transaction():
-        await connection.execute("SELECT pg_advisory_xact_lock($1)", _MIGRATION_LOCK)
-        try:
-            await connection.execute("CREATE TABLE IF NOT EXISTS migrations (number integer PRIMARY KEY)")
-            applied = {row["number"] for row in await connection.fetch("SELECT number FROM migrations")}
-            if applied - scripts.keys():
-                raise UserError("the database was written by a newer Steadyhand; upgrade this one")
-            for number in sorted(scripts.keys() - applied):
-                await connection.execute(scripts[number].read_text(encoding="utf-8"))
-                await connection.execute("INSERT INTO migrations VALUES ($1)", number)
-        except asyncpg.PostgresError as error:
-            raise UserError(f"cannot set up the database: {error}") from None
+def migrations() -> dict[int, str]:
+    paths = (files(__package__) / "migrations").iterdir()
+    return dict(sorted((int(path.name[:3]), path.read_text(encoding="utf-8")) for path in paths))
+
+
+async def migrate(connection: Connection, scripts: Mapping[int, str]) -> None:
+    """Inside a transaction, run those that have not been run."""
+    await connection.execute("SELECT pg_advisory_xact_lock($1)", _MIGRATION_LOCK)
+    try:
+        await connection.execute("CREATE TABLE IF NOT EXISTS migrations (number integer PRIMARY KEY)")
+        applied = {row["number"] for row in await connection.fetch("SELECT number FROM migrations")}
+        if applied - scripts.keys():
+            raise UserError("the database was written by a newer Steadyhand; upgrade this one")
+        for number in sorted(scripts.keys() - applied):
+            await connection.execute(scripts[number])
+            await connection.execute("INSERT INTO migrations VALUES ($1)", number)
+    except asyncpg.PostgresError as error:
+        raise UserError(f"cannot set up the database: {error}") from None

@@ -1,7 +1,7 @@
 """The desks and replays that a database holds."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal
 
 import asyncpg
@@ -47,6 +47,11 @@ class StoredDesk:
     def settings(self) -> Settings:
         return self.setup.settings
 
+    def is_guarded(self, now: datetime) -> bool:
+        """It may miss a round, and the next may be slow."""
+        patience = timedelta(seconds=2 * self.settings.guard_seconds + 60)
+        return self.guarded is not None and now - self.guarded <= patience
+
 
 async def create_desk(database: Database, setup: Setup, ledger: Ledger, resume_key: str | None = None) -> StoredDesk:
     """If another process has just made the same desk, that one is returned."""
@@ -74,6 +79,12 @@ def require_kind(desk: StoredDesk, mode: str) -> None:
 
 async def all_desks(database: Database) -> list[StoredDesk]:
     return [_desk(row) for row in await database.fetch(f"{_DESKS} ORDER BY kind = 'replay', created DESC")]
+
+
+async def desks_on_queue(database: Database, task_queue: str) -> list[StoredDesk]:
+    """Without replays."""
+    query = f"{_DESKS} WHERE kind <> 'replay' AND setup -> 'settings' ->> 'task_queue' = $1"
+    return [_desk(row) for row in await database.fetch(query, task_queue)]
 
 
 async def find_desk(database: Database, name: str) -> StoredDesk | None:

@@ -47,17 +47,26 @@ class PostgresLedger:
     @asynccontextmanager
     async def transaction(self, including: str | None = None) -> AsyncIterator[tuple[Ledger, Connection]]:
         """An edit that writes to other tables too."""
-        async with self.database.acquire() as connection, connection.transaction():
-            # A statement of its own, so that the next one sees the intents of whoever held the lock before.
-            await connection.execute("SELECT FROM ledgers WHERE id = $1 FOR NO KEY UPDATE", self.ledger_id)
-            ledger, before = await self._load(connection, including)
+        async with (
+            self.database.acquire() as connection,
+            connection.transaction(),
+            self.edit_within(connection, including) as ledger,
+        ):
             yield ledger, connection
-            if (after := ledger_state(ledger)) != before:
-                await connection.execute("UPDATE ledgers SET state = $2 WHERE id = $1", self.ledger_id, after)
-            for entry in ledger.journal:
-                await self._append(connection, entry)
         ledger.journal.clear()
         ledger.intents = {key: intent for key, intent in ledger.intents.items() if intent.working}
+
+    @asynccontextmanager
+    async def edit_within(self, connection: Connection, including: str | None = None) -> AsyncIterator[Ledger]:
+        """An edit that is part of the caller's transaction."""
+        # A statement of its own, so that the next one sees the intents of whoever held the lock before.
+        await connection.execute("SELECT FROM ledgers WHERE id = $1 FOR NO KEY UPDATE", self.ledger_id)
+        ledger, before = await self._load(connection, including)
+        yield ledger
+        if (after := ledger_state(ledger)) != before:
+            await connection.execute("UPDATE ledgers SET state = $2 WHERE id = $1", self.ledger_id, after)
+        for entry in ledger.journal:
+            await self._append(connection, entry)
 
     async def journal(self) -> Journal:
         equity = await self.database.fetch(
@@ -74,6 +83,11 @@ class PostgresLedger:
 
     async def bookings(self) -> list[Booking]:
         return await self._bodies("fills", Booking)
+
+    async def bookings_after(self, after: int) -> list[tuple[int, Booking]]:
+        """Each with its number, which `after` takes."""
+        query = "SELECT seq, body FROM fills WHERE ledger_id = $1 AND seq > $2 ORDER BY seq"
+        return [(seq, decode(Booking, body)) for seq, body in await self.database.fetch(query, self.ledger_id, after)]
 
     async def trades(self) -> list[Trade]:
         return await self._bodies("trades", Trade)

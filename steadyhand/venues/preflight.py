@@ -72,6 +72,10 @@ async def _clock(venue: SignedVenue) -> Check:
         offset = await venue.clock_offset()
     except (Refused, Unavailable):
         return Check("clock", "warning", "the venue does not tell its time, so this machine's is used")
+    return judge_clock(offset)
+
+
+def judge_clock(offset: float) -> Check:
     detail = f"this machine is {abs(offset):.1f} s {'behind' if offset > 0 else 'ahead of'} the venue"
     if abs(offset) > _WORST_DRIFT_SECONDS:
         return Check("clock", "failed", f"{detail}, so it would misjudge which bars have closed; turn on time sync")

@@ -84,6 +84,8 @@ class PublicExchange:
                 last, bid, ask = self._ticker(symbol)
                 book = {} if path.startswith("/fapi") else {"bidPrice": bid, "askPrice": ask, "bidQty": "1"}
                 return 200, {"symbol": name, "lastPrice": last, "closeTime": int(self.clock() * 1000), **book}
+            case "/api/v3/time" | "/fapi/v1/time":
+                return 200, {"serverTime": int(self.clock() * 1000)}
             case "/fapi/v1/fundingRate":
                 return 200, _page(self._rates(symbol, name), query, lambda row: row["fundingTime"], 100)
             case "/0/public/Assets":

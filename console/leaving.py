@@ -1,0 +1,40 @@
+"""What the operator is told when the desk stops being watched."""
+
+from contextlib import suppress
+
+from steadyhand.errors import UserError
+from steadyhand.execution.protection import is_protected
+from steadyhand.model.money import plain
+from steadyhand.store.database import DATABASE_ERRORS, Database, open_database
+from steadyhand.store.desks import StoredDesk, all_desks
+from steadyhand.store.ledger import PostgresLedger
+
+
+async def what_stays_open(database: Database, desk: StoredDesk) -> str:
+    ledger, name = await PostgresLedger(database, desk.ledger_id).read(), desk.settings.name
+    held = [
+        f"{plain(p.quantity)} {p.symbol} ({f'stop {plain(p.stop)}' if is_protected(ledger, p) else 'WITH NO STOP'})"
+        for p in ledger.positions.values()
+    ]
+    stops = "Placed stops rest at the exchange" if desk.kind == "live" else "Paper stops are settled when it runs again"
+    sentences = [
+        f"{name} still holds {', '.join(held)}. {stops}, but without a worker nothing takes targets, "
+        "trails stops, follows exit signals or checks the loss limits."
+        if held
+        else f"{name} has no open position."
+    ]
+    if orders := [str(intent.proposal) for intent in ledger.intents.values() if intent.proposal.role != "stop"]:
+        sentences.append(f"Unfinished, and with no stop for what fills until a worker is back: {'; '.join(orders)}.")
+    if core := [f"{plain(n)} {asset}" for asset, n in ledger.core.items() if n and asset != ledger.currency]:
+        sentences.append(f"Its core holdings, {', '.join(core)}, have no stops and are not rebalanced meanwhile.")
+    return " ".join(sentences)
+
+
+async def what_every_desk_leaves(database_url: str) -> list[str]:
+    """Nothing, if the database does not answer: that must not keep the services from being stopped."""
+    with suppress(UserError, ValueError, *DATABASE_ERRORS):
+        async with open_database(database_url) as database:
+            return [
+                await what_stays_open(database, desk) for desk in await all_desks(database) if desk.kind != "replay"
+            ]
+    return []

@@ -1,0 +1,91 @@
+"""What one message says, and whether it is time for it. A repeat waits and is counted; no alert is dropped."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from steadyhand.model.journal import Booking, Event
+from steadyhand.model.money import plain
+
+ROUTINE = ("fill", "summary")
+_NEVER_HELD = (*ROUTINE, "halt", "flatten", "reset", "liquidation", "restore")
+_MOST_FILLS = 8
+_MOST_CHARACTERS = 1200
+"""Of alerts. With the fills it stays under Discord's 2,000."""
+_LONGEST_ALERT = 900
+_FIRST_WAIT, _WAIT_GROWTH = timedelta(minutes=1), 5
+
+
+@dataclass(frozen=True, slots=True)
+class Told:
+    """One trouble's latest message, and how long the next has to wait."""
+
+    time: datetime
+    wait: timedelta
+
+
+@dataclass(frozen=True, slots=True)
+class Digest:
+    subject: str
+    body: str
+    urgent: bool
+    alerts: int
+    """How many of the waiting alerts it covers, from the oldest. It covers every fill."""
+    told: dict[str, Told]
+
+
+def fill_event(booking: Booking) -> Event:
+    fill = booking.fill
+    action = f"{'bought' if fill.side == 'buy' else 'sold'} {plain(fill.quantity)} {fill.symbol} at {plain(fill.price)}"
+    return Event(fill.time, "fill", f"{action} ({booking.strategy}, {booking.role})")
+
+
+def digest(
+    alerts: Sequence[Event], fills: Sequence[Event], told: Mapping[str, Told], now: datetime, longest_wait: timedelta
+) -> Digest | None:
+    """None while only repeats are waiting. When a message goes anyway, they go with it."""
+
+    def is_due(alert: Event) -> bool:
+        before = told.get(_likeness(alert))
+        return before is None or now >= before.time + before.wait
+
+    if not fills and not any(map(is_due, alerts)):
+        return None
+    groups, covered = _group(alerts)
+    remembered = {key: before for key, before in told.items() if now < before.time + 2 * longest_wait}
+    for key, group in groups.items():
+        if group[0].kind not in _NEVER_HELD:
+            wait = remembered[key].wait * _WAIT_GROWTH if key in remembered else _FIRST_WAIT
+            remembered[key] = Told(now, min(wait, longest_wait))
+    shown = sorted([*groups.values(), *([fill] for fill in fills[-_MOST_FILLS:])], key=lambda group: group[-1].time)
+    lines = [_line(group) for group in shown]
+    if len(fills) > _MOST_FILLS:
+        lines.append(f"and {len(fills) - _MOST_FILLS} earlier fills, which `steadyhand export` lists")
+    kinds = sorted(dict.fromkeys(group[0].kind for group in shown), key=lambda kind: kind in ROUTINE)
+    subject = ", ".join(kinds[:4]).replace("_", " ")
+    return Digest(subject, "\n".join(lines), kinds[0] not in ROUTINE, covered, remembered)
+
+
+def _group(alerts: Sequence[Event]) -> tuple[dict[str, list[Event]], int]:
+    """As many as fit one message, in the order of each group's latest, so that a flapping state ends as it is."""
+    groups: dict[str, list[Event]] = {}
+    length = 0
+    for covered, alert in enumerate(alerts):
+        if (key := _likeness(alert)) not in groups:
+            length += len(_line([alert, alert]))
+            if groups and length > _MOST_CHARACTERS:
+                return groups, covered
+        groups[key] = groups.pop(key, [])
+        groups[key].append(alert)
+    return groups, len(alerts)
+
+
+def _likeness(alert: Event) -> str:
+    """The same trouble comes with other times, prices and ids."""
+    return f"{alert.kind} {re.sub(r'[0-9a-f]*[0-9][0-9a-f.]*', '#', alert.message[:_LONGEST_ALERT])}"
+
+
+def _line(group: Sequence[Event]) -> str:
+    repeats = f" ({len(group)} like this since {group[0].time:%m-%d %H:%M})" if len(group) > 1 else ""
+    return f"{group[-1].time:%m-%d %H:%M} UTC  {group[-1].message[:_LONGEST_ALERT]}{repeats}"

@@ -1,0 +1,80 @@
+"""The alerts that no trade raises: the daily summary, and a guard that has fallen silent."""
+
+from collections.abc import Awaitable, Callable
+from datetime import datetime, timedelta
+
+from steadyhand.model.money import plain
+from steadyhand.model.position import Trade
+from steadyhand.portfolio.ledger import Ledger
+from steadyhand.portfolio.snapshot import snapshot
+from steadyhand.store.database import Connection, Database, decode
+from steadyhand.store.desks import StoredDesk
+from steadyhand.store.ledger import PostgresLedger
+
+_DAY = timedelta(days=1)
+_REPORTED = "SELECT EXISTS (SELECT FROM events WHERE ledger_id = $1 AND alert AND kind = $2 AND time >= $3)"
+_DAYS_FIGURES = """
+SELECT
+    (SELECT equity FROM equity WHERE ledger_id = $1 AND time <= $2 ORDER BY time DESC LIMIT 1) AS equity,
+    ARRAY(SELECT body::text FROM trades WHERE ledger_id = $1 AND (body ->> 'closed')::timestamptz > $2) AS trades,
+    count(*) AS cycles, count(*) FILTER (WHERE outcome = 'failed') AS failed
+FROM cycles WHERE ledger_id = $1 AND time > $2
+"""
+
+
+async def summarise_day(database: Database, desk: StoredDesk, now: datetime) -> None:
+    alerts = desk.settings.alerts
+    due = now.replace(hour=alerts.summary_hour_utc, minute=0, second=0, microsecond=0)
+    if due > now:
+        due -= _DAY
+
+    async def summary(ledger: Ledger, connection: Connection) -> str:
+        # Each bar's equity is noted a moment after its close.
+        [day] = await connection.fetch(_DAYS_FIGURES, ledger.id, now - _DAY + timedelta(minutes=1))
+        seen, trades = snapshot(ledger, now), [decode(Trade, body) for body in day["trades"]]
+        change = ledger.equity() + ledger.withdrawn - (ledger.capital if day["equity"] is None else day["equity"])
+        states = ["halted"] * bool(seen.halted_by) + ["paused"] * seen.paused + seen.restrictions
+        states += [f"{agent} is down" for agent in desk.health.down]
+        lines = [
+            f"equity {seen.equity:,.2f} {seen.currency}: {change:+,.2f} in a day, {seen.pnl:+,.2f} in all, "
+            f"drawdown {seen.drawdown_pct:.1f}%",
+            f"state: {'; '.join(states) or 'trading'}",
+            f"cycles: {day['cycles']}, of which {day['failed']} failed",
+            f"trades closed: {len(trades)}, for {sum(trade.pnl for trade in trades):+,.2f}",
+            *(
+                f"holds {plain(held.quantity)} {held.symbol}: {held.pnl:+,.2f}, "
+                + (f"stop {plain(held.stop)}" if held.stop else "NO STOP")
+                for held in seen.positions
+            ),
+        ]
+        return "\n".join(lines)
+
+    if alerts.daily_summary and desk.created < due:
+        await _report_once(database, desk, "summary", due, now, summary)
+
+
+async def notice_silence(database: Database, desk: StoredDesk, now: datetime) -> None:
+    async def warning(ledger: Ledger, _: Connection) -> str:
+        return (
+            f"the guard has not run since {desk.guarded:%F %H:%M} UTC, with {len(ledger.positions)} open positions; "
+            "`steadyhand doctor` says why"
+        )
+
+    if desk.guarded and not desk.is_guarded(now):
+        await _report_once(database, desk, "unguarded", desk.guarded, now, warning)
+
+
+async def _report_once(
+    database: Database,
+    desk: StoredDesk,
+    kind: str,
+    since: datetime,
+    now: datetime,
+    message: Callable[[Ledger, Connection], Awaitable[str]],
+) -> None:
+    """Every worker tries. The second look, under the ledger's lock, leaves it to one."""
+    if await database.fetchval(_REPORTED, desk.ledger_id, kind, since):
+        return
+    async with PostgresLedger(database, desk.ledger_id).transaction() as (ledger, connection):
+        if not await connection.fetchval(_REPORTED, desk.ledger_id, kind, since):
+            ledger.report(now, kind, await message(ledger, connection), alert=True)

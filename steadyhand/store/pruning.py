@@ -1,0 +1,36 @@
+"""Dropping the bulk of old cycles. The ledger, its journal and each cycle's outcome are never touched."""
+
+from datetime import datetime, timedelta
+
+from steadyhand.store.database import Database
+from steadyhand.store.desks import StoredDesk
+
+_BATCH = 500
+
+# A cycle that made an order keeps all that explains it. The latest keeps what may stand in for an agent's next answer.
+_PRUNE = """
+WITH old AS (
+    UPDATE cycles SET pruned = true WHERE id IN (
+        SELECT id FROM cycles AS c
+        WHERE ledger_id = $1 AND started < $2 AND NOT pruned
+            AND NOT EXISTS (SELECT FROM intents WHERE cycle = c.id)
+            AND time < (SELECT max(time) FROM cycles WHERE ledger_id = $1)
+        LIMIT $3 FOR UPDATE SKIP LOCKED
+    ) RETURNING time
+), outputs AS (
+    DELETE FROM agent_outputs WHERE ledger_id = $1 AND time IN (SELECT time FROM old)
+), prompts AS (
+    UPDATE llm_calls SET (instructions, message, chart, reply) = ('', '(pruned)', NULL, '')
+    WHERE ledger_id = $1 AND time IN (SELECT time FROM old)
+)
+SELECT count(*) FROM old
+"""
+
+
+async def prune(database: Database, desk: StoredDesk, now: datetime) -> int:
+    """Returns how many cycles lost their bulk."""
+    total = 0
+    if days := desk.settings.records.keep_days:
+        while pruned := await database.fetchval(_PRUNE, desk.ledger_id, now - timedelta(days=days), _BATCH):
+            total += pruned
+    return total

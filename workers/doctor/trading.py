@@ -1,0 +1,121 @@
+"""The desk itself: its guard, its state, and its ledger against its venue."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack
+
+from activities.desks import Desks
+from steadyhand.clock import Clock, wall_time
+from steadyhand.config import differences
+from steadyhand.errors import Refused, Unavailable, UserError
+from steadyhand.execution.desk import new_ledger
+from steadyhand.execution.protection import is_protected
+from steadyhand.model.money import ZERO, plain
+from steadyhand.portfolio.ledger import Ledger
+from steadyhand.portfolio.snapshot import snapshot
+from steadyhand.settings.desk import Settings
+from steadyhand.store.channels import channels_behind
+from steadyhand.store.database import Database
+from steadyhand.store.desks import StoredDesk
+from steadyhand.store.ledger import PostgresLedger
+from steadyhand.venues.key_lock import PostgresKeyLock
+from steadyhand.venues.live import credentials, live_venue
+from steadyhand.venues.preflight import preflight
+from steadyhand.venues.venue import Venue
+from workers.doctor.finding import Finding
+
+_LOOKS = 3
+"""An order under way leaves the ledger behind the venue for a moment."""
+
+
+async def examine(database: Database, desk: StoredDesk | None, settings: Settings) -> AsyncIterator[Finding]:
+    if desk is None:
+        yield Finding("desk", "failed", f"there is no desk {settings.name!r} yet", "`steadyhand run` opens it.")
+    else:
+        for finding in _condition(desk, await PostgresLedger(database, desk.ledger_id).read(), settings):
+            yield finding
+        for channel in await channels_behind(database, [desk.ledger_id], resting=True):
+            if channel.failures:
+                detail = f"{channel.name} has failed {channel.failures} times in a row: {channel.problem}"
+                yield Finding("alerts", "failed", detail, "Try `steadyhand test-alert`. The alerts are kept for it.")
+    try:
+        async for finding in _account(database, desk, settings):
+            yield finding
+    except UserError as error:
+        yield Finding("key", "failed", str(error), "Run `doctor` with the environment of the account's worker.")
+    except (Refused, Unavailable) as error:
+        yield Finding("ledger", "failed", f"the venue could not be read: {error}", "Check the key and the network.")
+
+
+def _condition(desk: StoredDesk, ledger: Ledger, settings: Settings) -> Iterator[Finding]:
+    now = wall_time()
+    if desk.guarded and desk.is_guarded(now):
+        yield Finding("guard", "ok", f"its last round was {(now - desk.guarded).total_seconds():.0f} s ago")
+    else:
+        detail = f"it has not run since {desk.guarded:%F %T} UTC" if desk.guarded else "it has never run"
+        yield Finding("guard", "failed", detail, "Start the workers. If they run, their log says what fails.")
+    seen = snapshot(ledger, now)
+    if seen.halted_by:
+        yield Finding("state", "warning", f"halted by the {seen.halted_by}", "`steadyhand reset` lifts a halt.")
+    if seen.paused:
+        yield Finding("state", "warning", "paused", "`steadyhand resume` allows entries again.")
+    for restriction in seen.restrictions:
+        yield Finding("state", "warning", restriction, "Wait for it to pass, or lift it with `steadyhand reset`.")
+    for agent in desk.health.down:
+        detail = f"{agent} is down: {desk.health.breakers[agent].error}"
+        yield Finding("breakers", "failed", detail, "Remove that cause. The breaker then closes by itself.")
+    # The strategies' folder differs between machines.
+    if changed := [key for key in differences(desk.settings, settings) if key != "strategy_folder"]:
+        detail = f"the desk runs with other values of {', '.join(changed)}"
+        yield Finding("config", "warning", detail, "`steadyhand reconfigure` applies the file.")
+
+
+async def _account(database: Database, desk: StoredDesk | None, settings: Settings) -> AsyncIterator[Finding]:
+    async with AsyncExitStack() as stack:
+        desks = Desks(database, signing_key=b"")
+        stack.push_async_callback(desks.close)
+        store = desk and PostgresLedger(database, desk.ledger_id)
+        venue: Venue
+        if settings.mode == "live":
+            key = credentials()
+            venue = signed = live_venue(settings.exchange, key, PostgresKeyLock(database, key[0]))
+            stack.push_async_callback(venue.close)
+            market = desks.exchange(settings.exchange)
+            ledger = await store.read() if store else await new_ledger("", settings, market, Clock())
+            for check in await preflight(signed, settings, ledger, opening=desk is None):
+                if check.name != "clock":
+                    remedy = "Change that at the exchange or in the config, and start the account's worker again."
+                    yield Finding(check.name, check.outcome, check.detail, None if check.outcome == "ok" else remedy)
+        elif desk:
+            venue = (await desks.reopen(desk.ledger_id)).at(None).venue
+        if store:
+            for looks_left in reversed(range(_LOOKS)):
+                problems = [finding async for finding in _disagreements(await store.read(), venue)]
+                if not (problems and looks_left):
+                    break
+                await asyncio.sleep(1)
+            for finding in problems or [
+                Finding("ledger", "ok", "the venue has its holdings, and a stop for each position")
+            ]:
+                yield finding
+
+
+async def _disagreements(ledger: Ledger, venue: Venue) -> AsyncIterator[Finding]:
+    """Whatever the account holds beyond the desk's part is the owner's."""
+    account = await venue.account()
+    booking = "A running guard books it within a round. If this stays, `steadyhand halt` and read the venue's history."
+    for asset, amount in ledger.holdings().items():
+        if (there := account.balances.get(asset, ZERO)) < amount:
+            detail = f"the ledger has {plain(amount)} {asset}, and the venue only {plain(there)}"
+            yield Finding("ledger", "failed", detail, booking)
+    for symbol, instrument in ledger.instruments.items():
+        ours = ledger.positions[symbol].quantity if symbol in ledger.positions else ZERO
+        if instrument.perpetual and (theirs := account.contracts_in(symbol)) != ours:
+            detail = f"the ledger has a position of {plain(ours)} {symbol}, and the venue one of {plain(theirs)}"
+            yield Finding("ledger", "failed", detail, booking)
+    for symbol, position in ledger.positions.items():
+        stop = ledger.working(symbol, "stop")
+        report = await venue.lookup(stop.order) if stop and is_protected(ledger, position) else None
+        if report is None or report.status != "open":
+            remedy = f"A running guard places one. If this stays, `steadyhand order close {symbol}`."
+            yield Finding("ledger", "failed", f"no stop rests at the venue for {symbol}", remedy)

@@ -1,0 +1,56 @@
+"""Putting a backup in place of the database, so that nothing acts on what it no longer knows."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from asyncpg import Record
+from temporalio.client import Client
+from temporalio.service import RPCError, RPCStatusCode
+
+from steadyhand.clock import wall_time
+from steadyhand.errors import UserError
+from steadyhand.store.backup import load, read_manifest
+from steadyhand.store.database import Database
+from steadyhand.store.ledger import PostgresLedger
+from workflows.labels import desk_id
+
+_OTHERS = """
+SELECT count(*) FROM pg_stat_activity
+WHERE datname = current_database() AND application_name = 'steadyhand' AND pid <> pg_backend_pid()
+"""
+_QUEUES = "SELECT desk, setup -> 'settings' ->> 'task_queue' AS queue FROM ledgers"
+
+
+async def require_idle(database: Database) -> None:
+    """`database` has made one connection so far."""
+    if await database.fetchval(_OTHERS):
+        raise UserError("a worker or a dashboard is using the database; stop every one of them, and restore again")
+
+
+async def restore(client: Client, database: Database, path: Path) -> None:
+    """All or nothing, so no worker can find a restored desk that is not paused."""
+    taken = read_manifest(path).taken
+    async with database.acquire() as connection, connection.transaction():
+        replaced = await connection.fetch(_QUEUES)
+        await load(connection, path)
+        for row in await connection.fetch("SELECT id FROM ledgers WHERE kind <> 'replay'"):
+            async with PostgresLedger(database, row["id"]).edit_within(connection) as ledger:
+                ledger.standing.paused = True
+                message = f"restored from the backup of {taken:%F %T} UTC, and paused until `steadyhand resume`"
+                ledger.report(wall_time(), "restore", message, alert=True)
+        await _end_workflows(client, [*replaced, *await connection.fetch(_QUEUES)])
+
+
+async def _end_workflows(client: Client, desks: Sequence[Record]) -> None:
+    """They are ahead of the backup: a saga would send an order that the ledger has not heard of, or has as unsent."""
+    workflows = {desk_id(desk["desk"]) for desk in desks}
+    for queue in {desk["queue"] for desk in desks}:
+        workflows |= {
+            run.id async for run in client.list_workflows(f"TaskQueue='{queue}' AND ExecutionStatus='Running'")
+        }
+    for workflow in workflows:
+        try:
+            await client.get_workflow_handle(workflow).terminate(reason="the database was restored from a backup")
+        except RPCError as error:
+            if error.status != RPCStatusCode.NOT_FOUND:
+                raise
