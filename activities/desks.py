@@ -14,7 +14,7 @@ from steadyhand.agents.agent import Agent
 from steadyhand.clock import Clock
 from steadyhand.council.outfit import bank_of, caller_of
 from steadyhand.errors import UserError
-from steadyhand.execution.desk import Desk
+from steadyhand.execution.desk import Desk, Vigil
 from steadyhand.llm.caller import Caller
 from steadyhand.llm.clients import Clients
 from steadyhand.market.market import Market
@@ -53,6 +53,7 @@ class OpenDesk:
     caller: Caller
     bank: LessonBank
     agents: dict[str, Agent] = field(default_factory=dict)
+    vigil: Vigil = field(default_factory=Vigil)
 
     @property
     def settings(self) -> Settings:
@@ -68,7 +69,7 @@ class OpenDesk:
             clock,
         )
         bars_between = recorded.traded if recorded else None
-        return Desk(settings, self.ledger, venue, self.market, clock, self.signing_key, bars_between)
+        return Desk(settings, self.ledger, venue, self.market, clock, self.signing_key, bars_between, vigil=self.vigil)
 
 
 class _Keyless:

@@ -36,3 +36,10 @@ def agent_failure(error: BaseException) -> str:
         return text
     file = lines[0][0]
     return f"{text} ({Path(file).name}, line {dict(lines)[file]})"
+
+
+class OutOfStep(Refused):
+    """The venue did not accept the request's timestamp, deadline or nonce."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason, transient=True)

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
 
@@ -18,6 +18,15 @@ from steadyhand.venues.venue import Venue
 
 
 @dataclass(slots=True)
+class Vigil:
+    """What one process has seen of a ledger, by which it notices that the ledger has gone back in time."""
+
+    sequence: int | None = None
+    """None until this process has searched the venue for the desk's orders."""
+    searching: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+
+@dataclass(slots=True)
 class Desk:
     settings: Settings
     store: LedgerStore
@@ -29,6 +38,7 @@ class Desk:
     """On recorded candles: what traded between two looks of the guard, which a live one would have seen."""
     prices_at: Callable[[Sequence[str], datetime], dict[str, Decimal]] | None = None
     """In a backtest: what `prices` would give, without a request for each symbol."""
+    vigil: Vigil = field(default_factory=Vigil)
 
     @property
     def recorded(self) -> bool:

@@ -11,6 +11,7 @@ from steadyhand.errors import Refused, Unavailable
 from steadyhand.execution import orders
 from steadyhand.execution.desk import Desk
 from steadyhand.execution.protection import close_unprotected, protect
+from steadyhand.execution.recovery import catch_up
 from steadyhand.execution.saga import Progress, Step
 from steadyhand.model.intent import Intent, Proposal, client_id
 from steadyhand.model.money import ZERO
@@ -22,9 +23,12 @@ FOLLOW_FOR = timedelta(minutes=5)
 IMMEDIATE_WITHIN = timedelta(seconds=10)
 """An order that should not rest is cancelled if it is still open this long after its request expired."""
 MOST_FALLBACKS = 3
+_SEARCH_SECONDS = 3
 
 
 async def perform(desk: Desk, step: Step, proposal: Proposal) -> Progress:
+    if not desk.recorded and (step == "record" or desk.vigil.sequence is None):
+        step = await _after_catching_up(desk, step, proposal)
     await _STEPS[step](desk, proposal)
     order = proposal.order
     ledger = await desk.store.read(order.client_id)
@@ -39,6 +43,19 @@ async def perform(desk: Desk, step: Step, proposal: Proposal) -> Progress:
         waiting=intent.state == "open" and not desk.recorded,
         next_order=following.proposal if following else None,
     )
+
+
+async def _after_catching_up(desk: Desk, step: Step, proposal: Proposal) -> Step:
+    """A restored ledger could repeat an order. So only what makes a position safer goes ahead without a search."""
+    adds_risk = step in ("record", "submit") and not proposal.reduces
+    try:
+        await asyncio.wait_for(catch_up(desk), None if adds_risk else _SEARCH_SECONDS)
+    except (Unavailable, Refused, TimeoutError) as error:
+        if adds_risk and step == "record":
+            raise Unavailable(f"the venue's list of orders could not be read: {error}") from None
+        if adds_risk:
+            return "abandon"
+    return step
 
 
 async def _record(desk: Desk, proposal: Proposal) -> None:

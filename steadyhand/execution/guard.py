@@ -1,12 +1,14 @@
 """The guard: reads the venue, and makes the ledger and the stops true. It runs in every state."""
 
-from collections.abc import Mapping, Sequence
+import asyncio
+from collections.abc import Awaitable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from decimal import Decimal
 
 from steadyhand.errors import Refused, Unavailable
 from steadyhand.execution import orders
+from steadyhand.execution.account import reconcile
 from steadyhand.execution.desk import Desk, prices
 from steadyhand.execution.protection import (
     Unprotectable,
@@ -16,6 +18,7 @@ from steadyhand.execution.protection import (
     protects,
     record_exit,
 )
+from steadyhand.execution.recovery import catch_up
 from steadyhand.model.instrument import Bar
 from steadyhand.model.intent import WORKING, Intent, Proposal
 from steadyhand.model.journal import EquityPoint
@@ -41,6 +44,20 @@ class Round:
 
 async def guard(desk: Desk) -> Round:
     """Trouble with one symbol does not keep it from the others."""
+    if desk.recorded:
+        return await _round(desk)
+    problems = await _problems("the desk's own orders", catch_up(desk, regularly=True))
+    problems += (await _round(desk)).problems
+    # Last, so that no stop waits for it. It may take away a stop whose coins are partly gone.
+    ledger = await desk.store.read()
+    tried = _unsettled(ledger, _stops(ledger))
+    problems += await _problems("the account", reconcile(desk))
+    ledger = await desk.store.read()
+    problems += await _protect_all(desk, [s for s in _unsettled(ledger, _stops(ledger)) if s not in tried])
+    return Round(_unfinished(await desk.store.read()), problems)
+
+
+async def _round(desk: Desk) -> Round:
     problems = await observe(desk)
     ledger = await desk.store.read()
     if not (ledger.positions or ledger.intents or ledger.standing.flattening):
@@ -61,16 +78,35 @@ async def guard(desk: Desk) -> Round:
                 ledger.standing.flattening = False
         stops = _stops(ledger)
 
-    for symbol in _unsettled(ledger, stops):
-        try:
-            try:
-                await protect(desk, symbol)
-            except Unprotectable:
-                await close_unprotected(desk, symbol)
-        except (Unavailable, Refused) as error:
-            problems.append(f"{symbol}: {error}")
-    intents = (await desk.store.read()).intents.values()
-    return Round([intent.proposal for intent in intents if intent.proposal.role != "stop"], problems)
+    if symbols := _unsettled(ledger, stops):
+        problems += await _protect_all(desk, symbols)
+    return Round(_unfinished(await desk.store.read()), problems)
+
+
+async def _protect_all(desk: Desk, symbols: Sequence[str]) -> list[str]:
+    """At a real venue side by side, since one symbol's stop may take many seconds to settle."""
+    tries = (_problems(symbol, _protect_or_close(desk, symbol)) for symbol in symbols)
+    found = [await each for each in tries] if desk.recorded else await asyncio.gather(*tries)
+    return [problem for problems in found for problem in problems]
+
+
+async def _protect_or_close(desk: Desk, symbol: str) -> None:
+    try:
+        await protect(desk, symbol)
+    except Unprotectable:
+        await close_unprotected(desk, symbol)
+
+
+async def _problems(subject: str, work: Awaitable[None]) -> list[str]:
+    try:
+        await work
+    except (Unavailable, Refused) as error:
+        return [f"{subject}: {error}"]
+    return []
+
+
+def _unfinished(ledger: Ledger) -> list[Proposal]:
+    return [intent.proposal for intent in ledger.intents.values() if intent.proposal.role != "stop"]
 
 
 async def observe(desk: Desk) -> list[str]:
@@ -83,10 +119,7 @@ async def observe(desk: Desk) -> list[str]:
             except (Unavailable, Refused) as error:
                 problems.append(f"{intent.order.symbol}: {error}")
     if settings.perpetual:
-        try:
-            await _book_charges(desk)
-        except (Unavailable, Refused) as error:
-            problems.append(f"funding and liquidations: {error}")
+        problems += await _problems("funding and liquidations", _book_charges(desk))
 
     now, symbols = desk.clock.now(), settings.symbols
     current = desk.prices_at(symbols, now) if desk.prices_at else await prices(desk.market, symbols, desk.clock)

@@ -5,10 +5,11 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from steadyhand.clock import wall_time
-from steadyhand.errors import Refused, Unavailable
+from steadyhand.errors import OutOfStep, Refused, Unavailable
 from steadyhand.execution.desk import Desk
 from steadyhand.model.intent import Intent, Proposal
 from steadyhand.model.orders import OrderReport
+from steadyhand.model.standing import Block
 from steadyhand.portfolio.book import Book
 from steadyhand.portfolio.booking import book_report, is_news, sellable
 from steadyhand.portfolio.ledger import Ledger
@@ -16,6 +17,7 @@ from steadyhand.risk.approval import objection
 from steadyhand.risk.review import judge
 from steadyhand.risk.rules import stopped
 
+OUT_OF_STEP = "out_of_step"
 MOST_SENDS = 4
 POLL_SECONDS = 0.25
 _CANCEL_TRIES = 8
@@ -112,6 +114,12 @@ async def withdraw(desk: Desk, order_id: str) -> Intent:
     raise Unavailable(f"order {order_id} could not be cancelled")
 
 
+async def out_of_step(desk: Desk, error: OutOfStep) -> None:
+    """The venue has measured its clock again and retried by now. The guard lifts this when a request next passes."""
+    async with desk.store.edit() as ledger:
+        ledger.block(OUT_OF_STEP, Block(OUT_OF_STEP, f"no entries while {error}"), desk.clock.now())
+
+
 def _claim(desk: Desk, ledger: Ledger, intent: Intent) -> Intent:
     proposal, order, now = intent.proposal, intent.order, desk.clock.now()
     problem: str | None = None
@@ -147,6 +155,8 @@ async def _book(desk: Desk, intent: Intent, report: OrderReport) -> Intent:
 
 
 async def _refused(desk: Desk, intent: Intent, refusal: Refused) -> Intent:
+    if isinstance(refusal, OutOfStep):
+        await out_of_step(desk, refusal)
     if refusal.transient:
         await asyncio.sleep(POLL_SECONDS * 2**intent.sends)
         return await _release(desk, intent, str(refusal))

@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 
 from steadyhand.errors import Unavailable
+from steadyhand.execution.account import was_short
 from steadyhand.execution.desk import Desk, prices
 from steadyhand.execution.orders import resolve, send, withdraw
 from steadyhand.model.intent import Intent, Proposal, Role, client_id
@@ -55,6 +56,8 @@ async def protect(desk: Desk, symbol: str) -> None:
             await withdraw(desk, stop.id)
             continue
         stop = await resolve(desk, await send(desk, stop.id))
+        if stop.state == "refused" and not desk.recorded and await was_short(desk, symbol):
+            continue
         if stop.state == "refused" or (stop.state in ("abandoned", "cancelled") and stop.sends and not stop.withdrawn):
             raise Unprotectable(stop.note or "the venue cancelled the stop")
     raise Unavailable(f"the stop of {symbol} did not settle")

@@ -27,9 +27,25 @@ TRANSITIONS: dict[State, frozenset[State]] = {
 WORKING: frozenset[State] = frozenset({"recorded", "sending", "open"})
 
 
+_CORE_MARK = "c04ec04e"
+
+
+def own_prefix(ledger_id: str) -> str:
+    return ledger_id[:8]
+
+
+def core_id(ledger_id: str, *purpose: object) -> str:
+    """Marked, so that a ledger which finds the order at the venue knows which book it belongs to."""
+    return client_id(ledger_id, *purpose)[: -len(_CORE_MARK)] + _CORE_MARK
+
+
+def is_core_id(order_id: str) -> bool:
+    return order_id.endswith(_CORE_MARK)
+
+
 def client_id(ledger_id: str, *purpose: object) -> str:
     """The same purpose always gives the same id. It starts like the ledger's, which marks the desk's own orders."""
-    return ledger_id[:8] + sha256("|".join(map(str, (ledger_id, *purpose))).encode()).hexdigest()[:24]
+    return own_prefix(ledger_id) + sha256("|".join(map(str, (ledger_id, *purpose))).encode()).hexdigest()[:24]
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +81,7 @@ class Proposal:
     role: Role
     strategy: str
     reason: str
-    """A code: `signal`, `manual`, `stop`, `target`, `time_limit`, `flatten`, `unprotected` or a rebalance's urgency."""
+    """`signal`, `manual`, `stop`, `target`, `time_limit`, `flatten`, `unprotected`, `recovered`, or an urgency."""
     time: datetime
     price: Decimal
     """The market's price at the decision."""

@@ -66,6 +66,16 @@ class OrderReport:
 
 
 @dataclass(frozen=True, slots=True)
+class Sighting:
+    """An order as a venue's list shows it."""
+
+    order: Order
+    time: datetime
+    filled: Decimal
+    resting: bool
+
+
+@dataclass(frozen=True, slots=True)
 class Payment:
     """Funding on a perpetual, in the quote currency: negative when the desk paid."""
 

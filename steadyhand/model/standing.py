@@ -50,3 +50,5 @@ class Standing:
     entries_today: int = 0
     last_entry: dict[str, datetime] = field(default_factory=dict)
     blocks: dict[str, Block] = field(default_factory=dict)
+    short_since: dict[str, datetime] = field(default_factory=dict)
+    """Since when the account has shown less than the ledger, while that may still be a lagging read."""

@@ -11,6 +11,10 @@ from steadyhand.model.orders import Fill, OrderReport, Payment
 from steadyhand.model.position import Position, TrackRecord, Trade
 from steadyhand.portfolio.ledger import Ledger, credit
 
+_SPANS_KEPT = 20
+_SETTLING = timedelta(seconds=5)
+"""A liquidation's own fee is stamped a moment after its trade."""
+
 
 def is_news(intent: Intent, report: OrderReport) -> bool:
     return report.status != intent.state or report.filled != intent.filled or report.triggered != intent.triggered
@@ -19,12 +23,21 @@ def is_news(intent: Intent, report: OrderReport) -> bool:
 def book_report(ledger: Ledger, intent: Intent, report: OrderReport) -> Intent:
     """An order ends only once every fill that the venue counts is booked."""
     for fill in report.fills:
-        if fill.trade_id not in intent.trade_ids:
-            _book_fill(ledger, intent.proposal, fill)
-            intent = replace(intent, filled=intent.filled + fill.quantity, trade_ids=(*intent.trade_ids, fill.trade_id))
+        intent = book_fill(ledger, intent, fill)
     if report.triggered and not intent.triggered:
         intent = replace(intent, triggered=True)
     return ledger.move(intent, report.status if intent.filled >= report.filled else "open")
+
+
+def book_fill(ledger: Ledger, intent: Intent, fill: Fill) -> Intent:
+    """The caller stores the intent."""
+    if fill.trade_id in intent.trade_ids:
+        return intent
+    _book_fill(ledger, intent.proposal, fill)
+    if doubts := ledger.standing.short_since:
+        for key in ledger.instruments[fill.symbol].claims:
+            doubts.pop(key, None)
+    return replace(intent, filled=intent.filled + fill.quantity, trade_ids=(*intent.trade_ids, fill.trade_id))
 
 
 def book_charge(ledger: Ledger, charge: Fill | Payment) -> None:
@@ -32,16 +45,28 @@ def book_charge(ledger: Ledger, charge: Fill | Payment) -> None:
     key = f"{charge.symbol} {charge.payment_id if isinstance(charge, Payment) else charge.trade_id}"
     if key in ledger.charges:
         return
-    ledger.charges[key] = charge.time
     position = ledger.positions.get(charge.symbol)
+    if position and charge.time < position.opened:
+        position = None
+    spans = ledger.held.get(charge.symbol, ())
+    if not position and not any(opened <= charge.time <= closed + _SETTLING for opened, closed in spans):
+        return
+    ledger.charges[key] = charge.time
     if isinstance(charge, Payment):
+        if position and (whole := ledger.netted.get(charge.symbol)):
+            charge = replace(charge, amount=(charge.amount * position.quantity / whole).quantize(SATOSHI))
         credit(ledger.cash, ledger.instruments[charge.symbol].quote, charge.amount)
         if position:
             ledger.positions[charge.symbol] = replace(position, cash_flow=position.cash_flow + charge.amount)
         ledger.journal.append(charge)
     elif position and position.direction != charge.direction:
+        if (share := abs(position.quantity) / charge.quantity) < 1:
+            value, fee = ((amount * share).quantize(SATOSHI) for amount in (charge.value, charge.fee))
+            charge = replace(
+                charge, quantity=abs(position.quantity), value=value, fee=fee, fee_value=charge.fee_value * share
+            )
         ledger.journal.append(Booking(charge, "exit", position.strategy, ledger.rate(charge.symbol)))
-        _reduce(ledger, charge, "liquidation")
+        reduce_position(ledger, charge, "liquidation")
         ledger.report(
             charge.time, "liquidation", f"{charge.symbol} was liquidated at {plain(charge.price)}", alert=True
         )
@@ -76,7 +101,7 @@ def _book_fill(ledger: Ledger, proposal: Proposal, fill: Fill) -> None:
     elif proposal.role == "entry":
         _increase(ledger, proposal, fill)
     else:
-        _reduce(ledger, fill, proposal.reason)
+        reduce_position(ledger, fill, proposal.reason)
 
 
 def _settle(ledger: Ledger, cash: dict[str, Decimal], fill: Fill) -> tuple[Decimal, Decimal]:
@@ -128,7 +153,7 @@ def _increase(ledger: Ledger, proposal: Proposal, fill: Fill) -> None:
     )
 
 
-def _reduce(ledger: Ledger, fill: Fill, reason: str) -> None:
+def reduce_position(ledger: Ledger, fill: Fill, reason: str) -> None:
     instrument = ledger.instruments[fill.symbol]
     quantity, flow = _settle(ledger, ledger.cash, fill)
     position = ledger.positions.get(fill.symbol)
@@ -154,6 +179,8 @@ def _close(ledger: Ledger, position: Position, price: Decimal, now: datetime, re
     symbol = position.symbol
     del ledger.positions[symbol]
     ledger.scores.pop(symbol, None)
+    if ledger.instruments[symbol].perpetual:
+        ledger.held[symbol] = [*ledger.held.get(symbol, [])[-_SPANS_KEPT:], (position.opened, now)]
     if position.quantity:
         credit(ledger.dust, ledger.instruments[symbol].base, position.quantity)
     rate = ledger.rate(symbol)

@@ -47,6 +47,14 @@ class Ledger:
     charges: dict[str, datetime] = field(default_factory=dict)
     """The venue's own recent charges that are booked, by id."""
     charged_until: datetime | None = None
+    held: dict[str, list[tuple[datetime, datetime]]] = field(default_factory=dict)
+    """When each perpetual's latest positions opened and closed. Funding outside them is the owner's."""
+    netted: dict[str, Decimal] = field(default_factory=dict)
+    """The account's whole position in each perpetual in which the owner has added to the desk's."""
+    searched: dict[str, datetime] = field(default_factory=dict)
+    """Up to when each symbol's orders at the venue are known to be in the ledger."""
+    adoptions: int = 0
+    """How often lost orders have been taken back, which lets one of two workers that find them do it."""
     rebalanced: datetime | None = None
     slicing: bool = False
     equity_bar: int = 0

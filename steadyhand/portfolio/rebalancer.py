@@ -8,7 +8,7 @@ from typing import Literal
 
 from steadyhand.agents.market_data import facts_of
 from steadyhand.model.instrument import assets
-from steadyhand.model.intent import Facts, Proposal, client_id
+from steadyhand.model.intent import Facts, Proposal, core_id
 from steadyhand.model.money import ZERO, round_down
 from steadyhand.model.orders import Order
 from steadyhand.portfolio.allocator import HEADROOM, Situation
@@ -64,7 +64,7 @@ def rebalance(situation: Situation, ledger: Ledger, settings: Settings) -> Rebal
         if not instrument.tradable(quantity, price):
             continue
         sliced |= largest / 100 < wanted
-        order_id = client_id(ledger.id, situation.time.timestamp(), symbol, "rebalance")
+        order_id = core_id(ledger.id, situation.time.timestamp(), symbol, "rebalance")
         order = Order(order_id, symbol, "buy" if direction > 0 else "sell", quantity, "limit", price)
         rest_until = situation.now + timedelta(minutes=settings.sizing.limit_timeout_minutes)
         proposals.append(

@@ -64,10 +64,17 @@ def agents_healthy(entry: Entry, book: Book, limits: Limits) -> Denial | None:
     return Denial("agent_failed", entry.doubt) if entry.doubt else None
 
 
-def symbol_clear(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+def not_blocked(entry: Entry, book: Book, limits: Limits) -> Denial | None:
     for key, block in entry.standing.blocks.items():
         if key == entry.symbol or "/" not in key:
             return Denial(block.code, block.message)
+    for key in entry.standing.short_since:
+        if key in entry.instrument.claims:
+            return Denial("shortfall", f"the account shows less {key} than the desk's ledger")
+    return None
+
+
+def symbol_clear(entry: Entry, book: Book, limits: Limits) -> Denial | None:
     if other := book.ledger.working(entry.symbol, "entry") or book.ledger.working(entry.symbol, "exit"):
         return Denial("order_in_flight", f"order {other.id} in {entry.symbol} has not ended")
     return None
@@ -299,7 +306,7 @@ def _over(code: str, what: str, amount: Decimal, percent: Decimal, book: Book) -
 
 _WEEKDAYS = get_args(Weekday)
 
-CORE_RULES: tuple[Rule, ...] = (desk_running, fresh_data, liquidity)
+CORE_RULES: tuple[Rule, ...] = (desk_running, not_blocked, fresh_data, liquidity)
 MANUAL_RULES: tuple[Rule, ...] = (
     *CORE_RULES,
     agents_healthy,

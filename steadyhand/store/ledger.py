@@ -1,6 +1,6 @@
 """A ledger and its journal in Postgres."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import TypeVar
@@ -38,6 +38,12 @@ class PostgresLedger:
     async def read(self, including: str | None = None) -> Ledger:
         async with self.database.acquire() as connection:
             return (await self._load(connection, including))[0]
+
+    async def intents(self, ids: Sequence[str]) -> dict[str, Intent]:
+        rows = await self.database.fetch(
+            "SELECT client_id, body FROM intents WHERE ledger_id = $1 AND client_id = ANY($2)", self.ledger_id, ids
+        )
+        return {key: decode(Intent, body) for key, body in rows}
 
     @asynccontextmanager
     async def edit(self, including: str | None = None) -> AsyncIterator[Ledger]:

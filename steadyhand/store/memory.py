@@ -1,6 +1,8 @@
 """The backtest's stores. Nothing in them ever waits, so nothing needs a lock."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Self
 
 from steadyhand.model.intent import Intent
@@ -19,6 +21,9 @@ class MemoryLedger:
 
     async def read(self, including: str | None = None) -> Ledger:
         return self._with(including) if including or self._has_ended_intents else self.ledger
+
+    async def intents(self, ids: Sequence[str]) -> dict[str, Intent]:
+        return {key: self.journal.intents[key] for key in ids if key in self.journal.intents}
 
     def edit(self, including: str | None = None) -> Self:
         if including or self._has_ended_intents:
@@ -73,6 +78,9 @@ class MemoryPaper:
         self._ended.update((placed.order.client_id, placed) for placed in self.account.ended[self._filed :])
         self._filed = len(self.account.ended)
         return self._ended.get(client_id)
+
+    async def ended_since(self, since: datetime) -> Sequence[Placed]:
+        return [placed for placed in self.account.ended if placed.time >= since]
 
     async def __aenter__(self) -> PaperAccount:
         return self.account

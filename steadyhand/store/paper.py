@@ -1,8 +1,9 @@
 """The paper venue's state in Postgres."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from datetime import datetime
 
 from steadyhand.store.database import Database, decode, encode
 from steadyhand.venues.paper.account import PaperAccount, Placed
@@ -46,3 +47,11 @@ class PostgresPaper:
             client_id,
         )
         return decode(Placed, body) if body else None
+
+    async def ended_since(self, since: datetime) -> Sequence[Placed]:
+        rows = await self.database.fetch(
+            "SELECT body FROM paper_orders WHERE ledger_id = $1 AND (body->>'time')::timestamptz >= $2 ORDER BY seq",
+            self.ledger_id,
+            since,
+        )
+        return [decode(Placed, row["body"]) for row in rows]

@@ -1,8 +1,10 @@
 """What the executor and the guard need from the place where a ledger is kept."""
 
+from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 
+from steadyhand.model.intent import Intent
 from steadyhand.portfolio.ledger import Ledger
 
 
@@ -11,6 +13,9 @@ class LedgerStore(Protocol):
 
     async def read(self, including: str | None = None) -> Ledger:
         """Not to be changed, and not to be trusted past the next await."""
+
+    async def intents(self, ids: Sequence[str]) -> dict[str, Intent]:
+        """Those of them that were ever recorded."""
 
     def edit(self, including: str | None = None) -> AbstractAsyncContextManager[Ledger]:
         """Exclusive among all workers, and stored with its journal when the block ends. Await nothing slow in it."""

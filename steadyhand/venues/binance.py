@@ -2,26 +2,30 @@
 
 import asyncio
 import time
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from typing import ClassVar, Literal
+from functools import partial
+from typing import ClassVar, Literal, TypeVar
 
 import ccxt.async_support as ccxt
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
-from steadyhand.errors import Refused, Unavailable
+from steadyhand.errors import OutOfStep, Refused, Unavailable
 from steadyhand.model.instrument import assets
 from steadyhand.model.money import SATOSHI, ZERO, exact, plain
-from steadyhand.model.orders import Fill, Order, OrderReport, Side
-from steadyhand.venues.signed import Params, Rejected, SignedVenue, Stale, T, Throttled, told, too_late
+from steadyhand.model.orders import Fill, Order, OrderKind, OrderReport, Side, Sighting
+from steadyhand.venues.signed import Absent, Params, Rejected, SignedVenue, T, Throttled, told, too_late
+from steadyhand.venues.venue import insist
 
 PAGE = 1000
 NO_SUCH_ORDER = -2013
 NOTHING_TO_CANCEL = (-2011, NO_SUCH_ORDER)
 _STALE = (-1021, -5028)
 _THROTTLED = (-1003, -1015)
+_RESTING = ("NEW", "PENDING_NEW", "PARTIALLY_FILLED", "PENDING_CANCEL")
 _DUPLICATE = -4116
 # Keys and signatures; parameters; order rules; the futures' filters. Codes such as -1000, -1006 and -1007 are left
 # out because the order may have been placed.
@@ -70,11 +74,35 @@ class OrderState(Reply):
     def report(self, fills: tuple[Fill, ...] = (), *, triggered: bool = False) -> OrderReport:
         # The trades are read after the order, so they can be ahead of it as well as behind.
         filled = max(self.executed_qty, sum((fill.quantity for fill in fills), ZERO))
-        if self.status in ("NEW", "PENDING_NEW", "PARTIALLY_FILLED", "PENDING_CANCEL"):
+        if self.status in _RESTING:
             return OrderReport(self.order_id, "open", filled, fills, triggered)
         return OrderReport(
             self.order_id, "filled" if self.status == "FILLED" else "cancelled", filled, fills, triggered
         )
+
+
+class Dated(Reply):
+    time: int = Field(validation_alias=AliasChoices("time", "createTime"))
+
+
+class _PastOrder(OrderState, Dated):
+    side: Literal["BUY", "SELL"]
+    orig_qty: Decimal
+    type: str = ""
+    time_in_force: str = ""
+    price: Decimal = ZERO
+    stop_price: Decimal = ZERO
+
+    def sighting(self, symbol: str) -> Sighting:
+        kind: OrderKind = "ioc" if self.time_in_force == "IOC" else "limit"
+        if self.stop_price or self.type == "MARKET" or not self.price:
+            kind = "stop" if self.stop_price else "market"
+        price, trigger = None if kind == "market" else self.price or self.stop_price, self.stop_price or None
+        order = Order(self.client_order_id, symbol, side_of(self.side), self.orig_qty, kind, price, trigger)
+        return Sighting(order, moment(self.time), self.executed_qty, self.status in _RESTING)
+
+
+Row = TypeVar("Row", bound=Dated)
 
 
 class Restrictions(Reply):
@@ -87,6 +115,8 @@ class Binance(SignedVenue):
     public_api: ClassVar[str]
     private_api: ClassVar[str]
     trades_path: ClassVar[str]
+    window_ms: ClassVar[int]
+    """The longest span of history that one request may ask for."""
 
     def __init__(self, client: ccxt.Exchange) -> None:
         super().__init__(client)
@@ -100,7 +130,7 @@ class Binance(SignedVenue):
             return
         reason = self._quoted(f"{body.get('msg')} ({code})")
         if code in _STALE:
-            raise Stale(f"the clock is out of step with {reason}")
+            raise OutOfStep(f"the clock is out of step with {reason}")
         if code in _THROTTLED:
             raise Throttled(reason, 1)
         if code in _DEFINITE and code != _DUPLICATE and "duplicat" not in reason.lower():
@@ -142,6 +172,39 @@ class Binance(SignedVenue):
             if error.code == NO_SUCH_ORDER:
                 return None
             raise
+
+    async def orders(self, symbols: Sequence[str], prefix: str, since: datetime) -> Sequence[Sighting]:
+        try:
+            found = [seen for symbol in symbols for seen in await self._sightings(symbol, since)]
+        except Absent:
+            return []
+        return [seen for seen in found if seen.order.client_id.startswith(prefix)]
+
+    async def _sightings(self, symbol: str, since: datetime) -> list[Sighting]:
+        past = await self._past_orders(symbol, since)
+        return list({row.client_order_id: row.sighting(symbol) for row in past}.values())
+
+    async def _past_orders(self, symbol: str, since: datetime) -> list[_PastOrder]:
+        named = await self._named(symbol)
+        return await self._history(list[_PastOrder], "allOrders", named, since, lambda row: row.order_id)
+
+    async def _history(
+        self, shape: type[list[Row]], path: str, params: Params, since: datetime, key: Callable[[Row], str]
+    ) -> list[Row]:
+        rows: dict[str, Row] = {}
+        start, now = int(since.timestamp() * 1000), int(datetime.now(UTC).timestamp() * 1000)
+        while True:
+            # The last window is left open, since the venue's clock may be ahead of this one.
+            end = {"endTime": start + self.window_ms} if start + self.window_ms < now else {}
+            window = {**params, "startTime": start, **end, "limit": PAGE}
+            page, known = await insist(partial(self._private, shape, self.private_api, "GET", path, window)), len(rows)
+            rows |= {key(row): row for row in page}
+            if len(page) == PAGE and len(rows) > known:
+                start = max(start + 1, *(row.time for row in page))
+            elif end:
+                start = end["endTime"]
+            else:
+                return list(rows.values())
 
     async def _cancel(self, symbol: str, path: str, which: Params) -> None:
         try:
@@ -209,3 +272,7 @@ class Binance(SignedVenue):
 
 def moment(milliseconds: int) -> datetime:
     return datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=milliseconds)
+
+
+def side_of(side: str) -> Side:
+    return "buy" if side == "BUY" else "sell"

@@ -41,6 +41,7 @@ class BinanceSpot(Binance):
     public_api = "public"
     private_api = "private"
     trades_path = "myTrades"
+    window_ms = 86_400_000 - 60_000
 
     async def submit(self, order: Order, not_after: datetime) -> OrderReport:
         params = await self._placing(order) | {"newClientOrderId": order.client_id, "newOrderRespType": "FULL"}

@@ -1,20 +1,21 @@
 """Binance USD-M perpetuals. A stop is an algo order, which places a real order under another id when it triggers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from decimal import Decimal
-from typing import Literal, TypeVar
+from typing import Literal
 
 from steadyhand.errors import Refused
 from steadyhand.model.money import HUNDRED, ZERO, plain
-from steadyhand.model.orders import Account, Fill, Order, OrderReport, Payment, Side
-from steadyhand.venues.binance import NO_SUCH_ORDER, PAGE, Binance, OrderState, Reply, moment
-from steadyhand.venues.signed import Margin, Params, Rejected, Terms
+from steadyhand.model.orders import Account, Fill, Order, OrderReport, Payment, Sighting
+from steadyhand.venues.binance import NO_SUCH_ORDER, Binance, Dated, OrderState, Reply, moment, side_of
+from steadyhand.venues.signed import Absent, Margin, Params, Rejected, Terms
 
 # History is served for less than seven days at a time.
 _WINDOW_MS = 7 * 86_400_000 - 60_000
 _FORCED = ("autoclose-", "adl_autoclose", "settlement_autoclose-")
+_DROPPED = ("CANCELED", "REJECTED", "EXPIRED")
 _CHARGED = ("FUNDING_FEE", "INSURANCE_CLEAR")
 
 
@@ -39,19 +40,20 @@ class _Account(Reply):
     positions: list[_Position]
 
 
-class _Dated(Reply):
-    time: int
-
-
-class _Income(_Dated):
+class _Income(Dated):
     symbol: str
     income_type: str
     income: Decimal
     tran_id: str
 
 
-class _PastOrder(OrderState, _Dated):
+class _PastAlgo(Dated):
+    client_algo_id: str
+    algo_status: str
     side: Literal["BUY", "SELL"]
+    quantity: Decimal = ZERO
+    trigger_price: Decimal = ZERO
+    actual_order_id: str | None = None
 
 
 class _Commission(Reply):
@@ -72,14 +74,12 @@ class _SymbolConfig(Reply):
     leverage: int
 
 
-Row = TypeVar("Row", bound=_Dated)
-
-
 class BinanceUsdm(Binance):
     perpetual = True
     public_api = "fapiPublic"
     private_api = "fapiPrivate"
     trades_path = "userTrades"
+    window_ms = _WINDOW_MS
 
     async def submit(self, order: Order, not_after: datetime) -> OrderReport:
         params = await self._placing(order)
@@ -113,7 +113,7 @@ class BinanceUsdm(Binance):
         if placed and (state := await self._order(order.symbol, {"orderId": str(algo.actual_order_id)})):
             fills = await self._fills(order.symbol, order.side, order.client_id, state)
             return replace(state.report(fills, triggered=True), venue_id=algo.algo_id)
-        if not placed and algo.algo_status in ("CANCELED", "REJECTED", "EXPIRED"):
+        if not placed and algo.algo_status in _DROPPED:
             return OrderReport(algo.algo_id, "cancelled", ZERO)
         # "FINISHED" says nothing about a fill, so the stop stays open until its real order can be read.
         return OrderReport(algo.algo_id, "open", ZERO, triggered=algo.algo_status != "NEW")
@@ -123,6 +123,23 @@ class BinanceUsdm(Binance):
             await self._cancel(order.symbol, "algoOrder", {"clientAlgoId": order.client_id})
         else:
             await self._cancel(order.symbol, "order", {"origClientOrderId": order.client_id})
+
+    async def _sightings(self, symbol: str, since: datetime) -> list[Sighting]:
+        past, named = await self._past_orders(symbol, since), await self._named(symbol)
+        try:
+            algos = await self._history(list[_PastAlgo], "allAlgoOrders", named, since, lambda a: a.client_algo_id)
+        except Absent:
+            algos = await self._told(list[_PastAlgo], "openAlgoOrders", named) or []
+        filled = {row.order_id: row.executed_qty for row in past}
+        found = {row.client_order_id: row.sighting(symbol) for row in past}
+        for algo in algos:
+            key, trigger = algo.client_algo_id, algo.trigger_price
+            order = Order(key, symbol, side_of(algo.side), algo.quantity, "stop", trigger, trigger, True)
+            # One that has triggered counts as resting until its real order is listed, so that it is looked up.
+            done = filled.get(algo.actual_order_id or "")
+            resting = done is None and algo.algo_status not in _DROPPED
+            found[key] = Sighting(order, moment(algo.time), done or ZERO, resting)
+        return list(found.values())
 
     async def account(self) -> Account:
         await self._markets()
@@ -142,30 +159,11 @@ class BinanceUsdm(Binance):
             for row in await self._history(list[_Income], "income", {}, since, _income_key)
             if row.income_type in _CHARGED and row.symbol in names
         ]
-        for name, symbol in names.items():
-            for past in await self._history(list[_PastOrder], "allOrders", {"symbol": name}, since, _order_key):
+        for symbol in symbols:
+            for past in await self._past_orders(symbol, since):
                 if past.client_order_id.startswith(_FORCED):
-                    side: Side = "buy" if past.side == "BUY" else "sell"
-                    found += await self._fills(symbol, side, past.client_order_id, past)
+                    found += await self._fills(symbol, side_of(past.side), past.client_order_id, past)
         return sorted(found, key=lambda charge: charge.time)
-
-    async def _history(
-        self, shape: type[list[Row]], path: str, params: Params, since: datetime, key: Callable[[Row], str]
-    ) -> list[Row]:
-        rows: dict[str, Row] = {}
-        start, now = int(since.timestamp() * 1000), int(datetime.now(UTC).timestamp() * 1000)
-        while True:
-            # The last window is left open, since the venue's clock may be ahead of this one.
-            end = {"endTime": start + _WINDOW_MS} if start + _WINDOW_MS < now else {}
-            window = {**params, "startTime": start, **end, "limit": PAGE}
-            page = await self._private(shape, "fapiPrivate", "GET", path, window)
-            rows |= {key(row): row for row in page}
-            if len(page) == PAGE:
-                start = max(start + 1, *(row.time for row in page))
-            elif end:
-                start = end["endTime"]
-            else:
-                return list(rows.values())
 
     def _trade_window(self, state: OrderState) -> Params:
         """Without dates, only the last seven days' trades are served."""
@@ -198,7 +196,3 @@ class BinanceUsdm(Binance):
 
 def _income_key(row: _Income) -> str:
     return f"{row.income_type}-{row.symbol}-{row.tran_id}"
-
-
-def _order_key(row: _PastOrder) -> str:
-    return row.order_id

@@ -4,22 +4,25 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from functools import partial
 from typing import Generic, Literal, TypeVar
 
 import ccxt.async_support as ccxt
-from pydantic import BaseModel, Field
+from pydantic import AliasChoices, BaseModel, Field
 
-from steadyhand.errors import Refused, Unavailable
+from steadyhand.errors import OutOfStep, Refused, Unavailable
 from steadyhand.model.instrument import assets
 from steadyhand.model.money import ZERO, plain
-from steadyhand.model.orders import Account, Fill, Order, OrderReport, Payment
-from steadyhand.venues.signed import Params, Rejected, SignedVenue, Stale, Terms, Throttled, told, too_late
+from steadyhand.model.orders import Account, Fill, Order, OrderKind, OrderReport, Payment, Side, Sighting
+from steadyhand.venues.signed import Params, Rejected, SignedVenue, Terms, Throttled, told, too_late
+from steadyhand.venues.venue import insist
 
 T = TypeVar("T")
 KeyLock = Callable[[], AbstractAsyncContextManager[int]]
 """Gives one caller at a time, across processes, a nonce above every earlier one."""
 
 _TRADES_PER_CALL = 20
+_KINDS: dict[str, OrderKind] = {"market": "market", "stop-loss": "stop"}
 # A deadline must be 2 s ahead, and Kraken tells its time in whole seconds.
 _SHORTEST_LIFE_SECONDS = 3.1
 # On the entry tier the call counter falls by one every 3 s, and the order counter by one a second.
@@ -65,6 +68,33 @@ class _Closed(BaseModel):
     closed: dict[str, _Order]
 
 
+class _Description(BaseModel):
+    pair: str
+    type: Side
+    ordertype: str
+    price: str = "0"
+    """The owner's orders may have a relative one, such as `+5%`."""
+
+
+class _Listed(_Order):
+    opentm: float
+    vol: Decimal
+    descr: _Description
+
+    def sighting(self, client_id: str, symbol: str) -> Sighting:
+        """A list does not tell an immediate order from a limit."""
+        kind, side = _KINDS.get(self.descr.ordertype, "limit"), self.descr.type
+        price = None if kind == "market" else Decimal(self.descr.price)
+        order = Order(client_id, symbol, side, self.vol, kind, price, price if kind == "stop" else None)
+        resting = self.status in ("pending", "open")
+        return Sighting(order, datetime.fromtimestamp(self.opentm, UTC), self.vol_exec, resting)
+
+
+class _List(BaseModel):
+    orders: dict[str, _Listed] = Field(validation_alias=AliasChoices("open", "closed"))
+    count: int = 0
+
+
 class _Trade(BaseModel):
     time: float
     price: Decimal = Field(gt=0)
@@ -106,9 +136,9 @@ class Kraken(SignedVenue):
             return
         reason = self._quoted(error)
         if error.startswith("EAPI:Invalid nonce"):
-            raise Stale(f"{reason}; is another program using this key?")
+            raise OutOfStep(f"{reason}; is another program using this key?")
         if error.startswith("EGeneral:Invalid arguments:deadline"):
-            raise Stale(f"the clock is out of step with {reason}")
+            raise OutOfStep(f"the clock is out of step with {reason}")
         for prefix, seconds in _THROTTLED.items():
             if error.startswith(prefix):
                 raise Throttled(reason, seconds)
@@ -199,6 +229,22 @@ class Kraken(SignedVenue):
             if error.code != "EOrder:Unknown order":
                 raise
 
+    async def orders(self, symbols: Sequence[str], prefix: str, since: datetime) -> Sequence[Sighting]:
+        markets = {symbol: await self._market(symbol) for symbol in symbols}
+        names = {market[name]: symbol for symbol, market in markets.items() for name in ("id", "altname")}
+        rows, offset = (await insist(partial(self._call, _Reply[_List], "OpenOrders", {}))).orders, 0
+        while True:
+            params = {"start": int(since.timestamp()), "ofs": offset}
+            page = await insist(partial(self._call, _Reply[_List], "ClosedOrders", params))
+            rows, offset = rows | page.orders, offset + len(page.orders)
+            if not page.orders or offset >= page.count:
+                break
+        return [
+            row.sighting(key, names[row.descr.pair])
+            for row in rows.values()
+            if (key := _client_id(row)).startswith(prefix) and row.descr.pair in names
+        ]
+
     async def account(self) -> Account:
         await self._markets()
         rows = await self._call(_Reply[dict[str, _Balance]], "BalanceEx", {})
@@ -227,6 +273,9 @@ class Kraken(SignedVenue):
 
 
 def _ours(order: Order, orders: dict[str, _Order]) -> tuple[str, _Order] | None:
-    """Kraken may hand the id back written as a UUID."""
-    matching = (item for item in orders.items() if (item[1].cl_ord_id or "").replace("-", "") == order.client_id)
-    return next(matching, None)
+    return next((item for item in orders.items() if _client_id(item[1]) == order.client_id), None)
+
+
+def _client_id(order: _Order) -> str:
+    """Kraken may hand it back written as a UUID."""
+    return (order.cl_ord_id or "").replace("-", "")

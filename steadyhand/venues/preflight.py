@@ -12,7 +12,8 @@ from steadyhand.model.orders import Account
 from steadyhand.model.standing import Block
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.settings.desk import Settings
-from steadyhand.venues.signed import SignedVenue, Terms, insist
+from steadyhand.venues.signed import SignedVenue, Terms
+from steadyhand.venues.venue import insist
 
 _DRIFT_SECONDS = 2
 _WORST_DRIFT_SECONDS = 60

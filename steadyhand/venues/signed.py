@@ -21,9 +21,9 @@ from typing import Any, ClassVar, TypeVar, cast
 import ccxt.async_support as ccxt
 from pydantic import TypeAdapter, ValidationError
 
-from steadyhand.errors import Refused, Unavailable, UserError
+from steadyhand.errors import OutOfStep, Refused, Unavailable, UserError
 from steadyhand.market.exchange import market_symbol
-from steadyhand.venues.venue import Venue
+from steadyhand.venues.venue import Venue, insist
 
 T = TypeVar("T")
 Params = Mapping[str, str | int]
@@ -44,13 +44,6 @@ class Rejected(Refused):
 
 class Absent(Refused):
     """The server has no such endpoint."""
-
-
-class Stale(Refused):
-    """The timestamp, deadline or nonce was not accepted."""
-
-    def __init__(self, reason: str) -> None:
-        super().__init__(reason, transient=True)
 
 
 class Throttled(Refused):
@@ -168,7 +161,7 @@ class SignedVenue(Venue):
                 self._quiet_until[lane] = time.monotonic() + error.seconds
                 if attempts == _ATTEMPTS:
                     raise
-            except Stale:
+            except OutOfStep:
                 self._measured = float("-inf")
                 if attempts == _ATTEMPTS:
                     raise
@@ -238,14 +231,6 @@ class SignedVenue(Venue):
             text = text.replace(secret, "[hidden]") if secret else text
         text = re.sub(r"[\w+/=%]{60,}", "[hidden]", text)
         return f"{self._client.id}: {''.join(filter(str.isprintable, text))[:200]}"
-
-
-async def insist(read: Callable[[], Awaitable[T]]) -> T:
-    for attempt in range(1, _ATTEMPTS):
-        with suppress(Unavailable):
-            return await read()
-        await asyncio.sleep(0.1 * attempt)
-    return await read()
 
 
 async def told(read: Callable[[], Awaitable[T]]) -> T | None:

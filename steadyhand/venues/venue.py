@@ -1,10 +1,15 @@
 """What the desk needs from a place to trade."""
 
-from collections.abc import Sequence
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta
-from typing import Protocol
+from typing import Protocol, TypeVar
 
-from steadyhand.model.orders import Account, Fill, Order, OrderReport, Payment
+from steadyhand.errors import Unavailable
+from steadyhand.model.orders import Account, Fill, Order, OrderReport, Payment, Sighting
+
+T = TypeVar("T")
 
 
 class Venue(Protocol):
@@ -30,6 +35,9 @@ class Venue(Protocol):
     async def cancel(self, order: Order) -> None:
         """Cancel what still rests. An order that has ended, or never existed, is no error."""
 
+    async def orders(self, symbols: Sequence[str], prefix: str, since: datetime) -> Sequence[Sighting]:
+        """At least the orders placed from `since` on, open or closed, whose client ids start with `prefix`."""
+
     async def account(self) -> Account:
         """The whole account, the owner's part included."""
 
@@ -37,3 +45,12 @@ class Venue(Protocol):
         """What the venue did to perpetual positions by itself, oldest first: funding and liquidations."""
 
     async def close(self) -> None: ...
+
+
+async def insist(read: Callable[[], Awaitable[T]]) -> T:
+    """Three tries, for a read that is one of many which must all answer."""
+    for pause in (0.1, 0.3):
+        with suppress(Unavailable):
+            return await read()
+        await asyncio.sleep(pause)
+    return await read()

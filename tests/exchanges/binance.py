@@ -9,7 +9,7 @@ from typing import ClassVar
 from tests.exchanges.engine import Denied, Engine
 from tests.exchanges.server import Answer, Exchange
 
-WEEK_MS = 7 * 86_400_000
+DAY_MS = 86_400_000
 SECONDS = {"m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
@@ -60,6 +60,7 @@ class _Binance(Exchange):
             ("POST", f"{prefix}/order"): ("submit", self.new_order),
             ("GET", f"{prefix}/order"): ("lookup", self.query_order),
             ("DELETE", f"{prefix}/order"): ("cancel", self.cancel_order),
+            ("GET", f"{prefix}/allOrders"): ("history", self.all_orders),
             ("GET", "/sapi/v1/account/apiRestrictions"): ("terms", self.restrictions),
         }
 
@@ -155,10 +156,28 @@ class _Binance(Exchange):
                 order.status
             ],
             "side": order.side.upper(),
+            "timeInForce": "IOC" if order.immediate else "GTC",
             "stopPrice": text(order.trigger),
             "time": ms(order.time),
             "updateTime": ms(order.ended or order.time),
         }
+
+    def dated(self, params, rows, stamp="time"):
+        start = int(params["startTime"])
+        end = int(params.get("endTime", start + self.window_ms))
+        if end - start > self.window_ms:
+            raise self.error("window")
+        return [row for row in rows if start <= row[stamp] <= end][: int(params.get("limit", 100))]
+
+    def placed_since(self, params):
+        market, start = self.market(params), int(params["startTime"])
+        return self.engine.visible([o for o in self.engine.orders if o.market is market and ms(o.time) >= start])
+
+    def all_orders(self, params):
+        return self.dated(params, list(filter(None, map(self.listed, self.placed_since(params)))))
+
+    def listed(self, order):
+        return self.order(order)
 
     def my_trades(self, params):
         order = self.named(params)
@@ -189,6 +208,7 @@ class _Binance(Exchange):
 
 class BinanceSpot(_Binance):
     id = "binance"
+    window_ms = DAY_MS
     errors: ClassVar = _Binance.errors | {
         "duplicate": (400, -2010, "Duplicate order sent."),
         "funds": (400, -2010, "Account has insufficient balance for requested action."),
@@ -249,6 +269,7 @@ class BinanceSpot(_Binance):
 
 class BinanceUsdm(_Binance):
     id = "binanceusdm"
+    window_ms = 7 * DAY_MS
     errors: ClassVar = _Binance.errors | {
         "duplicate": (400, -4116, "ClientOrderId is duplicated."),
         "funds": (400, -2019, "Margin is insufficient."),
@@ -281,7 +302,7 @@ class BinanceUsdm(_Binance):
             ("GET", "/fapi/v1/userTrades"): ("trades", self.my_trades),
             ("GET", "/fapi/v3/account"): ("account", self.account),
             ("GET", "/fapi/v1/income"): ("history", self.income),
-            ("GET", "/fapi/v1/allOrders"): ("history", self.all_orders),
+            ("GET", "/fapi/v1/allAlgoOrders"): ("history", self.all_algos),
             ("GET", "/fapi/v1/fundingRate"): ("public", lambda _: []),
             ("GET", "/fapi/v1/fundingInfo"): ("public", lambda _: []),
             ("GET", "/fapi/v1/symbolConfig"): ("terms", self.symbol_config),
@@ -317,7 +338,7 @@ class BinanceUsdm(_Binance):
         order = self.engine.find(params["clientAlgoId"])
         if not order or not order.trigger or not self.engine.visible([order]):
             raise self.error("not_found")
-        return self.algo(order) | {"actualOrderId": str(order.id) if order.triggered else ""}
+        return self.algo(order)
 
     def cancel_algo(self, params):
         order = self.cancel(self.engine.find(params["clientAlgoId"]))
@@ -331,6 +352,10 @@ class BinanceUsdm(_Binance):
             "symbol": order.market.name,
             "algoStatus": "FINISHED" if order.triggered else waiting,
             "triggerPrice": text(order.trigger),
+            "side": order.side.upper(),
+            "quantity": text(order.quantity),
+            "createTime": ms(order.time),
+            "actualOrderId": str(order.id) if order.triggered else "",
         }
 
     def account(self, _):
@@ -343,13 +368,6 @@ class BinanceUsdm(_Binance):
             ],
         }
 
-    def dated(self, params, rows):
-        start = int(params["startTime"])
-        end = int(params.get("endTime", start + WEEK_MS))
-        if end - start > WEEK_MS:
-            raise self.error("window")
-        return [row for row in rows if start <= row["time"] <= end][: int(params.get("limit", 100))]
-
     def income(self, params):
         rows = [
             {"tranId": number, "time": ms(at), "symbol": name, "incomeType": kind, "income": text(amount)}
@@ -357,10 +375,16 @@ class BinanceUsdm(_Binance):
         ]
         return self.dated(params, rows)
 
-    def all_orders(self, params):
-        market, start = self.market(params), int(params["startTime"])
-        orders = [o for o in self.engine.orders if o.market is market and ms(o.time) >= start]
-        return self.dated(params, [self.order(o) for o in self.engine.visible(orders) if o.triggered or not o.trigger])
+    def all_algos(self, params):
+        return self.dated(
+            params, [self.algo(order) for order in self.placed_since(params) if order.trigger], "createTime"
+        )
+
+    def listed(self, order):
+        """A triggered stop's real order has an id of the exchange's choosing."""
+        if order.trigger:
+            return order.triggered and self.order(order) | {"clientOrderId": f"algo_{order.id}"}
+        return self.order(order)
 
     def symbol_config(self, params):
         return [{"symbol": self.market(params).name, "marginType": self.margin_type, "leverage": self.leverage}]

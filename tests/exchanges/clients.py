@@ -7,6 +7,8 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from uuid import uuid4
 
+import pytest
+
 from steadyhand.model.orders import Order
 from steadyhand.settings.exchange import ExchangeSettings
 from steadyhand.venues.live import live_venue
@@ -46,3 +48,8 @@ def order(symbol, side, quantity, kind="market", price=None, trigger=None):
 
 async def send(venue, order):
     return await venue.submit(order, datetime.now(UTC) + venue.request_life)
+
+
+def on(*names):
+    """Runs a test on these exchanges only."""
+    return pytest.mark.parametrize("exchange", names, indirect=True)

@@ -53,7 +53,7 @@ class Kraken(Exchange):
             "AddOrder": ("submit", self.add_order),
             "CancelOrder": ("cancel", self.cancel_order),
             "OpenOrders": ("lookup", lambda params: {"open": self.orders(params, resting=True)}),
-            "ClosedOrders": ("lookup", lambda params: {"closed": self.orders(params, resting=False)}),
+            "ClosedOrders": ("lookup", self.closed_orders),
             "QueryOrders": ("lookup", self.query_orders),
             "QueryTrades": ("trades", self.query_trades),
             "BalanceEx": ("account", self.balances),
@@ -69,6 +69,8 @@ class Kraken(Exchange):
         }
 
     def operation(self, request, listed):
+        if request.path.endswith(("OpenOrders", "ClosedOrders")) and "cl_ord_id" not in request.params:
+            return "history"
         return "stop" if listed == "submit" and request.params["ordertype"].startswith("stop") else listed
 
     def error(self, word):
@@ -154,19 +156,26 @@ class Kraken(Exchange):
         return {"count": 1}
 
     def orders(self, params, *, resting):
-        orders = self.engine.visible(self.engine.by_client_id.get(params["cl_ord_id"], ()))
+        named = self.engine.by_client_id.get(params["cl_ord_id"], ()) if "cl_ord_id" in params else self.engine.orders
+        orders = [order for order in self.engine.visible(named) if order.time >= int(params.get("start", 0))]
         return {f"O{o.id}": self.order(o, params) for o in reversed(orders) if (o.status == "open") == resting}
+
+    def closed_orders(self, params):
+        rows, offset = list(self.orders(params, resting=False).items()), int(params.get("ofs", 0))
+        return {"closed": dict(rows[offset : offset + 50]), "count": len(rows)}
 
     def query_orders(self, params):
         wanted = [order for order in self.engine.orders if f"O{order.id}" == params["txid"]]
         return {f"O{order.id}": self.order(order, params) for order in self.engine.visible(wanted)}
 
     def order(self, order, params):
+        kind = "stop-loss" if order.trigger else "limit" if order.price else "market"
+        price = f"{order.trigger or order.price or 0:f}"
         state = {
             "cl_ord_id": order.client_id,
             "status": {"open": "open", "filled": "closed"}.get(order.status, "canceled"),
             "opentm": order.time,
-            "descr": {"pair": pair(order.market), "type": order.side},
+            "descr": {"pair": pair(order.market), "type": order.side, "ordertype": kind, "price": price},
             "vol": f"{order.quantity:.8f}",
             "vol_exec": f"{order.filled:.8f}",
             "misc": "stopped" if order.triggered else "",

@@ -10,9 +10,18 @@ def exchange(request):
 
 
 @pytest.fixture
-async def rig(endpoints, tmp_path, exchange):
+async def live_rig(endpoints, tmp_path, exchange):
     from tests.live.rig import LiveRig
 
     async with LiveRig(endpoints, tmp_path) as rig:
         rig.trade_on(exchange)
         yield rig
+
+
+@pytest.fixture
+async def bench(exchange):
+    """A desk with 10,000 USDT of the account's 100,000, and ETH at 2,000."""
+    from tests.live.bench import live_bench
+
+    async with live_bench(exchange) as bench:
+        yield bench

@@ -3,7 +3,8 @@
 from decimal import Decimal as D
 
 
-async def test_a_live_order_is_placed_once_and_protected(rig, exchange):
+async def test_a_live_order_is_placed_once_and_protected(live_rig, exchange):
+    rig = live_rig
     await rig.run("--live")
     exchange.inject("drop_reply", "submit")
     assert (await rig.buy(rig.eth))["state"] == "filled"

@@ -9,11 +9,7 @@ from steadyhand.errors import Refused, UserError
 from steadyhand.model.orders import Fill, Payment
 from steadyhand.settings.exchange import ExchangeSettings
 from steadyhand.venues.live import credentials, live_venue
-from tests.exchanges.clients import LocalKeyLock, order, send
-
-
-def on(*names):
-    return pytest.mark.parametrize("exchange", names, indirect=True)
+from tests.exchanges.clients import LocalKeyLock, on, order, send
 
 
 @on("binance")

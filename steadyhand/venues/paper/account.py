@@ -1,5 +1,6 @@
 """What the paper venue keeps."""
 
+from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -13,6 +14,7 @@ from steadyhand.model.orders import Fill, Order, OrderKind, OrderReport, Payment
 class Placed:
     order: Order
     report: OrderReport
+    time: datetime
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,3 +75,6 @@ class PaperStore(Protocol):
 
     async def ended(self, client_id: str) -> Placed | None:
         """The last order with this id that has ended."""
+
+    async def ended_since(self, since: datetime) -> Sequence[Placed]:
+        """The ended orders that were placed from then on."""

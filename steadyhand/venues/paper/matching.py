@@ -45,7 +45,7 @@ class Matcher:
         self, account: PaperAccount, order: Order, quote: Quote | None, now: datetime, share: Decimal | None
     ) -> OrderReport:
         """With a `share`, that much fills at once, even of a limit that would have rested."""
-        placed = Placed(order, OrderReport(account.next_id(), "open", ZERO))
+        placed = Placed(order, OrderReport(account.next_id(), "open", ZERO), now)
         if quote and order.kind != "stop":
             price = self._taking(order, order.seen_price or (quote.ask if order.side == "buy" else quote.bid))
             reachable = order.price is None or (order.price - price) * order.direction >= 0
@@ -66,7 +66,7 @@ class Matcher:
             order, rest = placed.order, placed.order.quantity - placed.report.filled
             if order.trigger:
                 if price := bar.first_at(order.trigger, order.direction):
-                    placed = Placed(order, replace(placed.report, triggered=True))
+                    placed = Placed(order, replace(placed.report, triggered=True), placed.time)
                     self._file(account, self._fill(account, placed, rest, self._taking(order, price), bar.time), False)
             elif order.price and (order.price - bar.best(-order.direction)) * order.direction > 0:
                 self._file(account, self._fill(account, placed, rest, order.price, bar.time), rests=False)
@@ -128,7 +128,7 @@ class Matcher:
         if not quantity:
             return placed
         fill = self._trade(account, order, quantity, price, time, self.costs.fee_pct)
-        return Placed(order, replace(report, filled=report.filled + quantity, fills=(*report.fills, fill)))
+        return Placed(order, replace(report, filled=report.filled + quantity, fills=(*report.fills, fill)), placed.time)
 
     def _trade(
         self, account: PaperAccount, order: Order, quantity: Decimal, price: Decimal, time: datetime, fee_pct: Decimal
@@ -158,7 +158,7 @@ class Matcher:
             account.resting[order.client_id] = placed
             return placed
         account.resting.pop(order.client_id, None)
-        placed = Placed(order, replace(placed.report, status="filled" if complete else "cancelled"))
+        placed = Placed(order, replace(placed.report, status="filled" if complete else "cancelled"), placed.time)
         account.ended.append(placed)
         return placed
 

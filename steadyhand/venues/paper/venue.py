@@ -8,7 +8,7 @@ from itertools import takewhile
 from steadyhand.clock import Clock, wall_time
 from steadyhand.errors import Refused, Unavailable
 from steadyhand.model.money import exact
-from steadyhand.model.orders import Account, Fill, Order, OrderReport, Payment
+from steadyhand.model.orders import Account, Fill, Order, OrderReport, Payment, Sighting
 from steadyhand.model.timeframe import utc
 from steadyhand.venues.paper.account import Fault, PaperAccount, PaperStore
 from steadyhand.venues.paper.matching import Matcher
@@ -61,6 +61,15 @@ class PaperVenue:
             if _acts(fault := account.fault("cancel", order)):
                 self.matcher.cancel(account, order.client_id)
         _answer(fault)
+
+    async def orders(self, symbols: Sequence[str], prefix: str, since: datetime) -> Sequence[Sighting]:
+        resting = list((await self.store.read()).resting.values())
+        latest = {placed.order.client_id: placed for placed in (*resting, *await self.store.ended_since(since))}
+        return [
+            Sighting(placed.order, placed.time, placed.report.filled, placed.report.status == "open")
+            for key, placed in latest.items()
+            if key.startswith(prefix) and placed.order.symbol in symbols
+        ]
 
     async def account(self) -> Account:
         account = await self.store.read()

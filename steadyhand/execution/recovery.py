@@ -1,0 +1,83 @@
+"""Finding the desk's own orders at the venue when its ledger lacks them, as after a restore from an older backup."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from functools import partial
+
+from steadyhand.clock import wall_time
+from steadyhand.errors import Unavailable
+from steadyhand.execution import orders
+from steadyhand.execution.desk import Desk
+from steadyhand.model.intent import own_prefix
+from steadyhand.model.money import ZERO
+from steadyhand.model.orders import OrderReport, Sighting
+from steadyhand.portfolio.adoption import adopt
+from steadyhand.venues.venue import insist
+
+_EVERY = timedelta(minutes=5)
+_OVERLAP = timedelta(minutes=10)
+"""Covers a venue's lagging lists, and a clock that is off."""
+_FIRST_SPAN = timedelta(days=30)
+"""For a symbol that has not been searched yet."""
+
+
+async def catch_up(desk: Desk, *, regularly: bool = False) -> None:
+    """Search unless this process has, and the ledger has only gone forward since."""
+    vigil, seen = desk.vigil, desk.vigil.sequence
+    ledger = await desk.store.read()
+    if seen is not None and ledger.sequence < seen:
+        vigil.sequence = None
+    if vigil.sequence is None:
+        async with vigil.searching:
+            if vigil.sequence is None:
+                await recover(desk)
+                vigil.sequence = (await desk.store.read()).sequence
+        return
+    vigil.sequence = max(vigil.sequence, ledger.sequence)
+    if regularly and wall_time() - max(ledger.searched.values(), default=ledger.opened) > _EVERY:
+        await recover(desk)
+
+
+async def recover(desk: Desk) -> None:
+    """Book every order since the last search that carries this ledger's mark. It places nothing."""
+    ledger, began, symbols = await desk.store.read(), wall_time(), desk.settings.symbols
+    adoptions, first = ledger.adoptions, max(ledger.opened, began - _FIRST_SPAN)
+    since = min(ledger.searched.get(symbol, first) for symbol in symbols) - _OVERLAP
+    sightings = await desk.venue.orders(symbols, own_prefix(ledger.id), since)
+    # Read after the venue: an intent is stored before it is sent, so one that is missing now has been lost.
+    known = await desk.store.intents([seen.order.client_id for seen in sightings])
+    lost = []
+    for seen in sightings:
+        intent = known.get(seen.order.client_id)
+        if intent is None or intent.state == "recorded":
+            lost.append(seen)
+        elif not intent.working and (seen.filled > intent.filled or seen.resting):
+            # It was given up, and the venue was slower to show it than it has ever promised to be.
+            if seen.resting:
+                await desk.venue.cancel(intent.order)
+            await orders.sync(desk, intent)
+    reports = await _reports(desk, lost) if lost else {}
+    async with desk.store.edit() as ledger:
+        if lost and ledger.adoptions != adoptions:
+            return
+        if lost:
+            # One that was working a moment ago and has ended since was booked by whoever ended it.
+            ended = known.keys() - ledger.intents.keys()
+            adopt(ledger, desk.settings, [s for s in lost if s.order.client_id not in ended], reports, desk.clock.now())
+        ledger.searched |= dict.fromkeys(symbols, began)
+
+
+async def _reports(desk: Desk, lost: Sequence[Sighting]) -> dict[str, OrderReport]:
+    """Of the lost orders, and of those that the ledger takes for open, since their fills are booked in one sequence."""
+    working = [intent.order for intent in (await desk.store.read()).intents.values() if intent.working]
+    wanted = {order.client_id: order for order in (*working, *(seen.order for seen in lost))}
+    empty = {seen.order.client_id for seen in lost if not (seen.filled or seen.resting)}
+    reports = {key: OrderReport("", "cancelled", ZERO) for key in empty}
+    for key, order in wanted.items():
+        if key not in empty and (report := await insist(partial(desk.venue.lookup, order))):
+            if sum(fill.quantity for fill in report.fills) < report.filled:
+                raise Unavailable(f"the venue does not show the trades of order {key} yet")
+            reports[key] = report
+    if hidden := next((seen for seen in lost if seen.order.client_id not in reports), None):
+        raise Unavailable(f"the venue lists order {hidden.order.client_id}, and does not show it yet")
+    return reports

@@ -1,0 +1,54 @@
+"""A desk at rest, judged from the exchange's side."""
+
+from collections import Counter
+from decimal import Decimal
+
+
+def discrepancies(engine, opening, settings, ledger, bookings):
+    """`opening` are the account's balances from before the desk traded. The owner has not traded since."""
+    with engine.lock:
+        found = {
+            "doubled orders": doubled(engine),
+            "fills lost or booked twice": misbooked(engine, bookings),
+            "positions without their stop": unprotected(engine, opening, settings, ledger),
+            "balances that differ": imbalances(engine, opening, settings, ledger),
+        }
+    return {kind: cases for kind, cases in found.items() if cases}
+
+
+def doubled(engine):
+    return [client_id for client_id, orders in engine.by_client_id.items() if len(orders) > 1]
+
+
+def misbooked(engine, bookings):
+    made = Counter(
+        (t.order.client_id, str(t.id), t.quantity, t.value, t.fee) for t in engine.trades if t.order.by != "owner"
+    )
+    fills = (booking.fill for booking in bookings)
+    booked = Counter((f.client_id, f.trade_id.removeprefix("T"), f.quantity, f.value, f.fee) for f in fills)
+    return [*(made - booked), *(booked - made)]
+
+
+def unprotected(engine, opening, settings, ledger):
+    """Each market needs one stop for all that the account has gained, less the ledger's dust and core holdings."""
+    cases = []
+    for symbol in settings.symbols:
+        market = engine.markets[symbol.partition(":")[0].replace("/", "")]
+        held = engine.holding(market.name)
+        if not engine.perpetual:
+            held -= opening.get(market.base, 0) + ledger.dust.get(market.base, 0) + ledger.core.get(market.base, 0)
+        held = held // market.step * market.step
+        stops = [-stop.sign * stop.left for stop in engine.stops(market.name)]
+        if stops != ([held] if held else []):
+            cases.append((symbol, held, stops))
+    return cases
+
+
+def imbalances(engine, opening, settings, ledger):
+    holdings, cases = ledger.holdings(), []
+    for asset in {*engine.balances, *holdings}:
+        at_exchange = engine.balances.get(asset, 0) - opening.get(asset, 0)
+        in_ledger = holdings.get(asset, Decimal(0)) - settings.capital.get(asset, 0)
+        if at_exchange != in_ledger:
+            cases.append((asset, at_exchange, in_ledger))
+    return cases

@@ -1,0 +1,94 @@
+"""A live desk in this process: the product's saga, guard and ccxt against a test exchange, with a ledger in memory."""
+
+import secrets
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from decimal import Decimal
+
+from steadyhand.clock import Clock
+from steadyhand.config import build_settings
+from steadyhand.execution.desk import Desk, new_ledger
+from steadyhand.market.exchange import ExchangeMarket
+from steadyhand.store.memory import MemoryLedger
+from tests.exchanges.clients import venue_at
+from tests.exchanges.server import Exchange
+from tests.live.audit import discrepancies
+from tests.support.memory import Bench
+from tests.support.rig import overlay
+
+READ_LAG = 0.3
+
+
+@asynccontextmanager
+async def live_bench(exchange, coins=("ETH",), **config):
+    keys = {
+        "mode": "live",
+        "symbols": [exchange.symbol(coin) for coin in coins],
+        "strategies": [],
+        "exchange": {"id": exchange.id, "base_url": exchange.url},
+        "risk": {"risk_per_trade_pct": 10, "max_position_pct": 50, "max_exposure_pct": 100, "limit_correlation": False},
+    }
+    settings = build_settings(overlay(keys, config))
+    market = ExchangeMarket(settings.exchange)
+    market._client.enableRateLimit = False
+    try:
+        async with venue_at(exchange) as venue:
+            venue.read_lag = timedelta(seconds=READ_LAG)
+            store = MemoryLedger(await new_ledger(secrets.token_hex(16), settings, market, Clock()))
+            desk = Desk(settings, store, venue, market, Clock(), secrets.token_bytes(32))
+            bench = LiveBench(desk, store, exchange, dict(exchange.engine.balances))
+            await bench.guard()
+            yield bench
+    finally:
+        await market.close()
+
+
+@dataclass
+class LiveBench(Bench):
+    """It trades its first symbol unless another is named."""
+
+    exchange: Exchange
+    opening: dict
+
+    @property
+    def engine(self):
+        return self.exchange.engine
+
+    @property
+    def symbol(self):
+        return self.desk.settings.symbols[0]
+
+    @property
+    def name(self):
+        """Of the first symbol, at the exchange."""
+        return self.symbol.partition(":")[0].replace("/", "")
+
+    @property
+    def position(self):
+        return self.held(self.symbol)
+
+    @property
+    def stops(self):
+        return [(stop.left, stop.trigger) for stop in self.engine.stops()]
+
+    def sent(self, side):
+        return [o for o in self.engine.orders if o.by == "api" and o.side == side and not o.trigger]
+
+    def move(self, price):
+        self.engine.move(self.name, str(price))
+
+    async def buy(self, notional=2000, stop=1900, **terms):
+        return await self.order("buy", self.symbol, Decimal(str(notional)), Decimal(str(stop)), **terms)
+
+    async def close(self):
+        return await self.order("close", self.symbol)
+
+    async def vetoes(self, notional=200, stop=None, symbol=None):
+        symbol = symbol or self.symbol
+        verdict = await self.ask("buy", symbol, notional, stop or self.ledger.marks[symbol] * Decimal("0.9"))
+        return [denial.code for denial in verdict.denials]
+
+    def assert_sound(self):
+        """For an account that the owner has left alone."""
+        assert not discrepancies(self.engine, self.opening, self.desk.settings, self.ledger, self.journal.bookings)
