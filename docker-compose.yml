@@ -140,6 +140,7 @@ services:
     environment:
       <<: *environment
       STEADYHAND_DASHBOARD_TOKEN: ${STEADYHAND_DASHBOARD_TOKEN:-}
+      STEADYHAND_TEMPORAL_UI_URL: http://127.0.0.1:8233
     ports: ["127.0.0.1:8780:8780"]
     healthcheck:
       <<: *healthcheck

@@ -6,6 +6,7 @@ import sys
 import typer
 
 from console import backtest, control, data, init, looking, research, running, services, upkeep
+from console.dashboard.command import dashboard
 from console.terminal import note
 from steadyhand.errors import Unavailable, UserError
 from workers import logs
@@ -22,7 +23,7 @@ for command in (
     *(running.demo, init.init, running.run, running.worker, running.replay, backtest.backtest),
     *(services.up, services.down, upkeep.doctor, upkeep.test_alert, upkeep.backup, upkeep.restore),
     *(control.status, control.pause, control.resume, control.halt, control.flatten, control.reset, control.reconfigure),
-    *(looking.advise, looking.explain, looking.trades),
+    *(looking.advise, looking.explain, looking.trades, looking.export, dashboard),
 ):
     app.command()(command)
 app.add_typer(control.order, name="order")

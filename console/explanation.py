@@ -22,14 +22,18 @@ def show_record(record: CycleRecord, as_json: bool, symbol: str | None = None) -
             say(f"{agent} failed: {result.error}", style="red")
     if outputs.rebalancer:
         say(f"rebalancer: drift {outputs.rebalancer.drift_pct:.1f} points, urgency {outputs.rebalancer.urgency}")
-    symbols = dict.fromkeys(name for analysis in outputs.analyses.values() for name in analysis.views)
-    for name in [symbol] if symbol else symbols:
+    for name in [symbol] if symbol else symbols_of(record):
         say(f"\n{name}", style="bold")
-        for who, what in _story(record, name):
+        for who, what in story(record, name):
             say(f"  {who:<16} {what}", style="dim" if not who else None, soft_wrap=True)
 
 
-def _story(record: CycleRecord, symbol: str) -> Iterator[tuple[str, str]]:
+def symbols_of(record: CycleRecord) -> list[str]:
+    return list(dict.fromkeys(name for analysis in record.outputs.analyses.values() for name in analysis.views))
+
+
+def story(record: CycleRecord, symbol: str) -> Iterator[tuple[str, str]]:
+    """Who said what. A line by nobody gives the details of the one before it."""
     outputs = record.outputs
     for held in outputs.position_tracker.positions if outputs.position_tracker else ():
         if held.symbol == symbol:

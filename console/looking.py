@@ -1,10 +1,11 @@
 """The commands that look at what a desk did, or would do."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Literal
 
 import typer
 
-from console.options import Config, DeskName, Json, Preset
+from console.options import Config, DeskName, End, Json, Preset, date_of
 
 
 def trades(config: Config = None, desk: DeskName = None, as_json: Json = False) -> None:
@@ -12,6 +13,21 @@ def trades(config: Config = None, desk: DeskName = None, as_json: Json = False) 
     from console import records
 
     records.trades(config, desk, as_json)
+
+
+def export(
+    what: Annotated[Literal["fills", "trades"], typer.Argument(metavar="[fills|trades]")] = "fills",
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write to this file, not to stdout.")] = None,
+    start: Annotated[str | None, typer.Option(metavar="DATE", help="UTC. A trade counts when it closed.")] = None,
+    end: End = None,
+    config: Config = None,
+    desk: DeskName = None,
+    as_json: Json = False,
+) -> None:
+    """Print the fills, or the closed trades, as CSV."""
+    from console.export import export
+
+    export(what, out, date_of(start), date_of(end), config, desk, as_json)
 
 
 def explain(

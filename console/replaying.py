@@ -10,6 +10,7 @@ from pathlib import Path
 from temporalio.client import Client, WorkflowFailureError
 from temporalio.service import RPCError
 
+from console.dashboard.companion import dashboard_beside
 from console.options import date_of, settings_of
 from console.session import carry_out, started_services
 from console.spending import state_cost
@@ -43,7 +44,7 @@ def replay(
     market = read_market(data, roster.settings)
     recording = Recording(*checked_span(market, date_of(start), date_of(end)), str(data.resolve()))
     state_cost(roster.settings, market, recording.start, recording.end)
-    carry_out(_replay(roster, recording, market, as_json, linger=False))
+    carry_out(_replay(roster, recording, market, as_json))
 
 
 def demo(preset: str | None, as_json: bool) -> None:
@@ -52,10 +53,15 @@ def demo(preset: str | None, as_json: bool) -> None:
     recording = Recording(DEMO_START, end, seed=DEMO_SEED)
     note("This market is synthetic, made from a seed. Its result says nothing about real ones.")
     linger = sys.stdin.isatty() and sys.stdout.isatty() and not as_json
-    carry_out(_replay(roster, recording, recording.load(roster.settings), as_json, linger))
+    with dashboard_beside() as dashboard:
+        parting = "Ctrl-C ends the demo." + (f" Until then the dashboard is at {dashboard}" if dashboard else "")
+        carry_out(_replay(roster, recording, recording.load(roster.settings), as_json, parting if linger else None))
 
 
-async def _replay(roster: Roster, recording: Recording, market: RecordedMarket, as_json: bool, linger: bool) -> None:
+async def _replay(
+    roster: Roster, recording: Recording, market: RecordedMarket, as_json: bool, linger: str | None = None
+) -> None:
+    """With `linger`, it says so at the end, and then waits for Ctrl-C."""
     async with started_services() as (client, database, endpoints):
         desk = await open_replay(database, roster, recording, market)
         name = desk.settings.name
@@ -70,7 +76,7 @@ async def _replay(roster: Roster, recording: Recording, market: RecordedMarket, 
             show(summarize(await stored_run(database, desk, market)), as_json)
             note(f"`steadyhand explain --desk {name}` shows its last decision, and `trades` its trades.")
             if linger:
-                note(f"Temporal's Web UI is at {endpoints.ui_url}. Ctrl-C ends the demo.")
+                note(linger)
                 await stop_request().wait()
         if endpoints.ui_url:
             note("Temporal and Postgres keep running; `steadyhand down` stops them.")

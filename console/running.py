@@ -13,6 +13,7 @@ Queue = Annotated[
 ]
 MetricsPort = Annotated[int | None, typer.Option(metavar="N", min=1, max=65535, help="Serve /metrics and /healthz.")]
 MetricsHost = Annotated[str, typer.Option(metavar="ADDRESS", help="Where to serve them. They need no password.")]
+Dashboard = Annotated[bool, typer.Option(help="Serve the dashboard too, on loopback.")]
 
 
 def demo(preset: Preset = None, as_json: Json = False) -> None:
@@ -43,11 +44,12 @@ def run(
     queue: Queue = None,
     metrics_port: MetricsPort = None,
     metrics_host: MetricsHost = "127.0.0.1",
+    dashboard: Dashboard = True,
 ) -> None:
     """Start what is missing, a worker, and the desk; or rejoin the desk and apply the config's changes."""
     from console import trading
 
-    trading.run(queue or [], config, preset, live, (metrics_host, metrics_port))
+    trading.run(queue or [], config, preset, live, (metrics_host, metrics_port), dashboard)
 
 
 def worker(

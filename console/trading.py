@@ -9,6 +9,7 @@ from temporalio.client import Client, WorkflowExecutionStatus, WorkflowUpdateFai
 from temporalio.service import RPCError, RPCStatusCode
 
 from activities.desks import Desks
+from console.dashboard.companion import dashboard_beside
 from console.leaving import what_stays_open
 from console.live import live_accounts, require_consent
 from console.narration import Narrator
@@ -37,12 +38,16 @@ Listen = tuple[str, int | None]
 """The host and the port for /metrics and /healthz."""
 
 
-def run(roles: Sequence[str], config: Path | None, preset: str | None, live: bool, listen: Listen) -> None:
+def run(
+    roles: Sequence[str], config: Path | None, preset: str | None, live: bool, listen: Listen, dashboard: bool
+) -> None:
     roster = assemble(settings_of(config, preset))
     queues = _queues(roster.settings, roles)
     require_consent(roster.settings, live)
     check_environment(roster.settings)
-    carry_out(_run(roster, queues, live, _monitoring(*listen)))
+    monitoring = _monitoring(*listen)
+    with dashboard_beside() if dashboard else nullcontext():
+        carry_out(_run(roster, queues, live, monitoring))
 
 
 def worker(roles: Sequence[str], config: Path | None, preset: str | None, live: bool, listen: Listen) -> None:

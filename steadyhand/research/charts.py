@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from html import escape
+from itertools import cycle
 
 import numpy as np
 import plotly.graph_objects as go
@@ -15,6 +16,7 @@ from steadyhand.research.stop_history import StopLevel
 
 BLUE, GREY, AMBER, GREEN, RED, VIOLET = "#3b76f0", "#8b93a3", "#e08a00", "#1fa37a", "#e5484d", "#9b6bdf"
 _LINES = (BLUE, GREY, AMBER, VIOLET)
+_BANDS = (BLUE, GREEN, AMBER, VIOLET, GREY, RED)
 _GRID = "rgba(139,147,163,0.18)"
 _BUCKETS = 900
 
@@ -59,6 +61,24 @@ def candle_chart(candles: Candles, bookings: Sequence[Booking], stops: Sequence[
         if own := [booking for booking in bookings if booking.role == role]:
             figure.add_trace(_markers(own, name, colour))
     return figure.update_layout(hovermode="closest", xaxis_rangeslider_visible=False, yaxis_tickformat=",~r")
+
+
+def weights_chart(weights: Mapping[int, Mapping[str, float]]) -> go.Figure:
+    """A gate's shares over time, stacked."""
+    names, colours = dict.fromkeys(name for shares in weights.values() for name in shares), cycle(_BANDS)
+    traces = [
+        go.Scatter(
+            x=_stamps(list(weights)),
+            y=[shares.get(name, 0.0) for shares in weights.values()],
+            name=escape(name),
+            mode="lines",
+            stackgroup="gate",
+            line={"color": next(colours), "width": 1},
+        )
+        for name in names
+    ]
+    figure = _figure(traces).update_yaxes(tickformat=".0%", range=[0, 1])
+    return figure.update_layout(hovermode="x unified", xaxis_hoverformat="%Y-%m-%d %H:%M", legend_traceorder="normal")
 
 
 def _figure(traces: Sequence[object]) -> go.Figure:

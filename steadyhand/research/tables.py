@@ -36,8 +36,12 @@ def price(value: Decimal) -> str:
 
 
 def money_of(summary: Summary) -> Callable[..., str]:
+    return money_for(summary.capital)
+
+
+def money_for(capital: Decimal) -> Callable[..., str]:
     """Cents suit a desk that counts in dollars, and would round away the profit of one that counts in BTC."""
-    decimals = 2 if summary.capital >= 100 else 6
+    decimals = 2 if capital >= 100 else 6
     return lambda amount, signed=False: number(amount, f"{'+' if signed and amount else ''}z,.{decimals}f")
 
 

@@ -1,0 +1,1 @@
+"""The dashboard. It reads Postgres, and needs Temporal only to pass on a switch at once."""

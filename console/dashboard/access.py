@@ -1,0 +1,96 @@
+"""Who may look, and who may act."""
+
+import hmac
+from collections.abc import Awaitable, Callable
+from urllib.parse import parse_qs
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import RedirectResponse
+
+from console.dashboard.listening import TOKEN_VARIABLE, is_loopback
+from console.dashboard.rendering import page, problem
+
+_COOKIE = "steadyhand"
+_MONTH = 30 * 86_400
+_LONGEST_FORM = 4096
+_OPEN = ("/login", "/static/")
+_HEADERS = {
+    # Plotly styles its charts inline.
+    "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
+    "base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+}
+
+router = APIRouter()
+
+
+async def gatekeeper(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
+    response = _refusal(request) or await answer(request)
+    response.headers.update(_HEADERS)
+    response.headers.setdefault("Cache-Control", "no-store")
+    return response
+
+
+@router.get("/login")
+async def login_form(request: Request) -> Response:
+    return RedirectResponse("/", 303) if _is_known(request) else page(request, "login.html", wrong=False, to="/")
+
+
+@router.post("/login")
+async def login(request: Request) -> Response:
+    body = b""
+    async for chunk in request.stream():
+        if len(body := body + chunk) > _LONGEST_FORM:
+            return problem(request, 413, "Too long", f"A token has at most {_LONGEST_FORM} characters.")
+    form = {name: values[0] for name, values in parse_qs(body.decode(errors="replace")).items()}
+    to = form.get("to", "")
+    to = to if to.startswith(("/desks/", "/cycles/")) else "/"
+    secret = request.app.state.token
+    if secret is None or not _same(form.get("token", "").strip(), secret):
+        return page(request, "login.html", 401, wrong=True, to=to)
+    response = RedirectResponse(to, 303)
+    secure = request.headers.get("origin", "").startswith("https:")
+    response.set_cookie(_COOKIE, _pass_for(secret), _MONTH, httponly=True, secure=secure, samesite="lax")
+    return response
+
+
+def _refusal(request: Request) -> Response | None:
+    path = request.scope["path"]
+    if path == "/healthz":
+        return None
+    # A site can point a name of its own at 127.0.0.1, and its pages would then count as this one's.
+    if request.app.state.token is None and not is_loopback(request.url.hostname):
+        why = f"Without a token the dashboard answers only as localhost. To use another name, set {TOKEN_VARIABLE}."
+        return problem(request, 403, "Refused", why)
+    if request.method not in ("GET", "HEAD") and _from_another_site(request):
+        return problem(request, 403, "Refused", "That request came from another site's page. Nothing was changed.")
+    if not (path.startswith(_OPEN) or _is_known(request)):
+        response = page(request, "login.html", 401, wrong=False, to=path if request.method == "GET" else "/")
+        response.headers["WWW-Authenticate"] = "Bearer"
+        return response
+    return None
+
+
+def _from_another_site(request: Request) -> bool:
+    """Browsers send one of these headers with every POST, and no page can forge them. Scripts send neither."""
+    if site := request.headers.get("sec-fetch-site"):
+        return site != "same-origin"
+    origin = request.headers.get("origin")
+    return origin is not None and origin.partition("://")[2] != request.headers.get("host")
+
+
+def _is_known(request: Request) -> bool:
+    if (secret := request.app.state.token) is None:
+        return True
+    bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
+    return _same(bearer, secret) or _same(request.cookies.get(_COOKIE, ""), _pass_for(secret))
+
+
+def _pass_for(secret: str) -> str:
+    """What the browser keeps in place of the token. A new token ends every session."""
+    return hmac.new(secret.encode(), b"dashboard", "sha256").hexdigest()
+
+
+def _same(given: str, wanted: str) -> bool:
+    return hmac.compare_digest(given.encode(), wanted.encode())

@@ -1,0 +1,74 @@
+"""The web application, and serving it."""
+
+import asyncio
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from importlib.resources import files
+from pathlib import Path
+
+import uvicorn
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.middleware.gzip import GZipMiddleware
+from fastapi.responses import FileResponse
+from starlette.exceptions import HTTPException
+
+from console.dashboard import access, charts, monitoring, pages, switches
+from console.dashboard.listening import token
+from console.dashboard.rendering import problem
+from console.dashboard.sources import Sources
+from steadyhand.errors import Unavailable
+from steadyhand.store.database import DATABASE_ERRORS
+
+_STATIC = {path.name: path for path in Path(__file__).with_name("static").iterdir()}
+_PLOTLY = "plotly.min.js"
+_STATIC[_PLOTLY] = Path(str(files("plotly") / "package_data" / _PLOTLY))
+
+
+def create_app(secret: str | None) -> FastAPI:
+    app = FastAPI(openapi_url=None, lifespan=_connected)
+    app.state.token, app.state.sources = secret, Sources()
+    for routes in (access, charts, monitoring, pages, switches):
+        app.include_router(routes.router)
+    app.get("/static/{name}")(_static)
+    app.middleware("http")(access.gatekeeper)
+    app.add_middleware(GZipMiddleware, compresslevel=3)
+    for kind in (HTTPException, RequestValidationError, Unavailable, *DATABASE_ERRORS):
+        app.add_exception_handler(kind, _explain)
+    return app
+
+
+def server_for(secret: str | None) -> uvicorn.Server:
+    config = uvicorn.Config(create_app(secret), log_level="warning", server_header=False, timeout_graceful_shutdown=5)
+    return uvicorn.Server(config)
+
+
+def serve(listener: socket.socket) -> None:
+    with suppress(KeyboardInterrupt):
+        server_for(token()).run([listener])
+
+
+@asynccontextmanager
+async def _connected(app: FastAPI) -> AsyncIterator[None]:
+    watching = asyncio.create_task(app.state.sources.watch_temporal())
+    yield
+    watching.cancel()
+    await app.state.sources.close()
+
+
+async def _static(name: str) -> Response:
+    if name not in _STATIC:
+        raise HTTPException(404)
+    return FileResponse(_STATIC[name], headers={"Cache-Control": "max-age=604800" if name == _PLOTLY else "max-age=60"})
+
+
+async def _explain(request: Request, error: Exception) -> Response:
+    match error:
+        case HTTPException(status_code=code):
+            return problem(request, code, "Not found" if code == 404 else "Refused", error.detail)
+        case RequestValidationError():
+            why = "; ".join(f"{mistake['loc'][-1]}: {mistake['msg']}" for mistake in error.errors())
+            return problem(request, 400, "That address is not valid", why)
+        case _:
+            return problem(request, 503, "Postgres does not answer", str(error) or "It took too long.")

@@ -1,0 +1,71 @@
+"""The charts, as the JSON that Plotly draws."""
+
+from dataclasses import replace
+from typing import Annotated
+
+import plotly.graph_objects as go
+from fastapi import APIRouter, HTTPException, Query, Response
+
+from console.dashboard.agents import weights_of
+from console.dashboard.curves import curves_of
+from console.dashboard.desk import Desk
+from console.dashboard.trades import journal_between
+from steadyhand.model.timeframe import SECONDS, epoch, utc
+from steadyhand.research.charts import candle_chart, drawdown_chart, equity_chart, weights_chart
+from steadyhand.research.stop_history import stop_history
+from steadyhand.store.agent_history import said_over_time
+from steadyhand.store.candles import StoredMarket
+
+BARS = 120
+_MOST_CANDLES = 400
+_WEIGHT_POINTS = 300
+
+Days = Annotated[int | None, Query(ge=1, le=100_000)]
+Instant = Annotated[int | None, Query(ge=0, le=2**33, description="Seconds since the epoch.")]
+
+router = APIRouter(prefix="/desks/{name}/charts")
+
+
+@router.get("/equity")
+async def equity(desk: Desk, days: Days = None) -> Response:
+    return _drawn(equity_chart(await curves_of(desk, days), desk.settings.currency))
+
+
+@router.get("/drawdown")
+async def drawdown(desk: Desk, days: Days = None) -> Response:
+    return _drawn(drawdown_chart(await curves_of(desk, days)).update_layout(showlegend=False, margin_t=6))
+
+
+@router.get("/candles")
+async def candles(desk: Desk, symbol: str, since: Instant = None, until: Instant = None) -> Response:
+    settings, bar = desk.settings, desk.settings.bar_seconds
+    if symbol not in desk.ledger.instruments:
+        raise HTTPException(404, f"{symbol} is not one of this desk's symbols.")
+    now = epoch(desk.valued)
+    last = now if until is None else min(until, now)
+    first = last - BARS * bar if since is None else min(since, last)
+    market = StoredMarket(desk.database, desk.stored.setup.source)
+    bars = await market.candles(symbol, settings.timeframe, utc(last), (last - first) // bar + 1)
+    fitting = (name for name, size in SECONDS.items() if not size % bar and (last - first) / size <= _MOST_CANDLES)
+    # A fill can be booked before the guard's round that follows it.
+    end = desk.status.taken if last == now else utc(last)
+    journal = await journal_between(desk, symbol, utc(first), end)
+    stops = [
+        replace(stop, since=max(stop.since, utc(first)), until=min(stop.until, utc(last + bar)))
+        for stop in stop_history(journal, symbol, utc(now + bar))
+        if stop.until > utc(first) and stop.since <= end
+    ]
+    figure = candle_chart(bars.resample(next(fitting, "1d")), journal.bookings, stops)
+    return _drawn(figure.update_xaxes(range=[utc(first - bar).isoformat(), utc(last + 2 * bar).isoformat()]))
+
+
+@router.get("/weights")
+async def weights(desk: Desk, strategy: str) -> Response:
+    if strategy not in desk.stored.setup.lineup.strategies:
+        raise HTTPException(404, f"{strategy} is not one of this desk's strategies.")
+    said = await said_over_time(desk.database, desk.ledger.id, strategy, _WEIGHT_POINTS)
+    return _drawn(weights_chart({epoch(time): weights for time, each in said.items() if (weights := weights_of(each))}))
+
+
+def _drawn(figure: go.Figure) -> Response:
+    return Response(figure.to_json(validate=False), media_type="application/json")

@@ -1,0 +1,56 @@
+"""A desk's equity up to this moment, and buying and holding beside it."""
+
+import numpy as np
+
+from console.dashboard.desk import DeskView
+from steadyhand.market.recorded import RecordedMarket
+from steadyhand.model.candles import Candles
+from steadyhand.model.timeframe import DAY, epoch
+from steadyhand.research.curve import Curve, buy_and_hold
+from steadyhand.store.candles import StoredMarket
+
+DESK, BENCHMARK = "Desk", "Buy and hold"
+_SPARK_BARS = 180
+
+
+async def curves_of(desk: DeskView, days: int | None = None) -> dict[str, Curve]:
+    """Over the last `days`, both from the same equity."""
+    equity = await _equity(desk)
+    if days and len(recent := equity.between(equity.time[-1] - days * DAY, equity.time[-1]).time) > 1:
+        equity = equity.between(recent[0], recent[-1])
+    bars = int(equity.time[-1] - equity.time[0]) // desk.settings.bar_seconds + 1
+    series = {symbol: await _candles(desk, symbol, bars) for symbol in desk.settings.symbols}
+    market = RecordedMarket(desk.settings, series, {})
+    return {DESK: equity, BENCHMARK: buy_and_hold(market, desk.settings.currency, equity)}
+
+
+async def sparkline(desk: DeskView) -> str:
+    """The points of the latest equity, in a box of 100 by 30."""
+    value = np.append((await desk.past.equity(_SPARK_BARS))[1], _present(desk))
+    height = (value.max() - value) / np.ptp(value) if np.ptp(value) else np.full(max(2, len(value)), 0.5)
+    return " ".join(f"{x:.1f},{1 + 28 * y:.1f}" for x, y in zip(np.linspace(0, 100, len(height)), height, strict=True))
+
+
+def _present(desk: DeskView) -> float:
+    return float(desk.ledger.equity() + desk.ledger.withdrawn)
+
+
+async def _equity(desk: DeskView) -> Curve:
+    time, value = await desk.past.equity()
+    opened = epoch(desk.ledger.opened)
+    now = max(epoch(desk.valued), opened + 1)
+    inside = (time > opened) & (time < now)
+    return Curve(np.r_[opened, time[inside], now], np.r_[float(desk.ledger.capital), value[inside], _present(desk)])
+
+
+async def _candles(desk: DeskView, symbol: str, count: int) -> Candles:
+    """The stored ones end at the last cycle. One more carries them to the price at which the equity was taken."""
+    settings = desk.settings
+    market = StoredMarket(desk.database, desk.stored.setup.source)
+    bars = await market.candles(symbol, settings.timeframe, desk.valued, count)
+    begun = epoch(desk.valued) - settings.bar_seconds
+    if not len(bars) or bars.time[-1] >= begun or symbol not in desk.ledger.marks:
+        return bars
+    mark = float(desk.ledger.marks[symbol])
+    rows = np.column_stack([bars.time, bars.open, bars.high, bars.low, bars.close, bars.volume])
+    return Candles.from_rows(bars.timeframe, np.vstack([rows, [begun, bars.close[-1], mark, mark, mark, 0]]))

@@ -1,0 +1,49 @@
+"""The story that `explain` tells of a decision, set out in stages."""
+
+from dataclasses import dataclass, field
+
+from console.explanation import story, symbols_of
+from steadyhand.decision.record import CycleRecord
+from steadyhand.roster import Lineup
+
+_MARKET, _SIGNALS = "What the agents saw", "What the strategies proposed"
+_STAGES = {
+    "position": "What was held",
+    **dict.fromkeys(("score", "arbitration", "allocator"), "What was chosen"),
+    "risk": "What risk said",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    who: str
+    what: str
+    details: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class Telling:
+    symbol: str
+    stages: dict[str, list[Line]]
+    verdict: str | None
+    """`approved` or `vetoed`, if there was an order to judge."""
+
+
+def tellings(record: CycleRecord, lineup: Lineup) -> list[Telling]:
+    """The symbols with a verdict come first."""
+    return sorted((telling(record, lineup, symbol) for symbol in symbols_of(record)), key=lambda t: not t.verdict)
+
+
+def telling(record: CycleRecord, lineup: Lineup, symbol: str) -> Telling:
+    """Without the orders, which the page shows with their fills."""
+    known = _STAGES | dict.fromkeys(("market_data", *lineup.analysts), _MARKET)
+    stages: dict[str, list[Line]] = {}
+    line = Line("", "")
+    for who, what in story(record, symbol):
+        if not who:
+            line.details.append(what)
+        elif who != "executor":
+            stages.setdefault(known.get(who, _SIGNALS), []).append(line := Line(who, what))
+    verdicts = [verdict for verdict in record.outputs.risk.verdicts if verdict.proposal.order.symbol == symbol]
+    approved = any(not verdict.denials for verdict in verdicts)
+    return Telling(symbol, stages, "approved" if approved else "vetoed" if verdicts else None)

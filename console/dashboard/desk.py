@@ -1,0 +1,159 @@
+"""One desk as it stands, from Postgres alone."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Annotated
+
+from fastapi import Depends, HTTPException
+
+from console.dashboard.rendering import span
+from console.dashboard.sources import Postgres
+from steadyhand.clock import wall_time
+from steadyhand.execution.protection import is_protected
+from steadyhand.model.timeframe import epoch, utc
+from steadyhand.portfolio.ledger import Ledger
+from steadyhand.portfolio.snapshot import snapshot
+from steadyhand.research.tables import money_for
+from steadyhand.settings.desk import Settings
+from steadyhand.store.browsing import Browser
+from steadyhand.store.cycles import CycleStore
+from steadyhand.store.database import Database, storable
+from steadyhand.store.desks import StoredDesk, find_desk
+from steadyhand.store.ledger import PostgresLedger
+from workflows.status import Status, status_of
+
+
+@dataclass(frozen=True, slots=True)
+class Concern:
+    grave: bool
+    title: str
+    detail: str
+
+
+@dataclass(frozen=True, slots=True)
+class DeskView:
+    database: Database
+    stored: StoredDesk
+    ledger: Ledger
+    status: Status
+
+    @classmethod
+    async def of(cls, database: Database, stored: StoredDesk) -> "DeskView":
+        ledger = await PostgresLedger(database, stored.ledger_id).read()
+        logs = await CycleStore(database, stored.ledger_id).logs(2)
+        running = logs[0].id if logs and logs[0].outcome == "running" else None
+        ended = next((log for log in logs if log.outcome != "running"), None)
+        seen = snapshot(ledger, wall_time())
+        status = status_of(stored.settings.name, stored.kind, seen, stored.health, ended, running)
+        return cls(database, stored, ledger, status)
+
+    @property
+    def settings(self) -> Settings:
+        return self.stored.settings
+
+    @property
+    def url(self) -> str:
+        return f"/desks/{self.settings.name}"
+
+    @property
+    def past(self) -> Browser:
+        return Browser(self.database, self.ledger.id)
+
+    @property
+    def money(self) -> Callable[..., str]:
+        return money_for(self.ledger.capital)
+
+    @property
+    def return_pct(self) -> float:
+        return float(100 * self.status.pnl / self.ledger.capital)
+
+    @property
+    def replay(self) -> bool:
+        return self.stored.kind == "replay"
+
+    @property
+    def synthetic(self) -> bool:
+        recording = self.stored.setup.recording
+        return recording is not None and recording.folder is None
+
+    @property
+    def valued(self) -> datetime:
+        """The market time of the ledger's prices."""
+        if self.replay:
+            return max(self.ledger.opened, utc(self.ledger.equity_bar * self.settings.bar_seconds))
+        return self.stored.guarded or self.ledger.opened
+
+    @property
+    def revision(self) -> str:
+        """Changes when the charts should be drawn again: with each bar, each order, and each minute."""
+        last = self.status.last_cycle
+        orders = ".".join(f"{intent.id[-4:]}{intent.state[0]}" for intent in self.ledger.intents.values())
+        return f"{epoch(self.valued) // 60}-{epoch(last.time) if last else 0}-{orders}"
+
+    @property
+    def guard_age(self) -> float:
+        """Seconds since the guard's last round, or since the desk was made if it has had none."""
+        return max(0.0, (self.status.taken - (self.stored.guarded or self.stored.created)).total_seconds())
+
+    @property
+    def unguarded(self) -> bool:
+        """A new desk has as long for its first round as any other has for its next."""
+        stored = replace(self.stored, guarded=self.stored.guarded or self.stored.created)
+        return not self.replay and not stored.is_guarded(self.status.taken)
+
+    @property
+    def next_bar_seconds(self) -> int:
+        return -epoch(self.status.taken) % self.settings.bar_seconds
+
+    @property
+    def unprotected(self) -> list[str]:
+        return [symbol for symbol, held in self.ledger.positions.items() if not is_protected(self.ledger, held)]
+
+    @property
+    def state(self) -> str:
+        """The status in one word, for a reader who wants to know whether it is trading."""
+        if self.stored.finished:
+            return "finished"
+        if self.status.state in ("halted", "paused"):
+            return self.status.state
+        if self.replay:
+            return "unfinished"
+        return "offline" if self.unguarded else "running" if self.status.state == "idle" else self.status.state
+
+    @property
+    def concerns(self) -> list[Concern]:
+        """What the owner should know, the gravest first."""
+        if self.replay:
+            return []
+        status, found = self.status, []
+        if self.unguarded:
+            detail = (
+                f"The guard has not run for {span(self.guard_age)}. This is what Postgres holds. Nothing takes "
+                "targets, trails stops or checks the loss limits until a worker runs the desk again."
+            )
+            found.append(Concern(True, "No worker is guarding this desk", detail))
+        if bare := self.unprotected:
+            detail = "The guard places a missing stop in its next round, or closes the position."
+            found.append(Concern(True, f"No stop rests for {', '.join(bare)}", detail))
+        if status.halted_by:
+            detail = "It opens nothing until you run “steadyhand reset”. The stops stay."
+            found.append(Concern(True, f"Halted by the {status.halted_by}", detail))
+        if (last := status.last_cycle) and last.outcome == "failed":
+            found.append(Concern(True, "The last cycle failed", last.error or ""))
+        if status.degradation:
+            down = "; ".join(f"{name} is down: {status.breakers[name].error}" for name in self.stored.health.down)
+            title = f"Degraded to level {status.degradation}: {status.degradation_means}"
+            found.append(Concern(status.degradation > 1, title, down))
+        if status.paused:
+            found.append(Concern(False, "Paused", "It opens nothing new. The guard, stops and exits go on."))
+        return found + [Concern(False, "Entries are restricted", why) for why in status.restrictions]
+
+
+async def _named(name: str, database: Postgres) -> DeskView:
+    if stored := await find_desk(database, storable(name)):
+        return await DeskView.of(database, stored)
+    raise HTTPException(404, f"There is no desk named {name}.")
+
+
+Desk = Annotated[DeskView, Depends(_named)]

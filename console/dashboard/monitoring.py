@@ -1,0 +1,109 @@
+"""`/healthz` and `/metrics`."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import get_args
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import JSONResponse
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from console.dashboard.desk import DeskView
+from console.dashboard.sources import sources_of
+from steadyhand.decision.record import CycleOutcome
+from steadyhand.errors import Unavailable
+from steadyhand.store.database import DATABASE_ERRORS
+from steadyhand.store.desks import all_desks
+from workflows.status import DeskState
+
+_GAUGES = {
+    "equity": "Both books, in the desk's currency.",
+    "profit": "Since the desk opened, in its currency.",
+    "drawdown_ratio": "How far the trading book is below its peak, from 0 to 1.",
+    "degradation_level": "From 0, all agents up, to 3, no decisions.",
+    "open_breakers": "Circuit breakers that are open or half open.",
+    "positions": "Open positions.",
+    "unprotected_positions": "Positions without their stop at the venue.",
+    "guard_age_seconds": "Since the guard's last round.",
+    "guard_interval_seconds": "How often the guard should run.",
+}
+
+router = APIRouter()
+
+
+@dataclass(frozen=True)
+class _Measured(Collector):
+    metrics: list[Metric]
+
+    def collect(self) -> list[Metric]:
+        return self.metrics
+
+
+@router.get("/healthz")
+async def healthz(request: Request) -> Response:
+    """The dashboard can do its work for as long as Postgres answers."""
+    sources, postgres = sources_of(request), False
+    with suppress(Unavailable):
+        postgres = await sources.database() is not None
+    answer = {"status": "ok" if postgres else "down", "postgres": postgres, "temporal": bool(sources.temporal_up)}
+    return JSONResponse(answer, 200 if postgres else 503)
+
+
+@router.get("/metrics")
+async def metrics(request: Request) -> Response:
+    """Replays are only counted: a past drawdown must not raise an alarm."""
+    sources, measured = sources_of(request), []
+    with suppress(Unavailable, *DATABASE_ERRORS):
+        database = await sources.database()
+        stored = await all_desks(database)
+        desks = [await DeskView.of(database, each) for each in stored if each.kind != "replay"]
+        outcomes = [await desk.past.outcomes() for desk in desks]
+        measured = [_census(Counter(each.kind for each in stored)), *_of_desks(desks, outcomes)]
+    reachable = [
+        GaugeMetricFamily("steadyhand_postgres_up", "Whether the dashboard can read Postgres.", bool(measured)),
+        GaugeMetricFamily("steadyhand_temporal_up", "Whether Temporal answers it.", bool(sources.temporal_up)),
+    ]
+    return Response(generate_latest(_Measured([*reachable, *measured])), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+def _census(kinds: Counter[str]) -> Metric:
+    family = GaugeMetricFamily("steadyhand_desks", "The desks and replays in the database.", labels=["mode"])
+    for mode in ("paper", "live", "replay"):
+        family.add_metric([mode], kinds[mode])
+    return family
+
+
+def _of_desks(desks: list[DeskView], outcomes: list[dict[str, int]]) -> Iterator[Metric]:
+    labels = ["desk", "mode"]
+    gauges = {name: GaugeMetricFamily(f"steadyhand_desk_{name}", text, labels=labels) for name, text in _GAUGES.items()}
+    states = GaugeMetricFamily("steadyhand_desk_state", "1 for the state that it is in.", labels=[*labels, "state"])
+    cycles = CounterMetricFamily("steadyhand_desk_cycles", "Cycles that have ended.", labels=[*labels, "outcome"])
+    for desk, counts in zip(desks, outcomes, strict=True):
+        own = [desk.settings.name, desk.stored.kind]
+        for name, value in _readings(desk).items():
+            gauges[name].add_metric(own, value)
+        for state in get_args(DeskState):
+            states.add_metric([*own, state], desk.status.state == state)
+        for outcome in get_args(CycleOutcome):
+            if outcome != "running":
+                cycles.add_metric([*own, outcome], counts.get(outcome, 0))
+    yield from (*gauges.values(), states, cycles)
+
+
+def _readings(desk: DeskView) -> dict[str, float]:
+    status = desk.status
+    return {
+        "equity": float(status.equity),
+        "profit": float(status.pnl),
+        "drawdown_ratio": status.drawdown_pct / 100,
+        "degradation_level": status.degradation,
+        "open_breakers": len(desk.stored.health.down),
+        "positions": len(status.positions),
+        "unprotected_positions": len(desk.unprotected),
+        "guard_age_seconds": desk.guard_age,
+        "guard_interval_seconds": desk.settings.guard_seconds,
+    }

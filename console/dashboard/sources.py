@@ -1,0 +1,83 @@
+"""The dashboard's hold on Postgres and Temporal. Either may be away when it starts, or go away later."""
+
+import asyncio
+import os
+from contextlib import AsyncExitStack, suppress
+from datetime import timedelta
+from typing import Annotated
+from urllib.parse import quote
+
+from fastapi import Depends, Request
+from temporalio.client import Client
+from temporalio.service import RPCError
+
+from steadyhand.errors import Unavailable, UserError
+from steadyhand.home import home
+from steadyhand.store.database import DATABASE_ERRORS, Database, open_database
+from workers import services
+from workers.connection import connect
+from workers.services.temporal import Temporal
+
+UI_VARIABLE = "STEADYHAND_TEMPORAL_UI_URL"
+_CHECK = timedelta(seconds=3)
+
+
+class Sources:
+    def __init__(self) -> None:
+        self.temporal_up: bool | None = None
+        """None until the first check. Pages never wait for Temporal."""
+        self._client: Client | None = None
+        self._workflows_url: str | None = None
+        self._database: Database | None = None
+        self._opened, self._opening = AsyncExitStack(), asyncio.Lock()
+
+    async def database(self) -> Database:
+        """One that has just answered. A restarted Postgres may have another port, so it is looked for afresh."""
+        if known := self._database:
+            with suppress(*DATABASE_ERRORS):
+                await asyncio.wait_for(known.execute("SELECT"), _CHECK.total_seconds())
+                return known
+        async with self._opening:
+            if self._database is None or self._database is known:
+                await self.close()
+                try:
+                    url = await asyncio.to_thread(services.database_url, home())
+                    self._database = await self._opened.enter_async_context(open_database(url))
+                except UserError as error:
+                    raise Unavailable(str(error)) from None
+            return self._database
+
+    async def close(self) -> None:
+        self._database = None
+        await self._opened.aclose()
+
+    async def watch_temporal(self) -> None:
+        while True:
+            try:
+                self._client = self._client or await self._connect()
+                self.temporal_up = await self._client.service_client.check_health(timeout=_CHECK)
+            except (UserError, RPCError):
+                self._client, self.temporal_up = None, False
+            await asyncio.sleep(_CHECK.total_seconds())
+
+    def workflow_url(self, workflow_id: str) -> str | None:
+        """In Temporal's Web UI, if it is up and its address is known."""
+        return f"{self._workflows_url}/{quote(workflow_id)}" if self._workflows_url and self.temporal_up else None
+
+    async def _connect(self) -> Client:
+        client = await connect(await asyncio.to_thread(services.temporal_address, home()))
+        ui = os.environ.get(UI_VARIABLE) or (None if os.environ.get(Temporal.variable) else Temporal(home()).ui_url())
+        self._workflows_url = ui and f"{ui.rstrip('/')}/namespaces/{client.namespace}/workflows"
+        return client
+
+
+def sources_of(request: Request) -> Sources:
+    sources: Sources = request.app.state.sources
+    return sources
+
+
+async def _database(request: Request) -> Database:
+    return await sources_of(request).database()
+
+
+Postgres = Annotated[Database, Depends(_database)]

@@ -1,0 +1,86 @@
+const REFRESH_MS = 5000;
+const PATIENCE_MS = 20000;
+const PLOTLY = { displayModeBar: false, responsive: true, showTips: false };
+const byId = (id) => document.getElementById(id);
+const get = (url) => fetch(url, { signal: AbortSignal.timeout(PATIENCE_MS) });
+
+let plotly;
+const drawn = new WeakMap();
+
+function loadPlotly() {
+  return new Promise((onload, onerror) => {
+    document.head.append(Object.assign(document.createElement("script"), { src: "/static/plotly.min.js", onload, onerror }));
+  });
+}
+
+async function draw(chart) {
+  const { chart: url, revision } = chart.dataset;
+  const wanted = url + revision;
+  if (drawn.get(chart) === wanted) return;
+  drawn.set(chart, wanted);
+  try {
+    const [response] = await Promise.all([get(url), (plotly ??= loadPlotly())]);
+    const { data, layout } = await response.json();
+    if (drawn.get(chart) !== wanted) return;
+    // The reader's zoom outlasts an update, and a finger on a chart still scrolls the page.
+    layout.uirevision = url;
+    layout.yaxis.fixedrange = true;
+    if (matchMedia("(pointer: coarse)").matches) [layout.xaxis.fixedrange, layout.dragmode] = [true, false];
+    await Plotly.react(chart, data, layout, PLOTLY);
+    chart.dataset.drawn = url;
+  } catch {
+    drawn.delete(chart);
+    if (!window.Plotly) plotly = undefined;
+  }
+}
+
+// Changes only what differs, so that the scroll position, a selection and whatever is unfolded all stay.
+function morph(old, fresh) {
+  if (old.nodeName !== fresh.nodeName || old.id !== fresh.id) return old.replaceWith(fresh);
+  if (old.nodeType !== Node.ELEMENT_NODE) {
+    if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
+    return;
+  }
+  if (fresh.dataset.chart) return void Object.assign(old.dataset, fresh.dataset);
+  for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    const value = fresh.getAttribute(name);
+    if (name === "open" || value === old.getAttribute(name)) continue;
+    if (value === null) old.removeAttribute(name);
+    else old.setAttribute(name, value);
+  }
+  const [before, after] = [[...old.childNodes], [...fresh.childNodes]];
+  after.forEach((node, index) => (before[index] ? morph(before[index], node) : old.append(node)));
+  for (const node of before.slice(after.length)) node.remove();
+}
+
+let updated = new Date();
+
+async function refresh() {
+  const address = location.href;
+  try {
+    const fresh = new DOMParser().parseFromString(await (await get(address)).text(), "text/html");
+    if (address !== location.href) return;
+    morph(byId("page"), fresh.getElementById("page"));
+    [document.title, updated, byId("lost").hidden] = [fresh.title, new Date(), true];
+  } catch {
+    byId("lost").querySelector("time").textContent = updated.toISOString().slice(0, 19).replace("T", " ");
+    byId("lost").hidden = false;
+  }
+  document.querySelectorAll("[data-chart]").forEach(draw);
+}
+
+async function keepFresh() {
+  if (!document.hidden && "refresh" in byId("page").dataset) await refresh();
+  setTimeout(keepFresh, REFRESH_MS);
+}
+
+document.addEventListener("click", (event) => {
+  const link = event.target.closest("a[data-swap]");
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  history.replaceState(null, "", link.href);
+  refresh();
+});
+document.addEventListener("visibilitychange", () => document.hidden || ("refresh" in byId("page").dataset && refresh()));
+document.querySelectorAll("[data-chart]").forEach(draw);
+setTimeout(keepFresh, REFRESH_MS);

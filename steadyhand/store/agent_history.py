@@ -1,0 +1,44 @@
+"""What the agents said over many cycles."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from steadyhand.store.database import Database, decode
+
+_SAMPLE = """
+SELECT time, body FROM agent_outputs WHERE ledger_id = $1 AND agent = $2 AND time = ANY(ARRAY(
+    SELECT time FROM (
+        SELECT time, row_number() OVER (ORDER BY time DESC) - 1 AS age, count(*) OVER () AS total
+        FROM cycles WHERE ledger_id = $1 AND ended IS NOT NULL
+    ) AS numbered WHERE age % (total / $3 + 1) = 0
+)) ORDER BY time
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class Leaning:
+    direction: int
+    exposure: float
+
+
+@dataclass(frozen=True, slots=True)
+class Said:
+    """The numbers of an `Analysis`. Leaving its words and prices unread makes thousands of them quick to load."""
+
+    readings: dict[str, dict[str, float]] = field(default_factory=dict)
+    signals: dict[str, Leaning] = field(default_factory=dict)
+
+
+async def said_since(
+    database: Database, ledger_id: str, agents: list[str], since: datetime
+) -> dict[str, dict[datetime, Said]]:
+    query = "SELECT agent, time, body FROM agent_outputs WHERE ledger_id = $1 AND time >= $2 AND agent = ANY($3)"
+    said: dict[str, dict[datetime, Said]] = {agent: {} for agent in agents}
+    for agent, time, body in await database.fetch(f"{query} ORDER BY time", ledger_id, since, agents):
+        said[agent][time] = decode(Said, body)
+    return said
+
+
+async def said_over_time(database: Database, ledger_id: str, agent: str, most: int) -> dict[datetime, Said]:
+    """At evenly spaced cycles of the desk's whole life, the latest among them."""
+    return {time: decode(Said, body) for time, body in await database.fetch(_SAMPLE, ledger_id, agent, most)}

@@ -1,0 +1,136 @@
+"""Reading a ledger's past a page at a time, however long it has grown."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+
+import numpy as np
+
+from steadyhand.model.candles import Floats, Times
+from steadyhand.model.intent import Intent
+from steadyhand.model.journal import Booking, Event
+from steadyhand.model.position import Trade
+from steadyhand.store.database import Database, decode
+
+_EQUITY = """
+SELECT string_agg(float8send(floor(date_part('epoch', time))) || float8send(equity::float8), ''::bytea)
+FROM (SELECT time, equity FROM equity WHERE ledger_id = $1 ORDER BY time DESC LIMIT $2) AS latest
+"""
+_CYCLES = """
+SELECT id, time, outcome, error, vetoes, date_part('epoch', ended - started),
+       ARRAY(SELECT body::text FROM intents WHERE cycle = page.id AND role <> 'stop' ORDER BY seq)
+FROM (
+    SELECT * FROM cycles WHERE ledger_id = $1 AND ($2::text IS NULL OR outcome = $2)
+    ORDER BY time DESC OFFSET $3 LIMIT $4
+) AS page ORDER BY time DESC
+"""
+_ORDERS_BETWEEN = """
+SELECT body FROM intents WHERE ledger_id = $1 AND symbol = $2 AND role <> 'rebalance'
+AND seq >= (SELECT seq FROM intents WHERE ledger_id = $1 AND client_id = $3)
+AND seq < coalesce((SELECT seq FROM intents WHERE ledger_id = $1 AND client_id = $4), 9223372036854775807)
+ORDER BY seq
+"""
+_TOTALS = """
+SELECT count(*), count(*) FILTER (WHERE pnl > 0), coalesce(sum(pnl), 0), coalesce(sum(fees), 0)
+FROM (SELECT (body->>'pnl')::numeric AS pnl, (body->>'fees')::numeric AS fees FROM trades WHERE ledger_id = $1) AS each
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class CycleLine:
+    id: str
+    time: datetime
+    outcome: str
+    error: str | None
+    vetoes: list[str]
+    seconds: float | None
+    orders: list[Intent]
+
+
+@dataclass(frozen=True, slots=True)
+class TradeTotals:
+    count: int
+    wins: int
+    pnl: Decimal
+    fees: Decimal
+
+
+@dataclass(frozen=True, slots=True)
+class Browser:
+    """Pages are newest first."""
+
+    database: Database
+    ledger_id: str
+
+    async def equity(self, latest: int | None = None) -> tuple[Times, Floats]:
+        """Oldest first."""
+        rows = np.frombuffer(await self.database.fetchval(_EQUITY, self.ledger_id, latest) or b"", ">f8").reshape(-1, 2)
+        time, value = rows[rows[:, 0].argsort()].astype(np.float64).T
+        return time.astype(np.int64), value
+
+    async def outcomes(self) -> dict[str, int]:
+        query = "SELECT outcome, count(*) FROM cycles WHERE ledger_id = $1 GROUP BY outcome"
+        return {row[0]: row[1] for row in await self.database.fetch(query, self.ledger_id)}
+
+    async def cycles(self, outcome: str | None, skip: int, count: int) -> list[CycleLine]:
+        rows = await self.database.fetch(_CYCLES, self.ledger_id, outcome, skip, count)
+        return [
+            CycleLine(cycle, time, ending, error, vetoes, seconds, [decode(Intent, body) for body in orders])
+            for cycle, time, ending, error, vetoes, seconds, orders in rows
+        ]
+
+    async def cycles_around(self, time: datetime) -> tuple[str | None, str | None]:
+        """The ids of the cycle before and the cycle after."""
+        [(before, after)] = await self.database.fetch(
+            "SELECT (SELECT id FROM cycles WHERE ledger_id = $1 AND time < $2 ORDER BY time DESC LIMIT 1), "
+            "(SELECT id FROM cycles WHERE ledger_id = $1 AND time > $2 ORDER BY time LIMIT 1)",
+            *(self.ledger_id, time),
+        )
+        return before, after
+
+    async def events(self, alerts_only: bool, skip: int, count: int) -> list[Event]:
+        rows = await self.database.fetch(
+            "SELECT time, kind, message, alert FROM events WHERE ledger_id = $1 AND (alert OR NOT $2) "
+            "ORDER BY seq DESC OFFSET $3 LIMIT $4",
+            *(self.ledger_id, alerts_only, skip, count),
+        )
+        return [Event(*row) for row in rows]
+
+    async def trades(self, skip: int, count: int) -> list[Trade]:
+        query = "SELECT body FROM trades WHERE ledger_id = $1 ORDER BY seq DESC OFFSET $2 LIMIT $3"
+        return [decode(Trade, row[0]) for row in await self.database.fetch(query, self.ledger_id, skip, count)]
+
+    async def trade_totals(self) -> TradeTotals:
+        [row] = await self.database.fetch(_TOTALS, self.ledger_id)
+        return TradeTotals(*row)
+
+    async def trade(self, entry_id: str) -> Trade | None:
+        query = "SELECT body FROM trades WHERE ledger_id = $1 AND body->>'entry_id' = $2 ORDER BY seq DESC LIMIT 1"
+        body = await self.database.fetchval(query, self.ledger_id, entry_id)
+        return decode(Trade, body) if body else None
+
+    async def trades_since(self, symbol: str, since: datetime, count: int) -> list[Trade]:
+        """The symbol's first `count` trades that were open at `since` or later, oldest first."""
+        rows = await self.database.fetch(
+            "SELECT body FROM trades WHERE ledger_id = $1 AND body->>'symbol' = $2 "
+            "AND (body->>'closed')::timestamptz >= $3 ORDER BY seq LIMIT $4",
+            *(self.ledger_id, symbol, since, count),
+        )
+        return [decode(Trade, row[0]) for row in rows]
+
+    async def orders_between(self, symbol: str, first_id: str, end_id: str | None) -> list[Intent]:
+        """The trading book's, oldest first: from one order up to, and without, another."""
+        rows = await self.database.fetch(_ORDERS_BETWEEN, self.ledger_id, symbol, first_id, end_id)
+        return [decode(Intent, row[0]) for row in rows]
+
+    async def fills_of(self, client_ids: list[str]) -> list[Booking]:
+        query = "SELECT body FROM fills WHERE ledger_id = $1 AND client_id = ANY($2) ORDER BY seq"
+        return [decode(Booking, row[0]) for row in await self.database.fetch(query, self.ledger_id, client_ids)]
+
+    async def fills_between(self, symbol: str, since: datetime, until: datetime) -> list[Booking]:
+        rows = await self.database.fetch(
+            "SELECT body FROM fills WHERE ledger_id = $1 AND symbol = $2 "
+            "AND (body->'fill'->>'time')::timestamptz BETWEEN $3 AND $4 ORDER BY seq",
+            *(self.ledger_id, symbol, since, until),
+        )
+        return [decode(Booking, row[0]) for row in rows]

@@ -1,0 +1,34 @@
+import shutil
+import socket
+from contextlib import AsyncExitStack
+
+import pytest
+
+from tests.support.dashboard import Visitor, serving_dashboard
+
+
+@pytest.fixture
+async def site(endpoints):
+    async with serving_dashboard() as client:
+        yield client
+
+
+@pytest.fixture
+async def visitor(site):
+    from playwright.async_api import async_playwright
+
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("no Chromium on PATH")
+    async with AsyncExitStack() as stack:
+        playwright = await stack.enter_async_context(async_playwright())
+        browser = await stack.enter_async_context(await playwright.chromium.launch(executable_path=chromium))
+        visitor = Visitor(await browser.new_page(timezone_id="Asia/Tokyo"), str(site.base_url))
+        yield visitor
+
+
+@pytest.fixture
+def dead_address():
+    """A port that this test holds and does not listen on."""
+    with socket.socket() as holder:
+        holder.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{holder.getsockname()[1]}"

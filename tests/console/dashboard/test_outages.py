@@ -1,0 +1,97 @@
+"""The dashboard without the services, and the desk without its dashboard."""
+
+import re
+import signal
+
+import httpx2
+import psutil
+from prometheus_client.parser import text_string_to_metric_families
+
+from console.dashboard import companion, listening
+from steadyhand.risk.health import Breaker, Health
+from steadyhand.store.desks import note_round
+from tests.support.dashboard import serving_dashboard
+from tests.support.rig import BTC, until
+
+
+async def measured(site, desk=None):
+    families = text_string_to_metric_families((await site.get("/metrics")).text)
+    samples = [sample for family in families for sample in family.samples]
+    assert all(sample.name.startswith("steadyhand_") for sample in samples)
+    return {
+        " ".join([sample.name, *(v for k, v in sample.labels.items() if k not in ("desk", "mode"))]): sample.value
+        for sample in samples
+        if sample.labels.get("desk") == desk
+    }
+
+
+async def test_without_temporal_and_workers_it_shows_postgres_says_so_and_stores_a_halt(rig, monkeypatch, dead_address):
+    await rig.start()
+    await rig.buy()
+    await rig.stop_worker()
+    async with rig.store.edit() as ledger:
+        ledger.move(ledger.working(BTC, "stop"), "cancelled")
+    await note_round(rig.database, ledger.id, Health(1, {"regime": Breaker("open", error="no answer")}))
+    await rig.database.execute("UPDATE ledgers SET guarded = now() - interval '1 hour' WHERE id = $1", ledger.id)
+    monkeypatch.setenv("TEMPORAL_ADDRESS", dead_address)
+
+    async with serving_dashboard() as site:
+
+        async def noticed():
+            text = (await site.get(f"/desks/{rig.name}")).text
+            return "Temporal does not answer" in text and text
+
+        page = await until(noticed)
+        for news in ("No worker is guarding", "has not run for 60 min", f"No stop rests for {BTC}", "regime is down"):
+            assert news in page
+        assert f"{ledger.equity():,.2f}" in page
+        assert (await site.get("/healthz")).json() == {"status": "ok", "postgres": True, "temporal": False}
+        assert "Stored" in (await site.post(f"/desks/{rig.name}/halt", follow_redirects=True)).text
+        assert (await rig.store.read()).standing.halt.by == "operator"
+        metrics = {name.removeprefix("steadyhand_desk_"): n for name, n in (await measured(site, rig.name)).items()}
+
+    assert metrics["equity"] == float(ledger.equity())
+    assert metrics["drawdown_ratio"] > 0
+    assert 3600 <= metrics["guard_age_seconds"] < 3900
+    assert (metrics["state halted"], metrics["state idle"]) == (1, 0)
+    assert (metrics["cycles_total no orders"], metrics["cycles_total failed"]) == (1, 0)
+    assert metrics["degradation_level"] == metrics["open_breakers"] == metrics["unprotected_positions"] == 1
+
+
+async def test_without_postgres_it_says_so_and_recovers(endpoints, monkeypatch, dead_address):
+    monkeypatch.setenv("DATABASE_URL", f"postgresql://desk:sesame@{dead_address}/desk")
+    async with serving_dashboard() as site:
+        page = await site.get("/")
+        assert (page.status_code, (await site.get("/healthz")).status_code) == (503, 503)
+        assert "Postgres does not answer" in page.text
+        assert "sesame" not in page.text
+        assert (await measured(site))["steadyhand_postgres_up"] == 0
+        monkeypatch.delenv("DATABASE_URL")
+        assert (await site.get("/")).status_code == 200
+        assert (await measured(site))["steadyhand_postgres_up"] == 1
+
+
+async def test_run_serves_the_dashboard_and_trades_on_while_it_is_frozen(rig):
+    await rig.open()
+    run = await rig.spawn("-m", "console", "run", "--config", rig.config)
+    await rig.start_desk()
+    log = rig.folder / "processes.log"
+    url = (await until(lambda: re.search(r"dashboard is at (\S+)\n", log.read_text())))[1]
+    async with httpx2.AsyncClient(timeout=90, trust_env=False) as client:
+        assert rig.name in (await client.get(url)).text
+    [dashboard] = [child for child in psutil.Process(run.pid).children() if companion.__name__ in child.cmdline()]
+    dashboard.send_signal(signal.SIGSTOP)
+    try:
+        await rig.status(lambda status: status.last_cycle)
+        assert (await rig.buy())["state"] == "filled"
+    finally:
+        dashboard.send_signal(signal.SIGCONT)
+    run.kill()
+    await until(lambda: not dashboard.is_running() or dashboard.status() == psutil.STATUS_ZOMBIE)
+
+
+def test_a_dashboard_that_cannot_start_is_only_a_note(monkeypatch, capsys):
+    monkeypatch.setenv(listening.TOKEN_VARIABLE, "short")
+    with companion.dashboard_beside() as url:
+        assert url is None
+    assert "Going on without the dashboard" in capsys.readouterr().err

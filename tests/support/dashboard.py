@@ -1,0 +1,77 @@
+"""The dashboard on a free port, a browser that visits it, and a strategy whose words are hostile."""
+
+import asyncio
+from contextlib import asynccontextmanager
+
+import httpx2
+
+from console.dashboard.app import server_for
+from console.dashboard.listening import listen, url_of
+from steadyhand import Strategy
+
+HOSTILE = '</script><script>window.broken=1</script><img src=x onerror="window.broken=1">'
+WIDTHS = {"desktop": 1280, "phone": 360}
+PATIENCE_MS = 90_000
+
+
+class Loud(Strategy):
+    name = "loud"
+    lookback = 1
+
+    def analyze(self, history):
+        return {"close": history.candles.close}
+
+    def propose(self, view):
+        return self.signal(view, 0 if view.position else 1, f"because {HOSTILE}\0", expected_return=0.01)
+
+
+LOUD = f"{__name__}:Loud"
+
+
+@asynccontextmanager
+async def serving_dashboard(token=None):
+    """Yields an HTTP client for it."""
+    with listen(port=0) as listener:
+        server = server_for(token)
+        serving = asyncio.create_task(server.serve([listener]))
+        try:
+            async with httpx2.AsyncClient(base_url=url_of(listener), timeout=90, trust_env=False) as client:
+                yield client
+        finally:
+            server.should_exit = True
+            await serving
+
+
+class Visitor:
+    def __init__(self, page, url):
+        self.page, self.url = page, url.rstrip("/")
+        self.complaints, self.requests = [], []
+        page.set_default_timeout(PATIENCE_MS)
+        page.on("pageerror", lambda error: self.complaints.append(str(error)))
+        page.on("console", lambda message: self.complaints.append(message.text))
+        page.on("request", lambda request: self.requests.append(request.url))
+
+    async def open(self, path):
+        await self.page.goto(self.url + path)
+        return await self.inspect()
+
+    async def click(self, role, name, within="body"):
+        await self.page.locator(within).get_by_role(role, name=name).first.click()
+
+    async def sees(self, text, within="main"):
+        await self.page.locator(within).get_by_text(text).first.wait_for()
+
+    async def inspect(self):
+        """What holds on every page. Returns its text, with everything unfolded."""
+        page = self.page
+        await page.wait_for_load_state()
+        await page.locator("[data-chart]:not([data-drawn])").first.wait_for(state="detached")
+        await page.evaluate("document.querySelectorAll('details').forEach((fold) => { fold.open = true })")
+        for name, width in WIDTHS.items():
+            await page.set_viewport_size({"width": width, "height": 800})
+            assert await page.evaluate("document.documentElement.scrollWidth") <= width, f"{page.url} on a {name}"
+        assert await page.locator("main script, main img").count() == 0
+        assert await page.evaluate("window.broken") is None
+        assert not self.complaints
+        assert all(url.startswith(f"{self.url}/") for url in self.requests)
+        return await page.inner_text("main")
