@@ -1,8 +1,10 @@
 """The worker: workflows and activities on their queues."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import timedelta
+from importlib import import_module
 from typing import Any
 
 from temporalio.client import Client
@@ -63,6 +65,9 @@ async def serving(
     interceptors: Sequence[Interceptor] = (),
     accounts: Mapping[str, Venue] | None = None,
 ) -> AsyncIterator[Desks]:
+    if "desk" in queues.values():
+        # Left to an agent, this slow import would count against its timeout, which can break it off half done.
+        await asyncio.to_thread(import_module, "talib")
     desks = Desks(database, signing_key(), accounts)
     async with AsyncExitStack() as stack:
         stack.push_async_callback(desks.close)
