@@ -1,0 +1,108 @@
+"""Each agent's time for one bar of three symbols, against its budget, at the 99th percentile.
+
+python benchmarks/agents.py DATA
+
+Agents run as on the desk, over their own lookback at every bar, but without Temporal and Postgres.
+"""
+
+import argparse
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+from targets import conclude
+
+from steadyhand.agents.reading import Memory
+from steadyhand.clock import Clock
+from steadyhand.config import load_settings
+from steadyhand.decision.analysis import Occasion, analyse
+from steadyhand.decision.record import Arbitration, Outputs
+from steadyhand.decision.sizing import allocation_of, proposals_of, situation_of
+from steadyhand.execution.guard import guard
+from steadyhand.market.recording import read_market
+from steadyhand.model.timeframe import utc
+from steadyhand.portfolio.rebalancer import rebalance
+from steadyhand.portfolio.snapshot import snapshot
+from steadyhand.research.backtest import execute, memory_desk
+from steadyhand.risk.review import review
+from steadyhand.roster import assemble
+
+T = TypeVar("T")
+SPAN = datetime(2020, 7, 1, tzinfo=UTC), datetime(2021, 1, 1, tzinfo=UTC)
+ORDER = "order, with its paper fill"
+BUDGETS_MS = {"technical": 100, "regime": 50, "risk": 50, "rebalancer": 1000, "position_tracker": 10, ORDER: 100}
+"""The paper venue may take 500 ms on its own, but it is timed inside the order's saga, which has 100."""
+
+samples: defaultdict[str, list[tuple[float, float]]] = defaultdict(list)
+
+
+@contextmanager
+def timed(name: str) -> Iterator[None]:
+    wall, cpu = time.perf_counter(), time.thread_time()
+    yield
+    samples[name].append((1000 * (time.perf_counter() - wall), 1000 * (time.thread_time() - cpu)))
+
+
+async def inline(work: Callable[[], T]) -> T:
+    return work()
+
+
+async def trade(preset: str, data: Path) -> None:
+    roster = assemble(load_settings(preset=preset))
+    settings, market = roster.settings, read_market(data, roster.settings)
+    desk, store = await memory_desk(settings, market, Clock(SPAN[0]))
+    ledger = store.ledger
+    memories: dict[str, dict[str, Memory]] = {}
+    for now in map(utc, market.timeline(*SPAN)):
+        desk.clock.market_time, outputs = now, Outputs()
+        with timed("guard"):
+            orders = (await guard(desk)).unfinished
+        for proposal in orders:
+            with timed(ORDER):
+                await execute(desk, proposal)
+        with timed("position_tracker"):
+            snapshot(ledger, now)
+        for agent in roster.agents:
+            occasion = Occasion(settings, market, now, outputs, ledger)
+            with timed(agent.name):
+                result = await analyse(agent, occasion, memories.get(agent.name, {}), inline)
+            outputs.analyses[agent.name], memories[agent.name] = result.analysis, result.memories
+        with timed("arbitration"):
+            outputs.arbitration = Arbitration.of(outputs.signals(), ledger, settings)
+        situation = situation_of(outputs, settings, now, now)
+        with timed("allocator"):
+            outputs.allocator = await allocation_of(outputs, situation, market, ledger, settings)
+        if settings.rebalancing.capital_pct:
+            with timed("rebalancer"):
+                outputs.rebalancer = rebalance(situation, ledger, settings)
+        if proposals := proposals_of(outputs):
+            with timed("risk"):
+                verdicts = review(proposals, ledger, settings, desk.signing_key, now)
+            for verdict in verdicts:
+                if not verdict.denials:
+                    with timed(ORDER):
+                        await execute(desk, verdict.proposal)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="hourly BTC, ETH and XRP in USDT, XRP/BTC, and funding, for 2020")
+    data = parser.parse_args().data
+    for preset in ("arbitrated", "thirds"):
+        asyncio.run(trade(preset, data))
+    print(f"{'ms':28}{'calls':>7}{'median':>9}{'p99 wall':>10}{'p99 CPU':>9}")
+    slow = {}
+    for name, times in samples.items():
+        slow[name], cpu = np.percentile(times, 99, axis=0)
+        print(f"{name:28}{len(times):7}{np.median(times, axis=0)[0]:9.2f}{slow[name]:10.2f}{cpu:9.2f}")
+    conclude({f"{name} within {ms} ms: {slow[name]:.2f}": slow[name] <= ms for name, ms in BUDGETS_MS.items()})
+
+
+if __name__ == "__main__":
+    main()
