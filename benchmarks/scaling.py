@@ -61,6 +61,7 @@ def main() -> None:
     print(f"{'':34}{'wall s':>8}{'CPU s':>8}{'10x wall':>10}{'10x CPU':>10}")
     for name, settings in desks.items():
         market = read_market(data, settings)
+        seconds(settings, market, *TENTHS[:2])  # The first run pays for imports.
         tenths = [seconds(settings, market, *span) for span in pairwise(TENTHS)]
         wall, cpu = (sum(column) / 10 for column in zip(*tenths, strict=True))
         year = TENTHS[4], TENTHS[6]
