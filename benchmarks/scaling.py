@@ -58,7 +58,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="hourly BTC, ETH and XRP in USDT, and their funding, 2018 to 2023")
     data, targets = parser.parse_args().data, {}
     desks = {"peer rule": load_settings(PEER_RULE)} | {p: load_settings(preset=p) for p in ("trend", "arbitrated")}
-    print(f"{'':34}{'wall s':>8}{'CPU s':>8}{'10x wall':>10}{'10x CPU':>10}")
+    print(f"{'':34}{'wall s':>8}{'CPU s':>8}{'10x wall':>10}{'10x CPU':>10}{'CPU ratio':>11}")
     for name, settings in desks.items():
         market = read_market(data, settings)
         seconds(settings, market, *TENTHS[:2])  # The first run pays for imports.
@@ -70,9 +70,12 @@ def main() -> None:
             "symbols": (seconds(settings, market, *year), seconds(*tenfold(settings, market), *year)),
         }
         for what, (small, large) in pairs.items():
-            print(f"{f'{name}, {what}':34}{small[0]:8.2f}{small[1]:8.2f}{large[0]:10.2f}{large[1]:10.2f}", flush=True)
-            ratio = large[1] / small[1]
-            targets[f"{name}: ten times the {what} in at most 12 times the CPU time: {ratio:.1f}"] = ratio <= 12
+            ratio, label = large[1] / small[1], f"{name}, {what}"
+            print(f"{label:34}{small[0]:8.2f}{small[1]:8.2f}{large[0]:10.2f}{large[1]:10.2f}{ratio:11.1f}", flush=True)
+            if what == "symbols" and settings.risk.limit_correlation:
+                print("  no target: the correlation limit vetoes the copies at every bar, so the work is not tenfold")
+            else:
+                targets[f"{name}: ten times the {what} in at most 12 times the CPU time: {ratio:.1f}"] = ratio <= 12
     conclude(targets)
 
 
