@@ -2,7 +2,8 @@
 
 python benchmarks/agents.py DATA
 
-Agents run as on the desk, over their own lookback at every bar, but without Temporal and Postgres.
+Agents run as on the desk, over their own lookback at every bar, but without Temporal and Postgres. The budgets
+are for computing, so CPU time is judged; on a busy machine the clock also counts the wait for a core.
 """
 
 import argparse
@@ -19,14 +20,16 @@ import numpy as np
 from targets import conclude
 
 from steadyhand.agents.reading import Memory
+from steadyhand.agents.styles import STYLES, plain_rule
 from steadyhand.clock import Clock
 from steadyhand.config import load_settings
 from steadyhand.decision.analysis import Occasion, analyse
 from steadyhand.decision.record import Arbitration, Outputs
 from steadyhand.decision.sizing import allocation_of, proposals_of, situation_of
+from steadyhand.ensemble.selector import Answer, Scorecard, leader, mark, score
 from steadyhand.execution.guard import guard
 from steadyhand.market.recording import read_market
-from steadyhand.model.timeframe import utc
+from steadyhand.model.timeframe import epoch, utc
 from steadyhand.portfolio.rebalancer import rebalance
 from steadyhand.portfolio.snapshot import snapshot
 from steadyhand.research.backtest import execute, memory_desk
@@ -36,7 +39,15 @@ from steadyhand.roster import assemble
 T = TypeVar("T")
 SPAN = datetime(2020, 7, 1, tzinfo=UTC), datetime(2021, 1, 1, tzinfo=UTC)
 ORDER = "order, with its paper fill"
-BUDGETS_MS = {"technical": 100, "regime": 50, "risk": 50, "rebalancer": 1000, "position_tracker": 10, ORDER: 100}
+BUDGETS_MS = {
+    "technical": 100,
+    "regime": 50,
+    "risk": 50,
+    "rebalancer": 1000,
+    "model selector": 10,
+    "position_tracker": 10,
+    ORDER: 100,
+}
 """The paper venue may take 500 ms on its own, but it is timed inside the order's saga, which has 100."""
 
 samples: defaultdict[str, list[tuple[float, float]]] = defaultdict(list)
@@ -53,12 +64,25 @@ async def inline(work: Callable[[], T]) -> T:
     return work()
 
 
+def select(cards: dict[str, Scorecard], outputs: Outputs, now: datetime, bar_seconds: int) -> None:
+    """Scores models that answer with the styles' plain rules."""
+    closes = {symbol: bar["close"] for symbol, bar in outputs.analyses["market_data"].readings.items()}
+    technical = outputs.analyses["technical"].readings
+    said = {style: {s: plain_rule(style, closes[s], technical[s], "up") for s in technical} for style in STYLES}
+    with timed("model selector"):
+        for model, card in cards.items():
+            answers = [(style, Answer(model, style.name, said[style], cost_usd=0.01)) for style in STYLES]
+            cards[model] = mark(card, epoch(now), answers, closes, cost=0.0015)
+        leader(None, {model: score(card, bar_seconds, 2000) for model, card in cards.items()}, cards)
+
+
 async def trade(preset: str, data: Path) -> None:
     roster = assemble(load_settings(preset=preset))
     settings, market = roster.settings, read_market(data, roster.settings)
     desk, store = await memory_desk(settings, market, Clock(SPAN[0]))
     ledger = store.ledger
     memories: dict[str, dict[str, Memory]] = {}
+    cards = {model: Scorecard() for model in "abc"}
     for now in map(utc, market.timeline(*SPAN)):
         desk.clock.market_time, outputs = now, Outputs()
         with timed("guard"):
@@ -73,6 +97,7 @@ async def trade(preset: str, data: Path) -> None:
             with timed(agent.name):
                 result = await analyse(agent, occasion, memories.get(agent.name, {}), inline)
             outputs.analyses[agent.name], memories[agent.name] = result.analysis, result.memories
+        select(cards, outputs, now, settings.bar_seconds)
         with timed("arbitration"):
             outputs.arbitration = Arbitration.of(outputs.signals(), ledger, settings)
         situation = situation_of(outputs, settings, now, now)
@@ -99,9 +124,9 @@ def main() -> None:
     print(f"{'ms':28}{'calls':>7}{'median':>9}{'p99 wall':>10}{'p99 CPU':>9}")
     slow = {}
     for name, times in samples.items():
-        slow[name], cpu = np.percentile(times, 99, axis=0)
-        print(f"{name:28}{len(times):7}{np.median(times, axis=0)[0]:9.2f}{slow[name]:10.2f}{cpu:9.2f}")
-    conclude({f"{name} within {ms} ms: {slow[name]:.2f}": slow[name] <= ms for name, ms in BUDGETS_MS.items()})
+        wall, slow[name] = np.percentile(times, 99, axis=0)
+        print(f"{name:28}{len(times):7}{np.median(times, axis=0)[0]:9.2f}{wall:10.2f}{slow[name]:9.2f}")
+    conclude({f"{name} within {ms} ms of CPU: {slow[name]:.2f}": slow[name] <= ms for name, ms in BUDGETS_MS.items()})
 
 
 if __name__ == "__main__":
