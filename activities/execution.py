@@ -39,13 +39,10 @@ class Execution:
             opened, now = await self.desks.open(call.desk), call.desk.market_time
             desk = opened.at(now)
             done = Round([], await observe(desk)) if call.closing else await guard(desk)
-        if call.events:
-            async with desk.store.edit() as ledger:
-                ledger.journal.extend(call.events)
         if call.closing:
             await finish_replay(self.desks.database, call.desk.ledger_id)
         elif now is None:
-            await note_round(self.desks.database, call.desk.ledger_id, call.health)
+            await note_round(self.desks.database, call.desk.ledger_id)
         taken = wall_time()
         return GuardReport(
             snapshot=snapshot(await desk.store.read(), taken),

@@ -114,11 +114,16 @@ class StepCall(Message):
     proposal: Proposal
 
 
+class News(Message):
+    """What a workflow has to tell the record."""
+
+    desk: DeskRef
+    events: list[Event]
+    health: Health | None = None
+
+
 class GuardCall(Message):
     desk: DeskRef
-    health: Health
-    events: list[Event] = []
-    """What the desk's workflow has to tell the record."""
     closing: bool = False
     """The end of a replay: book and value, and send nothing."""
 

@@ -6,7 +6,17 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
 from activities.desks import Desks
-from activities.messages import DeskRef, ForgetCall, Loaded, ManualCall, PanelPlan, Plan, ReconfigureCall, SwitchCall
+from activities.messages import (
+    DeskRef,
+    ForgetCall,
+    Loaded,
+    ManualCall,
+    News,
+    PanelPlan,
+    Plan,
+    ReconfigureCall,
+    SwitchCall,
+)
 from steadyhand.agents.panel import panel_of
 from steadyhand.clock import Clock, wall_time
 from steadyhand.config import differences
@@ -20,7 +30,7 @@ from steadyhand.portfolio.snapshot import Snapshot, snapshot
 from steadyhand.risk.controls import throw
 from steadyhand.roster import assemble
 from steadyhand.settings.desk import Settings
-from steadyhand.store.desks import Setup, revise
+from steadyhand.store.desks import Setup, note_health, revise
 
 REFUSED = "Refused"
 
@@ -62,6 +72,14 @@ class Operation:
         taken = wall_time()
         seen = snapshot(await desk.ledger.read(), taken)
         return Loaded(plan=plan, snapshot=seen, last_cycle=ended and replace(ended, results={}), resume_at=resume_at)
+
+    @activity.defn
+    async def report(self, news: News) -> None:
+        """It is on the desk's queue, so that the owner hears of it when the account's workers are what is missing."""
+        async with (await self.desks.open(news.desk)).ledger.transaction() as (ledger, connection):
+            ledger.journal.extend(news.events)
+            if news.health:
+                await note_health(connection, ledger.id, news.health)
 
     @activity.defn
     async def switch(self, call: SwitchCall) -> Snapshot:

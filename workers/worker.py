@@ -50,7 +50,7 @@ def activities_of(role: Role, desks: Desks) -> list[Callable[..., Any]]:
     return [
         *(analysts.market_data, analysts.agent),
         *(deciders.position_tracker, deciders.arbitration, deciders.allocator, deciders.rebalancer, deciders.risk),
-        *(deciders.log_cycle, operation.load_desk, operation.switch, operation.forget),
+        *(deciders.log_cycle, operation.load_desk, operation.report, operation.switch, operation.forget),
         *(operation.manual_order, operation.reconfigure),
         *(council.news, council.model_selector, council.council, council.trader),
         *(learning.due_learning, learning.reflection, learning.retraining),

@@ -1,17 +1,35 @@
 """A desk's circuit breakers, as its workflow keeps them."""
 
-from temporalio import workflow
+import asyncio
+from contextlib import suppress
 
-from activities.messages import Plan
+from temporalio import workflow
+from temporalio.exceptions import ActivityError
+
+from activities.messages import DeskRef, News, Plan
 from steadyhand.model.journal import Event
 from steadyhand.risk.health import LEVELS, Breaker, Health, degradation
+from workflows import policies
 
 
 class Breakers:
     def __init__(self, health: Health, events: list[Event]) -> None:
         self.health = health
         self.events = events
-        """Not yet stored. The guard's next round takes them."""
+        """Not yet stored."""
+        self._stored: Health | None = None
+        self._storing = asyncio.Lock()
+
+    async def store(self, desk: DeskRef) -> None:
+        """What cannot be stored now is kept for the next time."""
+        async with self._storing:
+            news = News(desk=desk, events=list(self.events), health=self.health)
+            if news.events or news.health != self._stored:
+                with suppress(ActivityError):
+                    summary = "; ".join(event.message for event in news.events) or "health"
+                    await policies.start("report", news, desk, type(None), summary)
+                    del self.events[: len(news.events)]
+                    self._stored = news.health
 
     def note(self, agent: str, error: str | None, plan: Plan) -> None:
         now, before = workflow.now(), self.health.breakers.get(agent, Breaker())

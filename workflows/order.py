@@ -2,13 +2,15 @@
 
 import asyncio
 from contextlib import suppress
+from typing import NoReturn
 
 from temporalio import workflow
-from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
+from temporalio.exceptions import ActivityError, ApplicationError, WorkflowAlreadyStartedError
 
-from activities.messages import DeskRef, Message, StepCall
+from activities.messages import DeskRef, Message, News, StepCall
 from steadyhand.execution.saga import Progress, Step, run_saga
 from steadyhand.model.intent import Proposal
+from steadyhand.model.journal import Event
 from workflows import policies
 from workflows.labels import attributes, label_outcome, order_id, reason
 
@@ -42,9 +44,15 @@ class OrderWorkflow:
         if self._cancelled:
             raise asyncio.CancelledError
         if outcome.error or progress is None:
-            kind = getattr(getattr(outcome.error, "cause", None), "type", None)
-            raise ApplicationError(reason(outcome.error or LookupError()), type=kind, non_retryable=True)
+            await self._fail(outcome.error or LookupError())
         return progress
+
+    async def _fail(self, error: BaseException) -> NoReturn:
+        now, desk = self._desk.market_time or workflow.now(), self._desk
+        alert = Event(now, "order_failed", f"the executor failed on {self._proposal}: {reason(error)}", alert=True)
+        with suppress(ActivityError):
+            await policies.start("report", News(desk=desk, events=[alert]), desk, type(None), alert.message)
+        raise ApplicationError(reason(error), non_retryable=True)
 
     async def _perform(self, step: Step) -> Progress:
         if self._cancelled and step in _INTERRUPTIBLE:

@@ -85,6 +85,7 @@ POLICIES = {
     "reflection.plain": _CLERK,
     "retraining": Policy(3600, 2, heartbeats=True),
     "load_desk": _CLERK,
+    "report": _DECIDER,
     "switch": _CLERK,
     "forget": _DECIDER,
     "manual_order": Policy(45, 2),

@@ -50,6 +50,7 @@ class Rounds:
             self.snapshot = snapshot
 
     async def refresh(self) -> None:
+        await self.breakers.store(self.ref)
         with suppress(ActivityError):
             loaded = await policies.start("load_desk", self.ref, self.ref, Loaded)
             self.see(loaded.snapshot)
@@ -62,10 +63,7 @@ class Rounds:
     async def guard(self, closing: bool = False) -> GuardReport:
         """One round. In a replay, the sagas that it starts finish before it returns."""
         async with self.guarding:
-            events = list(self.breakers.events)
-            call = GuardCall(desk=self.ref, health=self.breakers.health, events=events, closing=closing)
-            report = await policies.start("guard", call, self.ref, GuardReport)
-            del self.breakers.events[: len(events)]
+            report = await policies.start("guard", GuardCall(desk=self.ref, closing=closing), self.ref, GuardReport)
             self.see(report.snapshot)
             for proposal in report.unfinished:
                 await self.order(proposal)
@@ -90,6 +88,7 @@ class Rounds:
                 self.breakers.note(agent, problem, self.plan)
             elif agent not in (*_CHECKED_BY_THE_GUARD, *resting, *self._checks) and not only_advises(agent):
                 self._checks[agent] = asyncio.create_task(self._check(agent))
+        await self.breakers.store(self.ref)
 
     async def order(self, proposal: Proposal) -> None:
         """Start the order's saga, unless it has one."""

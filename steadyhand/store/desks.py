@@ -40,8 +40,8 @@ class StoredDesk:
     setup: Setup
     finished: bool
     health: Health
-    """As of `guarded`, the guard's last round."""
     guarded: datetime | None
+    """The guard's last round."""
 
     @property
     def settings(self) -> Settings:
@@ -120,8 +120,12 @@ async def revise(connection: Connection, ledger_id: str, setup: Setup) -> None:
     )
 
 
-async def note_round(database: Database, ledger_id: str, health: Health) -> None:
-    await database.execute("UPDATE ledgers SET health = $2, guarded = now() WHERE id = $1", ledger_id, encode(health))
+async def note_round(database: Database, ledger_id: str) -> None:
+    await database.execute("UPDATE ledgers SET guarded = now() WHERE id = $1", ledger_id)
+
+
+async def note_health(connection: Connection, ledger_id: str, health: Health) -> None:
+    await connection.execute("UPDATE ledgers SET health = $2 WHERE id = $1", ledger_id, encode(health))
 
 
 async def _one(database: Database, column: str, value: str) -> StoredDesk | None:

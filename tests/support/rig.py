@@ -11,8 +11,8 @@ import json
 import secrets
 import sys
 from contextlib import AsyncExitStack, suppress
-from dataclasses import dataclass
-from datetime import timedelta
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
 from temporalio.client import WorkflowFailureError
@@ -26,7 +26,7 @@ from steadyhand.config import load_settings
 from steadyhand.execution.protection import is_protected
 from steadyhand.home import signing_key
 from steadyhand.market.synthetic import synthetic_candles
-from steadyhand.model.timeframe import last_close
+from steadyhand.model.timeframe import SECONDS, epoch, last_close
 from steadyhand.roster import assemble
 from steadyhand.store.cycles import CycleStore
 from steadyhand.store.database import decode, open_database
@@ -65,6 +65,13 @@ def toml(value):
 
 def overlay(base, keys):
     return base | {k: overlay(base[k], v) if isinstance(base.get(k), dict) else v for k, v in keys.items()}
+
+
+def candles_until_now(symbol, timeframe, count=400):
+    """The same prices whatever the date, with some bars to come."""
+    now, bar = datetime(2024, 1, 1, tzinfo=UTC), timedelta(seconds=SECONDS[timeframe])
+    candles = synthetic_candles(symbol, timeframe, now - count * bar, now + 20 * bar, 1)
+    return replace(candles, time=candles.time + epoch(last_close(wall_time(), timeframe)) - epoch(now))
 
 
 @dataclass
@@ -124,11 +131,8 @@ class Rig:
         self.config.write_text("".join(f"{key} = {toml(value)}\n" for key, value in self.keys.items()))
         self.roster = assemble(load_settings(self.config))
         self.settings = settings = self.roster.settings
-        now, bar = wall_time(), timedelta(seconds=settings.bar_seconds)
         for symbol in {symbol.partition(":")[0] for symbol in settings.symbols} - self.exchange.candles.keys():
-            self.exchange.candles[symbol] = synthetic_candles(
-                symbol, settings.timeframe, now - 400 * bar, now + 20 * bar, 1
-            )
+            self.exchange.candles[symbol] = candles_until_now(symbol, settings.timeframe)
             self.exchange.prices.setdefault(symbol, self.exchange._ticker(symbol)[0])
 
     async def open(self, **keys):
@@ -148,7 +152,7 @@ class Rig:
         return await self.status(lambda status: status.last_cycle and not status.running_cycle)
 
     async def cycle(self, bars_ago=0, level=0):
-        """One cycle without a desk's workflow. Returns its record."""
+        """One cycle without a desk's workflow. Returns its record, which replaces an earlier one of that bar."""
         reference = DeskRef(
             ledger_id=self.desk.ledger_id,
             name=self.name,
@@ -158,6 +162,7 @@ class Rig:
         plan = (await Operation(self._desks).load_desk(reference)).plan
         time = last_close(wall_time() - timedelta(seconds=bars_ago * plan.bar_seconds), self.settings.timeframe)
         start, name = CycleStart(desk=reference, plan=plan, time=time, level=level), f"cycle-{self.name}-{bars_ago}"
+        await self.database.execute("DELETE FROM cycles WHERE id = $1", name)
         with suppress(WorkflowFailureError):
             await self.client.execute_workflow(CycleWorkflow.run, start, id=name, task_queue=self.settings.task_queue)
         return await self.cycles.record(name)
