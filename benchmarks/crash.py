@@ -2,7 +2,7 @@
 
     python benchmarks/crash.py DIR
 
-DIR holds one-minute candles of BTC/USDT, ETH/USDT and XRP/USDT from 2021-05-10 to 2021-05-20.
+DIR holds one-minute candles of BTC/USDT, ETH/USDT and XRP/USDT from May 10 to May 20, 2021.
 """
 
 import argparse
@@ -12,7 +12,6 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from steadyhand import History, Signal, Strategy, View
-from steadyhand.config import build_settings
 from steadyhand.market.recorded import RecordedMarket
 from steadyhand.market.recording import checked_span, read_market
 from steadyhand.model.candles import Floats
@@ -59,15 +58,16 @@ class Stopped:
 
 def settings_of(desk: str, stop_pct: int) -> Settings:
     suffix = ":USDT" if "leverage" in DESKS[desk] else ""
-    return build_settings(
+    return Settings.model_validate(
         {
             "symbols": [f"{coin}/USDT{suffix}" for coin in ("BTC", "ETH", "XRP")],
             "timeframe": "1m",
+            "capital": {"USDT": 10_000},
             "strategies": ["crash:AlwaysLong"],
             "strategy_folder": str(Path(__file__).parent),
             "context": [],
             "sizing": {"stop_pct": stop_pct},
-            "risk": DESKS[desk],
+            "risk": {"limit_correlation": False, **DESKS[desk]},
         }
     )
 

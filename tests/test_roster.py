@@ -6,7 +6,7 @@ import pytest
 from steadyhand.config import build_settings, load_settings
 from steadyhand.errors import UserError
 from steadyhand.roster import assemble
-from tests.support.backtests import EXAMPLES, own_desk, run_backtest, synthetic_market, write_strategy
+from tests.support.backtests import EXAMPLES, day, own_desk, run_backtest, synthetic_market, write_strategy
 
 
 @pytest.fixture(autouse=True)
@@ -90,3 +90,22 @@ def test_a_mistake_is_named(tmp_path, body, keys, message):
     with pytest.raises(UserError) as refusal:
         assemble(own_desk(tmp_path, body, **keys))
     assert message in str(refusal.value)
+
+
+@pytest.mark.parametrize("name", ["pullback.py", "pullback.toml"])
+def test_the_guide_shows_the_example_that_is_tested(name):
+    assert (EXAMPLES / name).read_text() in (EXAMPLES.parent / "docs/your-strategy.md").read_text()
+
+
+def test_a_strategy_remembers_past_its_lookback(tmp_path):
+    body = """
+        lookback, warmup = 1, 50
+
+        def remember(self, previous, reading):
+            return reading | {"bars": previous["bars"] + 1 if previous else 0}
+
+        def propose(self, view):
+            return self.signal(view, 1, "it is time") if view.reading["bars"] == 50 + 6 else None
+    """
+    settings = own_desk(tmp_path, body)
+    assert run_backtest(settings, synthetic_market(settings), end=day(2)).journal.bookings[0].fill.time == day(1)

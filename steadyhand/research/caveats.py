@@ -6,7 +6,7 @@ from steadyhand.agents.panel import panel_of
 from steadyhand.market.recorded import RecordedMarket
 from steadyhand.model.candles import Funding
 from steadyhand.model.money import plain
-from steadyhand.model.timeframe import epoch, utc
+from steadyhand.model.timeframe import DAY, epoch, utc
 from steadyhand.research.curve import benchmark_symbols
 from steadyhand.research.run import Run
 from steadyhand.settings.desk import Settings
@@ -19,7 +19,7 @@ def assumptions(run: Run) -> list[str]:
         f"The desk decides on closed {settings.timeframe} bars, and its orders fill at the next bar's open.",
         f"Each fill pays a fee of {plain(costs.fee_pct)}%. Slippage is {plain(costs.slippage_pct)}%, "
         "whatever the size, and none for a resting limit.",
-        "A stop fills at its price, or at the open of a bar that gaps past it. A target fills at its price. "
+        "A stop or a target fills at its price, or at the open of a bar that gaps past it. "
         "When one bar reaches both, the stop comes first.",
         "Equity and drawdown are measured at bar closes. Open positions count at the last close, before exit costs.",
         f"Buy and hold puts equal parts into {held} at their first open, without costs, and never rebalances."
@@ -44,6 +44,14 @@ def warnings(run: Run) -> list[str]:
             "`research lookahead` says whether it has readings."
         )
     lines += _model_warnings(run)
+    entries = [intent for intent in run.journal.intents.values() if intent.proposal.role == "entry"]
+    if missed := sum(
+        intent.order.kind == "ioc" and intent.state == "cancelled" and not intent.filled for intent in entries
+    ):
+        lines.append(
+            f"{missed:,} of {len(entries):,} entries did not fill: the next open, with slippage, was more than "
+            f"{plain(run.settings.risk.price_cap_pct)}% past the close (risk.price_cap_pct)."
+        )
     if halt := run.ledger.standing.halt:
         lines.append(f"The desk ended halted by the {halt.by}, since {halt.since:%F}.")
     return lines
@@ -72,12 +80,22 @@ def data_warnings(settings: Settings, market: RecordedMarket, start: datetime, e
     by_fault: dict[str, list[str]] = {}
     for symbol in market.series:
         faults = _coverage(market, symbol, epoch(start), epoch(end))
-        rates = market.rates.get(symbol, Funding()).between(start, end)
-        if (settings.perpetual or "funding" in settings.strategies) and not len(rates.time):
-            faults.append("no funding rates in this span, so none were paid or read")
+        if settings.perpetual or "funding" in settings.strategies:
+            faults += _funding_coverage(
+                market.rates.get(symbol, Funding()).between(start, end), epoch(start), epoch(end)
+            )
         for fault in faults:
             by_fault.setdefault(fault, []).append(symbol)
     return [f"{', '.join(symbols)}: {fault}." for fault, symbols in by_fault.items()]
+
+
+def _funding_coverage(rates: Funding, start: int, end: int) -> list[str]:
+    if not len(rates.time):
+        return ["no funding rates in this span, so none were paid or read"]
+    first, last = int(rates.time[0]), int(rates.time[-1])
+    if first - start > DAY or end - last > DAY:
+        return [f"funding rates cover only {utc(first):%F} to {utc(last):%F}; outside that none were paid or read"]
+    return []
 
 
 def _coverage(market: RecordedMarket, symbol: str, start: int, end: int) -> list[str]:

@@ -28,7 +28,7 @@ def equity_chart(curves: Mapping[str, Curve], currency: str) -> go.Figure:
     )
     low, high = min(c.value.min() for c in curves.values()), max(c.value.max() for c in curves.values())
     return figure.update_yaxes(
-        type="log" if 0 < 4 * low < high else "linear", tickformat=",~r", minorloglabels="complete"
+        type="log" if 0 < 4 * low < high else "linear", tickformat=",~r", minorloglabels="complete", nticks=6
     )
 
 
@@ -90,7 +90,7 @@ def _figure(traces: Sequence[object]) -> go.Figure:
             "paper_bgcolor": "rgba(0,0,0,0)",
             "plot_bgcolor": "rgba(0,0,0,0)",
             "font": {"family": "system-ui, sans-serif", "size": 12, "color": "#7d8696"},
-            "margin": {"l": 56, "r": 8, "t": 28, "b": 28},
+            "margin": {"l": 64, "r": 8, "t": 28, "b": 28},
             "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
             "hoverlabel": {"bgcolor": "#1b2130", "bordercolor": "#1b2130", "font": {"color": "#f2f4f8"}},
             "xaxis": axis | {"type": "date"},

@@ -71,3 +71,18 @@ def test_a_strategy_that_is_never_asked_is_pointed_out(tmp_path):
     settings = own_desk(tmp_path, "def analyze(self, history):\n    return {'x': history.candles.close * float('nan')}")
     (warning,) = summarize(run_backtest(settings, synthetic_market(settings), end=day(2))).warnings
     assert "NaN" in warning
+
+
+def test_entries_that_slippage_puts_past_the_price_cap_are_pointed_out():
+    settings = build_settings({"costs": {"slippage_pct": 1}})
+    summary = summarize(run_backtest(settings, synthetic_market(settings), end=day(30)))
+    assert summary.fills == []
+    assert "did not fill" in summary.warnings[0]
+
+
+def test_funding_rates_that_end_early_are_pointed_out():
+    settings = build_settings({"symbols": ["BTC/USDT:USDT"]})
+    market = synthetic_market(settings)
+    market.rates = {symbol: rates.between(day(-1), day(2)) for symbol, rates in market.rates.items()}
+    warnings = summarize(run_backtest(settings, market, end=day(5))).warnings
+    assert "funding rates cover only 2023-01-01 to 2023-01-03" in warnings[0]
