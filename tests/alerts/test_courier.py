@@ -11,7 +11,6 @@ from steadyhand.alerts.notices import notice_silence, summarise_day
 from steadyhand.clock import wall_time
 from steadyhand.config import build_settings
 from steadyhand.errors import UserError
-from steadyhand.risk.health import Health
 from steadyhand.store.channels import channels_behind
 from steadyhand.store.desks import find_desk, note_round
 from tests.support.inbox import SECRET, Inbox
@@ -109,7 +108,7 @@ async def test_the_summary_is_made_once_a_day_by_one_worker(rig):
 
 async def test_a_silent_guard_stops_the_heartbeat_and_raises_one_alert(rig, inbox):
     await rig.open()
-    await note_round(rig.database, rig.desk.ledger_id, Health())
+    await note_round(rig.database, rig.desk.ledger_id)
     await heartbeat(rig.database, rig.name, inbox.heartbeat_url)
     await notice_silence(rig.database, await find_desk(rig.database, rig.name), wall_time())
     assert inbox.beats == 1 and not await rig.events("unguarded")

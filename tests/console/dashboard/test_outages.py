@@ -9,7 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from console.dashboard import companion, listening
 from steadyhand.risk.health import Breaker, Health
-from steadyhand.store.desks import note_round
+from steadyhand.store.desks import note_health
 from tests.support.dashboard import serving_dashboard
 from tests.support.rig import BTC, until
 
@@ -31,7 +31,7 @@ async def test_without_temporal_and_workers_it_shows_postgres_says_so_and_stores
     await rig.stop_worker()
     async with rig.store.edit() as ledger:
         ledger.move(ledger.working(BTC, "stop"), "cancelled")
-    await note_round(rig.database, ledger.id, Health(1, {"regime": Breaker("open", error="no answer")}))
+    await note_health(rig.database, ledger.id, Health(1, {"regime": Breaker("open", error="no answer")}))
     await rig.database.execute("UPDATE ledgers SET guarded = now() - interval '1 hour' WHERE id = $1", ledger.id)
     monkeypatch.setenv("TEMPORAL_ADDRESS", dead_address)
 
