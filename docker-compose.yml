@@ -115,7 +115,7 @@ services:
   # It also opens the desk, starts its workflow and applies an edited config. Only it has the exchange's key.
   worker-account:
     <<: *steadyhand
-    command: run --queue account --metrics-host 0.0.0.0 --metrics-port 9464 ${RUN_OPTIONS:-}
+    command: run --queue account --no-dashboard --metrics-host 0.0.0.0 --metrics-port 9464 ${RUN_OPTIONS:-}
     environment:
       <<: *environment
       STEADYHAND_EXCHANGE_KEY: ${STEADYHAND_EXCHANGE_KEY:-}

@@ -5,6 +5,7 @@ import ctypes
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextvars import copy_context
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -38,7 +39,7 @@ class Isolated:
         result: Future[T] = Future()
         result.set_running_or_notify_cancel()
         # A daemon, unlike a pool's thread, cannot keep the worker from exiting.
-        thread = threading.Thread(target=_run, args=(work, result), daemon=True)
+        thread = threading.Thread(target=copy_context().run, args=(_run, work, result), daemon=True)
         thread.start()
         try:
             return await asyncio.wait_for(asyncio.wrap_future(result), self.seconds)

@@ -14,6 +14,8 @@ def show_record(record: CycleRecord, as_json: bool, symbol: str | None = None) -
     log, outputs, say = record.log, record.outputs, stdout().print
     ending = "" if symbol else f": {log.outcome}{f' ({log.error})' if log.error else ''}"
     say(f"{log.id}, on the bar that closed at {log.time:%F %H:%M} UTC{ending}", style="bold")
+    if record.pruned:
+        say("It made no order, and its agents' outputs and prompts were pruned after records.keep_days.")
     if book := outputs.position_tracker:
         equity = f"{book.equity:,.2f} {book.currency}"
         say(f"Equity {equity}, drawdown {book.drawdown_pct:.1f}%, degradation level {log.level}")

@@ -1,6 +1,7 @@
 """A command's connections to Postgres and Temporal."""
 
 import asyncio
+import errno
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -32,6 +33,8 @@ def carry_out(command: Coroutine[Any, Any, T]) -> T:
     except DATABASE_ERRORS as error:
         if isinstance(error, OSError) and error.filename:
             raise UserError(f"cannot use {error.filename}: {error.strerror}") from None
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise UserError(f"cannot write: {error.strerror}") from None
         raise UserError(f"the connection to Postgres failed: {error}") from None
 
 

@@ -69,6 +69,7 @@ async def serving(
         # Left to an agent, this slow import would count against its timeout, which can break it off half done.
         await asyncio.to_thread(import_module, "talib")
     desks = Desks(database, signing_key(), accounts)
+    workers: list[Worker] = []
     async with AsyncExitStack() as stack:
         stack.push_async_callback(desks.close)
         for queue, role in queues.items():
@@ -83,5 +84,7 @@ async def serving(
                 max_heartbeat_throttle_interval=timedelta(seconds=1),
                 sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
             )
-            await stack.enter_async_context(worker)
+            workers.append(await stack.enter_async_context(worker))
         yield desks
+        # Together, so that none takes up new work while another drains.
+        await asyncio.gather(*(worker.shutdown() for worker in workers))

@@ -14,7 +14,7 @@ from steadyhand.alerts.destinations import SEND_SECONDS, Destination, destinatio
 from steadyhand.alerts.digest import digest
 from steadyhand.clock import wall_time
 from steadyhand.errors import Unavailable, UserError
-from steadyhand.store.channels import Channel, channels_behind, open_channel
+from steadyhand.store.channels import MOST_AT_ONCE, Channel, channels_behind, open_channel
 from steadyhand.store.database import DATABASE_ERRORS, Database
 from steadyhand.store.desks import StoredDesk
 
@@ -96,7 +96,8 @@ class Courier:
         message = digest(
             [alert for _, alert in alerts],
             [fill for _, fill in fills if settings.alerts.fills],
-            channel.told,
+            # A new alert may lie beyond a full page of repeats.
+            channel.told if len(alerts) < MOST_AT_ONCE else {},
             wall_time(),
             timedelta(minutes=settings.alerts.repeat_minutes),
         )

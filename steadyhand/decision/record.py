@@ -127,3 +127,5 @@ class CycleRecord:
     intents: list[Intent]
     calls: list[Call] = field(default_factory=list)
     """To language models."""
+    pruned: bool = False
+    """Its outputs and prompts were older than `records.keep_days`."""

@@ -13,7 +13,7 @@ from steadyhand.model.journal import Event
 from steadyhand.store.database import Database, decode, encode
 from steadyhand.store.ledger import PostgresLedger
 
-_MOST_AT_ONCE = 5000
+MOST_AT_ONCE = 5000
 
 # A new channel is told of the last hour, and not of the ledger's whole past.
 _OPEN = """
@@ -49,7 +49,7 @@ class Channel:
         rows = await self.database.fetch(
             "SELECT seq, time, kind, message, alert FROM events WHERE ledger_id = $1 AND seq > $2 AND alert "
             "ORDER BY seq LIMIT $3",
-            *(self.ledger_id, self.last_event, _MOST_AT_ONCE),
+            *(self.ledger_id, self.last_event, MOST_AT_ONCE),
         )
         return [(seq, Event(*columns)) for seq, *columns in rows]
 

@@ -14,7 +14,7 @@ from steadyhand.model.intent import Intent
 from steadyhand.store.database import Database, decode, encode, storable
 from steadyhand.store.llm_calls import PostgresCallLog
 
-_LOGS = "SELECT id, time, outcome, error, level, vetoes, results::text FROM cycles WHERE ledger_id = $1"
+_LOGS = "SELECT id, time, outcome, error, level, vetoes, results::text, pruned FROM cycles WHERE ledger_id = $1"
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +58,7 @@ class CycleStore:
             await self.outputs(log.time, answered),
             await PostgresCallLog(self.database, self.ledger_id).at(log.time),
         )
-        return CycleRecord(log, outputs, [decode(Intent, row[0]) for row in intents], calls)
+        return CycleRecord(log, outputs, [decode(Intent, row[0]) for row in intents], calls, row["pruned"])
 
     async def keep(self, time: datetime, agent: str, output: object) -> None:
         await self.database.execute(

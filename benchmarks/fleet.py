@@ -1,0 +1,218 @@
+"""Many desks on two workers, one of which dies; and the memory and disk that the stack takes.
+
+    python -m benchmarks.fleet [--desks 50]
+
+It runs for about nine minutes in a home of its own, on real Temporal and Postgres and a loopback exchange, and exits 1
+if a desk misses a bar.
+"""
+
+import argparse
+import asyncio
+import os
+import re
+import sqlite3
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import AsyncIterator, Iterable
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+
+import aiohttp
+import psutil
+from prometheus_client.parser import text_string_to_metric_families
+from temporalio.client import Client
+
+from steadyhand.clock import wall_time
+from steadyhand.config import amend, load_settings
+from steadyhand.market.exchange import ExchangeMarket
+from steadyhand.market.synthetic import synthetic_candles
+from steadyhand.model.timeframe import SECONDS, Timeframe, utc
+from steadyhand.roster import assemble
+from steadyhand.store.database import Database, open_database
+from tests.support.public_exchange import PublicExchange
+from tests.support.services import running_services
+from workers import services
+from workers.connection import connect
+from workers.launch import handle_of, open_desk, start_desk
+from workers.services.ports import spare_ports
+from workers.services.temporal import Temporal
+
+SYMBOLS = ("BTC/USDT", "ETH/USDT", "XRP/USDT")
+BAR = 60
+GUARD_ROUNDS = 400
+ROUNDS_A_MONTH, CYCLES_A_MONTH = 30 * 86_400 // 30, 30 * 6
+"""At the defaults: a round every 30 s, and 4 h bars."""
+DECIDED = """
+SELECT extract(epoch FROM ended - time)::float8 FROM cycles
+WHERE time = $1 AND ended IS NOT NULL AND outcome NOT IN ('failed', 'cancelled')
+    AND NOT EXISTS (SELECT FROM json_each(results) WHERE value ->> 'error' IS NOT NULL)
+"""
+
+
+@dataclass
+class Stack:
+    home: Path
+    client: Client
+    database: Database
+    exchange: PublicExchange
+
+    def configure(self, timeframe: Timeframe, guard_seconds: float) -> Path:
+        now, bar = wall_time(), timedelta(seconds=SECONDS[timeframe])
+        for symbol in SYMBOLS:
+            self.exchange.candles[symbol] = synthetic_candles(symbol, timeframe, now - 1600 * bar, now + 60 * bar, 1)
+        path = self.home / "steadyhand.toml"
+        path.write_text(
+            f'timeframe = "{timeframe}"\nguard_seconds = {guard_seconds}\nexchange.base_url = "{self.exchange.url}"\n'
+        )
+        return path
+
+    @asynccontextmanager
+    async def process(self, *arguments: object) -> AsyncIterator[psutil.Process]:
+        with (self.home / "workers.log").open("ab") as log:
+            command = [sys.executable, "-m", "console", *map(str, arguments)]
+            child = await asyncio.create_subprocess_exec(*command, stdout=log, stderr=log)
+        try:
+            yield psutil.Process(child.pid)
+        finally:
+            with suppress(ProcessLookupError):
+                child.terminate()
+            await child.wait()
+
+    def servers(self) -> dict[str, list[psutil.Process]]:
+        return {name: [psutil.Process(services.pid(self.home, name))] for name in ("temporal", "postgres")}
+
+    async def disk(self) -> tuple[int, int]:
+        """The bytes in use in Temporal's file, and in Postgres's tables with their indexes."""
+        with closing(sqlite3.connect(f"{Temporal(self.home).database.as_uri()}?mode=ro", uri=True)) as file:
+            pages, free, size = (
+                file.execute(f"PRAGMA {name}").fetchone()[0] for name in ("page_count", "freelist_count", "page_size")
+            )
+        await self.database.execute("VACUUM FULL")
+        tables = await self.database.fetchval("SELECT sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables")
+        return (pages - free) * size, int(tables)
+
+
+def family(processes: Iterable[psutil.Process]) -> list[psutil.Process]:
+    return [member for process in processes for member in (process, *process.children(recursive=True))]
+
+
+def memory(parts: dict[str, list[psutil.Process]]) -> str:
+    """Proportional set size, which counts a shared page once."""
+    sizes = {name: sum(p.memory_full_info().pss for p in family(part)) / 1e6 for name, part in parts.items()}
+    return f"{sum(sizes.values()):.0f} MB: " + ", ".join(f"{name} {size:.0f}" for name, size in sizes.items())
+
+
+def cpu_seconds(parts: dict[str, list[psutil.Process]]) -> dict[str, float]:
+    return {name: sum(sum(p.cpu_times()[:4]) for p in family(part)) for name, part in parts.items()}
+
+
+async def guard_rounds(port: int, at_least: int) -> int:
+    while True:
+        with suppress(aiohttp.ClientError):
+            async with aiohttp.request("GET", f"http://127.0.0.1:{port}/metrics") as reply:
+                samples = [s for metric in text_string_to_metric_families(await reply.text()) for s in metric.samples]
+            name = "temporal_activity_execution_latency_seconds_count"
+            rounds = sum(s.value for s in samples if s.name == name and s.labels["activity_type"] == "guard")
+            if rounds >= at_least:
+                return int(rounds)
+        await asyncio.sleep(2)
+
+
+async def one_desk(stack: Stack) -> float:
+    """`steadyhand run`, guarding ten times a second. Returns Temporal's bytes for a round."""
+    (port,) = spare_ports(1)
+    async with stack.process("run", "--config", stack.configure("1d", 0.1), "--metrics-port", port) as run:
+        first, (before, _) = await guard_rounds(port, 50), await stack.disk()
+        last, (after, _) = await guard_rounds(port, first + GUARD_ROUNDS), await stack.disk()
+        # The dashboard loads its libraries at the first visit.
+        url = re.findall(r"The dashboard is at (\S+)", (stack.home / "workers.log").read_text())[0]
+        async with aiohttp.request("GET", f"{url}/desks/main", raise_for_status=True):
+            print(f"One desk takes {memory(stack.servers() | {'worker and dashboard': [run]})}")
+    await handle_of(stack.client, "main").terminate()
+    positions = await stack.database.fetchval("SELECT count(*) FROM ledgers, json_each(state -> 'positions')")
+    print(f"A guard round with {positions} positions adds {(after - before) / (last - first):,.0f} bytes to Temporal")
+    return (after - before) / (last - first)
+
+
+async def next_bar(stack: Stack, label: str, desks: int, victim: psutil.Process | None = None) -> list[float]:
+    """Seconds from the close to each decision that every agent took part in."""
+    close = (time.time() // BAR + 1) * BAR
+    while victim and time.time() < close + BAR:
+        running = "SELECT count(*) FROM cycles WHERE time = $1 AND ended IS NULL"
+        if (count := await stack.database.fetchval(running, utc(close))) >= desks / 5:
+            victim.kill()
+            print(f"  killed a worker {time.time() - close:.1f} s after the close, with {count} cycles running")
+            break
+        await asyncio.sleep(0.1)
+    await asyncio.sleep(close + BAR - 3 - time.time())
+    seconds = [row[0] for row in await stack.database.fetch(DECIDED, utc(close))]
+    times = f"median {statistics.median(seconds):.1f} s, last {max(seconds):.1f} s" if seconds else "none"
+    print(f"{label}: {len(seconds)} of {desks} decided, {times}; load {os.getloadavg()[0]:.1f}", flush=True)
+    return seconds
+
+
+async def fleet(stack: Stack, desks: int, bytes_a_round: float) -> bool:
+    config = stack.configure("1m", 30)
+    settings = load_settings(config)
+    async with AsyncExitStack() as running:
+        market = ExchangeMarket(settings.exchange)
+        running.push_async_callback(market.close)
+        workers = [await running.enter_async_context(stack.process("worker", "--config", config)) for _ in range(2)]
+        parts = stack.servers() | {"workers": workers}
+
+        async def start(numbers: range) -> None:
+            for number in numbers:
+                roster = assemble(amend(settings, {"name": f"desk{number}"}))
+                await start_desk(stack.client, await open_desk(stack.database, roster, market))
+
+        await start(range(1))
+        while not await stack.database.fetchval("SELECT count(ended) > 1 FROM cycles"):
+            await asyncio.sleep(0.5)
+        alone = await next_bar(stack, "One desk alone", 1)
+        await start(range(1, desks))
+        await next_bar(stack, "Warming up", desks)
+
+        disk, cpu, asked = await stack.disk(), cpu_seconds(parts), len(stack.exchange.requests)
+        bars = [await next_bar(stack, "Two workers", desks) for _ in range(2)]
+        used = {name: (seconds - cpu[name]) / 2 / desks for name, seconds in cpu_seconds(parts).items()}
+        requests = (len(stack.exchange.requests) - asked) / 2 / desks
+        temporal, postgres = ((now - then) / 2 / desks for now, then in zip(await stack.disk(), disk, strict=True))
+        size = memory(parts)
+        bars.append(await next_bar(stack, "One is killed", desks, victim=workers[0]))
+        bars.append(await next_bar(stack, "The bar after", desks))
+
+    if alone and all(bars):
+        print(f"The last of {desks} decides {max(bars[0] + bars[1]) / alone[0]:.1f} times as late as one desk alone")
+    print(f"{desks} desks take {size}")
+    print("A desk's cycle, with the guard rounds of its minute:")
+    print(f"  CPU seconds: {', '.join(f'{name} {seconds:.3f}' for name, seconds in used.items())}")
+    print(f"  {requests:.1f} requests to the exchange, {temporal:,.0f} bytes in Temporal, {postgres:,.0f} in Postgres")
+    in_temporal = ROUNDS_A_MONTH * bytes_a_round + CYCLES_A_MONTH * temporal
+    print(f"So a 4h desk adds {in_temporal / 1e6:.0f} MB to Temporal in 30 days,", end=" ")
+    print(f"and {CYCLES_A_MONTH * postgres / 1e6:.1f} MB to Postgres")
+    return all(len(bar) == desks for bar in bars)
+
+
+async def main(desks: int) -> bool:
+    with tempfile.TemporaryDirectory() as folder, PublicExchange() as exchange:
+        home = Path(folder).resolve()
+        os.environ["STEADYHAND_HOME"] = str(home)
+        for variable in ("STEADYHAND_ALERT_URLS", "STEADYHAND_HEARTBEAT_URL"):
+            os.environ.pop(variable, None)
+        with running_services(home) as endpoints:
+            async with open_database(endpoints.database_url) as database:
+                stack = Stack(home, await connect(endpoints.temporal_address), database, exchange)
+                complete = await fleet(stack, desks, await one_desk(stack))
+        if not complete:
+            print("\n".join((home / "workers.log").read_text().splitlines()[-40:]), file=sys.stderr)
+        return complete
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--desks", type=int, default=50)
+    sys.exit(0 if asyncio.run(main(parser.parse_args().desks)) else 1)

@@ -1,0 +1,50 @@
+import json
+import logging
+
+import pytest
+
+from activities.isolation import Isolated
+from steadyhand.errors import UserError
+from workers import logs
+
+
+@pytest.fixture
+def configure(monkeypatch):
+    root = logging.getLogger()
+    monkeypatch.setattr(root, "handlers", [])
+
+    def configure(log_format):
+        monkeypatch.setenv(logs.FORMAT, log_format)
+        logs.configure()
+
+    yield configure
+    logging.captureWarnings(False)
+
+
+@pytest.mark.parametrize("log_format", ["text", "json"])
+async def test_a_failed_activity_is_one_line_that_names_its_cycle(rig, configure, capfd, log_format):
+    await rig.open()
+    rig.exchange.outage = (503, "away\nfor now")
+    await rig.start_worker()
+    configure(log_format)
+    cycle = (await rig.cycle()).log.id
+    out, err = capfd.readouterr()
+    assert not out and err
+    for line in err.splitlines():
+        if "market_data" in line:
+            assert "market_data failed on attempt" in line and "no candles for BTC/USDT" in line
+            assert json.loads(line)["cycle"] == cycle if log_format == "json" else line.endswith(f"[{cycle}]")
+    assert err.count("failed on attempt") == 4
+    assert ("Traceback" in err) == (log_format == "json")
+
+
+async def test_what_a_strategy_logs_on_its_thread_names_the_cycle(configure, capfd):
+    configure("json")
+    logs.about.set({"cycle": "cycle-main-1"})
+    await Isolated("mine", 60)(lambda: logging.getLogger("mine").warning("odd volume"))
+    assert json.loads(capfd.readouterr().err)["cycle"] == "cycle-main-1"
+
+
+def test_an_unknown_format_is_refused(configure):
+    with pytest.raises(UserError, match="text, json"):
+        configure("xml")
