@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The tests start many processes, and each would compile the project again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install run test lint
+.PHONY: install run test lint chaos
 
 install: .venv/installed
 
@@ -12,6 +12,9 @@ run: .venv/installed
 
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
+
+chaos: .venv/installed-dev
+	$(BIN)/python -m tests.chaos $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from steadyhand.market.quiet import quiet_at
 from tests.support.services import running_services
 
 
@@ -26,6 +27,12 @@ def home(tmp_path_factory):
         patch.delenv("DATABASE_URL", raising=False)
         patch.setenv("STEADYHAND_HOME", str(folder))
         yield folder
+
+
+@pytest.fixture(autouse=True)
+def no_rate_limit():
+    """A later test's exchange may get the port of one that asked for a pause."""
+    quiet_at.cache_clear()
 
 
 @pytest.fixture(scope="session")

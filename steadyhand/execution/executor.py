@@ -10,7 +10,7 @@ from steadyhand.clock import wall_time
 from steadyhand.errors import Refused, Unavailable
 from steadyhand.execution import orders
 from steadyhand.execution.desk import Desk
-from steadyhand.execution.protection import close_unprotected, protect
+from steadyhand.execution.protection import Unprotectable, close_unprotected, protect
 from steadyhand.execution.recovery import catch_up
 from steadyhand.execution.saga import Progress, Step
 from steadyhand.model.intent import Intent, Proposal, client_id
@@ -74,7 +74,14 @@ async def _clear(desk: Desk, proposal: Proposal) -> None:
 
 
 async def _submit(desk: Desk, proposal: Proposal) -> None:
-    await orders.send(desk, proposal.order.client_id)
+    intent = await orders.send(desk, proposal.order.client_id)
+    if proposal.role == "entry" and not desk.recorded:
+        # The stop does not wait for the next two steps, which deal with whatever goes wrong here.
+        with suppress(Unavailable, Refused, Unprotectable):
+            if intent.state == "open":
+                intent = await orders.sync(desk, intent)
+            if intent.filled:
+                await protect(desk, proposal.order.symbol)
 
 
 async def _follow(desk: Desk, proposal: Proposal) -> None:

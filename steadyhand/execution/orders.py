@@ -1,11 +1,13 @@
 """One order's dealings with the venue. Any of these may be repeated, or run by two workers at once, without harm."""
 
 import asyncio
+import re
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 
 from steadyhand.clock import wall_time
-from steadyhand.errors import OutOfStep, Refused, Unavailable
+from steadyhand.errors import OutOfStep, Refused, Unavailable, UserError
 from steadyhand.execution.desk import Desk
 from steadyhand.model.intent import Intent, Proposal
 from steadyhand.model.orders import OrderReport
@@ -13,6 +15,7 @@ from steadyhand.model.standing import Block
 from steadyhand.portfolio.book import Book
 from steadyhand.portfolio.booking import book_report, is_news, sellable
 from steadyhand.portfolio.ledger import Ledger
+from steadyhand.portfolio.stops import on_tick
 from steadyhand.risk.approval import objection
 from steadyhand.risk.review import judge
 from steadyhand.risk.rules import stopped
@@ -21,6 +24,8 @@ OUT_OF_STEP = "out_of_step"
 MOST_SENDS = 4
 POLL_SECONDS = 0.25
 _CANCEL_TRIES = 8
+_ABOUT_STEPS = re.compile("filter|precision|tick|step|minimum|notional|volume", re.IGNORECASE)
+"""Only then are the markets read again, which takes seconds on Binance."""
 
 
 async def load(desk: Desk, order_id: str) -> Intent:
@@ -163,12 +168,25 @@ async def _refused(desk: Desk, intent: Intent, refusal: Refused) -> Intent:
     # An earlier attempt that was slower to show than the venue's read lag may be the reason for this refusal.
     if intent.sends > 1 and (report := await desk.venue.lookup(intent.order)):
         return await _book(desk, intent, report)
+    if not desk.recorded and _ABOUT_STEPS.search(str(refusal)):
+        await _renew_steps(desk, intent.order.symbol)
     async with desk.store.edit(intent.id) as ledger:
         current = ledger.intents[intent.id]
         if current.state != "sending" or current.sends != intent.sends:
             return current
         ledger.report(desk.clock.now(), "order_refused", f"refused: {intent.proposal}: {refusal}", alert=True)
         return ledger.move(current, "refused", str(refusal))
+
+
+async def _renew_steps(desk: Desk, symbol: str) -> None:
+    with suppress(Unavailable, UserError):
+        instrument = (await desk.market.instruments([symbol]))[symbol]
+        async with desk.store.edit() as ledger:
+            if instrument != ledger.instruments[symbol]:
+                ledger.instruments[symbol] = instrument
+                ledger.report(desk.clock.now(), "steps", f"the venue has changed the steps or minimums of {symbol}")
+                if held := ledger.positions.get(symbol):
+                    ledger.positions[symbol] = replace(held, stop=on_tick(held.stop, held.direction, instrument))
 
 
 async def _release(desk: Desk, intent: Intent, why: str) -> Intent:

@@ -48,6 +48,7 @@ async def protect(desk: Desk, symbol: str) -> None:
                 stop = _record_stop(ledger, position, now)
             if stop is None:
                 return
+            instrument = ledger.instruments[symbol]
             fits = position is not None and _fits(ledger, stop, position)
             if fits and stop.state == "open":
                 _stops_work(ledger)
@@ -56,8 +57,10 @@ async def protect(desk: Desk, symbol: str) -> None:
             await withdraw(desk, stop.id)
             continue
         stop = await resolve(desk, await send(desk, stop.id))
-        if stop.state == "refused" and not desk.recorded and await was_short(desk, symbol):
-            continue
+        if stop.state == "refused" and not desk.recorded:
+            renewed = (await desk.store.read()).instruments[symbol] != instrument
+            if renewed or await was_short(desk, symbol):
+                continue
         if stop.state == "refused" or (stop.state in ("abandoned", "cancelled") and stop.sends and not stop.withdrawn):
             raise Unprotectable(stop.note or "the venue cancelled the stop")
     raise Unavailable(f"the stop of {symbol} did not settle")

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from decimal import Decimal
@@ -14,6 +14,7 @@ from steadyhand.clock import wall_time
 from steadyhand.errors import Unavailable, UserError
 from steadyhand.market.checks import Rows, bar_faults, faulty, rate_faults, settlement
 from steadyhand.market.merge import join_candles, join_funding
+from steadyhand.market.quiet import Quiet, pause_asked, quiet_at
 from steadyhand.model.candles import Candles, Funding
 from steadyhand.model.instrument import Instrument, Quote, assets
 from steadyhand.model.money import SATOSHI, ZERO, exact
@@ -31,6 +32,8 @@ def connect(settings: ExchangeSettings, credentials: tuple[str, str] | None = No
         raise UserError(f"There is no exchange with the id {settings.id!r}.{_nearest(settings.id, ccxt.exchanges)}")
     client = getattr(ccxt, settings.id)()
     _insist_on_json(client)
+    if not credentials:
+        _keep_quiet(client, quiet_at(settings))
     if credentials:
         client.apiKey, client.secret = credentials
     if kind := _BINANCE_MARKETS.get(settings.id):
@@ -68,10 +71,12 @@ def instrument(client: ccxt.Exchange, symbol: str) -> Instrument:
         raise UserError(f"{symbol} on {client.id} is neither a spot market nor a linear perpetual.")
     steps = market["precision"] if client.precisionMode == ccxt.TICK_SIZE else {}
     contract = _positive(market.get("contractSize")) or 1
+    # ccxt gives Kraken's number of decimals, where the tick may be wider.
+    tick = market["info"].get("tick_size") if client.id == "kraken" else None
     return Instrument(
         symbol,
         *assets(symbol),
-        tick=_positive(steps.get("price")) or SATOSHI,
+        tick=_positive(float(tick) if tick else steps.get("price")) or SATOSHI,
         step=(_positive(steps.get("amount")) or SATOSHI) * contract,
         min_quantity=_positive(market["limits"]["amount"]["min"]) * contract,
         min_notional=_positive(market["limits"]["cost"]["min"]),
@@ -93,7 +98,8 @@ class ExchangeMarket:
         return settings.id + ("-demo" if settings.demo else "") + (f"@{settings.base_url}" if settings.base_url else "")
 
     async def instruments(self, symbols: Sequence[str]) -> dict[str, Instrument]:
-        await self._load(self._client)
+        """As they are now, since an exchange changes its steps from time to time."""
+        await self._load(self._client, again=bool(symbols))
         return {symbol: instrument(self._client, symbol) for symbol in symbols}
 
     async def candles(self, symbol: str, timeframe: Timeframe, now: datetime, count: int) -> Candles:
@@ -212,8 +218,8 @@ class ExchangeMarket:
         time, first = np.unique(rows.milliseconds[sound] // 1000, return_index=True)
         return Candles(timeframe, time, *np.ascontiguousarray(rows.values[sound][first].T))
 
-    async def _load(self, client: ccxt.Exchange) -> None:
-        if not client.markets:
+    async def _load(self, client: ccxt.Exchange, *, again: bool = False) -> None:
+        if again or not client.markets:
             with self._asking("its markets"):
                 # Without `reload`, an empty answer would be kept for good.
                 if not await client.load_markets(reload=True):
@@ -241,6 +247,21 @@ def _insist_on_json(client: ccxt.Exchange) -> None:
             raise ccxt.BadResponse(f"{client.id} sent a reply that is not JSON: {body[:80]!r}")
 
     client.handle_errors = handle
+
+
+def _keep_quiet(client: ccxt.Exchange, quiet: Quiet) -> None:
+    fetch, handle_errors = client.fetch, client.handle_errors
+
+    async def fetch_politely(*request: object, **named: object) -> object:
+        if left := await quiet.wait():
+            raise ccxt.RateLimitExceeded(f"its rate limit holds for another {left:.0f} s")
+        return await fetch(*request, **named)
+
+    def handle(status: int, reason: str, url: str, method: str, headers: Mapping[str, str], *reply: object) -> None:
+        quiet.keep(pause_asked(status, headers) or 0)
+        handle_errors(status, reason, url, method, headers, *reply)
+
+    client.fetch, client.handle_errors = fetch_politely, handle
 
 
 def _rows(records: object, width: int) -> Rows:

@@ -14,6 +14,7 @@ from pydantic import AliasChoices, BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from steadyhand.errors import OutOfStep, Refused, Unavailable
+from steadyhand.market.quiet import Quiet
 from steadyhand.model.instrument import assets
 from steadyhand.model.money import SATOSHI, ZERO, exact, plain
 from steadyhand.model.orders import Fill, Order, OrderKind, OrderReport, Side, Sighting
@@ -23,6 +24,8 @@ from steadyhand.venues.venue import insist
 PAGE = 1000
 NO_SUCH_ORDER = -2013
 NOTHING_TO_CANCEL = (-2011, NO_SUCH_ORDER)
+_ARCHIVED = -2026
+"""An order that ended without a fill more than 90 days ago."""
 _STALE = (-1021, -5028)
 _THROTTLED = (-1003, -1015)
 _RESTING = ("NEW", "PENDING_NEW", "PARTIALLY_FILLED", "PENDING_CANCEL")
@@ -68,7 +71,6 @@ class OrderState(Reply):
         "EXPIRED_IN_MATCH",
     ]  # fmt: skip
     executed_qty: Decimal = Field(ge=0)
-    is_working: bool = False
     update_time: int | None = None
 
     def report(self, fills: tuple[Fill, ...] = (), *, triggered: bool = False) -> OrderReport:
@@ -118,8 +120,8 @@ class Binance(SignedVenue):
     window_ms: ClassVar[int]
     """The longest span of history that one request may ask for."""
 
-    def __init__(self, client: ccxt.Exchange) -> None:
-        super().__init__(client)
+    def __init__(self, client: ccxt.Exchange, quiet: Quiet) -> None:
+        super().__init__(client, quiet)
         self._fee_prices: dict[str, tuple[float, Decimal | None]] = {}
 
     def _judge(self, body: object) -> None:
@@ -169,7 +171,7 @@ class Binance(SignedVenue):
         try:
             return await self._private(OrderState, self.private_api, "GET", "order", params)
         except Rejected as error:
-            if error.code == NO_SUCH_ORDER:
+            if error.code in (NO_SUCH_ORDER, _ARCHIVED):
                 return None
             raise
 

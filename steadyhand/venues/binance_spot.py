@@ -71,7 +71,8 @@ class BinanceSpot(Binance):
         if state is None:
             return None
         fills = await self._fills(order.symbol, order.side, order.client_id, state)
-        return state.report(fills, triggered=order.kind == "stop" and (state.is_working or state.executed_qty > 0))
+        # A stop that has triggered and sold nothing lies above the market, which the guard sees from the price.
+        return state.report(fills, triggered=order.kind == "stop" and state.executed_qty > 0)
 
     async def cancel(self, order: Order) -> None:
         await self._cancel(order.symbol, "order", {"origClientOrderId": order.client_id})

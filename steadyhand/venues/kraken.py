@@ -11,6 +11,7 @@ import ccxt.async_support as ccxt
 from pydantic import AliasChoices, BaseModel, Field
 
 from steadyhand.errors import OutOfStep, Refused, Unavailable
+from steadyhand.market.quiet import Quiet
 from steadyhand.model.instrument import assets
 from steadyhand.model.money import ZERO, plain
 from steadyhand.model.orders import Account, Fill, Order, OrderKind, OrderReport, Payment, Side, Sighting
@@ -125,7 +126,8 @@ class Kraken(SignedVenue):
     limited_apart = ("AddOrder", "CancelOrder")
 
     def __init__(self, client: ccxt.Exchange, lock: KeyLock) -> None:
-        super().__init__(client)
+        # Its private calls are counted by key, apart from prices.
+        super().__init__(client, Quiet())
         self._lock = lock
 
     def _judge(self, body: object) -> None:

@@ -4,6 +4,7 @@ import os
 
 from steadyhand.errors import UserError
 from steadyhand.market.exchange import connect
+from steadyhand.market.quiet import quiet_at
 from steadyhand.settings.exchange import ExchangeSettings
 from steadyhand.venues.binance_spot import BinanceSpot
 from steadyhand.venues.binance_usdm import BinanceUsdm
@@ -39,4 +40,4 @@ def live_venue(settings: ExchangeSettings, key: tuple[str, str], lock: KeyLock) 
     client = connect(settings, key)
     if settings.id == "kraken":
         return Kraken(client, lock)
-    return BinanceSpot(client) if settings.id == "binance" else BinanceUsdm(client)
+    return (BinanceSpot if settings.id == "binance" else BinanceUsdm)(client, quiet_at(settings))

@@ -23,6 +23,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from steadyhand.errors import OutOfStep, Refused, Unavailable, UserError
 from steadyhand.market.exchange import market_symbol
+from steadyhand.market.quiet import Quiet, pause_asked
 from steadyhand.venues.venue import Venue, insist
 
 T = TypeVar("T")
@@ -30,7 +31,7 @@ Params = Mapping[str, str | int]
 
 TIMEOUT_SECONDS = 5
 _CLOCK_LIFE_SECONDS = 600
-_LONGEST_WAIT_SECONDS = 2
+_CLOCK_WAIT_SECONDS = 2
 _ATTEMPTS = 3
 
 
@@ -80,11 +81,11 @@ class SignedVenue(Venue):
     limited_apart: ClassVar[tuple[str, ...]] = ()
     """Endpoints with a rate limit of their own, which stay usable while the others wait."""
 
-    def __init__(self, client: ccxt.Exchange) -> None:
+    def __init__(self, client: ccxt.Exchange, quiet: Quiet) -> None:
         self._client = client
         self._epoch: float | None = None
         self._measured = float("-inf")
-        self._quiet_until = {False: 0.0, True: 0.0}
+        self._quiet, self._quiet_apart = quiet, Quiet()
         client.timeout = TIMEOUT_SECONDS * 1000
         client.enableRateLimit = False
         client.handle_errors = self._handle_errors
@@ -146,19 +147,19 @@ class SignedVenue(Venue):
         self, shape: type[T], api: str, method: str, path: str, params: Params, not_after: datetime | None = None
     ) -> T:
         """One signed call. It is repeated only after a refusal, and with `not_after` never past that time."""
-        lane = path in self.limited_apart
+        quiet = self._quiet_apart if path in self.limited_apart else self._quiet
         attempts = 0
         while True:
             attempts += 1
-            await self._keep_quiet(lane)
+            await self._keep_quiet(quiet)
             if time.monotonic() - self._measured > _CLOCK_LIFE_SECONDS:
                 # A stop must not wait for a time server: the last measurement, or this machine's clock, will do.
                 with suppress(Refused, Unavailable, TimeoutError):
-                    await asyncio.wait_for(self.clock_offset(), _LONGEST_WAIT_SECONDS)
+                    await asyncio.wait_for(self.clock_offset(), _CLOCK_WAIT_SECONDS)
             try:
                 return self._read(shape, path, await self._send(api, method, path, params, not_after))
             except Throttled as error:
-                self._quiet_until[lane] = time.monotonic() + error.seconds
+                quiet.keep(error.seconds)
                 if attempts == _ATTEMPTS:
                     raise
             except OutOfStep:
@@ -183,13 +184,9 @@ class SignedVenue(Venue):
             sending = self._client.fetch(request["url"], method, request["headers"], request["body"])
             return await self._guarded(path, sending)
 
-    async def _keep_quiet(self, lane: bool) -> None:
-        """Asking again before a rate limit has passed is what turns it into a ban."""
-        wait = self._quiet_until[lane] - time.monotonic()
-        if wait > _LONGEST_WAIT_SECONDS:
-            raise Throttled(f"{self._client.id}'s rate limit holds for another {wait:.0f} s", wait)
-        if wait > 0:
-            await asyncio.sleep(wait)
+    async def _keep_quiet(self, quiet: Quiet) -> None:
+        if left := await quiet.wait():
+            raise Throttled(f"{self._client.id}'s rate limit holds for another {left:.0f} s", left)
 
     async def _guarded(self, subject: str, call: Awaitable[T]) -> T:
         try:
@@ -211,10 +208,9 @@ class SignedVenue(Venue):
         *_request: object,
     ) -> None:  # fmt: skip
         name = self._client.id
-        headers = {key.lower(): value for key, value in headers.items()}
-        if status in (418, 429):
-            after = headers.get("retry-after", "")
-            raise Throttled(f"{name}'s rate limit was hit (HTTP {status})", int(after) if after.isdecimal() else 1)
+        if (seconds := pause_asked(status, headers)) is not None:
+            self._quiet.keep(seconds)
+            raise Throttled(f"{name}'s rate limit was hit (HTTP {status})", seconds)
         if status in (404, 405, 501):
             raise Absent(f"{name} has no such endpoint (HTTP {status})")
         if status < 500:

@@ -32,8 +32,8 @@ class LocalKeyLock:
 
 
 @asynccontextmanager
-async def venue_at(exchange, *, key=None, lock=None):
-    settings = ExchangeSettings(id=exchange.id, base_url=exchange.url)
+async def venue_at(exchange, *, key=None, lock=None, demo=False):
+    settings = ExchangeSettings(id=exchange.id, base_url=exchange.url, demo=demo)
     venue = live_venue(settings, key or (exchange.key, exchange.secret), lock or LocalKeyLock())
     try:
         yield venue

@@ -23,6 +23,8 @@ class Request:
     query: str
     body: str
     headers: dict
+    url: str
+    """The address that it came in by."""
     operation: str = "unknown"
     """`submit`, `stop`, `lookup`, `trades`, `cancel`, `account`, `history`, `terms`, `time` or `public`."""
     time: float = field(default_factory=time.time)
@@ -64,17 +66,24 @@ class Exchange:
         self.can_withdraw = False
         self.retry_after = 1
         self._routes = self.routes()
-        self._server = _Server(("127.0.0.1", 0), _Handler)
-        self._server.exchange = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        self._servers = []
 
     def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+        self.url = self.listen()
         return self
 
     def __exit__(self, *_):
-        self._server.shutdown()
-        self._server.server_close()
+        for server in self._servers:
+            server.shutdown()
+            server.server_close()
+
+    def listen(self):
+        """One more address, by which a client can be told from the others."""
+        server = _Server(("127.0.0.1", 0), _Handler)
+        server.exchange, server.url = self, f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        self._servers.append(server)
+        return server.url
 
     def symbol(self, base):
         return f"{base}/USDT:USDT" if self.engine.perpetual else f"{base}/USDT"
@@ -143,7 +152,8 @@ class _Handler(BaseHTTPRequestHandler):
         address = urlsplit(self.path)
         body = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
         headers = {name.lower(): value for name, value in self.headers.items()}
-        answer, fault = self.server.exchange.serve(Request(self.command, address.path, address.query, body, headers))
+        request = Request(self.command, address.path, address.query, body, headers, self.server.url)
+        answer, fault = self.server.exchange.serve(request)
         if fault in ("drop_request", "drop_reply"):
             return self._hang_up()
         if fault in ("html", "502_after"):

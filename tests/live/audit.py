@@ -52,3 +52,33 @@ def imbalances(engine, opening, settings, ledger):
         if at_exchange != in_ledger:
             cases.append((asset, at_exchange, in_ledger))
     return cases
+
+
+def bare_spells(engine):
+    """(market, from, until) for each time that the account held more than its stops covered. `until` may be None.
+
+    It is worked out from the exchange's own record. Less than one step, left over after a sale, is dust from then on.
+    """
+    changes = []
+    with engine.lock:
+        for order in engine.orders:
+            market = order.market
+            if order.trigger:
+                changes.append((order.time, 1, market, 0, order.quantity))
+                if order.ended:
+                    changes.append((order.ended, 1, market, 0, -order.left))
+            for trade in order.trades:
+                coins = order.sign * trade.quantity - (trade.fee if trade.fee_asset == market.base else 0)
+                changes.append((trade.time, 0, market, coins, -trade.quantity if order.trigger else 0))
+    held, covered, since, spells = Counter(), Counter(), {}, []
+    for time, _, market, coins, cover in sorted(changes, key=lambda change: change[:2]):
+        name = market.name
+        held[name] += coins
+        covered[name] += cover
+        if coins < 0 and held[name] < market.step:
+            held[name] = 0
+        if held[name] - covered[name] >= market.step:
+            since.setdefault(name, time)
+        elif name in since:
+            spells.append((name, since.pop(name), time))
+    return spells + [(name, time, None) for name, time in since.items()]

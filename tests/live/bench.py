@@ -21,7 +21,7 @@ READ_LAG = 0.3
 
 
 @asynccontextmanager
-async def live_bench(exchange, coins=("ETH",), **config):
+async def live_bench(exchange, /, coins=("ETH",), **config):
     keys = {
         "mode": "live",
         "symbols": [exchange.symbol(coin) for coin in coins],
@@ -33,7 +33,7 @@ async def live_bench(exchange, coins=("ETH",), **config):
     market = ExchangeMarket(settings.exchange)
     market._client.enableRateLimit = False
     try:
-        async with venue_at(exchange) as venue:
+        async with venue_at(exchange, demo=settings.exchange.demo) as venue:
             venue.read_lag = timedelta(seconds=READ_LAG)
             store = MemoryLedger(await new_ledger(secrets.token_hex(16), settings, market, Clock()))
             desk = Desk(settings, store, venue, market, Clock(), secrets.token_bytes(32))

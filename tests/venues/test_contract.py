@@ -1,29 +1,59 @@
 """What the saga relies on, from every venue."""
 
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from datetime import timedelta
 from decimal import Decimal as D
 
 import pytest
 
+from steadyhand.clock import Clock, wall_time
 from steadyhand.errors import Refused
+from steadyhand.market.exchange import ExchangeMarket
+from steadyhand.settings.exchange import Costs, ExchangeSettings
+from steadyhand.store.memory import MemoryPaper
+from steadyhand.venues.paper.account import PaperAccount
+from steadyhand.venues.paper.matching import Matcher
+from steadyhand.venues.paper.tape import LiveTape
+from steadyhand.venues.paper.venue import PaperVenue
+from steadyhand.venues.venue import Venue
 from tests.exchanges.clients import EXCHANGES, order, send, venue_at
+from tests.exchanges.engine import Engine
 
 
-class Live:
-    def __init__(self, exchange, venue):
-        self.exchange, self.venue, self.symbol = exchange, venue, exchange.symbol("ETH")
-        self.perpetual = exchange.engine.perpetual
-        exchange.engine.fee_rate = D("0.001")
+@dataclass
+class At:
+    venue: Venue
+    symbol: str
+    engine: Engine
+    """It sets the prices, for the paper venue too."""
+
+    @property
+    def perpetual(self):
+        return self.engine.perpetual
 
     async def move(self, price):
-        self.exchange.engine.move("ETHUSDT", price)
+        self.engine.move("ETHUSDT", price)
 
 
-@pytest.fixture(params=EXCHANGES)
+@pytest.fixture(params=[*EXCHANGES, "paper binance", "paper binanceusdm"])
 async def at(request):
     """A venue with 100,000 USDT, ETH at 2,000 and a fee of 0.1%."""
-    with EXCHANGES[request.param]() as exchange:
-        async with venue_at(exchange) as venue:
-            yield Live(exchange, venue)
+    with EXCHANGES[request.param.removeprefix("paper ")]() as exchange:
+        exchange.engine.fee_rate = D("0.001")
+        async with (venue_at if request.param in EXCHANGES else paper_at)(exchange) as venue:
+            yield At(venue, exchange.symbol("ETH"), exchange.engine)
+
+
+@asynccontextmanager
+async def paper_at(exchange):
+    market = ExchangeMarket(ExchangeSettings(id=exchange.id, base_url=exchange.url))
+    market._client.enableRateLimit = False
+    try:
+        matcher = Matcher(await market.instruments([exchange.symbol("ETH")]), Costs(slippage_pct=0), 1)
+        yield PaperVenue(MemoryPaper(PaperAccount({"USDT": D(100_000)})), LiveTape(market), matcher, Clock())
+    finally:
+        await market.close()
 
 
 async def place(at, *terms):
@@ -100,6 +130,16 @@ async def test_a_cancelled_stop_frees_the_position(at):
     await at.venue.cancel(stop)
     assert (await at.venue.lookup(stop)).status == "cancelled"
     assert (await at.venue.lookup(await place(at, "sell", "0.999"))).filled == D("0.999")
+
+
+async def test_the_list_of_orders_has_those_with_a_prefix_open_or_ended(at):
+    bought, stop = await place(at, "buy", "2", "ioc", "2010"), await place(at, "sell", "1", "stop", "1881", "1900")
+    since = wall_time() - timedelta(minutes=1)
+    for wanted, state in ((bought, (2, False)), (stop, (0, True))):
+        [seen] = await at.venue.orders([at.symbol], wanted.client_id[:8], since)
+        assert (seen.filled, seen.resting) == state
+        for name in ("client_id", "symbol", "side", "quantity", "trigger"):
+            assert getattr(seen.order, name) == getattr(wanted, name)
 
 
 @pytest.mark.parametrize(

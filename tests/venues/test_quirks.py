@@ -36,7 +36,7 @@ async def test_a_stop_has_a_limit_only_where_a_plain_one_is_not_listed(exchange,
     assert exchange.seen("stop")[0].params["type"] == sent
     exchange.engine.move("ETHUSDT", 1800)
     report = await venue.lookup(stop)
-    assert (report.triggered, report.status) == (True, "filled" if listed else "open")
+    assert report.status == ("filled" if listed else "open")
 
 
 @on("binance", "binanceusdm", "kraken")

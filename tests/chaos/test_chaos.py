@@ -1,0 +1,13 @@
+"""A short chaos run. Its latencies are not judged here."""
+
+from tests.chaos.run import chaos
+
+ACTS = ((("weather", "freeze"), 4, 2), (("postgres",), 2, 1), (("temporal",), 2, 1), (("weather", "kill"), 4, 2))
+
+
+async def test_under_every_kind_of_fault_the_exchange_and_the_ledger_agree(tmp_path, monkeypatch):
+    monkeypatch.setenv("STEADYHAND_HOME", str(tmp_path))
+    report = await chaos(tmp_path, acts=ACTS, orders=None)
+    assert report.findings == {}
+    assert {"worker kill", "worker freeze", "temporal restart", "postgres restart"} <= set(report.faults)
+    assert report.orders >= 8
