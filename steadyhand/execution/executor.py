@@ -102,7 +102,7 @@ async def _follow(desk: Desk, proposal: Proposal) -> None:
         elif (desk.recorded and proposal.rest_until) or wall_time() - began > FOLLOW_FOR:
             return
         else:
-            await asyncio.sleep(pause := min(2 * pause, 4 * orders.POLL_SECONDS))
+            await asyncio.sleep(pause := min(2 * pause, desk.venue.poll_seconds))
     if proposal.role == "exit" and not intent.working:
         await _after_exit(desk, intent)
 

@@ -123,6 +123,7 @@ class _Key(BaseModel):
 class Kraken(SignedVenue):
     request_life = timedelta(seconds=6)
     read_lag = timedelta(seconds=5)
+    poll_seconds = 10
     limited_apart = ("AddOrder", "CancelOrder")
 
     def __init__(self, client: ccxt.Exchange, lock: KeyLock) -> None:

@@ -77,6 +77,7 @@ class SignedVenue(Venue):
     request_life: timedelta = timedelta(seconds=3)
     read_lag: timedelta = timedelta(seconds=10)
     """Binance gives up on its own matching engine after this long."""
+    poll_seconds: float = 1
     perpetual: ClassVar[bool] = False
     limited_apart: ClassVar[tuple[str, ...]] = ()
     """Endpoints with a rate limit of their own, which stay usable while the others wait."""

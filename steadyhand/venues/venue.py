@@ -23,6 +23,10 @@ class Venue(Protocol):
     def read_lag(self) -> timedelta:
         """How long after `not_after` an order that was placed may still be missing from `lookup`."""
 
+    @property
+    def poll_seconds(self) -> float:
+        """How often a resting order can be looked up within the rate limit."""
+
     async def submit(self, order: Order, not_after: datetime) -> OrderReport:
         """Send the order once, in a request that the venue drops after `not_after` (by this machine's clock).
 

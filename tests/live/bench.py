@@ -34,7 +34,7 @@ async def live_bench(exchange, /, coins=("ETH",), **config):
     market._client.enableRateLimit = False
     try:
         async with venue_at(exchange, demo=settings.exchange.demo) as venue:
-            venue.read_lag = timedelta(seconds=READ_LAG)
+            venue.read_lag, venue.poll_seconds = timedelta(seconds=READ_LAG), READ_LAG
             store = MemoryLedger(await new_ledger(secrets.token_hex(16), settings, market, Clock()))
             desk = Desk(settings, store, venue, market, Clock(), secrets.token_bytes(32))
             bench = LiveBench(desk, store, exchange, dict(exchange.engine.balances))

@@ -162,3 +162,16 @@ async def test_only_the_desks_share_of_funding_and_of_a_liquidation_is_booked(be
     await guard_past_the_lag(bench)
     assert (bench.position, pnl(bench), bench.events("shortfall")) == (0, -502, [])
     assert bench.events("liquidation")[0].alert
+
+
+@spot
+async def test_coins_that_the_owner_has_locked_raise_an_alert_and_are_protected_once_free(bench):
+    await bench.buy()
+    bench.engine.cancel(bench.engine.stops()[0])
+    theirs = bench.engine.place("ETHUSDT", "sell", 1, price=3000)
+    await bench.guard()
+    assert (theirs.status, bench.position, await bench.vetoes()) == ("open", 1, ["stops_failing"])
+    assert bench.events("unprotected")[0].alert
+    bench.engine.cancel(theirs)
+    await bench.guard()
+    assert (bench.stops, await bench.vetoes()) == ([(1, 1900)], [])

@@ -23,6 +23,7 @@ class PaperVenue:
     clock: Clock
     request_life: timedelta = timedelta(seconds=4)
     read_lag: timedelta = timedelta(seconds=1)
+    poll_seconds: float = 1
 
     async def submit(self, order: Order, not_after: datetime) -> OrderReport:
         now = self.clock.now()
