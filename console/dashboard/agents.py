@@ -1,7 +1,7 @@
 """How each agent has done lately."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from math import sqrt
@@ -10,27 +10,31 @@ from statistics import fmean
 import numpy as np
 
 from console.dashboard.desk import DeskView
+from steadyhand.agents.styles import STYLES
+from steadyhand.agents.swarm.strategy import MEMBERS
 from steadyhand.decision.record import AgentResult, CycleLog
 from steadyhand.model.timeframe import epoch
 from steadyhand.research.curve import YEAR, ratio
-from steadyhand.risk.health import Breaker
+from steadyhand.risk.health import Breaker, breaker_of
 from steadyhand.store.agent_history import Said, said_since
 from steadyhand.store.candles import StoredMarket
 
-RECENT_CYCLES = 300
+RECENT_CYCLES = 200
 _LEAST_FOR_SHARPE = 20
-_WEIGHT = "weight_"
+_WEIGHT_KEYS = {f"weight_{member.name}": member.name for member in MEMBERS} | {
+    f"{style.name}_weight": style.name for style in STYLES
+}
 
 
 @dataclass(frozen=True, slots=True)
 class Voice:
-    """An agent that takes a side, judged by the bar that followed each of its calls."""
+    """An agent that takes a side, judged by the bar that followed each of its views."""
 
     name: str
     strategy: str | None
     """The one whose gate weighs it."""
     weight: float | None
-    calls: int
+    views: int
     hit_rate_pct: float | None
     sharpe: float | None
 
@@ -48,19 +52,28 @@ class Service:
 
 
 Sides = dict[datetime, dict[str, float]]
-"""For each cycle and symbol, from -1 for fully short to 1 for fully long."""
+"""For each cycle and symbol: above zero for long, below for short."""
 
 
 def weights_of(said: Said) -> dict[str, float]:
     """Of the agents under a strategy's gate, as the mean over its symbols."""
     weights = defaultdict(list)
     for reading in said.readings.values():
-        own = {key.removeprefix(_WEIGHT): value for key, value in reading.items() if key.startswith(_WEIGHT)}
-        own.pop("gap", None)
-        for name, value in own.items():
-            if value:
-                weights[name].append(value / sum(own.values()))
+        own = {name: reading[key] for key, name in _WEIGHT_KEYS.items() if key in reading}
+        if total := sum(own.values()):
+            for name, value in own.items():
+                weights[name].append(value / total)
     return {name: fmean(values) for name, values in weights.items()}
+
+
+def hit_rate_pct(gains: Sequence[float]) -> float | None:
+    return 100 * sum(gain > 0 for gain in gains) / len(gains) if gains else None
+
+
+def sharpe(gains_by_bar: Sequence[float], bar_seconds: int) -> float | None:
+    if sum(map(bool, gains_by_bar)) < _LEAST_FOR_SHARPE:
+        return None
+    return ratio(fmean(gains_by_bar) * sqrt(YEAR / bar_seconds), float(np.std(gains_by_bar)))
 
 
 def services(desk: DeskView, logs: list[CycleLog]) -> Iterator[Service]:
@@ -69,7 +82,7 @@ def services(desk: DeskView, logs: list[CycleLog]) -> Iterator[Service]:
     results: dict[str, list[AgentResult]] = defaultdict(list)
     for log in logs:
         for agent, result in log.results.items():
-            results[agent].append(result)
+            results[breaker_of(agent)].append(result)
     lineup = desk.stored.setup.lineup
     for name in dict.fromkeys(("market_data", *lineup.analysts, *lineup.strategies, *results, *breakers)):
         own, breaker = results[name], breakers.get(name, Breaker())
@@ -79,9 +92,9 @@ def services(desk: DeskView, logs: list[CycleLog]) -> Iterator[Service]:
         yield Service(name, len(own), len(own) - len(times), median, slow, breaker, error)
 
 
-async def voices(desk: DeskView, logs: list[CycleLog]) -> list[Voice]:
-    lineup, since = desk.stored.setup.lineup, logs[-1].time if logs else desk.valued
-    members = [name for name in lineup.analysts if name in lineup.entries]
+async def voices(desk: DeskView, since: datetime) -> list[Voice]:
+    lineup = desk.stored.setup.lineup
+    members = [member.name for member in MEMBERS if member.name in lineup.analysts]
     said = await said_since(desk.database, desk.ledger.id, [*lineup.strategies, *members], since)
     moves, found = await _moves(desk, since), []
 
@@ -93,8 +106,9 @@ async def voices(desk: DeskView, logs: list[CycleLog]) -> list[Voice]:
         sides = {time: {s: x.direction * x.exposure for s, x in each.signals.items()} for time, each in own.items()}
         found.append(judged(strategy, None, desk.settings.mandate(strategy).weight, sides))
         for member, weight in weights_of(next(reversed(own.values()), Said())).items():
-            scores = said.get(member, {}).items()
-            sides = {time: {s: r.get("z", 0.0) for s, r in each.readings.items()} for time, each in scores}
+            # The swarm's agents run on their own, and the council's traders inside their strategy.
+            source, key = (said[member], "z") if member in said else (own, f"{member}_exposure")
+            sides = {time: {s: r.get(key, 0.0) for s, r in each.readings.items()} for time, each in source.items()}
             found.append(judged(member, strategy, weight, sides))
     return found
 
@@ -110,16 +124,13 @@ async def _moves(desk: DeskView, since: datetime) -> dict[str, dict[int, float]]
 
 
 def _record(sides: Sides, moves: dict[str, dict[int, float]], bar: int) -> tuple[int, float | None, float | None]:
-    """Calls, the share of them that the next bar bore out, and the Sharpe ratio of following them without costs."""
-    calls, by_bar = [], []
+    """Views, the share of them that the next bar bore out, and the Sharpe ratio of following them without costs."""
+    views, by_bar = [], []
     for time, taken in sides.items():
         opened = epoch(time)
         known = {symbol: series[opened] for symbol, series in moves.items() if opened in series}
         gains = [taken[symbol] * move for symbol, move in known.items() if taken.get(symbol)]
-        calls += gains
+        views += gains
         if known:
             by_bar.append(sum(gains))
-    hit_rate = 100 * sum(gain > 0 for gain in calls) / len(calls) if calls else None
-    if len(calls) < _LEAST_FOR_SHARPE:
-        return len(calls), hit_rate, None
-    return len(calls), hit_rate, ratio(fmean(by_bar) * sqrt(YEAR / bar), float(np.std(by_bar)))
+    return len(views), hit_rate_pct(views), sharpe(by_bar, bar)

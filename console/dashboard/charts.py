@@ -11,7 +11,7 @@ from console.dashboard.curves import curves_of
 from console.dashboard.desk import Desk
 from console.dashboard.trades import journal_between
 from steadyhand.model.timeframe import SECONDS, epoch, utc
-from steadyhand.research.charts import candle_chart, drawdown_chart, equity_chart, weights_chart
+from steadyhand.research.charts import BLUE, candle_chart, drawdown_chart, equity_chart, weights_chart
 from steadyhand.research.stop_history import stop_history
 from steadyhand.store.agent_history import said_over_time
 from steadyhand.store.candles import StoredMarket
@@ -33,11 +33,21 @@ async def equity(desk: Desk, days: Days = None) -> Response:
 
 @router.get("/drawdown")
 async def drawdown(desk: Desk, days: Days = None) -> Response:
-    return _drawn(drawdown_chart(await curves_of(desk, days)).update_layout(showlegend=False, margin_t=6))
+    return _drawn(
+        drawdown_chart(await curves_of(desk, days)).update_xaxes(showticklabels=False).update_layout(margin_b=8)
+    )
 
 
 @router.get("/candles")
-async def candles(desk: Desk, symbol: str, since: Instant = None, until: Instant = None) -> Response:
+async def candles(
+    desk: Desk,
+    symbol: str,
+    since: Instant = None,
+    until: Instant = None,
+    opened: Instant = None,
+    closed: Instant = None,
+) -> Response:
+    """`opened` and `closed` shade one trade."""
     settings, bar = desk.settings, desk.settings.bar_seconds
     if symbol not in desk.ledger.instruments:
         raise HTTPException(404, f"{symbol} is not one of this desk's symbols.")
@@ -56,7 +66,11 @@ async def candles(desk: Desk, symbol: str, since: Instant = None, until: Instant
         if stop.until > utc(first) and stop.since <= end
     ]
     figure = candle_chart(bars.resample(next(fitting, "1d")), journal.bookings, stops)
-    return _drawn(figure.update_xaxes(range=[utc(first - bar).isoformat(), utc(last + 2 * bar).isoformat()]))
+    edges = [utc(second).isoformat() for second in (first - bar, last + 2 * bar)]
+    if opened:
+        span = {"x0": utc(opened).isoformat(), "x1": utc(closed).isoformat() if closed else edges[1]}
+        figure.add_shape(span, yref="paper", y0=0, y1=1, fillcolor=BLUE, opacity=0.08, line_width=0, layer="below")
+    return _drawn(figure.update_xaxes(range=edges))
 
 
 @router.get("/weights")

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from console.explanation import story, symbols_of
 from steadyhand.decision.record import CycleRecord
+from steadyhand.ensemble.arbitration import Choice
 from steadyhand.roster import Lineup
 
 _MARKET, _SIGNALS = "What the agents saw", "What the strategies proposed"
@@ -19,6 +20,8 @@ class Line:
     who: str
     what: str
     details: list[str] = field(default_factory=list)
+    voices: list["Line"] = field(default_factory=list)
+    """The traders and models that spoke inside a strategy."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +30,7 @@ class Telling:
     stages: dict[str, list[Line]]
     verdict: str | None
     """`approved` or `vetoed`, if there was an order to judge."""
+    choice: Choice | None
 
 
 def tellings(record: CycleRecord, lineup: Lineup) -> list[Telling]:
@@ -42,8 +46,11 @@ def telling(record: CycleRecord, lineup: Lineup, symbol: str) -> Telling:
     for who, what in story(record, symbol):
         if not who:
             line.details.append(what)
+        elif who.startswith(" "):
+            line.voices.append(Line(who.strip(), what))
         elif who != "executor":
             stages.setdefault(known.get(who, _SIGNALS), []).append(line := Line(who, what))
     verdicts = [verdict for verdict in record.outputs.risk.verdicts if verdict.proposal.order.symbol == symbol]
     approved = any(not verdict.denials for verdict in verdicts)
-    return Telling(symbol, stages, "approved" if approved else "vetoed" if verdicts else None)
+    choice = next((choice for choice in record.outputs.arbitration.choices if choice.signal.symbol == symbol), None)
+    return Telling(symbol, stages, "approved" if approved else "vetoed" if verdicts else None, choice)

@@ -9,6 +9,7 @@ from fastapi import Depends, HTTPException
 
 from console.dashboard.rendering import span
 from console.dashboard.sources import Postgres
+from steadyhand.agents.panel import panel_of
 from steadyhand.clock import wall_time
 from steadyhand.execution.protection import is_protected
 from steadyhand.model.timeframe import epoch, utc
@@ -71,6 +72,10 @@ class DeskView:
     @property
     def replay(self) -> bool:
         return self.stored.kind == "replay"
+
+    @property
+    def learns(self) -> bool:
+        return panel_of(self.settings.strategies) is not None
 
     @property
     def synthetic(self) -> bool:

@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 
+from console.dashboard.desk import DeskView
 from steadyhand.model.money import ZERO
 from steadyhand.portfolio.book import Book
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.settings.desk import Settings
+from steadyhand.store.llm_calls import PostgresCallLog
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,7 +17,8 @@ class Usage:
     name: str
     used: float
     limit: float
-    unit: str = "%"
+    form: str = "{:.1f}%"
+    limit_form: str = "{:g}%"
 
     @property
     def share(self) -> float:
@@ -31,9 +34,9 @@ def desk_limits(ledger: Ledger, settings: Settings) -> Iterator[Usage]:
     yield _part("Loss today", marks.day_start - equity, marks.day_start, limits.daily_loss_pct)
     yield _part("Loss this week", marks.week_start - equity, marks.week_start, limits.weekly_loss_pct)
     yield _part("Drawdown to a halt", marks.peak - equity, marks.peak, limits.max_drawdown_pct)
-    yield Usage("Entries today", standing.entries_today, limits.max_entries_per_day, "")
+    yield Usage("Entries today", standing.entries_today, limits.max_entries_per_day, "{}", "{}")
     if limits.max_losses_in_a_row:
-        yield Usage("Losses in a row", standing.losses_in_a_row, limits.max_losses_in_a_row, "")
+        yield Usage("Losses in a row", standing.losses_in_a_row, limits.max_losses_in_a_row, "{}", "{}")
 
 
 def mandate_limits(ledger: Ledger, settings: Settings) -> Iterator[Usage]:
@@ -46,6 +49,13 @@ def mandate_limits(ledger: Ledger, settings: Settings) -> Iterator[Usage]:
             yield _part(f"{strategy}: loss today", own.day_start - own.last, marks.day_start, mandate.daily_loss_pct)
         if own and mandate.max_drawdown_pct:
             yield _part(f"{strategy}: drawdown", own.peak - own.last, marks.peak, mandate.max_drawdown_pct)
+
+
+async def model_budget(desk: DeskView) -> list[Usage]:
+    if not desk.settings.models:
+        return []
+    spent = await PostgresCallLog(desk.database, desk.ledger.id).spent(desk.valued.date())
+    return [Usage("Models today", float(spent), float(desk.settings.council.daily_budget_usd), "${:.2f}", "${:g}")]
 
 
 def _part(name: str, amount: Decimal, whole: Decimal, limit_pct: Decimal) -> Usage:

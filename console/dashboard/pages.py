@@ -7,12 +7,12 @@ from typing import Annotated, Generic, Literal, TypeVar, get_args
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 
 from console import export
-from console.dashboard import agents
+from console.dashboard import agents, council
 from console.dashboard.charts import BARS, Days, Instant
 from console.dashboard.curves import BENCHMARK, DESK, curves_of, sparkline
 from console.dashboard.decision import telling, tellings
 from console.dashboard.desk import Desk, DeskView
-from console.dashboard.limits import desk_limits, mandate_limits
+from console.dashboard.limits import desk_limits, mandate_limits, model_budget
 from console.dashboard.rendering import page
 from console.dashboard.sources import Postgres
 from console.dashboard.trades import orders_of, with_fills
@@ -25,7 +25,7 @@ from steadyhand.store.desks import all_desks, desk_of_ledger
 T = TypeVar("T")
 PER_PAGE = 50
 _LATEST = 6
-_BARS_AROUND_A_TRADE = 20
+_BARS_AROUND_A_TRADE = 24
 
 PageNumber = Annotated[int, Query(alias="page", ge=1, le=10**7)]
 
@@ -79,7 +79,7 @@ async def overview(
         age=desk.valued - desk.ledger.opened,
         days=days,
         totals=await desk.past.trade_totals(),
-        limits=list(desk_limits(desk.ledger, settings)),
+        limits=[*desk_limits(desk.ledger, settings), *await model_budget(desk)],
         mandates=list(mandate_limits(desk.ledger, settings)),
         symbol=symbol if symbol in settings.symbols else next(iter(desk.ledger.positions), settings.symbols[0]),
         until=until,
@@ -127,8 +127,8 @@ async def trade(request: Request, desk: Desk, entry_id: str, number: PageNumber 
         position=next((view for view in desk.status.positions if held and view.symbol == held.symbol), None),
         orders=Leaf(number, await with_fills(desk, orders[::-1][skip : skip + count])),
         reasons=reasons,
-        span={"since": epoch(subject.opened) - 2 * margin}
-        | ({"until": epoch(closed.closed) + margin} if closed else {}),
+        span={"since": epoch(subject.opened) - margin, "opened": epoch(subject.opened)}
+        | ({"until": epoch(closed.closed) + margin, "closed": epoch(closed.closed)} if closed else {}),
     )
 
 
@@ -166,14 +166,28 @@ async def cycle(request: Request, database: Postgres, wanted: str) -> Response:
 @router.get("/desks/{name}/agents")
 async def agents_page(request: Request, desk: Desk) -> Response:
     logs = await CycleStore(desk.database, desk.ledger.id).logs(agents.RECENT_CYCLES)
+    since = logs[-1].time if logs else desk.valued
     return page(
         request,
         "agents.html",
         desk=desk,
         recent=len(logs),
-        voices=await agents.voices(desk, logs),
+        voices=await agents.voices(desk, since),
+        models=await council.models(desk, since),
         services=list(agents.services(desk, logs)),
     )
+
+
+@router.get("/desks/{name}/lessons")
+async def lessons(
+    request: Request, desk: Desk, order: Literal["recalls"] | None = None, number: PageNumber = 1
+) -> Response:
+    lines, briefings = await council.lessons(desk)
+    if order:
+        lines.sort(key=lambda line: -line.recalls)
+    skip, count = window(number)
+    found = Leaf(number, lines[skip : skip + count])
+    return page(request, "lessons.html", desk=desk, order=order, total=len(lines), briefings=briefings, lessons=found)
 
 
 @router.get("/desks/{name}/events")

@@ -57,6 +57,8 @@ _pages = Environment(
     auto_reload=False,
 )
 _pages.filters |= {
+    "dollars": lambda amount: f"${amount:,.{2 if amount >= 1 else 4}f}",
+    "known": lambda value, *form: "–" if value is None else tables.number(value, *form),
     "gain": tables.gain,
     "number": tables.number,
     "percent": tables.percent,

@@ -9,7 +9,7 @@ _SAMPLE = """
 SELECT time, body FROM agent_outputs WHERE ledger_id = $1 AND agent = $2 AND time = ANY(ARRAY(
     SELECT time FROM (
         SELECT time, row_number() OVER (ORDER BY time DESC) - 1 AS age, count(*) OVER () AS total
-        FROM cycles WHERE ledger_id = $1 AND ended IS NOT NULL
+        FROM cycles WHERE ledger_id = $1 AND ended IS NOT NULL AND NOT pruned
     ) AS numbered WHERE age % (total / $3 + 1) = 0
 )) ORDER BY time
 """
@@ -40,5 +40,5 @@ async def said_since(
 
 
 async def said_over_time(database: Database, ledger_id: str, agent: str, most: int) -> dict[datetime, Said]:
-    """At evenly spaced cycles of the desk's whole life, the latest among them."""
+    """At evenly spaced cycles among those not yet pruned, the latest included."""
     return {time: decode(Said, body) for time, body in await database.fetch(_SAMPLE, ledger_id, agent, most)}

@@ -1,10 +1,14 @@
 """Small values for tests of the council's parts."""
 
+import zlib
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
+import numpy as np
+
 from steadyhand.agents.strategy import View
 from steadyhand.agents.styles import Proposal
+from steadyhand.memory.embeddings import DIMENSIONS
 from steadyhand.model.position import TrackRecord, Trade
 
 NOW = datetime(2024, 11, 1, tzinfo=UTC)
@@ -42,3 +46,12 @@ def trade(bar=0, pnl=-50):
     return Trade(
         "BTC/USDT", "council", 1, closed - BAR, closed, f"e{bar}", one, *prices, Decimal(pnl), 2 * one, pnl / 10, "stop"
     )
+
+
+def word_counts(texts):
+    """Stands in for the embedding model where a test is about something else, and must run without a download."""
+    vectors = np.zeros((len(texts), DIMENSIONS), np.float32)
+    for vector, text in zip(vectors, texts, strict=True):
+        for word in text.split():
+            vector[zlib.crc32(word.encode()) % DIMENSIONS] += 1
+    return list(vectors / np.linalg.norm(vectors, axis=1, keepdims=True))

@@ -13,6 +13,16 @@ function loadPlotly() {
   });
 }
 
+// Plotly's own legend would take half of a phone's chart.
+function legend(traces) {
+  const named = traces.filter((trace) => trace.showlegend !== false && trace.x?.length);
+  return named.sort((a, b) => a.legendrank - b.legendrank).map(({ name, line, marker }) => {
+    const key = Object.assign(document.createElement("li"), { textContent: name, className: marker ? "mark" : "" });
+    key.style.setProperty("--tone", (marker ?? line).color);
+    return key;
+  });
+}
+
 async function draw(chart) {
   const { chart: url, revision } = chart.dataset;
   const wanted = url + revision;
@@ -26,6 +36,9 @@ async function draw(chart) {
     layout.uirevision = url;
     layout.yaxis.fixedrange = true;
     if (matchMedia("(pointer: coarse)").matches) [layout.xaxis.fixedrange, layout.dragmode] = [true, false];
+    Object.assign(layout, { showlegend: false, margin: { ...layout.margin, t: 6 } });
+    Object.assign(layout.font, { family: getComputedStyle(chart).fontFamily, size: 11 });
+    if (chart.previousElementSibling.matches(".legend")) chart.previousElementSibling.replaceChildren(...legend(data));
     await Plotly.react(chart, data, layout, PLOTLY);
     chart.dataset.drawn = url;
   } catch {
@@ -41,6 +54,7 @@ function morph(old, fresh) {
     if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
     return;
   }
+  if (fresh.matches(".legend")) return;
   if (fresh.dataset.chart) return void Object.assign(old.dataset, fresh.dataset);
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);

@@ -1,17 +1,28 @@
 """The dashboard in Chromium. Every page that is opened is also inspected: see `Visitor.inspect`."""
 
+import csv
 import threading
+from dataclasses import replace
+from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import pytest
+
 from steadyhand.clock import wall_time
+from steadyhand.home import signing_key
+from steadyhand.memory.bank import LessonBank
+from steadyhand.store.lessons import PostgresShelf
+from tests.support.council import trade, word_counts
 from tests.support.dashboard import HOSTILE, LOUD
+from tests.support.models import ModelServer, decision, trading
 from tests.support.rig import BTC
 
 TABS = ("", "/trades", "/cycles", "/agents", "/events")
+PATIENT = {"agent_timeout_seconds": 60}
 
 
 async def test_follow_a_trade_to_its_reasons_then_pause_resume_and_flatten(rig, visitor):
-    await rig.start(strategies=[LOUD])
+    await rig.start(strategies=[LOUD], health=PATIENT, guard_seconds=10)
     entry = (await rig.ledger(lambda ledger: ledger.working(BTC, "stop"))).positions[BTC].entry_id
     async with rig.store.edit() as ledger:
         ledger.report(wall_time(), "stale_data", HOSTILE, alert=True)
@@ -73,6 +84,34 @@ async def test_a_new_desk_has_every_page_and_they_update_themselves(rig, visitor
     await visitor.sees("later: ")
     assert HOSTILE in await visitor.inspect()
     assert await visitor.page.evaluate("window.sameDocument")
+
+
+async def test_a_headline_a_rationale_and_a_lesson_stay_text(rig, visitor, monkeypatch, tmp_path):
+    monkeypatch.setattr("steadyhand.council.outfit.embed", word_counts)
+    earlier = wall_time() - timedelta(days=2)
+    with (news := tmp_path / "news.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([("timestamp", "title"), (earlier.isoformat(), f"headline {HOSTILE}")])
+    buys = trading(lambda market: decision(market["close"], rationale=f"rationale {HOSTILE}"))
+    with ModelServer(buys) as server:
+        council = {"analyst": False, "news": {"file": str(news), "max_age_hours": 100}}
+        await rig.open(strategies=["council"], models=[server.table("openai")], council=council, health=PATIENT)
+        bank = LessonBank(PostgresShelf(rig.database, rig.desk.ledger_id), rig.desk.ledger_id, signing_key(), None)
+        await bank.learn(replace(trade(), closed=earlier), f"lesson {HOSTILE}")
+        await rig.start_worker()
+        record = await rig.cycle()
+
+    decided = await visitor.open(f"/cycles/{record.log.id}")
+    for kind in ("headline", "rationale", "lesson"):
+        assert f"{kind} {HOSTILE}" in decided
+    assert server.requests[0].message in decided
+    assert f"rationale {HOSTILE}" in await visitor.open(f"/desks/{rig.name}/trades/{record.intents[0].id}")
+    [recalled] = record.outputs.briefing.recall.lessons
+    lessons = await visitor.open(f"/desks/{rig.name}/lessons")
+    assert f"lesson {HOSTILE}" in lessons
+    assert f"{recalled.similarity:.2f}" in lessons
+    assert f"${sum(call.cost_usd for call in record.calls):.4f}" in await visitor.open(f"/desks/{rig.name}/agents")
+    shares = await visitor.page.evaluate("document.querySelector('[data-chart]').data.map((trace) => trace.y[0])")
+    assert shares == pytest.approx([1 / 3] * 3, abs=1e-3)
 
 
 async def test_another_sites_page_cannot_halt_a_desk(rig, visitor):

@@ -1,0 +1,77 @@
+"""How each model has done, and how relevant each lesson has been."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from statistics import fmean
+
+from console.dashboard.agents import RECENT_CYCLES, hit_rate_pct, sharpe
+from console.dashboard.desk import DeskView
+from steadyhand.ensemble.council import Standings
+from steadyhand.ensemble.selector import Scorecard
+from steadyhand.risk.health import Breaker, breaker_of
+from steadyhand.store.council import CouncilStore
+from steadyhand.store.council_history import KeptLesson, ModelUsage, kept_lessons, latest_recalls, model_usage
+
+
+@dataclass(frozen=True, slots=True)
+class ModelLine:
+    name: str
+    role: str
+    score: float | None
+    weight: float | None
+    """Its share of the vote."""
+    hit_rate_pct: float | None
+    sharpe: float | None
+    usage: ModelUsage
+    breaker: Breaker
+
+
+@dataclass(frozen=True, slots=True)
+class LessonLine:
+    lesson: KeptLesson
+    recalls: int
+    similarity: float | None
+    """The mean, over its recalls, to the market of the moment."""
+
+
+async def models(desk: DeskView, since: datetime) -> list[ModelLine]:
+    settings, store = desk.settings, CouncilStore(desk.database, desk.ledger.id)
+    if not settings.models:
+        return []
+    standings = await store.before(datetime(9999, 1, 1, tzinfo=UTC), "model_selector", Standings) or Standings()
+    usage = await model_usage(desk.database, desk.ledger.id, since)
+    voters = [model.label for model in settings.models if not model.shadow]
+    if best := settings.council.selection == "best":
+        voters = [standings.leader or voters[0]]
+    votes = {name: standings.scores.get(name, 1.0) for name in voters}
+    lines = []
+    for name in (model.label for model in settings.models):
+        marks = (standings.cards.get(name) or Scorecard()).marks
+        lines.append(
+            ModelLine(
+                name,
+                "shadow" if name not in votes else "decides" if best else "votes",
+                standings.scores.get(name),
+                votes[name] / sum(votes.values()) if votes.get(name) else None,
+                hit_rate_pct([gain for mark in marks for gain, _ in mark.closed]),
+                sharpe([mark.gain for mark in marks], settings.bar_seconds),
+                usage.get(name, ModelUsage()),
+                desk.stored.health.breakers.get(breaker_of(f".{name}"), Breaker()),
+            )
+        )
+    return lines
+
+
+async def lessons(desk: DeskView) -> tuple[list[LessonLine], int]:
+    """Newest first, and the number of briefings over which their recalls are counted."""
+    recalls = await latest_recalls(desk.database, desk.ledger.id, RECENT_CYCLES)
+    similarities = defaultdict(list)
+    for recall in recalls:
+        for shown in recall:
+            similarities[shown.text].append(shown.similarity)
+    lines = []
+    for lesson in await kept_lessons(desk.database, desk.ledger.id):
+        own = similarities.get(lesson.text, [])
+        lines.append(LessonLine(lesson, len(own), fmean(own) if own else None))
+    return lines, len(recalls)
