@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The tests start many processes, and each would compile the project again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install run test lint chaos
+.PHONY: install run test test-train test-local-model lint chaos
 
 install: .venv/installed
 
@@ -15,6 +15,14 @@ test: .venv/installed-dev
 
 chaos: .venv/installed-dev
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+test-train: .venv/installed-dev
+	$(BIN)/python -m pip install --disable-pip-version-check --constraint constraints.txt --editable '.[train]'
+	$(BIN)/pytest -m train --capture no
+
+test-local-model: .venv/installed-dev
+	$(BIN)/python -m pip install --disable-pip-version-check --constraint constraints.txt --editable '.[local-model]'
+	$(BIN)/pytest -m local_model --capture no
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

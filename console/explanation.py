@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from console.model_calls import show_calls
 from console.terminal import print_json, stdout
 from steadyhand.decision.record import CycleRecord
 from steadyhand.model.money import plain
@@ -22,6 +23,7 @@ def show_record(record: CycleRecord, as_json: bool, symbol: str | None = None) -
     for agent, result in log.results.items():
         if result.error:
             say(f"{agent} failed: {result.error}", style="red")
+    show_calls(record, with_prompts=symbol is None)
     if outputs.rebalancer:
         say(f"rebalancer: drift {outputs.rebalancer.drift_pct:.1f} points, urgency {outputs.rebalancer.urgency}")
     for name in [symbol] if symbol else symbols_of(record):
@@ -43,6 +45,8 @@ def story(record: CycleRecord, symbol: str) -> Iterator[tuple[str, str]]:
     for agent, analysis in outputs.analyses.items():
         if view := analysis.views.get(symbol):
             yield agent, view
+        for who, said in analysis.voices.get(symbol, {}).items():
+            yield f"  {who}", said
         if agent != "market_data" and (reading := analysis.readings.get(symbol)):
             yield "", ", ".join(f"{name} {value:.5g}" for name, value in reading.items())
     for score in outputs.arbitration.scores:

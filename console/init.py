@@ -36,17 +36,28 @@ id = "binance"  # paper trading reads its public prices, and needs no key
 # fills = true
 # summary_hour_utc = {settings.alerts.summary_hour_utc}
 """
+_MODELS = """
+[council]
+# daily_budget_usd = {settings.council.daily_budget_usd}  # once it is spent, the traders abstain
+
+# Without a model the traders follow their plain rules. Several models vote.
+# [[models]]
+# protocol = "anthropic"  # or "openai", with a base_url for a local server
+# model = "claude-sonnet-5-6"
+# api_key_env = "ANTHROPIC_API_KEY"
+"""
 
 
 def init(config: Config = None, preset: Preset = None) -> None:
     """Write a commented steadyhand.toml."""
     import json
 
+    from steadyhand.agents.panel import panel_of
     from steadyhand.config import load_settings
     from steadyhand.settings.presets import PRESETS
 
     path, settings = Path(config or DEFAULT_CONFIG), load_settings(None, preset)
-    text = _TEMPLATE.format(
+    text = (_TEMPLATE + _MODELS * bool(panel_of(settings.strategies))).format(
         settings=settings,
         summary=PRESETS[settings.preset].summary,
         symbols=json.dumps(settings.symbols),

@@ -10,24 +10,31 @@ from console.explanation import show_record
 from console.options import settings_of
 from console.session import carry_out, stored_desk
 from console.terminal import note, print_json, stdout
+from steadyhand.agents.panel import panel_of
 from steadyhand.agents.reading import Memory
 from steadyhand.clock import Clock
+from steadyhand.council.advisory import advisory_council
+from steadyhand.council.costs import after_models
 from steadyhand.decision.advice import advise
 from steadyhand.errors import UserError
 from steadyhand.execution.desk import new_ledger, prices
 from steadyhand.home import home
-from steadyhand.model.money import plain
+from steadyhand.model.money import ZERO, plain
 from steadyhand.roster import assemble
+from steadyhand.store.council import CouncilStore
 from steadyhand.store.cycles import CycleStore, find_cycle
 from steadyhand.store.database import open_database
 from steadyhand.store.ledger import PostgresLedger
+from steadyhand.store.llm_calls import PostgresCallLog
 from workers import services
 
 
 def trades(config: Path | None, name: str | None, as_json: bool) -> None:
     async def command() -> None:
         async with stored_desk(config, name) as (database, desk):
-            closed = await PostgresLedger(database, desk.ledger_id).trades()
+            store = PostgresLedger(database, desk.ledger_id)
+            closed, ledger = await store.trades(), await store.read()
+            spending = await PostgresCallLog(database, desk.ledger_id).spending()
         if as_json:
             print_json(closed)
             return
@@ -49,6 +56,10 @@ def trades(config: Path | None, name: str | None, as_json: bool) -> None:
             stdout().print(
                 f"{len(closed)} trades, {sum(t.pnl for t in closed):+,.2f} {desk.settings.currency} after fees"
             )
+        if spending.calls:
+            left = after_models(sum((trade.pnl for trade in closed), ZERO), spending, ledger)
+            after = "" if left is None else f", which leaves {left:+,.2f} {desk.settings.currency}"
+            stdout().print(f"{spending.calls:,} calls to models cost ${spending.cost_usd:,.2f}{after}")
 
     carry_out(command())
 
@@ -84,16 +95,14 @@ def advice(symbol: str, config: Path | None, preset: str | None, as_json: bool) 
         raise UserError(f"{symbol} is not one of this desk's symbols: {', '.join(settings.symbols)}")
 
     async def command() -> None:
-        ledger = None
+        ledger = stored = None
         memories: dict[str, dict[str, Memory]] = {}
-        with suppress(UserError):
-            async with stored_desk(None, settings.name) as (database, desk):
-                ledger, cycles = (
-                    await PostgresLedger(database, desk.ledger_id).read(),
-                    CycleStore(database, desk.ledger_id),
-                )
-                memories = {agent.name: await cycles.memories(agent) for agent in roster.agents}
         async with AsyncExitStack() as stack:
+            with suppress(UserError):
+                database, desk = await stack.enter_async_context(stored_desk(None, settings.name))
+                stored, cycles = CouncilStore(database, desk.ledger_id), CycleStore(database, desk.ledger_id)
+                ledger = await PostgresLedger(database, desk.ledger_id).read()
+                memories = {agent.name: await cycles.memories(agent) for agent in roster.agents}
             market = ExchangeMarket(settings.exchange)
             stack.push_async_callback(market.close)
             if ledger is None:
@@ -106,6 +115,10 @@ def advice(symbol: str, config: Path | None, preset: str | None, as_json: bool) 
             for name, price in current.items():
                 ledger.mark(name, price)
             ledger.unpriced = []
-            show_record(await advise(roster, market, ledger, memories, clock.now()), as_json, symbol)
+            now, council = clock.now(), None
+            if panel_of(settings.strategies):
+                council = await advisory_council(settings, market, stored, now)
+                stack.push_async_callback(council.caller.clients.close)
+            show_record(await advise(roster, market, ledger, memories, now, council), as_json, symbol)
 
     carry_out(command())

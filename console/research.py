@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from console.options import Config, Data, End, Json, Preset, Start, date_of, settings_of
+from console.gate import train_gate
+from console.options import Config, Data, End, Json, Preset, Start, Yes, date_of, settings_of
 from console.terminal import progress
 from steadyhand.research.search import Objective, Search
 
@@ -34,9 +35,11 @@ def walk_forward(
     objective: Annotated[Objective, typer.Option(help="What the choice maximises.")] = _USUAL.objective,
     seed: Annotated[int, typer.Option(help="Draws the candidates from a larger grid.")] = _USUAL.seed,
     jobs: Jobs = None,
+    agreed: Yes = False,
     as_json: Json = False,
 ) -> None:
     """Choose parameters on each past window, and report only the windows after."""
+    from console.spending import confirm, state_cost
     from console.studies import show_walk_forward
     from steadyhand.market.recording import checked_span, read_market
     from steadyhand.research import walk_forward as study
@@ -44,6 +47,8 @@ def walk_forward(
     settings, search = settings_of(config, preset), Search(train_days, test_days, candidates, seed, objective)
     market = read_market(data, settings)
     span = checked_span(market, date_of(start), date_of(end))
+    # Each day is in the training window of several choices, for each candidate, and then in one test window.
+    confirm([state_cost(settings, market, *span, 1 + candidates * -(-train_days // max(1, test_days)))], agreed)
     with _working("Backtests") as advance:
         result = study.walk_forward(settings, market, *span, search, jobs, advance)
     show_walk_forward(result, as_json)
@@ -85,16 +90,24 @@ def compare(
     presets: Annotated[list[str] | None, typer.Option("--preset", metavar="NAME", help="Repeat, or a,b,c.")] = None,
     fees: Annotated[list[str] | None, typer.Option("--fee-pct", metavar="PCT", help="Repeat, or 0,0.1,0.4.")] = None,
     jobs: Jobs = None,
+    agreed: Yes = False,
     as_json: Json = False,
 ) -> None:
     """Backtest presets, configs or fee levels side by side: every combination of those given."""
+    from console.spending import confirm, state_cost
     from console.studies import show_comparison
+    from steadyhand.market.recording import checked_span, read_market
     from steadyhand.research import compare as study
 
     desks = _desks(configs or [], _items(presets), _items(fees))
+    paying = [(desk, read_market(data, desk)) for desk in desks.values() if desk.models]
+    confirm([state_cost(desk, m, *checked_span(m, date_of(start), date_of(end))) for desk, m in paying], agreed)
     with _working("Backtests") as advance:
         contenders = study.compare(desks, data, date_of(start), date_of(end), jobs, advance)
     show_comparison(contenders, as_json)
+
+
+app.command("train-gate")(train_gate)
 
 
 @contextmanager

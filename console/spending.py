@@ -8,7 +8,7 @@ from decimal import Decimal
 import typer
 
 from console.terminal import note
-from steadyhand.council.estimate import estimate
+from steadyhand.council.costs import estimate
 from steadyhand.council.outfit import check_ready
 from steadyhand.market.recorded import RecordedMarket
 from steadyhand.settings.desk import Settings

@@ -88,6 +88,10 @@ def show_comparison(contenders: Sequence[Contender], as_json: bool) -> None:
         show_table(
             Table(["Desk", "Return", "CAGR", "Sharpe", "Calmar", "Drawdown", "Trades", "Win rate", "Fees"], rows)
         )
+        for c, s in zip(contenders, summaries, strict=True):
+            if s.models.calls:
+                before, after = (money_of(s)(pnl, signed=True) for pnl in (s.pnl, s.pnl_after_models))
+                say(f"{c.name}: a profit of {before} {s.currency} is {after} after the models' cost.")
         say("\nThe best of several desks on one span looks better than it is; walk-forward tests a choice.")
         for warning in dict.fromkeys(warning for summary in summaries for warning in summary.warnings):
             names = [contender.name for contender in contenders if warning in contender.summary.warnings]

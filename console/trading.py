@@ -18,6 +18,7 @@ from console.session import carry_out, started_services, temporal
 from console.stopping import stop_request
 from console.terminal import note
 from steadyhand.config import differences, suggestion
+from steadyhand.council.outfit import check_ready
 from steadyhand.errors import UserError
 from steadyhand.home import home
 from steadyhand.roster import Roster, assemble
@@ -63,6 +64,8 @@ def worker(roles: Sequence[str], config: Path | None, preset: str | None, live: 
             open_database(services.database_url(home())) as database,
             _working(await temporal(), database, settings, queues, live and trades, monitoring) as (_, stop),
         ):
+            if "llm" in queues.values():
+                await _check_models(database, settings)
             note(f"Working on {', '.join(queues)}.")
             await stop.wait()
 
@@ -110,12 +113,24 @@ async def _run(roster: Roster, queues: Mapping[str, Role], live: bool, monitorin
         started_services() as (client, database, endpoints),
         _working(client, database, settings, queues, live, monitoring) as (desks, stop),
     ):
+        if "llm" in queues.values():
+            await _check_models(database, settings)
         desk = await open_desk(database, roster, desks.exchange(settings.exchange))
         handle = await _rejoin(client, database, desk, roster)
         note(f"The {desk.kind} desk {settings.name!r} is running. Ctrl-C stops this worker.")
         if endpoints.ui_url:
             note(f"Watch it at {endpoints.ui_url}/namespaces/{client.namespace}/workflows/{handle.id}")
         await _attend(client, database, desk, stop)
+
+
+async def _check_models(database: Database, settings: Settings) -> None:
+    """A desk that may hold positions runs without its models sooner than not at all."""
+    try:
+        check_ready(settings)
+    except UserError as error:
+        if not await find_desk(database, settings.name):
+            raise
+        note(f"WARNING: {error}")
 
 
 async def _rejoin(client: Client, database: Database, desk: StoredDesk, roster: Roster) -> DeskHandle:

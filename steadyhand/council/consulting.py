@@ -55,7 +55,8 @@ class Consultation:
         )
         if not (funded := await self._can_pay_for(briefing)):
             budget = f"${self.caller.budget_usd} for {self.time:%F}"
-            troubles.append(("llm_budget", f"the budget of {budget} cannot cover another bar, so the traders abstain"))
+            short = f"what is left of {budget} would not cover a bar's calls if every reply ran to max_tokens"
+            troubles.append(("llm_budget", f"the traders abstain: {short}"))
         return replace(briefing, funded=funded, troubles=tuple(troubles))
 
     async def analyse(self, model: ModelSettings, briefing: Briefing) -> Call:

@@ -43,9 +43,10 @@ class InProcessCouncil:
     live: bool
     state: CouncilState = field(default_factory=CouncilState)
     standings: Standings = field(default_factory=Standings)
+    news: News = field(default_factory=News)
     briefing: Briefing | None = None
     answers: list[Answer] = field(default_factory=list)
-    """These two are of the latest sitting."""
+    """These three are of the latest sitting."""
     agents: dict[str, str | None] = field(default_factory=dict)
     """Those that have run, each with its first error."""
 
@@ -65,7 +66,7 @@ class InProcessCouncil:
         return sitting
 
     async def _consult(self, time: datetime, views: Mapping[str, View], ledger: Ledger) -> Briefing:
-        settings, news, heard = self.chair.settings, News(), set[str]()
+        settings, heard = self.chair.settings, set[str]()
         stages = Consultation(self.chair, self.caller, self.bank, self.past, time)
 
         async def hear(*asks: Callable[[], Awaitable[Call]]) -> None:
@@ -74,9 +75,9 @@ class InProcessCouncil:
                 heard.add(call.agent)
 
         if settings.council.news.configured:
-            news = await gather(settings.council.news, time, live=self.live)
+            self.news = await gather(settings.council.news, time, live=self.live)
             self._ran("news")
-        briefing = await stages.brief(views, self.state, ledger, news)
+        briefing = await stages.brief(views, self.state, ledger, self.news)
         self._ran("briefing")
         if views and settings.council.analyst:
             await hear(partial(stages.analyse, next(model for model in settings.models if not model.shadow), briefing))

@@ -1,4 +1,4 @@
-"""A decision made now, in this process, that leaves no trace and sends no order."""
+"""A decision made now, in this process, that sends no order and leaves no trace but its calls to models."""
 
 import asyncio
 import secrets
@@ -7,7 +7,10 @@ from dataclasses import replace
 from datetime import datetime
 from time import perf_counter
 
+from steadyhand.agents.panel import Panel
 from steadyhand.agents.reading import Memory
+from steadyhand.council.in_process import InProcessCouncil
+from steadyhand.council.minutes import minutes
 from steadyhand.decision.analysis import Occasion, analyse
 from steadyhand.decision.record import AgentResult, Arbitration, CycleLog, CycleRecord, Outputs, Review
 from steadyhand.decision.sizing import allocation_of, proposals_of, situation_of
@@ -22,7 +25,12 @@ from steadyhand.roster import Roster
 
 
 async def advise(
-    roster: Roster, past: Past, ledger: Ledger, memories: Mapping[str, Mapping[str, Memory]], now: datetime
+    roster: Roster,
+    past: Past,
+    ledger: Ledger,
+    memories: Mapping[str, Mapping[str, Memory]],
+    now: datetime,
+    council: InProcessCouncil | None = None,
 ) -> CycleRecord:
     """`ledger` is a copy that is not stored again, marked at the current prices; `memories` are by agent."""
     settings, outputs, results = roster.settings, Outputs(), {}
@@ -30,9 +38,12 @@ async def advise(
     for agent in roster.agents:
         began, error = perf_counter(), None
         try:
-            occasion = Occasion(settings, past, time, outputs, ledger)
-            done = await analyse(agent, occasion, memories.get(agent.name, {}), asyncio.to_thread)
-            outputs.add(agent.name, done.analysis)
+            if council and isinstance(agent, Panel):
+                await _convene(council, time, outputs, ledger)
+            else:
+                occasion = Occasion(settings, past, time, outputs, ledger)
+                done = await analyse(agent, occasion, memories.get(agent.name, {}), asyncio.to_thread)
+                outputs.add(agent.name, done.analysis)
         except Exception as failure:
             if isinstance(failure, Unavailable) and agent is roster.market_data:
                 raise
@@ -47,4 +58,14 @@ async def advise(
         outputs.rebalancer = rebalance(situation, ledger, settings)
     verdicts = review(proposals_of(outputs), ledger, settings, secrets.token_bytes(32), now)
     outputs.risk = Review([replace(v, proposal=replace(v.proposal, approval=None)) for v in verdicts])
-    return CycleRecord(CycleLog("advice", time, "no orders", results=results), outputs, [])
+    calls = await council.caller.log.at(time) if council else []
+    return CycleRecord(CycleLog("advice", time, "no orders", results=results), outputs, [], calls)
+
+
+async def _convene(council: InProcessCouncil, time: datetime, outputs: Outputs, ledger: Ledger) -> None:
+    chair = council.chair
+    sitting = await council.sit(time, {symbol: outputs.readings(symbol) for symbol in chair.settings.symbols}, ledger)
+    outputs.add(chair.panel.name, minutes(chair, sitting, council.answers))
+    if council.briefing:
+        outputs.news, outputs.briefing = council.news, council.briefing
+        outputs.model_selector = replace(council.standings, cards={})

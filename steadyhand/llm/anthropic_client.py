@@ -17,6 +17,7 @@ class AnthropicClient:
     def __init__(self, model: ModelSettings, key: str) -> None:
         self._model = model
         self._sdk = anthropic.AsyncAnthropic(api_key=key, base_url=model.base_url, max_retries=0, timeout=None)
+        self._messages = self._sdk.messages
 
     async def complete(self, prompt: Prompt, image: bytes | None) -> Completion:
         content: list[ImageBlockParam | TextBlockParam] = [{"type": "text", "text": prompt.message}]
@@ -29,7 +30,7 @@ class AnthropicClient:
             output["effort"] = self._model.effort
         try:
             # Not `parse`, which ignores the stop reason and loses the usage of a reply that it cannot read.
-            message = await self._sdk.messages.create(
+            message = await self._messages.create(
                 model=self._model.model,
                 max_tokens=self._model.max_tokens,
                 system=[{"type": "text", "text": prompt.instructions, "cache_control": {"type": "ephemeral"}}],

@@ -4,7 +4,6 @@ import asyncio
 import os
 import time
 from dataclasses import replace
-from importlib import import_module
 from typing import Protocol
 
 from steadyhand.errors import UserError
@@ -38,6 +37,7 @@ class Clients:
 
     def __init__(self) -> None:
         self._open: dict[ModelSettings, Client] = {}
+        self._opening = asyncio.Lock()
 
     async def complete(self, model: ModelSettings, prompt: Prompt) -> Completion:
         try:
@@ -78,14 +78,22 @@ class Clients:
             await self._open.popitem()[1].close()
 
     async def _client(self, model: ModelSettings, key: str | None) -> Client:
-        if model not in self._open:
-            # Importing an SDK takes seconds, for which a worker's other activities must not stand still.
-            module = await asyncio.to_thread(import_module, f"steadyhand.llm.{model.protocol}_client")
-            kind = module.AnthropicClient if model.protocol == "anthropic" else module.OpenAIClient
+        async with self._opening:
             if model not in self._open:
-                # Given no key at all, an SDK would send whichever it finds in the environment.
-                self._open[model] = kind(model, key or "none")
+                # Importing an SDK takes seconds, for which a worker's other activities must not stand still.
+                self._open[model] = await asyncio.to_thread(_connect, model, key)
         return self._open[model]
+
+
+def _connect(model: ModelSettings, key: str | None) -> Client:
+    # Given no key at all, an SDK would send whichever it finds in the environment.
+    if model.protocol == "anthropic":
+        from steadyhand.llm.anthropic_client import AnthropicClient
+
+        return AnthropicClient(model, key or "none")
+    from steadyhand.llm.openai_client import OpenAIClient
+
+    return OpenAIClient(model, key or "none")
 
 
 def _believable(tokens: Tokens | None) -> Tokens | None:

@@ -17,6 +17,7 @@ class OpenAIClient:
     def __init__(self, model: ModelSettings, key: str) -> None:
         self._model = model
         self._sdk = openai.AsyncOpenAI(api_key=key, base_url=model.base_url, max_retries=0, timeout=None)
+        self._completions = self._sdk.chat.completions
 
     async def complete(self, prompt: Prompt, image: bytes | None) -> Completion:
         model = self._model
@@ -27,7 +28,7 @@ class OpenAIClient:
         # OpenAI's reasoning models refuse the older name of the limit, and some other servers ignore the newer one.
         hosted = self._sdk.base_url.host.endswith(("openai.com", "azure.com"))
         try:
-            completion = await self._sdk.chat.completions.create(
+            completion = await self._completions.create(
                 model=model.model,
                 messages=[{"role": "system", "content": prompt.instructions}, {"role": "user", "content": content}],
                 max_completion_tokens=model.max_tokens if hosted else openai.omit,

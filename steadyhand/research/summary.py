@@ -8,6 +8,7 @@ from decimal import Decimal
 
 import numpy as np
 
+from steadyhand.council.costs import after_models
 from steadyhand.llm.calls import Spending
 from steadyhand.model.intent import Role
 from steadyhand.model.journal import Booking
@@ -15,12 +16,9 @@ from steadyhand.model.money import ZERO
 from steadyhand.model.orders import Side
 from steadyhand.model.position import Trade
 from steadyhand.model.timeframe import Timeframe, epoch
-from steadyhand.portfolio.ledger import Ledger
 from steadyhand.research.caveats import assumptions, warnings
 from steadyhand.research.curve import YEAR, Curve, Performance, buy_and_hold, equity_curve, held, ratio
 from steadyhand.research.run import Run
-
-_DOLLARS = ("USD", "USDT", "USDC", "FDUSD", "BUSD", "TUSD", "DAI")
 
 
 @dataclass(frozen=True, slots=True)
@@ -167,17 +165,6 @@ def summarize(run: Run) -> Summary:
         assumptions=assumptions(run),
         fills=[_fill_row(booking) for booking in journal.bookings],
     )
-
-
-def after_models(pnl: Decimal, spending: Spending, ledger: Ledger) -> Decimal | None:
-    """A dollar stablecoin counts as a dollar."""
-    if not spending.cost_usd:
-        return pnl
-    dollar = next(
-        (ledger.prices[name] for name in (ledger.currency, *_DOLLARS) if name in _DOLLARS and name in ledger.prices),
-        None,
-    )
-    return dollar and pnl - spending.cost_usd * dollar
 
 
 def _total(amounts: Iterable[Decimal]) -> Decimal:

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from steadyhand.config import build_settings
 from steadyhand.errors import UserError
 from steadyhand.memory.policies import load_policies
 from steadyhand.model.timeframe import epoch, utc
@@ -14,7 +15,7 @@ COST = 0.0015
 
 def trained(candles, folder, **options):
     end = utc(int(candles.close_time[-1]))
-    return train_gate([candles], utc(START), end, folder, CouncilSettings(), cost=COST, shorts=True, **options)
+    return train_gate([candles], utc(START), end, folder, build_settings({"symbols": ["BTC/USDT:USDT"]}), **options)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -41,6 +42,7 @@ def test_both_learned_gates_beat_equal_weights_on_unseen_data(seed, tmp_path):
     training = trained(shifting_market(seed, 8000), tmp_path, steps=40_000, seed=seed)
 
     results = training.results
+    print(seed, results)
     assert min(results["ppo"].return_pct, results["counterfactual"].return_pct) > results["equal"].return_pct
     assert training.updates[-1].reward > training.updates[0].reward
     assert training.plot.read_bytes().startswith(b"\x89PNG")

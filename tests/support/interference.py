@@ -102,7 +102,7 @@ class Holding(Around):
 
 
 async def _serve(folder, address, url, queue):
-    queues = {queue: "desk", f"{queue}-account-paper": "account"}
+    queues = {queue: "desk", f"{queue}-account-paper": "account", f"{queue}-llm": "llm"}
     with Holding(folder).at_the_venue_too() as holding:
         async with open_database(url) as database, serving(await connect(address), database, queues, [holding]):
             await asyncio.Event().wait()

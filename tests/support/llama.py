@@ -25,7 +25,7 @@ def llama_server(log):
     if not program:
         pytest.skip("needs llama.cpp's llama-server on the PATH, or named by LLAMA_SERVER")
     [port] = spare_ports(1)
-    command = [program, "-m", _weights(), "--host", "127.0.0.1", "--port", str(port), "-c", "8192", "-np", "1"]
+    command = [program, "-m", _weights(), "--host", "127.0.0.1", "--port", str(port), "-c", "12288", "-np", "3"]
     with (
         log.open("w") as output,
         subprocess.Popen([*command, "-t", "1", "--seed", "1", "--offline"], stdout=output, stderr=output) as server,

@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -13,6 +14,7 @@ class Request:
     protocol: str
     headers: dict
     body: dict
+    time: float = field(default_factory=time.monotonic)
 
     @property
     def model(self):

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from datetime import datetime
 from multiprocessing.connection import Connection
 
-from steadyhand.council.sitting import side_cost
 from steadyhand.errors import UserError
 from steadyhand.model.candles import Candles
 from steadyhand.model.timeframe import utc
@@ -36,12 +35,9 @@ async def train_apart(markets: Sequence[Candles], settings: Settings, now: datet
 
 def _train(results: Connection, markets: Sequence[Candles], settings: Settings, now: datetime) -> None:
     os.nice(10)
-    council = settings.council
-    assert council.policies is not None
+    assert settings.council.policies is not None
     try:
-        training = train_gate(
-            markets, utc(0), now, council.policies, council, cost=side_cost(settings), shorts=settings.perpetual
-        )
+        training = train_gate(markets, utc(0), now, settings.council.policies, settings)
     except UserError as error:
         results.send(error)
     else:

@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from steadyhand.council.sitting import side_cost
 from steadyhand.ensemble.gates import Policy
 from steadyhand.errors import UserError
 from steadyhand.memory.policies import save_policy
 from steadyhand.model.candles import Candles, Floats
 from steadyhand.model.timeframe import DAY, SECONDS, epoch, utc
 from steadyhand.research.gate.episode import counterfactual_gate, equal_gate, net_returns, policy_gate, record
-from steadyhand.settings.council import CouncilSettings
+from steadyhand.settings.desk import Settings
 
 if TYPE_CHECKING:
     from steadyhand.research.gate.ppo import Update
@@ -55,14 +56,12 @@ def train_gate(
     start: datetime,
     end: datetime,
     folder: Path,
-    settings: CouncilSettings,
-    *,
-    cost: float,
-    shorts: bool,
+    settings: Settings,
     steps: int = STEPS,
     seed: int = 0,
 ) -> Training:
     """Bars before `start` serve as warm-up. Writes the policy, and a plot of its learning, to `folder`."""
+    cost, shorts = side_cost(settings), settings.perpetual
     episodes = [record(candles, cost).between(epoch(start), epoch(end)) for candles in markets]
     times = np.unique(np.concatenate([episode.time for episode in episodes]))
     split = int(times[int(len(times) * (1 - JUDGED_SHARE))]) if len(times) else 0
@@ -77,7 +76,7 @@ def train_gate(
     timeframe = markets[0].timeframe
     until = utc(int(times[-1]) + SECONDS[timeframe])
     policy = Policy("", until, layers)
-    gates = {"equal": equal_gate, "counterfactual": counterfactual_gate(settings), "ppo": policy_gate(policy)}
+    gates = {"equal": equal_gate, "counterfactual": counterfactual_gate(settings.council), "ppo": policy_gate(policy)}
     judged = times[times >= split]
     returns = {name: np.zeros(len(judged)) for name in gates}
     for later in (episode.between(split, epoch(until) + SECONDS[timeframe]) for episode in episodes):

@@ -1,17 +1,19 @@
-"""What a run over recorded candles is likely to cost, before any model is asked."""
+"""What models are likely to cost a run, and what their cost leaves of a profit."""
 
 from dataclasses import dataclass
 from decimal import Decimal
 
 from steadyhand.agents.panel import panel_of
-from steadyhand.llm.calls import Tokens, cost
+from steadyhand.llm.calls import Spending, Tokens, cost
 from steadyhand.model.money import ZERO
 from steadyhand.model.timeframe import DAY
+from steadyhand.portfolio.ledger import Ledger
 from steadyhand.settings.desk import Settings
 
 # Tokens, at about three characters each for a message that is mostly numbers.
 _INSTRUCTIONS_AND_SCHEMA, _DESK, _SYMBOL, _HEADLINE, _LESSONS, _BRIEF, _CHART = 750, 200, 200, 40, 400, 200, 224
 _THINKING, _DECISION = 300, 100
+_DOLLARS = ("USD", "USDT", "USDC", "FDUSD", "BUSD", "TUSD", "DAI")
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,3 +41,11 @@ def estimate(settings: Settings, timeline: list[int]) -> Estimate | None:
         calls.append(cost(model, Tokens(shared + _CHART * symbols * model.reads_images, _THINKING + _BRIEF)))
     most = council.daily_budget_usd * len({second // DAY for second in timeline}) if any(calls) else ZERO
     return Estimate(len(calls) * len(timeline), min(most, sum(calls, ZERO) * len(timeline)), most)
+
+
+def after_models(pnl: Decimal, spending: Spending, ledger: Ledger) -> Decimal | None:
+    """A dollar stablecoin counts as a dollar. None if the desk has a price for none."""
+    if ledger.currency in _DOLLARS or not spending.cost_usd:
+        return pnl - spending.cost_usd
+    dollar = next((ledger.prices[name] for name in _DOLLARS if name in ledger.prices), None)
+    return None if dollar is None else pnl - spending.cost_usd * dollar
