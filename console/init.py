@@ -54,7 +54,7 @@ def init(config: Config = None, preset: Preset = None) -> None:
 
     from steadyhand.agents.panel import panel_of
     from steadyhand.config import load_settings
-    from steadyhand.settings.presets import PRESETS
+    from steadyhand.settings.presets import PRESETS, verdict
 
     path, settings = Path(config or DEFAULT_CONFIG), load_settings(None, preset)
     text = (_TEMPLATE + _MODELS * bool(panel_of(settings.strategies))).format(
@@ -71,3 +71,5 @@ def init(config: Config = None, preset: Preset = None) -> None:
     except OSError as error:
         raise UserError(f"cannot write {path}: {error.strerror}") from None
     print(f"Wrote {path}. `steadyhand run` trades it on paper.")
+    if lost_at := PRESETS[settings.preset].lost_at:
+        print(f"In backtests the preset {settings.preset} {verdict(lost_at)}: see docs/results.md.")

@@ -10,6 +10,7 @@ import typer
 
 from console.gate import train_gate
 from console.options import Config, Data, End, Json, Preset, Start, Yes, date_of, settings_of
+from console.results import results
 from console.terminal import progress
 from steadyhand.research.search import Objective, Search
 
@@ -108,6 +109,7 @@ def compare(
 
 
 app.command("train-gate")(train_gate)
+app.command()(results)
 
 
 @contextmanager

@@ -31,8 +31,8 @@ class Trend(Strategy):
     name = "trend"
     parameters: ClassVar[Mapping[str, Parameter]] = {
         "window": Parameter(30, 18, _LONGEST_WINDOW, 6),
-        "volatility_target_pct": Parameter(60, 40, 80, 20),
-        "band": Parameter(0.1, 0.05, 0.2, 0.05),
+        "volatility_target_pct": Parameter(60, 40, 100, 20),
+        "band": Parameter(0.25, 0.05, 0.35, 0.1),
     }
     warmup = 1000
 

@@ -1,12 +1,24 @@
 """Ready-made desks. A config file overrides any key of its preset."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import Decimal
+
+FEES_PCT = {"Binance": Decimal("0.1"), "Kraken": Decimal("0.8")}
+"""The taker fees of the entry tiers, at which presets are judged."""
 
 
 @dataclass(frozen=True, slots=True)
 class Preset:
     summary: str
     keys: dict[str, object]
+    lost_at: tuple[str, ...] = ()
+    """The exchanges at whose fees it lost money in docs/results.md. A test holds the two together."""
+
+
+def verdict(lost_at: Sequence[str]) -> str:
+    fees = " and ".join(f"{exchange}'s" for exchange in lost_at)
+    return f"lost money at {fees} fees" if lost_at else "did not lose money"
 
 
 _MAJORS = ["BTC/USDT", "ETH/USDT", "XRP/USDT"]
@@ -20,7 +32,8 @@ PRESETS = {
             "symbols": _MAJORS,
             "strategies": ["trend"],
             "risk": _UNCORRELATED,
-            "sizing": {"by_confidence": False, "by_regime": False, "stop_atr": 4},
+            # Trends tend to start during a drawdown, so half size there would halve the recovery.
+            "sizing": {"by_confidence": False, "by_regime": False, "by_drawdown": False, "stop_atr": 6},
         },
     ),
     "thirds": Preset(

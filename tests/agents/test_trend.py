@@ -48,14 +48,15 @@ def test_windows_keep_their_length_in_time_where_they_fit(timeframe, fastest):
     assert Trend(timeframe).windows == tuple(fastest * times for times in (1, 2, 4, 8, 16))
 
 
-@pytest.mark.parametrize(("target", "exposure"), [(0.55, 0.6), (0.7, 0.6), (0.75, 0.75), (0.4, 0.4)])
+@pytest.mark.parametrize(("target", "exposure"), [(0.4, 0.6), (0.85, 0.6), (0.9, 0.9), (0.3, 0.3)])
 def test_the_exposure_moves_only_by_more_than_the_band(target, exposure):
     signal = proposal(target, holding(0.6))
     assert (signal.direction, signal.exposure, signal.stop) == (1, exposure, None)
 
 
-def test_it_opens_nothing_inside_the_band():
-    assert proposal(0.08, None) is None
+def test_one_rule_alone_opens_nothing():
+    assert proposal(0.2, None, rules_in=1) is None
+    assert proposal(0.4, None, rules_in=2).exposure == 0.4
 
 
 def test_it_goes_flat_when_every_rule_is_out_and_never_short():

@@ -1,0 +1,101 @@
+"""The results page, its command, and what `init` says of a preset."""
+
+import sys
+
+import numpy as np
+import pytest
+
+from console.cli import main
+from steadyhand.config import amend, load_settings
+from steadyhand.market.folder import write_candles
+from steadyhand.market.synthetic import synthetic_candles
+from steadyhand.model.timeframe import DAY
+from steadyhand.research import bootstrap
+from steadyhand.research.compare import compare
+from steadyhand.research.curve import Curve
+from steadyhand.research.tables import gain
+from steadyhand.research.variants import CHOSEN, VARIANTS
+from steadyhand.roster import assemble
+from tests.support.backtests import day
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("candles")
+    for symbol, last in {"BTC/USDT": 40, "ETH/USDT": 40, "XRP/USDT": 40, "XRP/BTC": 10}.items():
+        write_candles(folder, symbol, synthetic_candles(symbol, "4h", day(-60), day(last), 1))
+    return folder
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, *arguments, code=0):
+        monkeypatch.setattr(sys, "argv", ["steadyhand", *line.split(), *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        printed = capsys.readouterr()
+        assert stopped.value.code == code, printed.err
+        return printed
+
+    return run
+
+
+def daily(returns):
+    return Curve(np.arange(len(returns) + 1) * DAY, np.append(1.0, np.cumprod(1 + returns)))
+
+
+def test_the_page_gives_the_backtests_figures_and_the_command_that_made_it(command, data, tmp_path, monkeypatch):
+    monkeypatch.setattr(bootstrap, "DRAWS", 20)
+    options = "--start 2023-01-01 --preset trend --preset thirds --train-days 20 --test-days 20 --candidates 2"
+    command(f"research results --out docs/page.md --jobs 1 {options} --data", data)
+    page = (tmp_path / "docs" / "page.md").read_text()
+    opening, _, trend, thirds = page.split("\n## ")
+
+    desks = {fee: amend(load_settings(), {"costs": {"fee_pct": fee}}) for fee in ("0.1", "0.8")}
+    binance, kraken = (contender.summary for contender in compare(desks, data, day(0), None, jobs=1))
+    assert binance.return_pct > kraken.return_pct
+    assert f"| Binance's fees | {gain(binance.return_pct)} (" in trend
+    assert f"| Kraken's fees | {gain(kraken.return_pct)} (" in trend
+    assert f"| 2023 | {gain(binance.return_pct)} (" in trend
+    assert ("lost money" in trend) == (kraken.return_pct < 0)
+    assert "from 2023-01-01: the best of 2 sets" in trend
+    assert f"The {len(VARIANTS)} variants" in trend
+    assert "2023-01-01 to 2023-01-10" in thirds
+    assert "no walk-forward" in thirds
+    assert f"steadyhand research results --data DIR --out page.md {options}\n" in opening
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--out notes.md", "not a results page"),
+        ("--out .", "cannot write"),
+        ("--out page.md --preset trends", "did you mean"),
+        ("--out page.md --start 2023-02-01", "XRP/BTC has no bars"),
+    ],
+)
+def test_a_mistake_is_refused_before_any_backtest(command, data, tmp_path, options, message):
+    (tmp_path / "notes.md").write_text("mine")
+    error = command(f"research results {options} --data", data, code=2).err
+    assert message in error
+    assert "backtests" not in error
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("notes.md", "mine")]
+
+
+def test_a_sharpe_interval_is_as_wide_as_theory_says():
+    curve = daily(np.random.default_rng(1).normal(0.001, 0.01, 4 * 365))
+    low, high = bootstrap.intervals(curve).sharpe
+    assert low < curve.performance().sharpe < high
+    # Over four years of independent days its standard error is 1 / √4, and 90% lie within 1.645 of those.
+    assert high - low == pytest.approx(1.645, rel=0.2)
+    assert bootstrap.intervals(daily(np.zeros(3))) == bootstrap.Intervals((0, 0), (0, 0), (0, 0))
+
+
+def test_the_variant_marked_as_chosen_is_the_preset():
+    preset = load_settings()
+    own, chosen = assemble(preset), assemble(amend(preset, CHOSEN.keys))
+    assert chosen.strategies[0].values == own.strategies[0].values
+    assert (chosen.settings.sizing, chosen.settings.risk) == (preset.sizing, preset.risk)
+    assert len(set(VARIANTS)) == len(VARIANTS)
