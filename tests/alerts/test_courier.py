@@ -11,6 +11,7 @@ from steadyhand.alerts.notices import notice_silence, summarise_day
 from steadyhand.clock import wall_time
 from steadyhand.config import build_settings
 from steadyhand.errors import UserError
+from steadyhand.model.money import plain
 from steadyhand.store.channels import channels_behind
 from steadyhand.store.desks import find_desk, note_round
 from tests.support.inbox import SECRET, Inbox
@@ -55,6 +56,17 @@ async def test_trading_does_not_wait_for_a_dead_endpoint_and_the_alerts_arrive_w
     assert inbox.text.count("the first trouble") == inbox.text.count("bought") == 1
     assert inbox.messages[0]["title"] == f"Steadyhand {rig.name} (paper): halt, fill"
     assert "wait for json" in caplog.text
+
+
+async def test_the_summary_tells_of_closed_trades_and_open_positions(rig):
+    await rig.start()
+    await rig.buy()
+    await (await rig.order("close")).result()
+    await rig.buy()
+    await summarise_day(rig.database, replace(rig.desk, created=wall_time() - timedelta(days=2)), wall_time())
+    (trade,), (held,) = await rig.store.trades(), (await rig.store.read()).positions.values()
+    summary = (await rig.events("summary"))[-1].message
+    assert f"trades closed: 1, for {trade.pnl:+,.2f}" in summary and f"holds {plain(held.quantity)} BTC" in summary
 
 
 async def test_several_workers_send_each_alert_once(rig, inbox):
