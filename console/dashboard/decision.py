@@ -31,6 +31,7 @@ class Telling:
     verdict: str | None
     """`approved` or `vetoed`, if there was an order to judge."""
     choice: Choice | None
+    """The signal behind that order."""
 
 
 def tellings(record: CycleRecord, lineup: Lineup) -> list[Telling]:
@@ -52,5 +53,6 @@ def telling(record: CycleRecord, lineup: Lineup, symbol: str) -> Telling:
             stages.setdefault(known.get(who, _SIGNALS), []).append(line := Line(who, what))
     verdicts = [verdict for verdict in record.outputs.risk.verdicts if verdict.proposal.order.symbol == symbol]
     approved = any(not verdict.denials for verdict in verdicts)
-    choice = next((choice for choice in record.outputs.arbitration.choices if choice.signal.symbol == symbol), None)
+    acted = any(verdict.proposal.role != "rebalance" for verdict in verdicts)
+    choice = next((each for each in record.outputs.arbitration.choices if acted and each.signal.symbol == symbol), None)
     return Telling(symbol, stages, "approved" if approved else "vetoed" if verdicts else None, choice)

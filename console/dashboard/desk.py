@@ -24,6 +24,8 @@ from steadyhand.store.desks import StoredDesk, find_desk
 from steadyhand.store.ledger import PostgresLedger
 from workflows.status import Status, status_of
 
+_SLOW_ROUND_SECONDS = 15
+
 
 @dataclass(frozen=True, slots=True)
 class Concern:
@@ -108,6 +110,10 @@ class DeskView:
         return not self.replay and not stored.is_guarded(self.status.taken)
 
     @property
+    def late(self) -> bool:
+        return self.guard_age > self.settings.guard_seconds + _SLOW_ROUND_SECONDS
+
+    @property
     def next_bar_seconds(self) -> int:
         return -epoch(self.status.taken) % self.settings.bar_seconds
 
@@ -124,11 +130,17 @@ class DeskView:
             return self.status.state
         if self.replay:
             return "unfinished"
-        return "offline" if self.unguarded else "running" if self.status.state == "idle" else self.status.state
+        if self.unguarded:
+            return "offline"
+        if self.late:
+            return "late"
+        if self.status.state != "idle":
+            return self.status.state
+        return "running" if self.stored.guarded else "starting"
 
     @property
     def concerns(self) -> list[Concern]:
-        """What the owner should know, the gravest first."""
+        """What the owner should know."""
         if self.replay:
             return []
         status, found = self.status, []
@@ -138,6 +150,11 @@ class DeskView:
                 "targets, trails stops or checks the loss limits until a worker runs the desk again."
             )
             found.append(Concern(True, "No worker is guarding this desk", detail))
+        elif self.late:
+            detail = (
+                f"It has not run for {span(self.guard_age)}, so its worker may be down. This is what Postgres holds."
+            )
+            found.append(Concern(False, "The guard is late", detail))
         if bare := self.unprotected:
             detail = "The guard places a missing stop in its next round, or closes the position."
             found.append(Concern(True, f"No stop rests for {', '.join(bare)}", detail))

@@ -32,10 +32,13 @@ async def test_without_temporal_and_workers_it_shows_postgres_says_so_and_stores
     async with rig.store.edit() as ledger:
         ledger.move(ledger.working(BTC, "stop"), "cancelled")
     await note_health(rig.database, ledger.id, Health(1, {"regime": Breaker("open", error="no answer")}))
-    await rig.database.execute("UPDATE ledgers SET guarded = now() - interval '1 hour' WHERE id = $1", ledger.id)
+    silent_for = "UPDATE ledgers SET guarded = now() - make_interval(secs => $2) WHERE id = $1"
     monkeypatch.setenv("TEMPORAL_ADDRESS", dead_address)
 
     async with serving_dashboard() as site:
+        await rig.database.execute(silent_for, ledger.id, 20)
+        assert "The guard is late" in (await site.get("/")).text
+        await rig.database.execute(silent_for, ledger.id, 3600)
 
         async def noticed():
             text = (await site.get(f"/desks/{rig.name}")).text
