@@ -16,6 +16,8 @@ import pytest
 from workers.services.ports import spare_ports
 
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
+CLOSING_QUOTES = (18, 1002, 1270, 14069)
+"""The tokens that end a JSON string. Unless they are favoured, this model rambles to every field's limit."""
 
 
 @contextmanager
@@ -25,7 +27,10 @@ def llama_server(log):
     if not program:
         pytest.skip("needs llama.cpp's llama-server on the PATH, or named by LLAMA_SERVER")
     [port] = spare_ports(1)
-    command = [program, "-m", _weights(), "--host", "127.0.0.1", "--port", str(port), "-c", "12288", "-np", "3"]
+    command = [program, "-m", _weights(), "--host", "127.0.0.1", "--port", str(port), "-c", "4096", "-np", "1"]
+    # A build for any x86 processor converts half floats in software.
+    command += ["--cache-type-k", "f32", "--cache-type-v", "f32", "--flash-attn", "off"]
+    command += [word for token in CLOSING_QUOTES for word in ("--logit-bias", f"{token}+4")]
     with (
         log.open("w") as output,
         subprocess.Popen([*command, "-t", "1", "--seed", "1", "--offline"], stdout=output, stderr=output) as server,
