@@ -41,7 +41,7 @@ def results(
         raise UserError(f"cannot write {out}: {error.strerror}") from None
     studies = study.results(names or list(PRESETS), data, date_of(start), date_of(end), search, jobs, note)
 
-    words = ["steadyhand", "research", "results", "--data", "DIR", "--out", out.name]
+    words = ["steadyhand", "research", "results", "--data", "DIR", "--out", out.name if out.is_absolute() else str(out)]
     options = [("start", start), ("end", end), *(("preset", name) for name in names)]
     for key in ("train_days", "test_days", "candidates"):
         if getattr(search, key) != getattr(_USUAL, key):

@@ -33,7 +33,7 @@ class PresetResults:
     walk_forward: WalkForward | None
     """None without a parameter to search, or without days to train and test on."""
     earlier: Summary | None
-    """The days before the span that the walk-forward first trains on, if the folder has them."""
+    """The days before the span, as far as the folder has them and the walk-forward trains on them."""
     variants: list[tuple[Variant, Summary]]
 
 
@@ -74,11 +74,11 @@ def _study(
     announce: Callable[[str], None],
 ) -> PresetResults:
     (start, end), name, training = span, settings.preset, timedelta(days=search.train_days)
-    first = start - training if start - training >= _common(market)[0] else start
+    first = max(start - training, _common(market)[0])
     variants = VARIANTS if name == DEFAULT else ()
     trials = [Trial(amend(settings, {"costs": {"fee_pct": fee}}), *span) for fee in FEES_PCT.values()]
     trials += [Trial(amend(settings, variant.keys), *span) for variant in variants]
-    if first < start:
+    if has_earlier := (start - first).days > 0:
         trials.append(Trial(settings, *checked_span(market, first, start)))
     announce(f"{name}: {len(trials)} backtests")
     with trial_pool([market], len(trials), jobs, None) as run:
@@ -96,6 +96,6 @@ def _study(
         {exchange: intervals(outcome.curve) for exchange, outcome in at_fees.items()},
         intervals(buy_and_hold(market, settings.currency, outcomes[0].curve)),
         forward,
-        outcomes[-1].summary if first < start else None,
+        outcomes[-1].summary if has_earlier else None,
         [(variant, outcome.summary) for variant, outcome in zip(variants, outcomes[len(at_fees) :], strict=False)],
     )

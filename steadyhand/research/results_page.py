@@ -39,6 +39,13 @@ def _opening(studies: Sequence[PresetResults], command: str) -> Iterator[Block]:
         for study in studies
     ]
     yield Table(["Preset", "Span", *(f"{name}'s fees" for name in FEES_PCT), "Buy and hold", "Verdict"], rows)
+    last = max(study.by_exchange[_USUAL].end for study in studies)
+    for study in studies:
+        if study.by_exchange[_USUAL].end < last:
+            yield (
+                f"The candles of one of the symbols of `{study.settings.preset}` end early. It never met the later "
+                "years, so its row cannot be set against the others."
+            )
     yield "Each cell gives the return, the Sharpe ratio and the deepest drawdown. This command writes the page:"
     yield f"```sh\n{command}\n```"
     yield "## How to read it"
@@ -47,7 +54,7 @@ def _opening(studies: Sequence[PresetResults], command: str) -> Iterator[Block]:
             f"- **Costs.** A fill pays the entry tier's taker fee, {fees}, and "
             f"{studies[0].settings.costs.slippage_pct}% of slippage. The candles are the same for both.",
             "- **Buy and hold** puts equal parts into the preset's coins, pays nothing and is always fully invested. "
-            "A desk is mostly in cash, so compare Sharpe ratios before returns.",
+            "A desk keeps much of its money in cash, so compare Sharpe ratios before returns.",
             f"- **In sample.** The settings of `{DEFAULT}` were chosen on {CHOSEN_ON}, among {len(VARIANTS)} variants. "
             "Its figures for those years are in sample, so expect worse. `arbitrated` uses the same trend rule. "
             "The other presets were not tuned: one variant each. The coins were picked knowing that they survived.",
@@ -71,6 +78,8 @@ def _preset(study: PresetResults) -> Iterator[Block]:
         f"{summary[0].upper()}{summary[1:]}. From {_span(own)} it **{_verdict(study)}**. "
         f"Its worst year at {_USUAL}'s fees was {worst.year}, with {gain(worst.return_pct)}."
     )
+    if share := study.settings.rebalancing.capital_pct:
+        yield f"Its core holdings, {share}% of the capital, carry no stops and fall with the market."
     rows = [
         [
             f"{exchange}'s fees",

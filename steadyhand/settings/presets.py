@@ -18,7 +18,7 @@ class Preset:
 
 def verdict(lost_at: Sequence[str]) -> str:
     fees = " and ".join(f"{exchange}'s" for exchange in lost_at)
-    return f"lost money at {fees} fees" if lost_at else "did not lose money"
+    return f"lost money at {fees} fees" if lost_at else "did not lose money overall"
 
 
 _MAJORS = ["BTC/USDT", "ETH/USDT", "XRP/USDT"]
@@ -47,6 +47,7 @@ PRESETS = {
     "swarm": Preset(
         "six z-score agents under a softmax gate",
         {"symbols": _MAJORS, "strategies": ["swarm"], "risk": _UNCORRELATED},
+        lost_at=("Kraken",),
     ),
     "arbitrated": Preset(
         "momentum, funding, swarm and trend, each under a mandate",
@@ -60,9 +61,11 @@ PRESETS = {
                 "trend": {"capital_pct": 60},
             },
         },
+        lost_at=("Kraken",),
     ),
     "council": Preset(
         "three trader styles, by their rules or by models, under a gate that learns",
         {"symbols": _MAJORS, "strategies": ["council"]},
+        lost_at=("Kraken",),
     ),
 }

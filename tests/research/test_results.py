@@ -1,6 +1,8 @@
 """The results page, its command, and what `init` says of a preset."""
 
+import re
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,7 +18,10 @@ from steadyhand.research.curve import Curve
 from steadyhand.research.tables import gain
 from steadyhand.research.variants import CHOSEN, VARIANTS
 from steadyhand.roster import assemble
+from steadyhand.settings.presets import PRESETS, verdict
 from tests.support.backtests import day
+
+PAGE = Path(__file__).resolve().parents[2] / "docs" / "results.md"
 
 
 @pytest.fixture(scope="module")
@@ -64,7 +69,9 @@ def test_the_page_gives_the_backtests_figures_and_the_command_that_made_it(comma
     assert f"The {len(VARIANTS)} variants" in trend
     assert "2023-01-01 to 2023-01-10" in thirds
     assert "no walk-forward" in thirds
-    assert f"steadyhand research results --data DIR --out page.md {options}\n" in opening
+    assert "`thirds` end early" in opening
+    assert "Before that span, from 2022-12-12 to 2022-12-31" in trend
+    assert f"steadyhand research results --data DIR --out docs/page.md {options}\n" in opening
 
 
 @pytest.mark.parametrize(
@@ -99,3 +106,10 @@ def test_the_variant_marked_as_chosen_is_the_preset():
     assert chosen.strategies[0].values == own.strategies[0].values
     assert (chosen.settings.sizing, chosen.settings.risk) == (preset.sizing, preset.risk)
     assert len(set(VARIANTS)) == len(VARIANTS)
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_init_says_that_a_preset_lost_money_when_the_page_does(command, preset):
+    said = re.search(rf"^\| \[`{preset}`\].* \| (.+) \|$", PAGE.read_text(), re.MULTILINE)[1]
+    assert said == verdict(PRESETS[preset].lost_at)
+    assert (said in command(f"init --preset {preset}").out) == said.startswith("lost")
