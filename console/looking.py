@@ -16,7 +16,7 @@ def trades(config: Config = None, desk: DeskName = None, as_json: Json = False) 
 
 
 def export(
-    what: Annotated[Literal["fills", "trades"], typer.Argument(metavar="[fills|trades]")] = "fills",
+    what: Annotated[Literal["fills", "trades"], typer.Argument(metavar="fills|trades")] = "fills",
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write to this file, not to stdout.")] = None,
     start: Annotated[str | None, typer.Option(metavar="DATE", help="UTC. A trade counts when it closed.")] = None,
     end: End = None,

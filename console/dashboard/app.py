@@ -1,6 +1,7 @@
 """The web application, and serving it."""
 
 import asyncio
+import gc
 import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -45,8 +46,11 @@ def server_for(secret: str | None) -> uvicorn.Server:
 
 
 def serve(listener: socket.socket) -> None:
+    server = server_for(token())
+    # A long page sets off the collector, which would walk through every imported library each time.
+    gc.freeze()
     with suppress(KeyboardInterrupt):
-        server_for(token()).run([listener])
+        server.run([listener])
 
 
 @asynccontextmanager
