@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The tests start many processes, and each would compile the project again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install run test test-train test-local-model lint chaos
+.PHONY: install run test test-train test-local-model lint chaos docs
 
 install: .venv/installed
 
@@ -29,6 +29,10 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/installed-dev
+	$(BIN)/python -m tests.release.config_keys
+	$(BIN)/python -m tests.release.surface
 
 $(BIN)/python:
 	$(PYTHON) -c 'import sys; sys.exit("Steadyhand needs Python 3.11 or newer" if sys.version_info < (3, 11) else 0)'

@@ -15,6 +15,7 @@ from tempfile import TemporaryDirectory
 from time import perf_counter
 
 import psutil
+from targets import conclude
 from temporalio import activity, workflow
 from temporalio.client import Client
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
@@ -88,7 +89,7 @@ async def overhead(client: Client, database: Database) -> bool:
             assert sum(result.success for result in state.results.values()) + 1 == sum(STEPS)
             empty.append(await empty_seconds(client))
     ours, theirs = median(real[WARMUP:]), median(empty[WARMUP:])
-    print(f"cycle {ours * 1000:.0f} ms, empty workflow {theirs * 1000:.0f} ms: {ours / theirs:.2f} times (at most 1.5)")
+    print(f"cycle {ours * 1000:.0f} ms, empty workflow {theirs * 1000:.0f} ms: {ours / theirs:.2f} times")
     return ours <= 1.5 * theirs
 
 
@@ -112,21 +113,22 @@ async def flatness(client: Client, database: Database, cycles: int) -> bool:
         seconds = median(row[0].total_seconds() for row in part)
         ratios.append(seconds / median(empty for empty, _ in samples))
         memory.append(max(megabytes for _, megabytes in samples))
-        print(
-            f"to cycle {(tenth + 1) * cycles // 10}: {seconds * 1000:.0f} ms, {ratios[-1]:.2f} of the peer, {memory[-1]:.0f} MB"
-        )
+        print(f"tenth {tenth + 1}: {seconds * 1000:.0f} ms, {ratios[-1]:.2f} times the peer, {memory[-1]:.0f} MB")
     slower, larger = median(ratios[-3:]) / median(ratios[:3]), memory[-1] / memory[1]
-    print(f"late against early: {slower:.2f} times the time, {larger:.2f} times the memory (flat: at most 1.15)")
+    print(f"late against early: {slower:.2f} times the time, {larger:.2f} times the memory")
     return max(slower, larger) <= 1.15
 
 
-async def main(address: str, url: str, cycles: int) -> bool:
+async def main(address: str, url: str, cycles: int) -> dict[str, bool]:
     client = await connect(address)
     peer = Worker(
         client, task_queue="empty", workflows=[Empty], activities=[nothing], workflow_runner=UnsandboxedWorkflowRunner()
     )
     async with open_database(url) as database, peer:
-        return all([await overhead(client, database), not cycles or await flatness(client, database, cycles)])
+        targets = {"a cycle takes at most 1.5 times the empty workflow": await overhead(client, database)}
+        if cycles:
+            targets["time and memory grow by at most 15%"] = await flatness(client, database, cycles)
+    return targets
 
 
 if __name__ == "__main__":
@@ -135,5 +137,4 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     with TemporaryDirectory() as folder, running_services(Path(folder)) as endpoints:
         met = asyncio.run(main(endpoints.temporal_address, endpoints.database_url, arguments.cycles))
-    print("met" if met else "NOT MET")
-    raise SystemExit(not met)
+    conclude(met)

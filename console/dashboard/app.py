@@ -22,6 +22,7 @@ from console.dashboard.sources import Sources
 from steadyhand.errors import Unavailable
 from steadyhand.store.database import DATABASE_ERRORS
 
+ROUTERS = (access.router, charts.router, monitoring.router, pages.router, switches.router)
 _STATIC = {path.name: path for path in Path(__file__).with_name("static").iterdir()}
 _PLOTLY = "plotly.min.js"
 _STATIC[_PLOTLY] = Path(str(files("plotly") / "package_data" / _PLOTLY))
@@ -30,8 +31,8 @@ _STATIC[_PLOTLY] = Path(str(files("plotly") / "package_data" / _PLOTLY))
 def create_app(secret: str | None) -> FastAPI:
     app = FastAPI(openapi_url=None, lifespan=_connected)
     app.state.token, app.state.sources = secret, Sources()
-    for routes in (access, charts, monitoring, pages, switches):
-        app.include_router(routes.router)
+    for router in ROUTERS:
+        app.include_router(router)
     app.get("/static/{name}")(_static)
     app.middleware("http")(access.gatekeeper)
     app.add_middleware(GZipMiddleware, compresslevel=3)

@@ -37,22 +37,29 @@ Price = Annotated[Decimal, Field(ge=0, le=10_000)]
 
 class ModelSettings(Section):
     protocol: Literal["anthropic", "openai"]
+    """The API that the server speaks."""
     model: str = Field(pattern=r"^[\w./:@+-]{1,120}$")
+    """The model's id on that server."""
     name: str | None = Field(None, pattern=r"^[\w./:@+-]{1,120}$")
     """What reports call it, where two entries use the same model."""
     api_key_env: str | None = Field(None, max_length=100)
     """The environment variable that holds the key."""
     base_url: Address | None = None
+    """The server's address, if it is not the vendor's own."""
     shadow: bool = False
     """Ask and score it, but give it no vote."""
     images: bool | None = None
     """Whether it can read the chart. By default, models on the `anthropic` protocol can."""
     effort: Literal["low", "medium", "high"] | None = None
+    """How hard it thinks, on models that take this."""
     max_tokens: int = Field(4096, ge=64, le=20_000)
     """The longest reply, thinking included."""
     timeout_seconds: float = Field(60, gt=0, le=600)
+    """How long one call may take."""
     input_usd_per_million: Price | None = None
+    """The price of a million tokens in, where the built-in list lacks the model or is out of date."""
     output_usd_per_million: Price | None = None
+    """The price of a million tokens out."""
     training_cutoff: date | None = None
     """Backtests flag the dates up to this one, or all dates if it is not given."""
 
@@ -110,7 +117,9 @@ class NewsSettings(Section):
     file: Path | None = None
     """A CSV file of headlines, with a time and a title in each row."""
     max_age_hours: float = Field(24, gt=0, le=24 * 30)
+    """Older headlines are left out."""
     max_headlines: int = Field(15, ge=1, le=100)
+    """How many of the newest the models see."""
 
     @property
     def configured(self) -> bool:
@@ -121,12 +130,15 @@ class CouncilSettings(Section):
     selection: Literal["vote", "best"] = "vote"
     """Whether the models vote, or the best one decides while the others run in shadow."""
     daily_budget_usd: Decimal = Field(Decimal(5), ge=0, le=10**6)
+    """What all models together may cost in a UTC day. Once it is spent, the traders abstain."""
     analyst: bool = True
     """Have the first model that is not a shadow write a brief for the traders."""
     lessons: bool = True
     """Reflect on closed trades, and show the traders the nearest lessons."""
     max_lessons: int = Field(5000, ge=1, le=100_000)
+    """The size of the lesson bank."""
     gate: GateKind = "counterfactual"
+    """How the three styles are weighted."""
     gate_floor: float = Field(0.05, ge=0, le=1 / 3)
     """The least weight that the `counterfactual` gate gives a style."""
     gate_temperature: float = Field(0.1, ge=0.001, le=100)

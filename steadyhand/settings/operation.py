@@ -22,12 +22,15 @@ class AlertSettings(Section):
     fills: bool = True
     """Tell of every fill."""
     daily_summary: bool = True
+    """Send a summary once a day."""
     summary_hour_utc: int = Field(0, ge=0, le=23)
+    """The hour of that summary."""
     repeat_minutes: float = Field(60, ge=1, le=1440)
     """How often a trouble that keeps recurring is told again, in the long run."""
     heartbeat_url_env: Variable = "STEADYHAND_HEARTBEAT_URL"
     """The environment variable that holds a URL to call while the desk is guarded."""
     heartbeat_seconds: float = Field(60, ge=1, le=86_400)
+    """How often that URL is called."""
 
     @model_validator(mode="before")
     @classmethod
