@@ -34,7 +34,8 @@ from workers.queues import queues_of
 from workers.worker import serving
 from workflows.labels import desk_id, reason
 
-DEMO_START, DEMO_BARS, DEMO_SEED = datetime(2024, 1, 1, tzinfo=UTC), 48, 1
+DEMO_START, DEMO_BARS, DEMO_SEED = datetime(2024, 4, 2, tzinfo=UTC), 48, 1
+"""Days on which the default desk enters, exits on a signal and is stopped out."""
 
 
 def replay(

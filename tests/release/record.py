@@ -27,7 +27,7 @@ from steadyhand.store.desks import all_desks
 from steadyhand.store.ledger import PostgresLedger
 from steadyhand.venues.paper.account import Fault
 from tests.support.interference import Around
-from tests.support.models import ModelServer
+from tests.support.models import ModelServer, decision, trading
 from tests.support.parity import both_runs
 from tests.support.rig import BTC, Rig
 from tests.support.services import running_services
@@ -71,8 +71,9 @@ async def trade(rig):
     await rig.handle.execute_update(DeskWorkflow.reset, ResetRequest())
     await rig.handle.execute_update(DeskWorkflow.reset, ResetRequest(agent="trend"))
     await rig.handle.execute_update(DeskWorkflow.reconfigure, amend(rig.settings, {"risk": {"daily_loss_pct": 2}}))
-    await rig.venue.misbehave(Fault("submit", "refuse", kind="stop"))
+    await rig.venue.misbehave(Fault("submit", "refuse", times=100, kind="stop"))
     await asyncio.gather(rig.buy(), return_exceptions=True)
+    await rig.ledger(lambda ledger: not ledger.intents)
     await rig.handle.execute_update(DeskWorkflow.reset, ResetRequest())
     await rig.venue.misbehave(Fault("submit", "drop_reply", kind="ioc"))
     await rig.buy()
@@ -85,10 +86,14 @@ async def trade(rig):
 
 
 async def replay_a_council(rig):
-    with ModelServer() as models:
+    def in_and_out(request):
+        action = "CLOSE" if '"positions": {}' not in json.dumps(request.facts) else "LONG"
+        return trading(lambda market: decision(market["close"], action))(request)
+
+    with ModelServer(in_and_out) as models:
         settings = build_settings({"preset": "council", "symbols": [BTC], "models": [models.table()]})
-        recording = Recording(START, START + timedelta(days=3), seed=1)
-        await both_runs(rig.client, rig.database, settings, recording, most_events=100)
+        recording = Recording(START, START + timedelta(days=1), seed=1)
+        await both_runs(rig.client, rig.database, settings, recording, most_events=80)
 
 
 async def save_histories(client, folder):

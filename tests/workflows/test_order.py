@@ -41,7 +41,7 @@ async def test_while_an_outcome_is_unknown_nothing_is_resent_and_the_symbol_take
 
 
 async def test_a_position_whose_stop_is_refused_is_sold_and_entries_are_blocked(rig):
-    await rig.start()
+    await rig.start(guard_seconds=3600)
     await rig.venue.misbehave(Fault("submit", "refuse", times=100, kind="stop"))
     with pytest.raises(WorkflowFailureError):
         await rig.buy()
