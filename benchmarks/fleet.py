@@ -2,8 +2,8 @@
 
     python -m benchmarks.fleet [--desks 50]
 
-It runs for about nine minutes in a home of its own, on real Temporal and Postgres and a loopback exchange, and exits 1
-if a desk misses a bar.
+It runs for about twenty minutes in a home of its own, on real Temporal and Postgres and a loopback exchange, and
+exits 1 if a desk misses a bar.
 """
 
 import argparse
@@ -42,10 +42,14 @@ from workers.services.ports import spare_ports
 from workers.services.temporal import Temporal
 
 SYMBOLS = ("BTC/USDT", "ETH/USDT", "XRP/USDT")
-BAR = 60
-GUARD_ROUNDS = 400
+TIMEFRAME: Timeframe = "5m"
+BAR = SECONDS[TIMEFRAME]
+LEAD = 15
+"""Seconds before a close, in which the counters are read."""
+GUARD_ROUNDS = 200
 ROUNDS_A_MONTH, CYCLES_A_MONTH = 30 * 86_400 // 30, 30 * 6
 """At the defaults: a round every 30 s, and 4 h bars."""
+CAUGHT_UP = "SELECT count(ended) FROM cycles WHERE time = $1"
 DECIDED = """
 SELECT extract(epoch FROM ended - time)::float8 FROM cycles
 WHERE time = $1 AND ended IS NOT NULL AND outcome NOT IN ('failed', 'cancelled')
@@ -74,7 +78,7 @@ class Stack:
     async def process(self, *arguments: object) -> AsyncIterator[psutil.Process]:
         with (self.home / "workers.log").open("ab") as log:
             command = [sys.executable, "-m", "console", *map(str, arguments)]
-            child = await asyncio.create_subprocess_exec(*command, stdout=log, stderr=log)
+            child = await asyncio.create_subprocess_exec(*command, stdout=log, stderr=log, start_new_session=True)
         try:
             yield psutil.Process(child.pid)
         finally:
@@ -133,9 +137,15 @@ async def one_desk(stack: Stack) -> float:
         async with aiohttp.request("GET", f"{url}/desks/main", raise_for_status=True):
             print(f"One desk takes {memory(stack.servers() | {'worker and dashboard': [run]})}")
     await handle_of(stack.client, "main").terminate()
-    positions = await stack.database.fetchval("SELECT count(*) FROM ledgers, json_each(state -> 'positions')")
+    positions = await stack.database.fetchval(
+        "SELECT count(*) FROM ledgers, json_each(state -> 'positions') WHERE desk = 'main'"
+    )
     print(f"A guard round with {positions} positions adds {(after - before) / (last - first):,.0f} bytes to Temporal")
     return (after - before) / (last - first)
+
+
+async def before_close() -> None:
+    await asyncio.sleep((-LEAD - time.time()) % BAR)
 
 
 async def next_bar(stack: Stack, label: str, desks: int, victim: psutil.Process | None = None) -> list[float]:
@@ -148,53 +158,52 @@ async def next_bar(stack: Stack, label: str, desks: int, victim: psutil.Process 
             print(f"  killed a worker {time.time() - close:.1f} s after the close, with {count} cycles running")
             break
         await asyncio.sleep(0.1)
-    await asyncio.sleep(close + BAR - 3 - time.time())
+    while time.time() < close + BAR - 2 * LEAD and await stack.database.fetchval(CAUGHT_UP, utc(close)) < desks:
+        await asyncio.sleep(1)
     seconds = [row[0] for row in await stack.database.fetch(DECIDED, utc(close))]
     times = f"median {statistics.median(seconds):.1f} s, last {max(seconds):.1f} s" if seconds else "none"
     print(f"{label}: {len(seconds)} of {desks} decided, {times}; load {os.getloadavg()[0]:.1f}", flush=True)
     return seconds
 
 
-async def fleet(stack: Stack, desks: int, bytes_a_round: float) -> bool:
-    config = stack.configure("1m", 30)
+async def fleet(stack: Stack, desks: int) -> tuple[bool, float, float]:
+    """Whether no desk missed a bar, and the bytes that a desk's bar adds to Temporal and to Postgres."""
+    config = stack.configure(TIMEFRAME, 30)
     settings = load_settings(config)
     async with AsyncExitStack() as running:
         market = ExchangeMarket(settings.exchange)
         running.push_async_callback(market.close)
         workers = [await running.enter_async_context(stack.process("worker", "--config", config)) for _ in range(2)]
-        parts = stack.servers() | {"workers": workers}
+        parts, handles = stack.servers() | {"workers": workers}, []
+        for number in range(desks):
+            roster = assemble(amend(settings, {"name": f"desk{number}"}))
+            handles.append(await start_desk(stack.client, await open_desk(stack.database, roster, market)))
+        # A desk's first cycle copies its history, and is not measured.
+        while await stack.database.fetchval(CAUGHT_UP, utc(time.time() // BAR * BAR)) < desks:
+            await asyncio.sleep(1)
 
-        async def start(numbers: range) -> None:
-            for number in numbers:
-                roster = assemble(amend(settings, {"name": f"desk{number}"}))
-                await start_desk(stack.client, await open_desk(stack.database, roster, market))
-
-        await start(range(1))
-        while not await stack.database.fetchval("SELECT count(ended) > 1 FROM cycles"):
-            await asyncio.sleep(0.5)
-        alone = await next_bar(stack, "One desk alone", 1)
-        await start(range(1, desks))
-        await next_bar(stack, "Warming up", desks)
-
+        await before_close()
         disk, cpu, asked = await stack.disk(), cpu_seconds(parts), len(stack.exchange.requests)
-        bars = [await next_bar(stack, "Two workers", desks) for _ in range(2)]
-        used = {name: (seconds - cpu[name]) / 2 / desks for name, seconds in cpu_seconds(parts).items()}
-        requests = (len(stack.exchange.requests) - asked) / 2 / desks
-        temporal, postgres = ((now - then) / 2 / desks for now, then in zip(await stack.disk(), disk, strict=True))
-        size = memory(parts)
-        bars.append(await next_bar(stack, "One is killed", desks, victim=workers[0]))
-        bars.append(await next_bar(stack, "The bar after", desks))
+        both = await next_bar(stack, "Two workers", desks)
+        await before_close()
+        used = {name: (seconds - cpu[name]) / desks for name, seconds in cpu_seconds(parts).items()}
+        requests = (len(stack.exchange.requests) - asked) / desks
+        temporal, postgres = ((now - then) / desks for now, then in zip(await stack.disk(), disk, strict=True))
+        print(f"{desks} desks take {memory(parts)}")
+        print("A desk's bar, which is one cycle and the guard's rounds:")
+        print(f"  CPU seconds: {', '.join(f'{name} {seconds:.3f}' for name, seconds in used.items())}")
+        print(
+            f"  {requests:.0f} requests to the exchange, {temporal:,.0f} bytes in Temporal, {postgres:,.0f} in Postgres"
+        )
+        one = await next_bar(stack, "One is killed", desks, victim=workers[0])
 
-    if alone and all(bars):
-        print(f"The last of {desks} decides {max(bars[0] + bars[1]) / alone[0]:.1f} times as late as one desk alone")
-    print(f"{desks} desks take {size}")
-    print("A desk's cycle, with the guard rounds of its minute:")
-    print(f"  CPU seconds: {', '.join(f'{name} {seconds:.3f}' for name, seconds in used.items())}")
-    print(f"  {requests:.1f} requests to the exchange, {temporal:,.0f} bytes in Temporal, {postgres:,.0f} in Postgres")
-    in_temporal = ROUNDS_A_MONTH * bytes_a_round + CYCLES_A_MONTH * temporal
-    print(f"So a 4h desk adds {in_temporal / 1e6:.0f} MB to Temporal in 30 days,", end=" ")
-    print(f"and {CYCLES_A_MONTH * postgres / 1e6:.1f} MB to Postgres")
-    return all(len(bar) == desks for bar in bars)
+        for handle in handles[1:]:
+            await handle.terminate()
+        alone = await next_bar(stack, "One desk alone", 1)
+        await handles[0].terminate()
+    if both and alone:
+        print(f"The last of {desks} decides {max(both) / alone[0]:.1f} times as late as one desk alone")
+    return len(both) == len(one) == desks, temporal, postgres
 
 
 async def main(desks: int) -> bool:
@@ -206,7 +215,13 @@ async def main(desks: int) -> bool:
         with running_services(home) as endpoints:
             async with open_database(endpoints.database_url) as database:
                 stack = Stack(home, await connect(endpoints.temporal_address), database, exchange)
-                complete = await fleet(stack, desks, await one_desk(stack))
+                complete, temporal, postgres = await fleet(stack, desks)
+                a_round = await one_desk(stack)
+        a_cycle = temporal - a_round * BAR / 30
+        in_temporal, in_postgres = ROUNDS_A_MONTH * a_round + CYCLES_A_MONTH * a_cycle, CYCLES_A_MONTH * postgres
+        print(
+            f"In 30 days a 4h desk adds {in_temporal / 1e6:.0f} MB to Temporal, {in_postgres / 1e6:.1f} MB to Postgres"
+        )
         if not complete:
             print("\n".join((home / "workers.log").read_text().splitlines()[-40:]), file=sys.stderr)
         return complete

@@ -37,6 +37,8 @@ RUNNER = SandboxedWorkflowRunner(
 )
 DRAIN = timedelta(seconds=10)
 """How long running activities get to finish when the worker stops."""
+# Every desk wakes at the same close. A task in Temporal's queue can wait, but one that a worker has taken times out.
+_WORKFLOW_TASKS, _DESK_ACTIVITIES = 8, 20
 
 
 def activities_of(role: Role, desks: Desks) -> list[Callable[..., Any]]:
@@ -80,6 +82,8 @@ async def serving(
                 activities=activities_of(role, desks),
                 workflow_runner=RUNNER,
                 interceptors=[Labelling(), *interceptors],
+                max_concurrent_workflow_tasks=_WORKFLOW_TASKS,
+                max_concurrent_activities=_DESK_ACTIVITIES if role == "desk" else None,
                 graceful_shutdown_timeout=DRAIN,
                 max_heartbeat_throttle_interval=timedelta(seconds=1),
                 sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
