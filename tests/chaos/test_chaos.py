@@ -2,7 +2,7 @@
 
 from tests.chaos.run import chaos
 
-ACTS = ((("weather", "freeze"), 4, 2), (("postgres",), 2, 1), (("temporal",), 2, 1), (("weather", "kill"), 4, 2))
+ACTS = ((("weather", "freeze"), 4, 2), (("postgres",), 2, 1), (("temporal",), 2, 1), (("kill",), 4, 2))
 
 
 async def test_under_every_kind_of_fault_the_exchange_and_the_ledger_agree(tmp_path, monkeypatch):
