@@ -161,7 +161,7 @@ async def _since_last_look(desk: Desk, ledger: Ledger, position: Position, now: 
 
 def _stop_failed(ledger: Ledger, position: Position, stop: Intent | None) -> bool:
     """The price has been at the stop, and the position is still there."""
-    return is_breached(ledger, position) or (stop is not None and stop.triggered)
+    return is_breached(position, ledger.marks[position.symbol]) or (stop is not None and stop.triggered)
 
 
 def _watch(desk: Desk, ledger: Ledger, position: Position, bars: Sequence[Bar], now: datetime) -> None:

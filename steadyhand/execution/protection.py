@@ -7,6 +7,7 @@ from steadyhand.errors import Unavailable
 from steadyhand.execution.account import was_short
 from steadyhand.execution.desk import Desk, prices
 from steadyhand.execution.orders import resolve, send, withdraw
+from steadyhand.market.recorded import RecordedMarket
 from steadyhand.model.intent import Intent, Proposal, Role, client_id
 from steadyhand.model.money import ZERO
 from steadyhand.model.orders import Order
@@ -36,10 +37,11 @@ def protects(ledger: Ledger, stop: Intent | None, position: Position) -> bool:
 
 async def protect(desk: Desk, symbol: str) -> None:
     """Take steps until the stop at the venue is the one that the ledger calls for."""
+    opening = await _opening_price(desk, symbol)
     for _ in range(_ROUNDS):
         async with desk.store.edit() as ledger:
             now = desk.clock.now()
-            sweep_dust(ledger, symbol, now)
+            sweep_dust(ledger, symbol, now, opening)
             position, stop = ledger.positions.get(symbol), ledger.working(symbol, "stop")
             # A spot stop would lock the coins that the exit is selling. Its saga protects what it leaves.
             if ledger.working(symbol, "exit"):
@@ -68,14 +70,14 @@ async def protect(desk: Desk, symbol: str) -> None:
 
 async def close_unprotected(desk: Desk, symbol: str) -> None:
     """Record an exit at market. A stop that is refused because the price has passed it is just a stop that was hit."""
-    current = await prices(desk.market, [symbol], desk.clock)
+    current, opening = await prices(desk.market, [symbol], desk.clock), await _opening_price(desk, symbol)
     async with desk.store.edit() as ledger:
         position, now = ledger.positions.get(symbol), desk.clock.now()
         if position is None or is_protected(ledger, position) or ledger.working(symbol, "exit"):
             return
         if symbol in current:
             ledger.mark(symbol, current[symbol])
-        if is_breached(ledger, position):
+        if is_breached(position, ledger.marks[symbol]) or (opening and is_breached(position, opening)):
             record_exit(ledger, position, "stop", now)
             return
         if "*" not in ledger.standing.blocks:
@@ -86,15 +88,20 @@ async def close_unprotected(desk: Desk, symbol: str) -> None:
         record_exit(ledger, position, "unprotected", now)
 
 
-def is_breached(ledger: Ledger, position: Position) -> bool:
-    mark = ledger.marks[position.symbol]
-    return mark <= position.stop if position.quantity > ZERO else mark >= position.stop
+def is_breached(position: Position, price: Decimal) -> bool:
+    return price <= position.stop if position.quantity > ZERO else price >= position.stop
 
 
 def record_exit(ledger: Ledger, position: Position, reason: str, now: datetime, seen: Decimal | None = None) -> None:
     side, quantity = closing_side(position.direction), abs(position.quantity)
     order = Order(_next_id(ledger, now), position.symbol, side, quantity, reduce_only=True, seen_price=seen)
     _record(ledger, order, "exit", position, reason, now)
+
+
+async def _opening_price(desk: Desk, symbol: str) -> Decimal | None:
+    """On recorded bars the ledger has the last close, while the venue takes or refuses an order at this price."""
+    quote = await desk.market.dealing(symbol, desk.clock.now()) if isinstance(desk.market, RecordedMarket) else None
+    return quote.price if quote else None
 
 
 def _fits(ledger: Ledger, stop: Intent, position: Position) -> bool:

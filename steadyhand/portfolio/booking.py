@@ -82,15 +82,18 @@ def sellable(ledger: Ledger, symbol: str, price: Decimal, at_most: Decimal | Non
     return quantity if instrument.perpetual or instrument.tradable(quantity, price) else ZERO
 
 
-def sweep_dust(ledger: Ledger, symbol: str, now: datetime) -> None:
-    """Close a position that is too small to sell. Its coins stay in equity."""
+def sweep_dust(ledger: Ledger, symbol: str, now: datetime, venue_price: Decimal | None) -> None:
+    """Close a position that is too small to sell, at its mark or at the venue's price. Its coins stay in equity."""
     position = ledger.positions.get(symbol)
-    if position is None or sellable(ledger, symbol, ledger.marks[symbol]):
+    if position is None:
+        return
+    price = min(ledger.marks[symbol], venue_price or ledger.marks[symbol])
+    if sellable(ledger, symbol, price):
         return
     if ledger.working(symbol, "entry") or ledger.working(symbol, "stop") or ledger.working(symbol, "exit"):
         return
     ledger.report(now, "dust", f"{plain(position.quantity)} of {symbol} is too small to sell", alert=True)
-    _close(ledger, position, ledger.marks[symbol], now, "dust")
+    _close(ledger, position, price, now, "dust")
 
 
 def _book_fill(ledger: Ledger, proposal: Proposal, fill: Fill) -> None:

@@ -146,3 +146,23 @@ async def test_what_is_too_small_to_sell_becomes_dust_once_and_stays_in_equity()
 async def test_an_entry_whose_stop_would_be_under_the_minimum_is_vetoed():
     bench = await open_desk({SOL: [100]})
     assert codes(await bench.ask("buy", SOL, Decimal("5.20"), 90)) == ["stop_too_small"]
+
+
+@pytest.mark.parametrize(("symbol", "direction"), [(ETH, 1), (PERPETUAL, -1)])
+async def test_a_stop_that_the_open_jumps_while_it_is_moved_counts_as_hit(symbol, direction):
+    best, jumped = 100 + 20 * direction, 100 + 10 * direction
+    bars = [(100, max(100, best), min(100, best), best), jumped]
+    bench = await holding(bars, symbol, direction, {"trailing_pct": 5})
+    await bench.step()
+    assert ending(bench) == ("stop", 10)
+    assert (bench.ledger.standing.blocks, bench.events("unprotected")) == ({}, [])
+
+
+async def test_a_remainder_that_the_open_makes_too_small_to_sell_becomes_dust():
+    bench = await open_desk({SOL: [100, 60]}, sizing={"stake": 12})
+    await bench.decide(bench.signal(SOL, stop=95))
+    await bench.step()
+    await bench.desk.venue.misbehave(Fault("submit", "partial", kind="market"))
+    await bench.order("close", SOL)
+    assert (bench.ledger.dust, bench.ledger.positions) == ({"SOL": Decimal("0.06")}, {})
+    bench.assert_sound()
