@@ -15,6 +15,10 @@ class Unavailable(Exception):
     """An outside service gave no usable answer. A read can be repeated; a write may or may not have happened."""
 
 
+class Unlisted(UserError, Unavailable):
+    """The exchange has no such market: a mistake in a new config, and one symbol's outage to a desk that runs."""
+
+
 class Refused(Exception):
     """The venue said no, so the request certainly had no effect."""
 

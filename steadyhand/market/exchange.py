@@ -11,7 +11,7 @@ import ccxt.async_support as ccxt
 import numpy as np
 
 from steadyhand.clock import wall_time
-from steadyhand.errors import Unavailable, UserError
+from steadyhand.errors import Unavailable, Unlisted, UserError
 from steadyhand.market.checks import Rows, bar_faults, faulty, rate_faults, settlement
 from steadyhand.market.merge import join_candles, join_funding
 from steadyhand.market.quiet import Quiet, pause_asked, quiet_at
@@ -61,7 +61,7 @@ def market_symbol(client: ccxt.Exchange, symbol: str) -> str:
             return name
     if ":" in symbol and client.id in _PERPETUALS_AT:
         raise UserError(f"{symbol} is a perpetual, which the exchange id {_PERPETUALS_AT[client.id]!r} has.")
-    raise UserError(f"{client.id} has no market {symbol}.{_nearest(symbol.upper(), list(client.markets))}")
+    raise Unlisted(f"{client.id} has no market {symbol}.{_nearest(symbol.upper(), list(client.markets))}")
 
 
 def instrument(client: ccxt.Exchange, symbol: str) -> Instrument:

@@ -54,10 +54,10 @@ async def market(settings: Settings) -> AsyncIterator[Finding]:
         else:
             yield Finding("data", "ok", f"{exchange.source} has a price and the latest bar for every symbol")
         yield await _clock(exchange)
-    except Unavailable as error:
-        yield Finding("data", "failed", str(error), "Check the network, and that the exchange serves this country.")
     except UserError as error:
         yield Finding("data", "failed", str(error), "Correct `symbols` or `timeframe` in the config.")
+    except Unavailable as error:
+        yield Finding("data", "failed", str(error), "Check the network, and that the exchange serves this country.")
     finally:
         await exchange.close()
 
