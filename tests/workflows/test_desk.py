@@ -46,6 +46,15 @@ async def test_the_plain_temporal_cli_pauses_resumes_and_queries(rig):
     assert (await rig.buy())["state"] == "filled"
 
 
+async def test_a_switch_holds_whatever_data_is_sent_with_it(rig):
+    await rig.start()
+    for switch, data in (("pause", "going away"), ("resume", {}), ("halt", None), ("flatten", 1)):
+        await rig.handle.signal(switch, args=[data])
+    await until(lambda: rig.events("flatten"))
+    status = await rig.status()
+    assert (status.state, status.paused, len(await rig.events("resume"))) == ("halted", False, 1)
+
+
 async def test_a_cycle_tells_its_phase_and_each_agents_result(rig):
     await rig.open(strategies=named(AlwaysLong))
     await rig.start_worker([failing := Failing(regime="hang")])
