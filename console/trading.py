@@ -116,7 +116,7 @@ async def _run(roster: Roster, queues: Mapping[str, Role], live: bool, monitorin
         if "llm" in queues.values():
             await _check_models(database, settings)
         desk = await open_desk(database, roster, desks.exchange(settings.exchange))
-        handle = await _rejoin(client, database, desk, roster)
+        handle = await _rejoin(client, desk, roster)
         note(f"The {desk.kind} desk {settings.name!r} is running. Ctrl-C stops this worker.")
         if endpoints.ui_url:
             note(f"Watch it at {endpoints.ui_url}/namespaces/{client.namespace}/workflows/{handle.id}")
@@ -133,7 +133,7 @@ async def _check_models(database: Database, settings: Settings) -> None:
         note(f"WARNING: {error}")
 
 
-async def _rejoin(client: Client, database: Database, desk: StoredDesk, roster: Roster) -> DeskHandle:
+async def _rejoin(client: Client, desk: StoredDesk, roster: Roster) -> DeskHandle:
     """A change that cannot be applied does not keep the desk, and its guard, from running."""
     changes = differences(desk.settings, roster.settings)
     if "task_queue" in changes:

@@ -5,12 +5,10 @@ import hashlib
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
-import asyncpg
-
 from steadyhand.errors import Refused
+from steadyhand.store.database import DATABASE_ERRORS, Database
 from steadyhand.venues.signed import TIMEOUT_SECONDS
 
-_DATABASE_ERRORS = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)
 # Postgres ends the session of a holder that stays silent for longer than its request can take. Should that process
 # wake and send after all, its nonce is by then too low, or its deadline has passed.
 _TAKE = f"""
@@ -25,7 +23,7 @@ _NONCE = """
 
 
 class PostgresKeyLock:
-    def __init__(self, pool: "asyncpg.Pool[asyncpg.Record]", key: str) -> None:
+    def __init__(self, pool: Database, key: str) -> None:
         self._pool = pool
         self._number = int.from_bytes(hashlib.sha256(key.encode()).digest()[:7])
         # Callers in this process queue here, not each on one of the pool's connections.
@@ -40,15 +38,15 @@ class PostgresKeyLock:
                     connection = await self._pool.acquire(timeout=TIMEOUT_SECONDS)
                     await connection.execute("begin; " + _TAKE.format(number=self._number))
                     nonce = await connection.fetchval(_NONCE)
-                except _DATABASE_ERRORS as error:
+                except DATABASE_ERRORS as error:
                     raise Refused(f"the key's lock is out of reach ({type(error).__name__})", transient=True) from None
                 yield nonce
             finally:
                 # Losing the lock afterwards must not hide what the venue answered.
                 if connection is not None:
                     try:
-                        with suppress(*_DATABASE_ERRORS):
+                        with suppress(*DATABASE_ERRORS):
                             await connection.execute("rollback")
                     finally:
-                        with suppress(*_DATABASE_ERRORS):
+                        with suppress(*DATABASE_ERRORS):
                             await self._pool.release(connection)
