@@ -19,7 +19,7 @@ from activities.messages import (
 )
 from steadyhand.agents.panel import panel_of
 from steadyhand.clock import Clock, wall_time
-from steadyhand.config import differences
+from steadyhand.config import described, differences
 from steadyhand.errors import Refused, UserError
 from steadyhand.execution.desk import prices
 from steadyhand.execution.manual import review_manual
@@ -122,7 +122,7 @@ class Operation:
         except UserError as error:
             raise refusal(error) from None
         marks = await prices(market, list(added), Clock())
-        changes = [f"{key}: {old} -> {new}" for key, (old, new) in differences(desk.settings, settings).items()]
+        changes = described(differences(desk.settings, settings))
         async with desk.ledger.transaction() as (ledger, connection):
             if problems := obstacles(desk.settings, settings, ledger):
                 raise refusal("; ".join(problems))

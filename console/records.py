@@ -53,9 +53,8 @@ def trades(config: Path | None, name: str | None, as_json: bool) -> None:
             )
         stdout().print(table if closed else "No closed trades yet.")
         if closed:
-            stdout().print(
-                f"{len(closed)} trades, {sum(t.pnl for t in closed):+,.2f} {desk.settings.currency} after fees"
-            )
+            trades, profit = "trade" if len(closed) == 1 else "trades", sum(trade.pnl for trade in closed)
+            stdout().print(f"{len(closed)} {trades}, {profit:+,.2f} {desk.settings.currency} after fees")
         if spending.calls:
             left = after_models(sum((trade.pnl for trade in closed), ZERO), spending, ledger)
             after = "" if left is None else f", which leaves {left:+,.2f} {desk.settings.currency}"

@@ -17,7 +17,7 @@ from console.options import settings_of
 from console.session import carry_out, started_services, temporal
 from console.stopping import stop_request
 from console.terminal import note
-from steadyhand.config import differences, suggestion
+from steadyhand.config import described, differences, suggestion
 from steadyhand.council.outfit import check_ready
 from steadyhand.errors import UserError
 from steadyhand.home import home
@@ -141,8 +141,8 @@ async def _rejoin(client: Client, desk: StoredDesk, roster: Roster) -> DeskHandl
     handle = await start_desk(client, desk)
     if not changes and desk.setup.lineup == roster.lineup:
         return handle
-    for key, (old, new) in changes.items():
-        note(f"Changed in the config: {key}: {old} -> {new}")
+    for change in described(changes):
+        note(f"Changed in the config: {change}")
     try:
         await handle.execute_update(DeskWorkflow.reconfigure, roster.settings)
         note("The changes are applied.")

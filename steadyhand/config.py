@@ -1,5 +1,6 @@
 """From a TOML file to checked settings."""
 
+import json
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
@@ -65,6 +66,17 @@ def differences(old: Settings, new: Settings) -> dict[str, tuple[object, object]
     """Each key that changed, as `table.key`, with its old and its new value."""
     before, after = dict(_flatten(old.model_dump())), dict(_flatten(new.model_dump()))
     return {key: (before.get(key), after.get(key)) for key in before | after if before.get(key) != after.get(key)}
+
+
+def described(changes: Mapping[str, tuple[object, object]]) -> list[str]:
+    """A line for each of the `differences`."""
+    return [f"{key}: {_as_written(old)} -> {_as_written(new)}" for key, (old, new) in changes.items()]
+
+
+def _as_written(value: object) -> str:
+    if isinstance(value, bool | tuple):
+        return json.dumps(value, default=str, ensure_ascii=False)
+    return "unset" if value is None else str(value)
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -2,7 +2,7 @@ from decimal import Decimal
 
 import pytest
 
-from steadyhand.config import MAX_CHARACTERS, amend, build_settings, differences, load_settings
+from steadyhand.config import MAX_CHARACTERS, amend, build_settings, described, differences, load_settings
 from steadyhand.errors import UserError
 from steadyhand.settings.presets import PRESETS
 
@@ -101,3 +101,13 @@ def test_a_secret_in_the_wrong_place_is_not_repeated(load, line):
     with pytest.raises(UserError) as refusal:
         load(f"[exchange]\n{line}")
     assert "hunter2" not in str(refusal.value)
+
+
+def test_changes_are_described_as_a_config_writes_them():
+    old = build_settings({"symbols": ["BTC/USDT"]})
+    new = amend(old, {"symbols": ["BTC/USDT", "ETH/USDT"], "sizing": {"stop_pct": 2.5}, "alerts": {"fills": False}})
+    assert described(differences(old, new)) == [
+        'symbols: ["BTC/USDT"] -> ["BTC/USDT", "ETH/USDT"]',
+        "sizing.stop_pct: unset -> 2.5",
+        "alerts.fills: true -> false",
+    ]

@@ -59,7 +59,7 @@ def list_series(folder: Path) -> list[Series]:
     try:
         names = [path.name for path in folder.iterdir()]
     except FileNotFoundError:
-        raise UserError(f"The data folder {folder} does not exist.") from None
+        raise UserError(f"The data folder {folder} does not exist. `steadyhand data download` makes one.") from None
     except NotADirectoryError:
         raise UserError(f"{folder} is not a folder. `steadyhand data import` puts a file into a data folder.") from None
     except OSError as error:
