@@ -34,9 +34,10 @@ docs: .venv/installed-dev
 	$(BIN)/python -m tests.release.config_keys
 	$(BIN)/python -m tests.release.surface
 
+# Without python3-venv, Debian's Python stops halfway, and what it leaves would pass for an environment next time.
 $(BIN)/python:
 	$(PYTHON) -c 'import sys; sys.exit("Steadyhand needs Python 3.11 or newer" if sys.version_info < (3, 11) else 0)'
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv .venv || { rm -f $@; exit 1; }
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install --disable-pip-version-check --constraint constraints.txt --editable .
