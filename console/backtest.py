@@ -1,5 +1,7 @@
 """The `backtest` command."""
 
+import atexit
+import gc
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -24,6 +26,10 @@ def backtest(
     as_json: Json = False,
 ) -> None:
     """Run the desk over recorded candles, in this process."""
+    # Imports and a journal leave next to no garbage, and searching them for it took a twentieth of the command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+
     import asyncio
 
     from console.spending import confirm, state_cost

@@ -7,6 +7,8 @@ from decimal import Decimal
 from functools import cached_property
 from hashlib import sha256
 
+import numpy as np
+
 from steadyhand.errors import Unavailable
 from steadyhand.model.candles import Candles, Funding
 from steadyhand.model.instrument import Bar, Instrument, Quote, assets
@@ -36,6 +38,7 @@ class RecordedMarket:
         self._bar = settings.bar_seconds
         # As floats, since a timestamp is one, and comparing it with integers takes three times as long.
         self._opens: dict[str, list[float]] = {s: bars.time.astype(float).tolist() for s, bars in candles.items()}
+        self._closes: dict[str, list[float]] = {symbol: bars.close.tolist() for symbol, bars in candles.items()}
         self._longer: dict[tuple[str, Timeframe], Candles] = {}
 
     @cached_property
@@ -60,8 +63,10 @@ class RecordedMarket:
     def timeline(self, start: datetime, end: datetime) -> list[int]:
         """The instants in the span at which some symbol has a bar opening. The desk decides at each."""
         first, last = start.timestamp(), end.timestamp()
-        spans = (opens[bisect_left(opens, first) : bisect_left(opens, last)] for opens in self._opens.values())
-        return sorted(map(int, set().union(*spans)))
+        opens = np.sort(np.concatenate([bars.time for bars in self.series.values()]))
+        opens = opens[(opens >= first) & (opens < last)]
+        instants: list[int] = opens[np.diff(opens, prepend=-1) != 0].tolist()
+        return instants
 
     def next_open(self, after: datetime) -> datetime | None:
         second = timestamp(after)
@@ -90,7 +95,7 @@ class RecordedMarket:
         for symbol in symbols:
             opens = self._opens[symbol]
             if closed := bisect_right(opens, second - self._bar):
-                found[symbol] = exact(self.series[symbol].close.item(closed - 1))
+                found[symbol] = exact(self._closes[symbol][closed - 1])
             elif (first := self._dealing_price(symbol, second)) is not None:
                 found[symbol] = first
         return found

@@ -8,7 +8,7 @@ from steadyhand.errors import UserError
 from steadyhand.market.folder import read_candles, read_funding
 from steadyhand.market.recorded import RecordedMarket
 from steadyhand.market.synthetic import synthetic_candles, synthetic_funding
-from steadyhand.model.timeframe import utc
+from steadyhand.model.timeframe import SECONDS, utc
 from steadyhand.settings.desk import Settings
 
 _SYNTHETIC_WARMUP_BARS = 1800
@@ -57,12 +57,13 @@ def checked_span(market: RecordedMarket, start: datetime | None, end: datetime |
     asked = f"{start:%F} to {end:%F}"
     if not (first - _SLACK < start < last and first < end < last + _SLACK):
         raise UserError(f"{asked} is outside the data, which runs from {first:%F %H:%M} to {last:%F %H:%M}")
-    closes = []
+    opens, closes = [], []
     for symbol, bars in market.series.items():
         inside = bars.close_time[(bars.time >= start.timestamp()) & (bars.time < end.timestamp())]
         if not len(inside):
             raise UserError(
                 f"{symbol} has no bars from {asked}: its data runs from {spans[symbol][0]:%F} to {spans[symbol][1]:%F}"
             )
+        opens.append(inside[0] - SECONDS[bars.timeframe])
         closes.append(inside[-1])
-    return utc(market.timeline(start, end)[0]), utc(max(closes))
+    return utc(min(opens)), utc(max(closes))

@@ -1,6 +1,7 @@
 """Exact amounts, and the crossing from the floats of market data."""
 
 from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
+from functools import lru_cache
 
 ZERO = Decimal(0)
 ONE = Decimal(1)
@@ -8,6 +9,7 @@ HUNDRED = Decimal(100)
 SATOSHI = Decimal("0.00000001")
 
 
+@lru_cache(maxsize=256, typed=True)  # The guard and each strategy convert the same closes.
 def exact(number: float) -> Decimal:
     """The decimal that a float was written as: 0.1, not 0.1000000000000000055."""
     return Decimal(str(number))

@@ -8,7 +8,7 @@ from typing import get_args
 
 from steadyhand.model.instrument import Instrument
 from steadyhand.model.intent import Facts, Proposal, Terms
-from steadyhand.model.money import exact, plain, round_down
+from steadyhand.model.money import HUNDRED, exact, plain, round_down
 from steadyhand.model.standing import Standing
 from steadyhand.portfolio.book import Book
 from steadyhand.portfolio.stops import stop_limit
@@ -286,7 +286,7 @@ def trading_hours(entry: Entry, book: Book, limits: Limits) -> Denial | None:
 
 
 def fallen(value: Decimal, level: Decimal, percent: Decimal) -> bool:
-    return value * 100 <= level * (100 - percent)
+    return value * HUNDRED <= level * (HUNDRED - percent)
 
 
 def _held_after(entry: Entry, book: Book) -> Decimal:
