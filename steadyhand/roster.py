@@ -33,7 +33,8 @@ BUILT_IN: dict[str, type[Strategy]] = {**{kind.name: kind for kind in _SINGLE}, 
 _CONTEXT = {"technical": Technical, "regime": Regime}
 _RESERVED = {
     *("market_data", "arbitration", "allocator", "rebalancer", "risk", "executor", "position_tracker", "manual"),
-    *("guard", "log_cycle", "load_desk", "switch", "manual_order", "reconfigure", "forget", "venue"),
+    *("guard", "log_cycle", "load_desk", "switch", "manual_order", "reconfigure", "forget", "report"),
+    *("symbol", "venue"),
     *("news", "briefing", "analyst", "model_selector", "due_learning", "reflection", "retraining"),
     *(style.name for style in STYLES),
     *_CONTEXT,

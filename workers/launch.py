@@ -19,7 +19,7 @@ from steadyhand.store.database import Database, encode
 from steadyhand.store.desks import Setup, StoredDesk, create_desk, find_desk, require_kind, unfinished_replay
 from workers.connection import ensure_searchable
 from workers.queues import queue_of
-from workflows.desk import DeskStart, DeskWorkflow
+from workflows.desk import MOST_EVENTS, DeskStart, DeskWorkflow
 from workflows.labels import attributes, desk_id
 from workflows.policies import TASK_TIMEOUT
 from workflows.status import Status
@@ -50,7 +50,7 @@ async def open_replay(database: Database, roster: Roster, recording: Recording, 
     return await create_desk(database, replace(setup, settings=settings), ledger, resume_key)
 
 
-async def start_desk(client: Client, desk: StoredDesk, most_events: int = 2000) -> DeskHandle:
+async def start_desk(client: Client, desk: StoredDesk, most_events: int = MOST_EVENTS) -> DeskHandle:
     """Starts its workflow, or rejoins the running one."""
     settings = desk.settings
     ref = DeskRef(

@@ -23,10 +23,13 @@ from workflows.labels import order_id, reason
 from workflows.rounds import SETTLE, Rounds
 from workflows.status import Status, status_of
 
+MOST_EVENTS = 500
+"""A worker that takes a desk over must replay its history within one task's timeout, on a busy machine too."""
+
 
 class DeskStart(Message):
     desk: DeskRef
-    most_events: int = 2000
+    most_events: int = MOST_EVENTS
     """The length of history at which it continues as new."""
     loaded: Loaded | None = None
     """The previous run's view, so that this one can answer from its first moment."""

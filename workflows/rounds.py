@@ -24,7 +24,7 @@ from workflows.order import start_order
 
 SETTLE = timedelta(seconds=1)
 """After a bar's close, for the exchange to finish it."""
-_CHECKED_BY_THE_GUARD = ("executor", "venue")
+_CHECKED_BY_THE_GUARD = ("executor", "symbol", "venue")
 
 
 class Rounds:
@@ -76,11 +76,15 @@ class Rounds:
     async def guard_live(self) -> None:
         """A round that is also the venue's and the executor's health check, and starts those of the other agents."""
         try:
-            problem = next(iter((await self.guard()).problems), None)
+            problems = (await self.guard()).problems
         except ActivityError as error:
             if isinstance(root_cause(error), CancelledError):
                 raise
-            problem = reason(error)
+            problems = [reason(error)]
+        # Trouble with one symbol must not stop the cycles, which decide the exits of the others.
+        own = tuple(f"{symbol}: " for symbol in self.plan.symbols)
+        self.breakers.note("symbol", next((p for p in problems if p.startswith(own)), None), self.plan)
+        problem = next((p for p in problems if not p.startswith(own)), None)
         self.breakers.note("venue", problem, self.plan)
         resting = self.breakers.resting(self.plan)
         for agent in self.breakers.health.down:

@@ -46,11 +46,12 @@ async def guard(desk: Desk) -> Round:
     """Trouble with one symbol does not keep it from the others."""
     if desk.recorded:
         return await _round(desk)
-    problems = await _problems("the desk's own orders", catch_up(desk, regularly=True))
+    problems = await _problems("the desk's own orders", catch_up(desk))
     problems += (await _round(desk)).problems
-    # Last, so that no stop waits for it. It may take away a stop whose coins are partly gone.
+    # These come last, so that no stop waits for them. They may find a position, or take away a stop.
     ledger = await desk.store.read()
     tried = _unsettled(ledger, _stops(ledger))
+    problems += await _problems("the desk's own orders", catch_up(desk, regularly=True))
     problems += await _problems("the account", reconcile(desk))
     ledger = await desk.store.read()
     problems += await _protect_all(desk, [s for s in _unsettled(ledger, _stops(ledger)) if s not in tried])

@@ -6,9 +6,10 @@ from steadyhand.roster import assemble
 from workers.launch import open_replay, start_desk
 from workers.queues import queues_of
 from workers.worker import serving
+from workflows.desk import MOST_EVENTS
 
 
-async def both_runs(client, database, settings, recording, most_events=2000):
+async def both_runs(client, database, settings, recording, most_events=MOST_EVENTS):
     roster = assemble(settings)
     market = recording.load(roster.settings)
     desk = await open_replay(database, roster, recording, market)

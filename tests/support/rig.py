@@ -39,7 +39,7 @@ from workers.queues import queue_of, queues_of
 from workers.remote import live_status
 from workers.worker import serving
 from workflows.cycle import CycleStart, CycleWorkflow
-from workflows.desk import DeskWorkflow, OrderRequest
+from workflows.desk import MOST_EVENTS, DeskWorkflow, OrderRequest
 
 BTC = "BTC/USDT"
 PATIENCE = 90
@@ -144,7 +144,7 @@ class Rig:
         reference = DeskRef(ledger_id=self.desk.ledger_id, name=self.name, account_queue="")
         self.venue = (await self._desks.open(reference)).at(None).venue
 
-    async def start(self, interceptors=(), most_events=2000, **keys):
+    async def start(self, interceptors=(), most_events=MOST_EVENTS, **keys):
         """Returns once the first cycle has ended."""
         await self.open(**keys)
         await self.start_worker(interceptors)
@@ -167,7 +167,7 @@ class Rig:
             await self.client.execute_workflow(CycleWorkflow.run, start, id=name, task_queue=self.settings.task_queue)
         return await self.cycles.record(name)
 
-    async def start_desk(self, most_events=2000):
+    async def start_desk(self, most_events=MOST_EVENTS):
         self.handle = await start_desk(self.client, self.desk, most_events)
 
     async def start_worker(self, interceptors=()):

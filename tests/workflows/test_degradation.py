@@ -4,6 +4,7 @@ import pytest
 from temporalio.client import WorkflowUpdateFailedError
 
 from steadyhand.risk.controls import throw
+from steadyhand.venues.paper.account import Fault
 from tests.support.interference import Failing
 from tests.support.rig import BTC, until
 from tests.support.strategies import AlwaysLong, Blocked, Raising, Spinning, named
@@ -116,6 +117,15 @@ async def test_a_desk_degrades_by_what_is_down_and_recovers_between_bars(rig, ag
     failing.how.clear()
     status = await rig.status(lambda status: status.degradation == 0 and status.last_cycle)
     assert not any(breaker.down for breaker in status.breakers.values())
+
+
+async def test_trouble_with_one_symbol_does_not_stop_the_cycles(rig):
+    await rig.start(strategies=named(AlwaysLong), health=TOUCHY, guard_seconds=0.3)
+    await rig.venue.misbehave(Fault("lookup", "unavailable", times=10**6))
+    status = await rig.status(lambda status: status.degradation)
+    assert status.degradation == 1 and status.breakers["symbol"].error.startswith(BTC)
+    await rig.venue.misbehave()
+    await rig.status(lambda status: not status.degradation)
 
 
 async def test_one_of_several_strategies_down_is_level_one_until_it_is_reset(rig):
