@@ -72,10 +72,7 @@ def main() -> None:
         for what, (small, large) in pairs.items():
             ratio, label = large[1] / small[1], f"{name}, {what}"
             print(f"{label:34}{small[0]:8.2f}{small[1]:8.2f}{large[0]:10.2f}{large[1]:10.2f}{ratio:11.1f}", flush=True)
-            if what == "symbols" and settings.risk.limit_correlation:
-                print("  no target: the correlation limit vetoes the copies at every bar, so the work is not tenfold")
-            else:
-                targets[f"{name}: ten times the {what} in at most 12 times the CPU time: {ratio:.1f}"] = ratio <= 12
+            targets[f"{name}: ten times the {what} in at most 12 times the CPU time: {ratio:.1f}"] = ratio <= 12
     conclude(targets)
 
 
