@@ -27,13 +27,13 @@ class Terminals:
         """What the latest `run` has printed."""
         return self._log.read_text()
 
-    def enter(self, line, prints="", exits=0):
-        assert self._gives(line, prints, exits), f"{line}\n{self._output}"
+    def enter(self, line, prints=""):
+        assert self._gives(line, prints), f"{line}\n{self._output}"
         return self._output
 
-    def repeat_until(self, line, prints, exits):
+    def repeat_until(self, line, prints):
         """For a command that only looks at a desk, which may still be at work."""
-        wait_for(lambda: self._gives(line, prints, exits), lambda: f"{line}\n{self._output}")
+        wait_for(lambda: self._gives(line, prints), lambda: f"{line}\n{self._output}")
 
     def change_environment(self, line):
         self.environment = dict(
@@ -62,14 +62,14 @@ class Terminals:
             self.running.kill()
             self.running.wait()
 
-    def _gives(self, line, prints, exits):
+    def _gives(self, line, prints):
         process = self._start(line, subprocess.PIPE)
         try:
             self._output, _ = process.communicate(timeout=PATIENCE)
         finally:
             process.kill()
         assert "Traceback" not in self._output, f"{line}\n{self._output}"
-        return process.returncode == exits and re.search(prints, self._output, re.S)
+        return process.returncode == 0 and re.search(prints, self._output, re.S)
 
     def _start(self, line, output):
         streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": subprocess.STDOUT}

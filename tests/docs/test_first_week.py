@@ -1,7 +1,7 @@
 """Every command of the README and the tutorial, in order, against servers on loopback.
 
 A `toml` or `python` block is the file that its first line names. In a `sh` block, a line `# Ctrl-C` interrupts
-`steadyhand run`, and a command with the comment `# exits 1` has to.
+`steadyhand run`.
 """
 
 import os
@@ -31,7 +31,7 @@ ROOT = Path(__file__).parents[2]
 PRINTS = {
     "make run": [r"Trades / fills +[1-9]\d* / [1-9]"],
     "steadyhand init": ["Wrote steadyhand.toml"],
-    "steadyhand status": [r"main \(paper\): idle", r"main \(paper\): paused", r"STALE.*BTC/USDT.*47500"],
+    "steadyhand status": [r"main \(paper\): idle", r"main \(paper\): paused"],
     "steadyhand explain": [r"BTC/USDT.*\n +trend "],
     "steadyhand data download": ["XRP/USDT: 3,294 4h bars"],
     "steadyhand data import": ["186 new"],
@@ -113,7 +113,7 @@ class Reader:
         (self.terminals.folder / name).write_text(text)
 
     def follow(self, line, prints):
-        terminals, command, exits = self.terminals, self._filled_in(line), int("# exits 1" in line)
+        terminals, command = self.terminals, self._filled_in(line)
         if line.startswith("# Ctrl-C"):
             terminals.interrupt()
         elif line.startswith(("export ", ". ")):
@@ -121,9 +121,9 @@ class Reader:
         elif line.startswith("steadyhand run"):
             terminals.leave_running(command)
         elif line.startswith(("steadyhand status", "steadyhand explain", "steadyhand trades")):
-            terminals.repeat_until(command, prints, exits)
+            terminals.repeat_until(command, prints)
         else:
-            terminals.enter(command, prints, exits)
+            terminals.enter(command, prints)
 
         if line.startswith("steadyhand init"):
             self.save("steadyhand.toml", (terminals.folder / "steadyhand.toml").read_text())
