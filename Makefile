@@ -10,8 +10,9 @@ install: .venv/installed
 run: .venv/installed
 	$(BIN)/steadyhand demo
 
+# One process more than two cores, since many tests wait for a timeout.
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(BIN)/pytest --numprocesses 3 --dist worksteal
 
 chaos: .venv/installed-dev
 	$(BIN)/python -m tests.chaos $(ARGS)

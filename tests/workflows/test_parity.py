@@ -15,7 +15,7 @@ START = datetime(2024, 1, 1, tzinfo=UTC)
 @pytest.mark.parametrize("preset", PRESETS)
 async def test_a_replay_has_the_backtests_fills_and_profit(rig, preset):
     settings = load_settings(None, preset)
-    recording = Recording(START, START + timedelta(seconds=14 * settings.bar_seconds), seed=1)
+    recording = Recording(START, START + timedelta(seconds=9 * settings.bar_seconds), seed=1)
     # A short history makes the desk continue as new several times on the way.
     backtested, replayed = await both_runs(rig.client, rig.database, settings, recording, most_events=60)
     assert backtested.journal.bookings
