@@ -11,8 +11,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from targets import conclude
 
-from steadyhand.config import load_settings
+from steadyhand.config import build_settings
 from steadyhand.market.folder import read_candles
 from steadyhand.market.recording import Recording
 from steadyhand.store.database import open_database
@@ -21,10 +22,12 @@ from tests.support.services import running_services
 from workers.connection import connect
 
 START, END = datetime(2020, 2, 1, tzinfo=UTC), datetime(2020, 5, 1, tzinfo=UTC)
+TIGHT_LIMITS = {"daily_loss_pct": 1, "close_only_drawdown_pct": 3, "max_drawdown_pct": 4}
+"""The default desk reaches none of its own in these months."""
 
 
-async def main(address: str, url: str, data: Path, preset: str) -> None:
-    settings = load_settings(None, preset)
+async def main(address: str, url: str, data: Path, preset: str) -> dict[str, bool]:
+    settings = build_settings({"preset": preset, "risk": TIGHT_LIMITS})
     async with open_database(url) as database:
         runs = await both_runs(await connect(address), database, settings, Recording(START, END, str(data.resolve())))
     assert_equal_runs(*runs)
@@ -34,7 +37,9 @@ async def main(address: str, url: str, data: Path, preset: str) -> None:
     exits = Counter(trade.exit_reason for trade in run.journal.trades)
     print(f"identical: {run.cycles} cycles, {len(run.journal.bookings)} fills, equity {run.ledger.equity():.8f}")
     print(f"gaps: {gaps}; exits: {dict(exits)}; vetoes: {dict(run.vetoes)}")
-    print(f"alerts: {dict(Counter(event.kind for event in run.journal.events if event.alert))}")
+    alerts = Counter(event.kind for event in run.journal.events if event.alert)
+    print(f"alerts: {dict(alerts)}")
+    return {"it holds a stop": "stop" in exits, "a gap": gaps > 0, "and a loss limit": "daily_loss" in alerts}
 
 
 if __name__ == "__main__":
@@ -43,4 +48,5 @@ if __name__ == "__main__":
     parser.add_argument("--preset", default="trend")
     arguments = parser.parse_args()
     with TemporaryDirectory() as folder, running_services(Path(folder)) as endpoints:
-        asyncio.run(main(endpoints.temporal_address, endpoints.database_url, arguments.data, arguments.preset))
+        met = asyncio.run(main(endpoints.temporal_address, endpoints.database_url, arguments.data, arguments.preset))
+    conclude(met)

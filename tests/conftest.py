@@ -1,3 +1,4 @@
+import logging
 import os
 
 import pytest
@@ -48,3 +49,11 @@ async def rig(endpoints, tmp_path):
 
     async with Rig(endpoints, tmp_path) as rig:
         yield rig
+
+
+@pytest.fixture(autouse=True)
+def own_log_handlers():
+    """A command that runs in this process logs to its test's stderr, which is closed afterwards."""
+    yield
+    root = logging.getLogger()
+    root.handlers = [handler for handler in root.handlers if type(handler) is not logging.StreamHandler]

@@ -106,7 +106,7 @@ class Proposal:
         text = f"{order.side} {plain(order.quantity)} {order.symbol}"
         if self.terms:
             text += f", stop {plain(self.terms.stop)}"
-        return f"{text} ({self.strategy}, {self.reason})"
+        return f"{text} ({', '.join(dict.fromkeys((self.strategy, self.reason)))})"
 
 
 @dataclass(frozen=True, slots=True)
