@@ -109,7 +109,9 @@ async def test_its_services_trade_report_and_drain(endpoints, tmp_path, exchange
             "temporal_activity_schedule_to_start_latency_seconds_bucket",
         }
         lines = [json.loads(line) for line in rig.log.splitlines()]
-        assert (await rig.status()).last_cycle.id in [line.get("cycle") for line in lines]
+        assert (await rig.status(lambda status: status.last_cycle)).last_cycle.id in [
+            line.get("cycle") for line in lines
+        ]
         history = (await rig.handle.fetch_history()).to_json()
         setup = await rig.database.fetchval(
             "SELECT l::text || c::text FROM ledgers l JOIN alert_channels c ON ledger_id = id WHERE desk = $1", rig.name

@@ -91,7 +91,7 @@ async def test_after_a_power_cut_the_units_bring_everything_back(machine, exchan
         assert (after.bookings, after.intents) == (journal.bookings, journal.intents)
         assert (await rig.handle.describe()).run_id == run
         assert exchange.engine.stops() == [stop] and len(exchange.seen("submit")) == 1
-        (held,) = (await rig.status()).positions
+        (held,) = (await rig.status(lambda status: status.positions)).positions
         assert (held.quantity, held.stop) == (stop.quantity, stop.trigger)
 
         # A server that dies alone is started again, and the guard is back at work.

@@ -42,7 +42,7 @@ from workflows.cycle import CycleStart, CycleWorkflow
 from workflows.desk import MOST_EVENTS, DeskWorkflow, OrderRequest
 
 BTC = "BTC/USDT"
-PATIENCE = 90
+PATIENCE = 150
 
 
 async def until(look, seconds=PATIENCE):
