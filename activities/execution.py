@@ -29,9 +29,7 @@ class Execution:
             try:
                 return await perform(desk, call.step, call.proposal)
             except Unprotectable as error:
-                raise ApplicationError(
-                    f"no stop can be placed: {error}", type="Unprotectable", non_retryable=True
-                ) from None
+                raise ApplicationError(f"no stop can be placed: {error}", non_retryable=True) from None
 
     @activity.defn
     async def guard(self, call: GuardCall) -> GuardReport:
@@ -47,6 +45,7 @@ class Execution:
         return GuardReport(
             snapshot=snapshot(await desk.store.read(), taken),
             unfinished=done.unfinished,
-            problems=[problem[:300] for problem in done.problems[:10]],
+            venue_problem=next((str(p)[:300] for p in done.problems if not p.of_one_symbol), None),
+            symbol_problem=next((str(p)[:300] for p in done.problems if p.of_one_symbol), None),
             next_open=opened.market.next_open(now) if now and isinstance(opened.market, RecordedMarket) else None,
         )

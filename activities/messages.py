@@ -9,6 +9,7 @@ from steadyhand.execution.manual import ManualOrder
 from steadyhand.execution.saga import Step
 from steadyhand.model.intent import Proposal
 from steadyhand.model.journal import Event
+from steadyhand.model.timeframe import SECONDS, Timeframe
 from steadyhand.portfolio.snapshot import Snapshot
 from steadyhand.risk.controls import Switch
 from steadyhand.risk.health import Health, breaker_of
@@ -52,7 +53,7 @@ class Plan(Message):
     revision: int
     mode: str
     symbols: tuple[str, ...]
-    bar_seconds: int
+    timeframe: Timeframe
     guard_seconds: float
     analysts: tuple[str, ...]
     strategies: tuple[str, ...]
@@ -60,6 +61,10 @@ class Plan(Message):
     health: HealthSettings
     replay_end: datetime | None = None
     panel: PanelPlan | None = None
+
+    @property
+    def bar_seconds(self) -> int:
+        return SECONDS[self.timeframe]
 
     @property
     def agents(self) -> tuple[str, ...]:
@@ -131,7 +136,9 @@ class GuardCall(Message):
 class GuardReport(Message):
     snapshot: Snapshot
     unfinished: list[Proposal]
-    problems: list[str]
+    venue_problem: str | None = None
+    symbol_problem: str | None = None
+    """Apart, since trouble with one symbol must not stop the cycles, which decide the exits of the others."""
     next_open: datetime | None = None
 
 

@@ -55,7 +55,7 @@ class Operation:
             revision=desk.stored.revision,
             mode=desk.stored.kind,
             symbols=settings.symbols,
-            bar_seconds=settings.bar_seconds,
+            timeframe=settings.timeframe,
             guard_seconds=settings.guard_seconds,
             analysts=setup.lineup.analysts,
             strategies=setup.lineup.strategies,

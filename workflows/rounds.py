@@ -11,7 +11,7 @@ from activities.messages import AgentCall, AgentReport, CycleEnd, DeskRef, Guard
 from steadyhand.decision.record import CycleLog
 from steadyhand.model.intent import Proposal
 from steadyhand.model.journal import Event
-from steadyhand.model.timeframe import utc
+from steadyhand.model.timeframe import last_close
 from steadyhand.portfolio.snapshot import Snapshot
 from steadyhand.risk.health import breaker_of, only_advises
 from workflows import policies
@@ -40,7 +40,7 @@ class Rounds:
         self._learning: asyncio.Task[None] | None = None
 
     def last_close(self) -> datetime:
-        return utc((workflow.now() - SETTLE).timestamp() // self.plan.bar_seconds * self.plan.bar_seconds)
+        return last_close(workflow.now() - SETTLE, self.plan.timeframe)
 
     def next_close(self) -> datetime:
         return self.ref.market_time or self.last_close() + timedelta(seconds=self.plan.bar_seconds)
@@ -76,15 +76,13 @@ class Rounds:
     async def guard_live(self) -> None:
         """A round that is also the venue's and the executor's health check, and starts those of the other agents."""
         try:
-            problems = (await self.guard()).problems
+            report = await self.guard()
+            problem, symbol_problem = report.venue_problem, report.symbol_problem
         except ActivityError as error:
             if isinstance(root_cause(error), CancelledError):
                 raise
-            problems = [reason(error)]
-        # Trouble with one symbol must not stop the cycles, which decide the exits of the others.
-        own = tuple(f"{symbol}: " for symbol in self.plan.symbols)
-        self.breakers.note("symbol", next((p for p in problems if p.startswith(own)), None), self.plan)
-        problem = next((p for p in problems if not p.startswith(own)), None)
+            problem, symbol_problem = reason(error), None
+        self.breakers.note("symbol", symbol_problem, self.plan)
         self.breakers.note("venue", problem, self.plan)
         resting = self.breakers.resting(self.plan)
         for agent in self.breakers.health.down:
@@ -137,7 +135,7 @@ class Rounds:
             if details := getattr(root_cause(failure), "details", None):
                 state = CycleState.model_validate(details[0])
         finally:
-            self.running_cycle = self._cycle = None
+            self._cycle = None
 
         if state:
             self.last_cycle = CycleLog(name, close, state.metadata.outcome, reason(error) if error else None, level)
@@ -146,6 +144,7 @@ class Rounds:
                     self._note(breaker_of(agent), result.error)
         elif error:
             await self._log_lost_cycle(name, close, error)
+        self.running_cycle = None
         if not self.ref.market_time:
             await self.refresh()
 
@@ -163,11 +162,12 @@ class Rounds:
 
     async def _log_lost_cycle(self, name: str, close: datetime, error: BaseException) -> None:
         cancelled = isinstance(root_cause(error), CancelledError)
-        self.last_cycle = log = CycleLog(name, close, "cancelled" if cancelled else "failed", reason(error))
+        log = CycleLog(name, close, "cancelled" if cancelled else "failed", reason(error))
         alert = Event(self.ref.market_time or workflow.now(), "cycle_failed", f"{name}: {log.error}", alert=True)
         end = CycleEnd(desk=self.ref, log=log, alerts=[] if cancelled else [alert])
         with suppress(ActivityError):
             await policies.start("log_cycle", end, self.ref, type(None), log.outcome)
+        self.last_cycle = log
 
     async def _check(self, agent: str) -> None:
         """The agent's real work on the latest bar, with nothing stored."""

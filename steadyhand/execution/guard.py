@@ -35,34 +35,47 @@ _LEAST_TRAIL = Decimal("0.1")
 """A stop is moved only by this share of its distance or more: each move leaves it away from the venue for a moment."""
 
 
+@dataclass(frozen=True, slots=True)
+class Problem:
+    subject: str
+    cause: str
+    of_one_symbol: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.subject}: {self.cause}"
+
+
 @dataclass(slots=True)
 class Round:
     unfinished: list[Proposal]
     """The orders that need a saga, if they have none running."""
-    problems: list[str]
+    problems: list[Problem]
 
 
 async def guard(desk: Desk) -> Round:
     """Trouble with one symbol does not keep it from the others."""
-    if desk.recorded:
-        return await _round(desk)
+    problems = await (_round(desk) if desk.recorded else _live_round(desk))
+    intents = (await desk.store.read()).intents.values()
+    return Round([intent.proposal for intent in intents if intent.proposal.role != "stop"], problems)
+
+
+async def _live_round(desk: Desk) -> list[Problem]:
     problems = await _problems("the desk's own orders", catch_up(desk))
-    problems += (await _round(desk)).problems
+    problems += await _round(desk)
     # These come last, so that no stop waits for them. They may find a position, or take away a stop.
     ledger = await desk.store.read()
     tried = _unsettled(ledger, _stops(ledger))
     problems += await _problems("the desk's own orders", catch_up(desk, regularly=True))
     problems += await _problems("the account", reconcile(desk))
     ledger = await desk.store.read()
-    problems += await _protect_all(desk, [s for s in _unsettled(ledger, _stops(ledger)) if s not in tried])
-    return Round(_unfinished(await desk.store.read()), problems)
+    return problems + await _protect_all(desk, [s for s in _unsettled(ledger, _stops(ledger)) if s not in tried])
 
 
-async def _round(desk: Desk) -> Round:
+async def _round(desk: Desk) -> list[Problem]:
     problems = await observe(desk)
     ledger = await desk.store.read()
     if not (ledger.positions or ledger.intents or ledger.standing.flattening):
-        return Round([], problems)
+        return problems
     stops, due = _stops(ledger), []
     watched = ledger.standing.flattening or desk.settings.sizing.trailing_pct
     for symbol, held in ledger.positions.items():
@@ -81,12 +94,12 @@ async def _round(desk: Desk) -> Round:
 
     if symbols := _unsettled(ledger, stops):
         problems += await _protect_all(desk, symbols)
-    return Round(_unfinished(await desk.store.read()), problems)
+    return problems
 
 
-async def _protect_all(desk: Desk, symbols: Sequence[str]) -> list[str]:
+async def _protect_all(desk: Desk, symbols: Sequence[str]) -> list[Problem]:
     """At a real venue side by side, since one symbol's stop may take many seconds to settle."""
-    tries = (_problems(symbol, _protect_or_close(desk, symbol)) for symbol in symbols)
+    tries = (_problems(symbol, _protect_or_close(desk, symbol), of_one_symbol=True) for symbol in symbols)
     found = [await each for each in tries] if desk.recorded else await asyncio.gather(*tries)
     return [problem for problems in found for problem in problems]
 
@@ -98,19 +111,15 @@ async def _protect_or_close(desk: Desk, symbol: str) -> None:
         await close_unprotected(desk, symbol)
 
 
-async def _problems(subject: str, work: Awaitable[None]) -> list[str]:
+async def _problems(subject: str, work: Awaitable[None], *, of_one_symbol: bool = False) -> list[Problem]:
     try:
         await work
     except (Unavailable, Refused) as error:
-        return [f"{subject}: {error}"]
+        return [Problem(subject, str(error), of_one_symbol)]
     return []
 
 
-def _unfinished(ledger: Ledger) -> list[Proposal]:
-    return [intent.proposal for intent in ledger.intents.values() if intent.proposal.role != "stop"]
-
-
-async def observe(desk: Desk) -> list[str]:
+async def observe(desk: Desk) -> list[Problem]:
     """Book what has happened at the venue, value the books, and check the loss limits. It sends nothing."""
     settings, problems = desk.settings, []
     for intent in list((await desk.store.read()).intents.values()):
@@ -118,14 +127,14 @@ async def observe(desk: Desk) -> list[str]:
             try:
                 await orders.sync(desk, intent)
             except (Unavailable, Refused) as error:
-                problems.append(f"{intent.order.symbol}: {error}")
+                problems.append(Problem(intent.order.symbol, str(error), of_one_symbol=True))
     if settings.perpetual:
         problems += await _problems("funding and liquidations", _book_charges(desk))
 
     now, symbols = desk.clock.now(), settings.symbols
     current = desk.prices_at(symbols, now) if desk.prices_at else await prices(desk.market, symbols, desk.clock)
     if not current:
-        problems.append("the market gives no prices")
+        problems.append(Problem("the market", "it gives no prices"))
     async with desk.store.edit() as ledger:
         for symbol, price in current.items():
             ledger.mark(symbol, price)

@@ -119,11 +119,14 @@ async def test_a_desk_degrades_by_what_is_down_and_recovers_between_bars(rig, ag
     assert not any(breaker.down for breaker in status.breakers.values())
 
 
-async def test_trouble_with_one_symbol_does_not_stop_the_cycles(rig):
+async def test_trouble_with_one_symbol_neither_stops_the_cycles_nor_hides_an_outage(rig):
     await rig.start(strategies=named(AlwaysLong), health=TOUCHY, guard_seconds=0.3)
     await rig.venue.misbehave(Fault("lookup", "unavailable", times=10**6))
     status = await rig.status(lambda status: status.degradation)
     assert status.degradation == 1 and status.breakers["symbol"].error.startswith(BTC)
+    rig.exchange.outage = (503, "")
+    assert (await rig.status(lambda status: status.degradation == 3)).breakers["venue"].down
+    rig.exchange.outage = None
     await rig.venue.misbehave()
     await rig.status(lambda status: not status.degradation)
 
