@@ -35,7 +35,7 @@ def carry_out(command: Coroutine[Any, Any, T]) -> T:
             raise UserError(f"cannot use {error.filename}: {error.strerror}") from None
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise UserError(f"cannot write: {error.strerror}") from None
-        raise UserError(f"the connection to Postgres failed: {error}") from None
+        raise UserError(f"the connection to Postgres failed: {str(error) or 'no answer'}") from None
 
 
 @asynccontextmanager

@@ -1,7 +1,7 @@
 """A worker's /healthz and /metrics. They answer from its event loop, so a stuck worker fails its health check."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
@@ -14,7 +14,7 @@ from temporalio.client import Client
 from temporalio.service import RPCError
 
 from steadyhand.errors import UserError
-from steadyhand.store.database import DATABASE_ERRORS, Database
+from steadyhand.store.database import Database, answers
 
 _REACHES = Gauge("steadyhand_worker_reaches", "Whether the service answers this worker.", ["service"])
 _PATIENCE = timedelta(seconds=3)
@@ -31,8 +31,7 @@ class Monitoring:
 async def monitored(client: Client, database: Database, at: Monitoring, stop: asyncio.Event) -> AsyncIterator[None]:
     async def reached() -> dict[str, bool]:
         temporal, postgres = await asyncio.gather(
-            _answers(client.workflow_service.get_system_info(GetSystemInfoRequest(), timeout=_PATIENCE)),
-            _answers(database.fetchval("SELECT 1")),
+            _temporal_answers(client), answers(database, _PATIENCE.total_seconds())
         )
         return {"temporal": temporal, "postgres": postgres}
 
@@ -42,8 +41,8 @@ async def monitored(client: Client, database: Database, at: Monitoring, stop: as
         return web.json_response({"status": status, **services}, status=200 if status == "ok" else 503)
 
     async def metrics(_: web.Request) -> web.Response:
-        for service, answers in (await reached()).items():
-            _REACHES.labels(service).set(answers)
+        for service, up in (await reached()).items():
+            _REACHES.labels(service).set(up)
         text = generate_latest()
         with suppress(aiohttp.ClientError, TimeoutError):
             async with aiohttp.request("GET", at.sdk_metrics_url, timeout=aiohttp.ClientTimeout(5)) as reply:
@@ -64,9 +63,10 @@ async def monitored(client: Client, database: Database, at: Monitoring, stop: as
         await runner.cleanup()
 
 
-async def _answers(question: Awaitable[object]) -> bool:
+async def _temporal_answers(client: Client) -> bool:
     try:
-        await asyncio.wait_for(question, _PATIENCE.total_seconds())
-    except (RPCError, *DATABASE_ERRORS):
+        async with asyncio.timeout(_PATIENCE.total_seconds()):
+            await client.workflow_service.get_system_info(GetSystemInfoRequest(), timeout=_PATIENCE)
+    except (RPCError, TimeoutError):
         return False
     return True

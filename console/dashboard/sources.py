@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from datetime import timedelta
 from typing import Annotated
 from urllib.parse import quote
@@ -13,13 +13,14 @@ from temporalio.service import RPCError
 
 from steadyhand.errors import Unavailable, UserError
 from steadyhand.home import home
-from steadyhand.store.database import DATABASE_ERRORS, Database, open_database
+from steadyhand.store.database import Database, answers, open_database
 from workers import services
 from workers.connection import connect
 from workers.services.temporal import Temporal
 
 UI_VARIABLE = "STEADYHAND_TEMPORAL_UI_URL"
 _CHECK = timedelta(seconds=3)
+_SECOND_CHECK_SECONDS = 10
 
 
 class Sources:
@@ -29,23 +30,26 @@ class Sources:
         self._client: Client | None = None
         self._workflows_url: str | None = None
         self._database: Database | None = None
+        self._url: str | None = None
         self._opened, self._opening = AsyncExitStack(), asyncio.Lock()
 
     async def database(self) -> Database:
         """One that has just answered. A restarted Postgres may have another port, so it is looked for afresh."""
-        if known := self._database:
-            with suppress(*DATABASE_ERRORS):
-                await asyncio.wait_for(known.execute("SELECT"), _CHECK.total_seconds())
-                return known
+        if (known := self._database) and await answers(known, _CHECK.total_seconds()):
+            return known
         async with self._opening:
-            if self._database is None or self._database is known:
-                await self.close()
-                try:
-                    url = await asyncio.to_thread(services.database_url, home())
-                    self._database = await self._opened.enter_async_context(open_database(url))
-                except UserError as error:
-                    raise Unavailable(str(error)) from None
-            return self._database
+            try:
+                url = await asyncio.to_thread(services.database_url, home())
+                # At the same address the pool connects again by itself, and other pages may be reading from it.
+                if self._database is None or url != self._url:
+                    await self.close()
+                    self._database, self._url = await self._opened.enter_async_context(open_database(url)), url
+            except UserError as error:
+                raise Unavailable(str(error)) from None
+            database = self._database
+        if database is known and not await answers(database, _SECOND_CHECK_SECONDS):
+            raise Unavailable("It is down, or too busy.")
+        return database
 
     async def close(self) -> None:
         self._database = None

@@ -42,13 +42,23 @@ async def open_database(url: str) -> AsyncIterator[Database]:
         # The cause would repeat the URL, password and all.
         raise UserError("DATABASE_URL must look like postgresql://user:password@host:port/database") from None
     except DATABASE_ERRORS as error:
-        raise UserError(f"cannot reach Postgres: {error or 'no answer'}. Check DATABASE_URL.") from None
+        raise UserError(f"cannot reach Postgres: {str(error) or 'no answer'}. Check DATABASE_URL.") from None
     try:
         async with pool.acquire() as connection, connection.transaction():
             await migrate(connection, migrations())
         yield pool
     finally:
         pool.terminate()
+
+
+async def answers(database: Database, seconds: float) -> bool:
+    """Under `asyncio.wait_for`, asyncpg would wait a minute more for a silent server to confirm the cancellation."""
+    try:
+        async with database.acquire(timeout=seconds) as connection:
+            await connection.execute("SELECT", timeout=seconds)
+    except DATABASE_ERRORS:
+        return False
+    return True
 
 
 def encode(value: object, kind: object = None, *, without: set[str] | None = None) -> str:

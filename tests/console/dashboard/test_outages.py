@@ -1,13 +1,15 @@
 """The dashboard without the services, and the desk without its dashboard."""
 
+import asyncio
 import re
 import signal
+from datetime import timedelta
 
 import httpx2
 import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
-from console.dashboard import companion, listening
+from console.dashboard import companion, listening, sources
 from steadyhand.risk.health import Breaker, Health
 from steadyhand.store.desks import note_health
 from tests.support.dashboard import serving_dashboard
@@ -72,6 +74,23 @@ async def test_without_postgres_it_says_so_and_recovers(endpoints, monkeypatch, 
         monkeypatch.delenv("DATABASE_URL")
         assert (await site.get("/")).status_code == 200
         assert (await measured(site))["steadyhand_postgres_up"] == 1
+
+
+async def test_a_silent_connection_is_given_up_and_other_pages_keep_theirs(endpoints, monkeypatch):
+    monkeypatch.setattr(sources, "_CHECK", timedelta(seconds=1))
+    held = sources.Sources()
+    database = await held.database()
+    async with database.acquire() as of_another_page:
+        silent = psutil.Process(await database.fetchval("SELECT pg_backend_pid()"))
+        silent.suspend()
+        try:
+            # Left to itself, asyncpg holds on to that connection for a minute.
+            checked, _ = await asyncio.wait([asyncio.create_task(held.database())], timeout=45)
+        finally:
+            silent.resume()
+        assert [task.result() for task in checked] == [database]
+        assert await of_another_page.fetchval("SELECT 1") == 1
+    await held.close()
 
 
 async def test_run_serves_the_dashboard_and_trades_on_while_it_is_frozen(rig):
