@@ -93,15 +93,22 @@ async def test_a_silent_connection_is_given_up_and_other_pages_keep_theirs(endpo
     await held.close()
 
 
-async def test_run_serves_the_dashboard_and_trades_on_while_it_is_frozen(rig):
+async def test_run_serves_the_dashboard_starts_it_again_and_trades_on_while_it_is_frozen(rig):
+    def dashboards():
+        everyone = psutil.process_iter(["ppid", "cmdline"])
+        return [p for p in everyone if p.info["ppid"] == run.pid and companion.__name__ in (p.info["cmdline"] or ())]
+
     await rig.open()
     run = await rig.spawn("-m", "console", "run", "--config", rig.config)
     await rig.start_desk()
     log = rig.folder / "processes.log"
     url = (await until(lambda: re.search(r"dashboard is at (\S+)\n", log.read_text())))[1]
+    [first] = await until(dashboards)
+    first.kill()
+    await until(lambda: "The dashboard ended with status -9" in log.read_text())
     async with httpx2.AsyncClient(timeout=90, trust_env=False) as client:
         assert rig.name in (await client.get(url)).text
-    [dashboard] = [child for child in psutil.Process(run.pid).children() if companion.__name__ in child.cmdline()]
+    [dashboard] = dashboards()
     dashboard.send_signal(signal.SIGSTOP)
     try:
         await rig.status(lambda status: status.last_cycle)
