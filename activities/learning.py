@@ -1,6 +1,7 @@
 """What the council learns between cycles: lessons from its trades, and new policies for its gate."""
 
-from dataclasses import dataclass
+import asyncio
+from dataclasses import dataclass, field
 from datetime import timedelta
 
 from temporalio import activity
@@ -24,6 +25,8 @@ _TRAINING_BARS = 5000
 @dataclass(frozen=True)
 class Learning:
     desks: Desks
+    _training: asyncio.Lock = field(default_factory=asyncio.Lock)
+    """A training holds one of the worker's few activity slots, and a thread that name lookups need, for minutes."""
 
     @activity.defn
     async def due_learning(self, ref: DeskRef) -> DueLearning:
@@ -33,7 +36,7 @@ class Learning:
         most = 2 * len(desk.settings.symbols) if ref.market_time else _REFLECTIONS_AT_ONCE
         trades = await desk.council.unreflected(chair.panel.name, most) if council.lessons else []
         retraining = False
-        if council.retrain_days and not ref.market_time:
+        if council.retrain_days and not ref.market_time and not self._training.locked():
             times = [await desk.council.last_retraining(), *(policy.known_until for policy in chair.policies()[0])]
             retraining = all(wall_time() - time >= timedelta(days=council.retrain_days) for time in times if time)
         return DueLearning(trades=trades, retraining=retraining)
@@ -53,6 +56,13 @@ class Learning:
 
     @activity.defn
     async def retraining(self, ref: DeskRef) -> str:
+        """One at a time. Another does not wait in its slot: it stays due, and a later round of its guard starts it."""
+        if self._training.locked():
+            return "put off, since this worker is training another desk's gate"
+        async with self._training:
+            return await self._retrain(ref)
+
+    async def _retrain(self, ref: DeskRef) -> str:
         """A failure is an alert, and is tried again after as long as a success would be."""
         from steadyhand.research.gate.apart import train_apart
 

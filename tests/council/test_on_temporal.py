@@ -7,7 +7,10 @@ import threading
 
 import pytest
 from temporalio.client import WorkflowExecutionStatus
+from temporalio.testing import ActivityEnvironment
 
+from activities.learning import Learning
+from activities.messages import DeskRef
 from steadyhand.clock import wall_time
 from steadyhand.market.recording import Recording
 from steadyhand.market.synthetic import synthetic_candles
@@ -193,6 +196,29 @@ async def test_a_retraining_that_fails_is_an_alert_and_the_gate_falls_back(rig):
     assert "needs 719 bars" in event.message
     assert "equal weights" in (await rig.events("gate"))[0].message
     assert rig.settings.council.policies == rig.folder / "policies"
+
+
+async def test_a_worker_trains_one_gate_at_a_time_and_the_others_stay_due(rig, monkeypatch):
+    began, may_end = asyncio.Event(), asyncio.Event()
+
+    async def train(*_):
+        began.set()
+        await may_end.wait()
+        return "trained"
+
+    monkeypatch.setattr("steadyhand.research.gate.apart.train_apart", train)
+    await rig.open(strategies=["council"], council={"gate": "ppo", "policies": "policies", "retrain_days": 30})
+    learning, run = Learning(rig._desks), ActivityEnvironment().run
+    desk = DeskRef(ledger_id=rig.desk.ledger_id, name=rig.name, account_queue="")
+    assert (await run(learning.due_learning, desk)).retraining
+
+    first = asyncio.create_task(run(learning.retraining, desk))
+    await began.wait()
+    assert not (await run(learning.due_learning, desk)).retraining
+    assert "put off" in await ActivityEnvironment().run(learning.retraining, desk)
+    assert not await rig.events("retraining")
+    may_end.set()
+    assert await first == "trained"
 
 
 @pytest.mark.train
