@@ -33,7 +33,8 @@ async def summarise_day(database: Database, desk: StoredDesk, now: datetime) -> 
         [day] = await connection.fetch(_DAYS_FIGURES, ledger.id, now - _DAY + timedelta(minutes=1))
         seen, trades = snapshot(ledger, now), [decode(Trade, body) for body in day["trades"]]
         change = ledger.equity() + ledger.withdrawn - (ledger.capital if day["equity"] is None else day["equity"])
-        states = ["halted"] * bool(seen.halted_by) + ["paused"] * seen.paused + seen.restrictions
+        states = [] if desk.is_guarded(now) else ["NOT GUARDED"]
+        states += ["halted"] * bool(seen.halted_by) + ["paused"] * seen.paused + seen.restrictions
         states += [f"{agent} is down" for agent in desk.health.down]
         lines = [
             f"equity {seen.equity:,.2f} {seen.currency}: {change:+,.2f} in a day, {seen.pnl:+,.2f} in all, "

@@ -42,7 +42,7 @@ async def carry(rig, desk=None, couriers=1):
 async def test_trading_does_not_wait_for_a_dead_endpoint_and_the_alerts_arrive_when_it_is_back(rig, inbox, caplog):
     inbox.status = 503
     inbox.answering.clear()
-    await rig.start()
+    await rig.start(alerts={"daily_summary": False})
     async with on_duty(rig.database, rig.settings):
         await report(rig, "the first trouble")
         await until(lambda: inbox.attempts)
@@ -63,10 +63,12 @@ async def test_the_summary_tells_of_closed_trades_and_open_positions(rig):
     await rig.buy()
     await (await rig.order("close")).result()
     await rig.buy()
-    await summarise_day(rig.database, replace(rig.desk, created=wall_time() - timedelta(days=2)), wall_time())
+    now = wall_time()
+    await summarise_day(rig.database, replace(rig.desk, created=now - timedelta(days=2), guarded=now), now)
     (trade,), (held,) = await rig.store.trades(), (await rig.store.read()).positions.values()
     summary = (await rig.events("summary"))[-1].message
     assert f"trades closed: 1, for {trade.pnl:+,.2f}" in summary and f"holds {plain(held.quantity)} BTC" in summary
+    assert "state: trading" in summary
 
 
 async def test_several_workers_send_each_alert_once(rig, inbox):
@@ -116,6 +118,7 @@ async def test_the_summary_is_made_once_a_day_by_one_worker(rig):
         await asyncio.gather(*(summarise_day(rig.database, rig.desk, later) for _ in range(3)))
     first, _ = await rig.events("summary")
     assert first.alert and first.message.startswith("equity 10,000.00 USDT: +0.00 in a day")
+    assert "state: NOT GUARDED\n" in first.message
 
 
 async def test_a_silent_guard_stops_the_heartbeat_and_raises_one_alert(rig, inbox):

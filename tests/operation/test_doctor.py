@@ -37,6 +37,13 @@ async def test_it_finds_a_stop_and_coins_that_the_venue_lacks(rig):
     assert len(details) == 2 and "BTC, and the venue only" in details[0] and "no stop rests" in details[1]
 
 
+async def test_it_does_not_hold_a_paper_ledger_against_a_live_account(rig):
+    await rig.open()
+    rig.configure(mode="live")
+    found = await complaints(rig)
+    assert "has a paper ledger" in found["desk"] and not found.keys() & {"key", "ledger"}
+
+
 async def test_it_tries_a_live_key_before_the_desk_is_opened(endpoints, tmp_path, exchange, monkeypatch):
     async with LiveRig(endpoints, tmp_path) as rig:
         rig.trade_on(exchange)

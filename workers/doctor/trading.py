@@ -16,7 +16,7 @@ from steadyhand.portfolio.snapshot import snapshot
 from steadyhand.settings.desk import Settings
 from steadyhand.store.channels import channels_behind
 from steadyhand.store.database import Database
-from steadyhand.store.desks import StoredDesk
+from steadyhand.store.desks import StoredDesk, require_kind
 from steadyhand.store.ledger import PostgresLedger
 from steadyhand.venues.key_lock import PostgresKeyLock
 from steadyhand.venues.live import credentials, live_venue
@@ -32,6 +32,11 @@ async def examine(database: Database, desk: StoredDesk | None, settings: Setting
     if desk is None:
         yield Finding("desk", "failed", f"there is no desk {settings.name!r} yet", "`steadyhand run` opens it.")
     else:
+        try:
+            require_kind(desk, settings.mode)
+        except UserError as error:
+            yield Finding("desk", "failed", str(error), "Change `name` in the config, or put `mode` back.")
+            return
         for finding in _condition(desk, await PostgresLedger(database, desk.ledger_id).read(), settings):
             yield finding
         for channel in await channels_behind(database, [desk.ledger_id], resting=True):
