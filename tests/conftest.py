@@ -20,6 +20,8 @@ def home(tmp_path_factory):
                     "STEADYHAND_ALERT_",
                     "STEADYHAND_HEARTBEAT_",
                     "STEADYHAND_LOG_",
+                    "STEADYHAND_DASHBOARD_",
+                    "STEADYHAND_TEMPORAL_",
                     "ANTHROPIC_",
                     "OPENAI_",
                 )

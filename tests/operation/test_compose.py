@@ -21,6 +21,11 @@ from tests.support.rig import finish, until
 from workers.services.ports import spare_ports
 
 ROOT = Path(__file__).parents[2]
+METRICS = {
+    "steadyhand_worker_reaches",
+    "steadyhand_heartbeats_total",
+    "temporal_activity_schedule_to_start_latency_seconds_bucket",
+}
 
 
 def services_with(dotenv):
@@ -69,6 +74,11 @@ async def test_its_services_trade_report_and_drain(endpoints, tmp_path, exchange
         await until(lambda: get(port, "/healthz"), 200)
         return process
 
+    async def measured():
+        text = "".join([await get(ports[name], "/metrics") or "" for name in ("worker-desk", "worker-account")])
+        samples = {sample.name for family in text_string_to_metric_families(text) for sample in family.samples}
+        return text if samples >= METRICS else None
+
     async with LiveRig(endpoints, tmp_path) as rig:
         inbox = rig._stack.enter_context(Inbox())
         rig.trade_on(exchange, alerts={"heartbeat_seconds": 1})
@@ -94,24 +104,17 @@ async def test_its_services_trade_report_and_drain(endpoints, tmp_path, exchange
         passed = {finding["check"] for finding in doctor.json["findings"] if finding["outcome"] == "ok"}
         assert passed >= {"postgres", "temporal", "workers", "guard", "key", "clock", "data", "ledger", "alerts"}
 
+        metrics, cycle = await until(measured), (await rig.status(lambda status: status.last_cycle)).last_cycle.id
+        await until(lambda: f'"cycle": "{cycle}"' in rig.log)
+
         # SIGTERM comes while the buy is at the exchange.
         exchange.inject(lambda request: os.kill(account.pid, signal.SIGTERM), "submit")
-        metrics = "".join([await get(ports[name], "/metrics") for name in ("worker-desk", "worker-account")])
         await rig.order(symbol=rig.eth)
         assert await account.wait() == 0
         assert [stop.quantity for stop in exchange.engine.stops()] == [exchange.engine.holding("ETHUSDT")]
         await until(lambda: "bought 0.5 ETH/USDT" in inbox.text)
 
-        samples = {s.name for family in text_string_to_metric_families(metrics) for s in family.samples}
-        assert samples >= {
-            "steadyhand_worker_reaches",
-            "steadyhand_heartbeats_total",
-            "temporal_activity_schedule_to_start_latency_seconds_bucket",
-        }
-        lines = [json.loads(line) for line in rig.log.splitlines()]
-        assert (await rig.status(lambda status: status.last_cycle)).last_cycle.id in [
-            line.get("cycle") for line in lines
-        ]
+        assert cycle in [json.loads(line).get("cycle") for line in rig.log.splitlines()]
         history = (await rig.handle.fetch_history()).to_json()
         setup = await rig.database.fetchval(
             "SELECT l::text || c::text FROM ledgers l JOIN alert_channels c ON ledger_id = id WHERE desk = $1", rig.name

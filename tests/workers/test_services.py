@@ -11,6 +11,7 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import timedelta
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import asyncpg
@@ -110,7 +111,10 @@ async def test_postgres_needs_its_password_which_is_in_one_private_file(home):
     password = urlsplit(url).password
     with pytest.raises(asyncpg.InvalidPasswordError):
         await sql(url.replace(password, "wrong"), "SELECT 1")
-    holders = [path for path in home.rglob("*") if path.is_file() and password.encode() in path.read_bytes()]
+    holders = []
+    for path in filter(Path.is_file, home.rglob("*")):
+        with suppress(FileNotFoundError):  # The running servers rename and delete files.
+            holders += [path] if password.encode() in path.read_bytes() else []
     assert holders == [Postgres(home).password]
     assert stat.S_IMODE(holders[0].stat().st_mode) == 0o600
     assert password not in " ".join(Postgres(home).process().cmdline())

@@ -23,7 +23,8 @@ PATIENT = {"agent_timeout_seconds": 60}
 
 async def test_follow_a_trade_to_its_reasons_then_pause_resume_and_flatten(rig, visitor):
     await rig.start(strategies=[LOUD], health=PATIENT, guard_seconds=10)
-    entry = (await rig.ledger(lambda ledger: ledger.working(BTC, "stop"))).positions[BTC].entry_id
+    await rig.ledger(lambda ledger: ledger.positions)
+    entry = (await rig.assert_safe()).positions[BTC].entry_id
     async with rig.store.edit() as ledger:
         ledger.report(wall_time(), "stale_data", HOSTILE, alert=True)
     page = visitor.page

@@ -30,6 +30,7 @@ async def measured(site, desk=None):
 async def test_without_temporal_and_workers_it_shows_postgres_says_so_and_stores_a_halt(rig, monkeypatch, dead_address):
     await rig.start()
     await rig.buy()
+    await rig.assert_safe()
     await rig.stop_worker()
     async with rig.store.edit() as ledger:
         ledger.move(ledger.working(BTC, "stop"), "cancelled")
@@ -40,14 +41,14 @@ async def test_without_temporal_and_workers_it_shows_postgres_says_so_and_stores
     async with serving_dashboard() as site:
         await rig.database.execute(silent_for, ledger.id, 20)
         assert "The guard is late" in (await site.get("/")).text
-        await rig.database.execute(silent_for, ledger.id, 3600)
+        await rig.database.execute(silent_for, ledger.id, 7200)
 
         async def noticed():
             text = (await site.get(f"/desks/{rig.name}")).text
             return "Temporal does not answer" in text and text
 
         page = await until(noticed)
-        for news in ("No worker is guarding", "has not run for 60 min", f"No stop rests for {BTC}", "regime is down"):
+        for news in ("No worker is guarding", "has not run for 2 h", f"No stop rests for {BTC}", "regime is down"):
             assert news in page
         assert f"{ledger.equity():,.2f}" in page
         assert (await site.get("/healthz")).json() == {"status": "ok", "postgres": True, "temporal": False}
@@ -57,7 +58,7 @@ async def test_without_temporal_and_workers_it_shows_postgres_says_so_and_stores
 
     assert metrics["equity"] == float(ledger.equity())
     assert metrics["drawdown_ratio"] > 0
-    assert 3600 <= metrics["guard_age_seconds"] < 3900
+    assert 7200 <= metrics["guard_age_seconds"] < 7500
     assert (metrics["state halted"], metrics["state idle"]) == (1, 0)
     assert (metrics["cycles_total no orders"], metrics["cycles_total failed"]) == (1, 0)
     assert metrics["degradation_level"] == metrics["open_breakers"] == metrics["unprotected_positions"] == 1
