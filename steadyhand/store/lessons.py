@@ -4,22 +4,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-import asyncpg
 import numpy as np
 
 from steadyhand.memory.embeddings import Vector
 from steadyhand.memory.shelf import Lesson
+from steadyhand.store.database import Database
 
 
 @dataclass(frozen=True, slots=True)
 class PostgresShelf:
     """Vectors cross as `real[]`, which asyncpg knows without a codec."""
 
-    pool: asyncpg.Pool
+    database: Database
     ledger_id: str
 
     async def add(self, lesson: Lesson, keep: int) -> None:
-        async with self.pool.acquire() as connection, connection.transaction():
+        async with self.database.acquire() as connection, connection.transaction():
             await connection.execute(
                 """INSERT INTO lessons (ledger_id, trade, time, used, text, signature, embedding)
                    VALUES ($1, $2, $3, $3, $4, $5, $6::real[]) ON CONFLICT DO NOTHING""",
@@ -40,10 +40,10 @@ class PostgresShelf:
 
     async def holds(self, trade: str, text: str) -> bool:
         query = "SELECT EXISTS (SELECT FROM lessons WHERE ledger_id = $1 AND (trade = $2 OR text = $3))"
-        return bool(await self.pool.fetchval(query, self.ledger_id, trade, text))
+        return bool(await self.database.fetchval(query, self.ledger_id, trade, text))
 
     async def nearest(self, vector: Vector, now: datetime, count: int) -> list[Lesson]:
-        rows = await self.pool.fetch(
+        rows = await self.database.fetch(
             """SELECT trade, time, text, signature, embedding::real[] FROM (
                    SELECT * FROM lessons WHERE ledger_id = $1 AND time <= $2 AND embedding IS NOT NULL
                    ORDER BY embedding <#> (SELECT $3::real[]::vector) LIMIT $4) nearest""",
@@ -55,16 +55,18 @@ class PostgresShelf:
         return [Lesson(row[0], row[1], row[2], row[3], np.array(row[4], dtype=np.float32)) for row in rows]
 
     async def is_empty(self) -> bool:
-        return not await self.pool.fetchval("SELECT EXISTS (SELECT FROM lessons WHERE ledger_id = $1)", self.ledger_id)
+        return not await self.database.fetchval(
+            "SELECT EXISTS (SELECT FROM lessons WHERE ledger_id = $1)", self.ledger_id
+        )
 
     async def unembedded(self, count: int) -> list[Lesson]:
         query = "SELECT trade, time, text, signature FROM lessons WHERE ledger_id = $1 AND embedding IS NULL LIMIT $2"
-        return [Lesson(*row) for row in await self.pool.fetch(query, self.ledger_id, count)]
+        return [Lesson(*row) for row in await self.database.fetch(query, self.ledger_id, count)]
 
     async def set_embedding(self, trade: str, vector: Vector) -> None:
         query = "UPDATE lessons SET embedding = $3::real[] WHERE ledger_id = $1 AND trade = $2"
-        await self.pool.execute(query, self.ledger_id, trade, vector.tolist())
+        await self.database.execute(query, self.ledger_id, trade, vector.tolist())
 
     async def mark_used(self, trades: Sequence[str], now: datetime) -> None:
         query = "UPDATE lessons SET used = greatest(used, $3) WHERE ledger_id = $1 AND trade = ANY($2)"
-        await self.pool.execute(query, self.ledger_id, trades, now)
+        await self.database.execute(query, self.ledger_id, trades, now)

@@ -4,9 +4,8 @@ from dataclasses import astuple, dataclass, fields, replace
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 
-import asyncpg
-
 from steadyhand.llm.calls import Call, Spending, Tokens
+from steadyhand.store.database import Database
 
 _NAMES = [column.name for column in fields(Call)]
 _COLUMNS = ", ".join(_NAMES)
@@ -16,11 +15,11 @@ _SPENT = "SELECT coalesce(sum(cost_usd), 0) FROM llm_calls WHERE ledger_id = $1 
 
 @dataclass(frozen=True, slots=True)
 class PostgresCallLog:
-    pool: asyncpg.Pool
+    database: Database
     ledger_id: str
 
     async def reserve(self, call: Call, budget: Decimal) -> int | None:
-        async with self.pool.acquire() as connection, connection.transaction():
+        async with self.database.acquire() as connection, connection.transaction():
             await connection.execute("SELECT pg_advisory_xact_lock(hashtextextended('llm ' || $1, 0))", self.ledger_id)
             spent = await connection.fetchval(_SPENT, self.ledger_id, *_bounds(call.time.date()))
             if call.cost_usd and spent + call.cost_usd > budget:
@@ -29,20 +28,20 @@ class PostgresCallLog:
             return int(await connection.fetchval(insert, self.ledger_id, *astuple(call)))
 
     async def settle(self, number: int, call: Call) -> None:
-        await self.pool.execute(
+        await self.database.execute(
             f"UPDATE llm_calls SET ({_COLUMNS}) = ({_VALUES}) WHERE id = $1", number, *astuple(call)
         )
 
     async def spent(self, day: date) -> Decimal:
-        return Decimal(await self.pool.fetchval(_SPENT, self.ledger_id, *_bounds(day)))
+        return Decimal(await self.database.fetchval(_SPENT, self.ledger_id, *_bounds(day)))
 
     async def at(self, time: datetime) -> list[Call]:
         query = f"SELECT {_COLUMNS} FROM llm_calls WHERE ledger_id = $1 AND time = $2 ORDER BY id"
-        rows = await self.pool.fetch(query, self.ledger_id, time)
+        rows = await self.database.fetch(query, self.ledger_id, time)
         return [replace(Call(*row), tokens=Tokens(*row["tokens"])) for row in rows]
 
     async def spending(self) -> Spending:
-        [row] = await self.pool.fetch(
+        [row] = await self.database.fetch(
             """SELECT count(*), count(*) FILTER (WHERE outcome <> 'ok'), count(*) FILTER (WHERE cached),
                       coalesce(sum(cost_usd), 0), coalesce(sum(cost_usd) FILTER (WHERE NOT cached), 0),
                       count(*) FILTER (WHERE outcome = 'over_budget')
