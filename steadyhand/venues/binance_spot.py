@@ -8,7 +8,7 @@ from steadyhand.errors import Refused
 from steadyhand.model.money import HUNDRED, plain
 from steadyhand.model.orders import Account, Fill, Order, OrderReport, Payment
 from steadyhand.venues.binance import Binance, Execution, OrderState, Reply
-from steadyhand.venues.signed import Terms
+from steadyhand.venues.signed import Profile
 
 
 class _PlacedFill(Execution):
@@ -87,12 +87,12 @@ class BinanceSpot(Binance):
     async def charges(self, symbols: Sequence[str], since: datetime) -> Sequence[Fill | Payment]:
         return ()
 
-    async def terms(self, symbols: list[str]) -> Terms:
+    async def profile(self, symbols: list[str]) -> Profile:
         account = await self._told(_Account, "account", {}) or _Account(balances=[])
         # The account's own `canWithdraw` is about the account, and is true for a key that cannot.
         key = await self._restrictions()
         rates = account.commission_rates
-        return Terms(
+        return Profile(
             can_trade=False if key and key.enable_spot_and_margin_trading is False else account.can_trade,
             can_withdraw=key.enable_withdrawals if key else None,
             taker_pct=dict.fromkeys(symbols, rates.taker * HUNDRED) if rates else {},

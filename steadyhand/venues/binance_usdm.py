@@ -10,7 +10,7 @@ from steadyhand.errors import Refused
 from steadyhand.model.money import HUNDRED, ZERO, plain
 from steadyhand.model.orders import Account, Fill, Order, OrderReport, Payment, Sighting
 from steadyhand.venues.binance import NO_SUCH_ORDER, Binance, Dated, OrderState, Reply, moment, side_of
-from steadyhand.venues.signed import Absent, Margin, Params, Rejected, Terms
+from steadyhand.venues.signed import Absent, Margin, Params, Profile, Rejected
 
 # History is served for less than seven days at a time.
 _WINDOW_MS = 7 * 86_400_000 - 60_000
@@ -172,7 +172,7 @@ class BinanceUsdm(Binance):
         end = state.update_time + 1000
         return {"startTime": end - _WINDOW_MS, "endTime": end}
 
-    async def terms(self, symbols: list[str]) -> Terms:
+    async def profile(self, symbols: list[str]) -> Profile:
         key = await self._restrictions()
         mode = await self._told(_PositionMode, "positionSide/dual", {})
         assets = await self._told(_AssetMode, "multiAssetsMargin", {})
@@ -184,7 +184,7 @@ class BinanceUsdm(Binance):
             for row in await self._told(list[_SymbolConfig], "symbolConfig", named) or ():
                 if row.symbol == named["symbol"]:
                     margins[symbol] = Margin(row.margin_type.upper() == "ISOLATED", row.leverage)
-        return Terms(
+        return Profile(
             can_trade=key.enable_futures if key else None,
             can_withdraw=key.enable_withdrawals if key else None,
             taker_pct=fees,

@@ -15,7 +15,7 @@ from steadyhand.market.quiet import Quiet
 from steadyhand.model.instrument import assets
 from steadyhand.model.money import ZERO, plain
 from steadyhand.model.orders import Account, Fill, Order, OrderKind, OrderReport, Payment, Side, Sighting
-from steadyhand.venues.signed import Params, Rejected, SignedVenue, Terms, Throttled, told, too_late
+from steadyhand.venues.signed import Params, Profile, Rejected, SignedVenue, Throttled, told, too_late
 from steadyhand.venues.venue import insist
 
 T = TypeVar("T")
@@ -262,13 +262,13 @@ class Kraken(SignedVenue):
     async def charges(self, symbols: Sequence[str], since: datetime) -> Sequence[Fill | Payment]:
         return ()
 
-    async def terms(self, symbols: list[str]) -> Terms:
+    async def profile(self, symbols: list[str]) -> Profile:
         names = {(await self._market(symbol))["id"]: symbol for symbol in symbols}
         key = await told(lambda: self._call(_Reply[_Key], "GetApiKeyInfo", {}))
         volume = await told(lambda: self._call(_Reply[_Volume], "TradeVolume", {"pair": ",".join(names)}))
         fees = volume.fees or {} if volume else {}
         needed = {"query-open-trades", "query-closed-trades", "modify-trades", "close-trades"}
-        return Terms(
+        return Profile(
             can_trade=needed <= set(key.permissions) if key else None,
             can_withdraw="withdraw-funds" in key.permissions if key else None,
             taker_pct={names[name]: row.fee for name, row in fees.items() if name in names},

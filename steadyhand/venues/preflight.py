@@ -12,7 +12,7 @@ from steadyhand.model.orders import Account
 from steadyhand.model.standing import Block
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.settings.desk import Settings
-from steadyhand.venues.signed import SignedVenue, Terms
+from steadyhand.venues.signed import Profile, SignedVenue
 from steadyhand.venues.venue import insist
 
 _DRIFT_SECONDS = 2
@@ -31,12 +31,12 @@ async def preflight(venue: SignedVenue, settings: Settings, ledger: Ledger, *, o
     """`ledger` is the one that the desk would open with. Once it is open, its holdings are the guard's concern."""
     try:
         account = await insist(venue.account)
-        terms = await venue.terms(list(settings.symbols))
+        profile = await venue.profile(list(settings.symbols))
     except (Refused, Unavailable) as error:
         return [Check("key", "failed" if opening else "warning", f"the account could not be read: {error}")]
-    checks = [*_key(terms), await _clock(venue), _fees(settings, terms)]
+    checks = [*_key(profile), await _clock(venue), _fees(settings, profile)]
     if venue.perpetual:
-        checks += _margin(settings, terms)
+        checks += _margin(settings, profile)
     if opening:
         checks += [*_capital(ledger, account), *_minimums(settings, ledger)]
     return checks
@@ -55,14 +55,14 @@ def require_passed(checks: Sequence[Check]) -> None:
         raise UserError("\n  ".join(["The preflight failed, and no order was sent.", *failed]))
 
 
-def _key(terms: Terms) -> Iterator[Check]:
-    if terms.can_trade is False:
+def _key(profile: Profile) -> Iterator[Check]:
+    if profile.can_trade is False:
         yield Check("key", "failed", "it may not trade; let it read, place and cancel orders")
     else:
         yield Check("key", "ok", "it reads the account")
-    if terms.can_withdraw is None:
+    if profile.can_withdraw is None:
         yield Check("withdrawals", "warning", "the venue does not tell; make sure that the key cannot withdraw")
-    elif terms.can_withdraw:
+    elif profile.can_withdraw:
         yield Check("withdrawals", "failed", "the key can withdraw; use one without that permission")
     else:
         yield Check("withdrawals", "ok", "the key cannot withdraw")
@@ -118,11 +118,11 @@ def _minimums(settings: Settings, ledger: Ledger) -> Iterator[Check]:
         yield Check("minimums", "ok", f"a position of {_money(largest, ledger)} meets every market's minimum")
 
 
-def _fees(settings: Settings, terms: Terms) -> Check:
+def _fees(settings: Settings, profile: Profile) -> Check:
     assumed = settings.costs.fee_pct
-    if not terms.taker_pct:
+    if not profile.taker_pct:
         return Check("fees", "warning", f"the venue does not tell; costs.fee_pct assumes {plain(assumed)}%")
-    real = max(terms.taker_pct.values())
+    real = max(profile.taker_pct.values())
     if real > assumed:
         return Check(
             "fees",
@@ -133,18 +133,18 @@ def _fees(settings: Settings, terms: Terms) -> Check:
     return Check("fees", "ok", f"the account pays {plain(real)}% as a taker")
 
 
-def _margin(settings: Settings, terms: Terms) -> Iterator[Check]:
-    if terms.hedged is None:
+def _margin(settings: Settings, profile: Profile) -> Iterator[Check]:
+    if profile.hedged is None:
         yield Check("position mode", "warning", "the venue does not tell; the desk needs one-way mode")
-    elif terms.hedged:
+    elif profile.hedged:
         yield Check("position mode", "failed", "the account is in hedge mode; switch it to one-way mode")
     else:
         yield Check("position mode", "ok", "one-way")
-    if terms.multi_asset:
+    if profile.multi_asset:
         yield Check("margin", "failed", "multi-assets mode stakes the account's other coins; switch to single-asset")
     wanted = settings.risk.leverage
     for symbol in settings.symbols:
-        margin = terms.margins.get(symbol)
+        margin = profile.margins.get(symbol)
         if margin is None:
             yield Check("margin", "warning", f"the venue does not tell; set {symbol} to isolated at {wanted}×")
         elif not margin.isolated:

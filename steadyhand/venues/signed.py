@@ -60,7 +60,7 @@ class Margin:
 
 
 @dataclass(frozen=True, slots=True)
-class Terms:
+class Profile:
     """What a venue tells about a key and its account. None, or a missing symbol, is what it does not tell."""
 
     can_trade: bool | None
@@ -105,7 +105,7 @@ class SignedVenue(Venue):
         """The fields that make the venue drop a request `life` seconds after `venue_now`."""
 
     @abstractmethod
-    async def terms(self, symbols: list[str]) -> Terms: ...
+    async def profile(self, symbols: list[str]) -> Profile: ...
 
     def _turn(self) -> AbstractAsyncContextManager[Params]:
         """Held while a request is signed and sent; gives the fields that put it in order."""

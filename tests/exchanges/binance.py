@@ -61,7 +61,7 @@ class _Binance(Exchange):
             ("GET", f"{prefix}/order"): ("lookup", self.query_order),
             ("DELETE", f"{prefix}/order"): ("cancel", self.cancel_order),
             ("GET", f"{prefix}/allOrders"): ("history", self.all_orders),
-            ("GET", "/sapi/v1/account/apiRestrictions"): ("terms", self.restrictions),
+            ("GET", "/sapi/v1/account/apiRestrictions"): ("profile", self.restrictions),
         }
 
     def market(self, params):
@@ -293,7 +293,7 @@ class BinanceUsdm(_Binance):
 
     def routes(self):
         def told(answer):
-            return "terms", lambda _: answer()
+            return "profile", lambda _: answer()
 
         return self.shared_routes("/fapi/v1") | {
             ("POST", "/fapi/v1/algoOrder"): ("stop", self.new_algo),
@@ -305,7 +305,7 @@ class BinanceUsdm(_Binance):
             ("GET", "/fapi/v1/allAlgoOrders"): ("history", self.all_algos),
             ("GET", "/fapi/v1/fundingRate"): ("public", lambda _: []),
             ("GET", "/fapi/v1/fundingInfo"): ("public", lambda _: []),
-            ("GET", "/fapi/v1/symbolConfig"): ("terms", self.symbol_config),
+            ("GET", "/fapi/v1/symbolConfig"): ("profile", self.symbol_config),
             ("GET", "/fapi/v1/commissionRate"): told(lambda: {"takerCommissionRate": text(self.engine.fee_rate)}),
             ("GET", "/fapi/v1/positionSide/dual"): told(lambda: {"dualSidePosition": self.hedged}),
             ("GET", "/fapi/v1/multiAssetsMargin"): told(lambda: {"multiAssetsMargin": self.multi_asset}),

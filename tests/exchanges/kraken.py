@@ -57,8 +57,8 @@ class Kraken(Exchange):
             "QueryOrders": ("lookup", self.query_orders),
             "QueryTrades": ("trades", self.query_trades),
             "BalanceEx": ("account", self.balances),
-            "TradeVolume": ("terms", self.trade_volume),
-            "GetApiKeyInfo": ("terms", self.key_info),
+            "TradeVolume": ("profile", self.trade_volume),
+            "GetApiKeyInfo": ("profile", self.key_info),
         }
         routes = {("GET", f"/0/public/{name}"): ("public", handler) for name, handler in public.items()}
         routes["GET", "/0/public/Time"] = ("time", lambda _: {"unixtime": int(self.engine.now())})

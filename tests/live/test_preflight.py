@@ -32,7 +32,7 @@ async def test_a_sound_account_passes_and_nothing_is_changed(bench):
 
 async def test_a_key_that_can_withdraw_fails_even_if_the_first_answer_is_lost(bench):
     bench.exchange.can_withdraw = True
-    bench.exchange.inject("drop_reply", "terms")
+    bench.exchange.inject("drop_reply", "profile")
     with pytest.raises(UserError, match="can withdraw"):
         require_passed(await checked(bench))
 
@@ -45,7 +45,7 @@ async def test_a_wrong_key_fails(bench):
 
 @pytest.mark.parametrize("fault", ["refuse", "html"])
 async def test_what_a_venue_does_not_tell_is_only_a_warning(bench, fault):
-    bench.exchange.inject(fault, "terms", times=999)
+    bench.exchange.inject(fault, "profile", times=999)
     found = await troubles(bench)
     assert found["withdrawals"] == "warning"
     assert "failed" not in found.values()
