@@ -42,6 +42,10 @@ def agent_failure(error: BaseException) -> str:
     return f"{text} ({Path(file).name}, line {dict(lines)[file]})"
 
 
+class Delisted(Refused):
+    """The venue does not have the market, so no order rests there and none can be read."""
+
+
 class OutOfStep(Refused):
     """The venue did not accept the request's timestamp, deadline or nonce."""
 

@@ -3,12 +3,13 @@
 import asyncio
 
 from steadyhand.clock import wall_time
-from steadyhand.errors import OutOfStep, Refused, Unavailable
+from steadyhand.errors import Delisted, OutOfStep, Refused, Unavailable
 from steadyhand.execution import orders
 from steadyhand.execution.desk import Desk
 from steadyhand.execution.recovery import recover
 from steadyhand.model.intent import Intent
-from steadyhand.model.orders import Account
+from steadyhand.model.orders import Account, OrderReport
+from steadyhand.portfolio.booking import book_report
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.shortfall import block_entries, claims, missing, write_down
 
@@ -25,27 +26,39 @@ async def reconcile(desk: Desk) -> None:
     for key in lasting & ledger.standing.short_since.keys():
         for intent in _sent(ledger, key):
             if intent.proposal.role == "stop":
-                await orders.withdraw(desk, intent.id)
+                await _end_stop(desk, intent)
     await _look(desk, settle=True)
+
+
+async def _end_stop(desk: Desk, stop: Intent) -> None:
+    try:
+        await orders.withdraw(desk, stop.id)
+    except Delisted:
+        # The market is gone and so is the holding. Nothing else would ever end this stop.
+        async with desk.store.edit(stop.id) as ledger:
+            if (current := ledger.intents[stop.id]).working:
+                book_report(ledger, current, OrderReport("", "cancelled", current.filled))
 
 
 async def was_short(desk: Desk, symbol: str) -> bool:
     """After a refusal: whether the position was not all there. If so, the ledger and the account now agree."""
-    deadline, seen = wall_time() + 2 * desk.venue.read_lag, False
-    while wall_time() < deadline:
-        before = await desk.store.read()
+    deadline = None
+    while True:
+        began, before = wall_time(), await desk.store.read()
         key, held = before.instruments[symbol].held_as, before.positions.get(symbol)
         try:
             await reconcile(desk)
         except (Unavailable, Refused):
-            if not seen:
+            if deadline is None:
                 return False
         ledger = await desk.store.read()
         if key not in ledger.standing.short_since:
-            return seen or ledger.positions.get(symbol) != held
-        seen = True
+            return deadline is not None or ledger.positions.get(symbol) != held
+        # However slow the looks are, the last one begins when the shortfall is old enough to be believed.
+        deadline = deadline or wall_time() + 2 * desk.venue.read_lag
+        if began > deadline:
+            return False
         await asyncio.sleep(min(_LOOK_SECONDS, desk.venue.read_lag.total_seconds() / 2))
-    return False
 
 
 async def _look(desk: Desk, *, settle: bool) -> set[str]:

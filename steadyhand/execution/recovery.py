@@ -1,7 +1,7 @@
 """Finding the desk's own orders at the venue when its ledger lacks them, as after a restore from an older backup."""
 
 from collections.abc import Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
 
 from steadyhand.clock import wall_time
@@ -11,9 +11,12 @@ from steadyhand.execution.desk import Desk
 from steadyhand.model.intent import own_prefix
 from steadyhand.model.money import ZERO
 from steadyhand.model.orders import OrderReport, Sighting
+from steadyhand.model.standing import Block
 from steadyhand.portfolio.adoption import adopt
+from steadyhand.portfolio.ledger import Ledger
 from steadyhand.venues.venue import insist
 
+_DELISTED = "delisted"
 _EVERY = timedelta(minutes=5)
 _OVERLAP = timedelta(minutes=10)
 """Covers a venue's lagging lists, and a clock that is off."""
@@ -42,8 +45,9 @@ async def recover(desk: Desk) -> None:
     """Book every order since the last search that carries this ledger's mark. It places nothing."""
     ledger, began, symbols = await desk.store.read(), wall_time(), desk.settings.symbols
     adoptions, first = ledger.adoptions, max(ledger.opened, began - _FIRST_SPAN)
-    since = min(ledger.searched.get(symbol, first) for symbol in symbols) - _OVERLAP
-    sightings = await desk.venue.orders(symbols, own_prefix(ledger.id), since)
+    since = {symbol: ledger.searched.get(symbol, first) - _OVERLAP for symbol in symbols}
+    found = await desk.venue.orders(since, own_prefix(ledger.id))
+    sightings, delisted = [seen for each in found.values() for seen in each], [s for s in symbols if s not in found]
     # Read after the venue: an intent is stored before it is sent, so one that is missing now has been lost.
     known = await desk.store.intents([seen.order.client_id for seen in sightings])
     lost = []
@@ -56,7 +60,7 @@ async def recover(desk: Desk) -> None:
             if seen.resting:
                 await desk.venue.cancel(intent.order)
             await orders.sync(desk, intent)
-    reports = await _reports(desk, lost) if lost else {}
+    reports = await _reports(desk, lost, delisted) if lost else {}
     async with desk.store.edit() as ledger:
         if lost and ledger.adoptions != adoptions:
             return
@@ -64,13 +68,25 @@ async def recover(desk: Desk) -> None:
             # One that was working a moment ago and has ended since was booked by whoever ended it.
             ended = known.keys() - ledger.intents.keys()
             adopt(ledger, desk.settings, [s for s in lost if s.order.client_id not in ended], reports, desk.clock.now())
-        ledger.searched |= dict.fromkeys(symbols, began)
+        ledger.searched |= dict.fromkeys(found, began)
+        _block_delisted(ledger, delisted, desk.clock.now())
 
 
-async def _reports(desk: Desk, lost: Sequence[Sighting]) -> dict[str, OrderReport]:
+def _block_delisted(ledger: Ledger, symbols: Sequence[str], now: datetime) -> None:
+    """Their orders could not be searched, so an entry might repeat one."""
+    blocks = ledger.standing.blocks
+    for key in [key for key, block in blocks.items() if block.code == _DELISTED and key not in symbols]:
+        del blocks[key]
+    for symbol in symbols:
+        if symbol not in blocks:
+            message = f"no entries in {symbol}, which the venue does not list: take it out of `symbols`"
+            ledger.block(symbol, Block(_DELISTED, message), now)
+
+
+async def _reports(desk: Desk, lost: Sequence[Sighting], delisted: Sequence[str]) -> dict[str, OrderReport]:
     """Of the lost orders, and of those that the ledger takes for open, since their fills are booked in one sequence."""
     working = [intent.order for intent in (await desk.store.read()).intents.values() if intent.working]
-    wanted = {order.client_id: order for order in (*working, *(seen.order for seen in lost))}
+    wanted = {order.client_id: order for order in (*working, *(s.order for s in lost)) if order.symbol not in delisted}
     empty = {seen.order.client_id for seen in lost if not (seen.filled or seen.resting)}
     reports = {key: OrderReport("", "cancelled", ZERO) for key in empty}
     for key, order in wanted.items():

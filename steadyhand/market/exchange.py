@@ -1,5 +1,6 @@
 """Live public prices from any exchange that ccxt knows."""
 
+import asyncio
 import difflib
 import re
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
@@ -52,6 +53,12 @@ def connect(settings: ExchangeSettings, credentials: tuple[str, str] | None = No
         if settings.base_url.startswith("http:"):
             client.timeout_on_exit = 0  # the pause on closing is for TLS
     return client
+
+
+async def load_markets(client: ccxt.Exchange) -> None:
+    # Without `reload`, an empty answer would be kept for good. All callers await one future in ccxt, so without the
+    # shield, one that is cancelled would cancel the others.
+    await asyncio.shield(client.load_markets(reload=True))
 
 
 def market_symbol(client: ccxt.Exchange, symbol: str) -> str:
@@ -221,8 +228,8 @@ class ExchangeMarket:
     async def _load(self, client: ccxt.Exchange, *, again: bool = False) -> None:
         if again or not client.markets:
             with self._asking("its markets"):
-                # Without `reload`, an empty answer would be kept for good.
-                if not await client.load_markets(reload=True):
+                await load_markets(client)
+                if not client.markets:
                     raise ccxt.BadResponse("the list is empty")
 
     @contextmanager

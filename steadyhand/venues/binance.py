@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
@@ -13,7 +13,7 @@ import ccxt.async_support as ccxt
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
-from steadyhand.errors import OutOfStep, Refused, Unavailable
+from steadyhand.errors import Delisted, OutOfStep, Refused, Unavailable
 from steadyhand.market.quiet import Quiet
 from steadyhand.model.instrument import assets
 from steadyhand.model.money import SATOSHI, ZERO, exact, plain
@@ -22,6 +22,7 @@ from steadyhand.venues.signed import Absent, Params, Rejected, SignedVenue, T, T
 from steadyhand.venues.venue import insist
 
 PAGE = 1000
+FEE_PRICE_SECONDS = 0.5
 NO_SUCH_ORDER = -2013
 NOTHING_TO_CANCEL = (-2011, NO_SUCH_ORDER)
 _ARCHIVED = -2026
@@ -30,6 +31,7 @@ _STALE = (-1021, -5028)
 _THROTTLED = (-1003, -1015)
 _RESTING = ("NEW", "PENDING_NEW", "PARTIALLY_FILLED", "PENDING_CANCEL")
 _DUPLICATE = -4116
+_NO_MARKET = (-1121, -1122)
 # Keys and signatures; parameters; order rules; the futures' filters. Codes such as -1000, -1006 and -1007 are left
 # out because the order may have been placed.
 _DEFINITE = frozenset(
@@ -135,6 +137,8 @@ class Binance(SignedVenue):
             raise OutOfStep(f"the clock is out of step with {reason}")
         if code in _THROTTLED:
             raise Throttled(reason, 1)
+        if code in _NO_MARKET:
+            raise Delisted(reason)
         if code in _DEFINITE and code != _DUPLICATE and "duplicat" not in reason.lower():
             raise Rejected(reason, code)
         raise Unavailable(reason)
@@ -175,12 +179,18 @@ class Binance(SignedVenue):
                 return None
             raise
 
-    async def orders(self, symbols: Sequence[str], prefix: str, since: datetime) -> Sequence[Sighting]:
-        try:
-            found = [seen for symbol in symbols for seen in await self._sightings(symbol, since)]
-        except Absent:
-            return []
-        return [seen for seen in found if seen.order.client_id.startswith(prefix)]
+    async def orders(self, since: Mapping[str, datetime], prefix: str) -> Mapping[str, Sequence[Sighting]]:
+        found: dict[str, list[Sighting]] = {}
+        for symbol, start in since.items():
+            try:
+                found[symbol] = [
+                    s for s in await self._sightings(symbol, start) if s.order.client_id.startswith(prefix)
+                ]
+            except Absent:
+                found[symbol] = []
+            except Delisted:
+                continue
+        return found
 
     async def _sightings(self, symbol: str, since: datetime) -> list[Sighting]:
         past = await self._past_orders(symbol, since)
@@ -266,8 +276,9 @@ class Binance(SignedVenue):
         read, price = self._fee_prices.get(symbol, (float("-inf"), None))
         if time.monotonic() - read > 60:
             with suppress(Refused, Unavailable, TimeoutError):
-                asking = self._public(_Ticker, self.public_api, "ticker/24hr", await self._named(symbol))
-                price = (await asyncio.wait_for(asking, 0.5)).last_price
+                async with asyncio.timeout(FEE_PRICE_SECONDS):
+                    named = await self._named(symbol)
+                    price = (await self._public(_Ticker, self.public_api, "ticker/24hr", named)).last_price
             self._fee_prices[symbol] = time.monotonic(), price
         return price
 

@@ -1,12 +1,13 @@
 """Binance USD-M perpetuals. A stop is an algo order, which places a real order under another id when it triggers."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Literal
 
-from steadyhand.errors import Refused
+from steadyhand.errors import Delisted, Refused
 from steadyhand.model.money import HUNDRED, ZERO, plain
 from steadyhand.model.orders import Account, Fill, Order, OrderReport, Payment, Sighting
 from steadyhand.venues.binance import NO_SUCH_ORDER, Binance, Dated, OrderState, Reply, moment, side_of
@@ -153,16 +154,17 @@ class BinanceUsdm(Binance):
         return Account({code(row.asset): row.wallet_balance for row in account.assets if row.wallet_balance}, contracts)
 
     async def charges(self, symbols: Sequence[str], since: datetime) -> Sequence[Fill | Payment]:
-        names = {(await self._market(symbol))["id"]: symbol for symbol in symbols}
+        names = {market["id"]: symbol for symbol, market in (await self._listed(symbols)).items()}
         found: list[Fill | Payment] = [
             Payment(_income_key(row), moment(row.time), names[row.symbol], row.income)
             for row in await self._history(list[_Income], "income", {}, since, _income_key)
             if row.income_type in _CHARGED and row.symbol in names
         ]
-        for symbol in symbols:
-            for past in await self._past_orders(symbol, since):
-                if past.client_order_id.startswith(_FORCED):
-                    found += await self._fills(symbol, side_of(past.side), past.client_order_id, past)
+        for symbol in names.values():
+            with suppress(Delisted):
+                for past in await self._past_orders(symbol, since):
+                    if past.client_order_id.startswith(_FORCED):
+                        found += await self._fills(symbol, side_of(past.side), past.client_order_id, past)
         return sorted(found, key=lambda charge: charge.time)
 
     def _trade_window(self, state: OrderState) -> Params:
@@ -177,7 +179,7 @@ class BinanceUsdm(Binance):
         mode = await self._told(_PositionMode, "positionSide/dual", {})
         assets = await self._told(_AssetMode, "multiAssetsMargin", {})
         fees, margins = {}, {}
-        for symbol in symbols:
+        for symbol in await self._listed(symbols):
             named = await self._named(symbol)
             if fee := await self._told(_Commission, "commissionRate", named):
                 fees[symbol] = fee.taker_commission_rate * HUNDRED

@@ -1,6 +1,6 @@
 """Kraken spot. Each private call needs a nonce above the key's last, and placing an order returns only its id."""
 
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
@@ -232,21 +232,23 @@ class Kraken(SignedVenue):
             if error.code != "EOrder:Unknown order":
                 raise
 
-    async def orders(self, symbols: Sequence[str], prefix: str, since: datetime) -> Sequence[Sighting]:
-        markets = {symbol: await self._market(symbol) for symbol in symbols}
+    async def orders(self, since: Mapping[str, datetime], prefix: str) -> Mapping[str, Sequence[Sighting]]:
+        if not (markets := await self._listed(since)):
+            return {}
+        start = min(since[symbol] for symbol in markets)
         names = {market[name]: symbol for symbol, market in markets.items() for name in ("id", "altname")}
         rows, offset = (await insist(partial(self._call, _Reply[_List], "OpenOrders", {}))).orders, 0
         while True:
-            params = {"start": int(since.timestamp()), "ofs": offset}
+            params = {"start": int(start.timestamp()), "ofs": offset}
             page = await insist(partial(self._call, _Reply[_List], "ClosedOrders", params))
             rows, offset = rows | page.orders, offset + len(page.orders)
             if not page.orders or offset >= page.count:
                 break
-        return [
-            row.sighting(key, names[row.descr.pair])
-            for row in rows.values()
-            if (key := _client_id(row)).startswith(prefix) and row.descr.pair in names
-        ]
+        found: dict[str, list[Sighting]] = {symbol: [] for symbol in markets}
+        for row in rows.values():
+            if (key := _client_id(row)).startswith(prefix) and (symbol := names.get(row.descr.pair)):
+                found[symbol].append(row.sighting(key, symbol))
+        return found
 
     async def account(self) -> Account:
         await self._markets()
@@ -263,7 +265,7 @@ class Kraken(SignedVenue):
         return ()
 
     async def profile(self, symbols: list[str]) -> Profile:
-        names = {(await self._market(symbol))["id"]: symbol for symbol in symbols}
+        names = {market["id"]: symbol for symbol, market in (await self._listed(symbols)).items()}
         key = await told(lambda: self._call(_Reply[_Key], "GetApiKeyInfo", {}))
         volume = await told(lambda: self._call(_Reply[_Volume], "TradeVolume", {"pair": ",".join(names)}))
         fees = volume.fees or {} if volume else {}

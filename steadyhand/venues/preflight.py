@@ -102,6 +102,9 @@ def _minimums(settings: Settings, ledger: Ledger) -> Iterator[Check]:
     too_small = {}
     for symbol in settings.symbols:
         instrument = ledger.instruments[symbol]
+        if symbol not in ledger.marks or instrument.quote not in ledger.prices:
+            yield Check("minimums", "warning", f"{symbol} has no price, so its smallest order is not known")
+            continue
         quantity = max(instrument.min_quantity, instrument.step)
         least = max(instrument.min_notional, quantity * ledger.marks[symbol]) * ledger.rate(symbol)
         if least > largest:
@@ -114,7 +117,7 @@ def _minimums(settings: Settings, ledger: Ledger) -> Iterator[Check]:
             f"the smallest order in {symbol} is {_money(least, ledger)}, and the capital allows a position of only "
             f"{_money(largest, ledger)}",
         )
-    if not too_small:
+    if not too_small and ledger.marks.keys() >= {*settings.symbols}:
         yield Check("minimums", "ok", f"a position of {_money(largest, ledger)} meets every market's minimum")
 
 

@@ -10,7 +10,7 @@ import logging
 import re
 import time
 from abc import abstractmethod
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -21,8 +21,8 @@ from typing import Any, ClassVar, TypeVar, cast
 import ccxt.async_support as ccxt
 from pydantic import TypeAdapter, ValidationError
 
-from steadyhand.errors import OutOfStep, Refused, Unavailable, UserError
-from steadyhand.market.exchange import market_symbol
+from steadyhand.errors import Delisted, OutOfStep, Refused, Unavailable, UserError
+from steadyhand.market.exchange import load_markets, market_symbol
 from steadyhand.market.quiet import Quiet, pause_asked
 from steadyhand.venues.venue import Venue, insist
 
@@ -32,6 +32,7 @@ Params = Mapping[str, str | int]
 TIMEOUT_SECONDS = 5
 _CLOCK_LIFE_SECONDS = 600
 _CLOCK_WAIT_SECONDS = 2
+_MARKETS_LIFE_SECONDS = 300
 _ATTEMPTS = 3
 
 
@@ -85,7 +86,7 @@ class SignedVenue(Venue):
     def __init__(self, client: ccxt.Exchange, quiet: Quiet) -> None:
         self._client = client
         self._epoch: float | None = None
-        self._measured = float("-inf")
+        self._measured = self._markets_read = float("-inf")
         self._quiet, self._quiet_apart = quiet, Quiet()
         client.timeout = TIMEOUT_SECONDS * 1000
         client.enableRateLimit = False
@@ -123,10 +124,12 @@ class SignedVenue(Venue):
     async def close(self) -> None:
         await self._client.close()
 
-    async def _markets(self) -> Mapping[str, Mapping[str, Any]]:
-        if not self._client.markets:
+    async def _markets(self, *, again: bool = False) -> Mapping[str, Mapping[str, Any]]:
+        if again or not self._client.markets:
+            await self._keep_quiet(self._quiet)
+            self._markets_read = time.monotonic()
             try:
-                await self._guarded("the list of markets", self._client.load_markets(reload=True))
+                await self._guarded("the list of markets", load_markets(self._client))
             except Unavailable as error:
                 raise Refused(str(error), transient=True) from None
             if not self._client.markets:
@@ -134,11 +137,21 @@ class SignedVenue(Venue):
         return cast(Mapping[str, Mapping[str, Any]], self._client.markets)
 
     async def _market(self, symbol: str) -> Mapping[str, Any]:
-        markets = await self._markets()
+        with suppress(UserError):
+            return (await self._markets())[market_symbol(self._client, symbol)]
+        # It may have been listed since they were read.
+        markets = await self._markets(again=time.monotonic() - self._markets_read > _MARKETS_LIFE_SECONDS)
         try:
             return markets[market_symbol(self._client, symbol)]
         except UserError as error:
-            raise Refused(str(error)) from None
+            raise Delisted(str(error)) from None
+
+    async def _listed(self, symbols: Iterable[str]) -> dict[str, Mapping[str, Any]]:
+        markets = {}
+        for symbol in symbols:
+            with suppress(Delisted):
+                markets[symbol] = await self._market(symbol)
+        return markets
 
     async def _public(self, shape: type[T], api: str, path: str, params: Params | None = None) -> T:
         request = self._client.sign(path, [api], "GET", dict(params or {}))

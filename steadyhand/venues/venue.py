@@ -1,7 +1,7 @@
 """What the desk needs from a place to trade."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Protocol, TypeVar
@@ -39,8 +39,11 @@ class Venue(Protocol):
     async def cancel(self, order: Order) -> None:
         """Cancel what still rests. An order that has ended, or never existed, is no error."""
 
-    async def orders(self, symbols: Sequence[str], prefix: str, since: datetime) -> Sequence[Sighting]:
-        """At least the orders placed from `since` on, open or closed, whose client ids start with `prefix`."""
+    async def orders(self, since: Mapping[str, datetime], prefix: str) -> Mapping[str, Sequence[Sighting]]:
+        """By symbol, at least the orders placed since its time, open or closed, whose client ids start with `prefix`.
+
+        A symbol that is delisted is left out.
+        """
 
     async def account(self) -> Account:
         """The whole account, the owner's part included."""

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from contextlib import asynccontextmanager
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from uuid import uuid4
 
@@ -47,7 +47,8 @@ def order(symbol, side, quantity, kind="market", price=None, trigger=None):
 
 
 async def send(venue, order):
-    return await venue.submit(order, datetime.now(UTC) + venue.request_life)
+    """Each request still has the venue's own short life. The order's is long, for a slow machine."""
+    return await venue.submit(order, datetime.now(UTC) + timedelta(minutes=2))
 
 
 def on(*names):

@@ -61,6 +61,12 @@ async def test_capital_too_small_for_every_market_fails(exchange):
         assert await troubles(bench) == {"minimums": "failed"}
 
 
+@on("binance")
+async def test_a_market_without_a_price_is_a_warning(bench):
+    del bench.ledger.marks[bench.symbol]
+    assert await troubles(bench) == {"minimums": "warning"}
+
+
 @on("binanceusdm")
 async def test_hedge_mode_more_leverage_and_the_owners_position_fail(bench):
     bench.exchange.hedged, bench.exchange.leverage = True, 20

@@ -1,10 +1,12 @@
 """The owner and the exchange act on the account while the desk runs."""
 
 import asyncio
+import time
 from decimal import Decimal as D
 
 from steadyhand.portfolio.snapshot import snapshot
 from steadyhand.risk.controls import throw
+from steadyhand.venues import binance
 from tests.exchanges.clients import on
 from tests.exchanges.server import Answer
 from tests.live.bench import READ_LAG, live_bench
@@ -81,6 +83,16 @@ async def test_an_exit_of_coins_that_are_partly_gone_leaves_the_rest_protected(b
     assert (bench.position, bench.engine.holding("ETHUSDT")) == (0, 0)
 
 
+@on("binance")
+async def test_a_shortfall_is_still_believed_after_a_refusal_when_the_account_answers_slowly(bench):
+    await bench.buy()
+    bench.engine.cancel(bench.engine.stops()[0])
+    bench.engine.deposit("ETH", "-0.25")
+    bench.exchange.inject(lambda _: time.sleep(2 * READ_LAG), "account")
+    await bench.guard()
+    assert (bench.stops, bench.events("unprotected")) == ([(D("0.75"), 1900)], [])
+
+
 async def test_a_withdrawal_of_the_desks_cash_is_no_loss_and_its_return_no_profit(bench):
     await bench.buy()
     cash = bench.ledger.holdings()["USDT"]
@@ -121,7 +133,8 @@ async def test_a_stop_whose_fill_shows_late_explains_the_missing_coins(bench):
 
 
 @on("binance", "binanceusdm")
-async def test_a_fee_in_the_owners_bnb_is_a_cost_of_the_desk_and_no_shortfall(exchange):
+async def test_a_fee_in_the_owners_bnb_is_a_cost_of_the_desk_and_no_shortfall(exchange, monkeypatch):
+    monkeypatch.setattr(binance, "FEE_PRICE_SECONDS", 60)
     exchange.engine.deposit("BNB", 1)
     exchange.engine.fee_rate, exchange.engine.fee_in = D("0.00075"), "BNB"
     async with live_bench(exchange) as bench:

@@ -119,13 +119,3 @@ async def test_a_stop_is_placed_again_on_steps_that_the_exchange_has_changed(ben
     bench.engine.cancel(bench.engine.stops()[0])
     await bench.guard()
     assert (bench.position, bench.stops) == (D("1.235"), [(D("1.23"), 1900)])
-
-
-async def test_a_symbol_that_the_exchange_has_delisted_does_not_keep_the_guard_from_the_others(exchange):
-    async with live_bench(exchange, ("ETH", "XRP")) as bench:
-        await bench.buy()
-        del bench.engine.markets["XRPUSDT"]
-        await bench.desk.market.instruments([bench.symbol])
-        bench.engine.cancel(bench.engine.stops()[0])
-        await bench.guard()
-        assert bench.stops == [(1, 1900)]

@@ -136,7 +136,7 @@ async def test_the_list_of_orders_has_those_with_a_prefix_open_or_ended(at):
     bought, stop = await place(at, "buy", "2", "ioc", "2010"), await place(at, "sell", "1", "stop", "1881", "1900")
     since = wall_time() - timedelta(minutes=1)
     for wanted, state in ((bought, (2, False)), (stop, (0, True))):
-        [seen] = await at.venue.orders([at.symbol], wanted.client_id[:8], since)
+        [seen] = (await at.venue.orders({at.symbol: since}, wanted.client_id[:8]))[at.symbol]
         assert (seen.filled, seen.resting) == state
         for name in ("client_id", "symbol", "side", "quantity", "trigger"):
             assert getattr(seen.order, name) == getattr(wanted, name)

@@ -21,7 +21,7 @@ def real(exchange):
 
 
 async def listed(venue, symbol, prefix=""):
-    found = await venue.orders([symbol], prefix, datetime.now(UTC))
+    found = (await venue.orders({symbol: datetime.now(UTC)}, prefix))[symbol]
     return [(seen.order.kind, seen.order.side, seen.order.quantity, seen.filled, seen.resting) for seen in found]
 
 

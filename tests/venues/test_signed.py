@@ -1,6 +1,8 @@
 """How each live venue reads what can go wrong with a request."""
 
+import asyncio
 import logging
+import threading
 import time
 import traceback
 from datetime import UTC, datetime, timedelta
@@ -115,6 +117,29 @@ async def test_nothing_is_sent_during_a_long_rate_limit(exchange, venue):
             await venue.account()
         assert refusal.value.transient
     assert len(exchange.seen("account")) == 1
+
+
+async def test_a_worker_that_starts_during_a_ban_asks_for_the_markets_once(exchange, venue):
+    exchange.inject(Answer(418, {}, {"Retry-After": "120"}), "public", times=99)
+    for _ in range(3):
+        with pytest.raises(Refused, match="rate limit"):
+            await send(venue, buy(exchange))
+    assert len(exchange.requests) == 1
+
+
+async def test_a_caller_that_gives_up_on_the_markets_does_not_cancel_the_others(exchange, venue):
+    def hold(_):
+        arrived.set()
+        go.wait(60)
+
+    exchange.inject(hold, "public")
+    arrived, go = threading.Event(), threading.Event()
+    impatient, patient = (asyncio.create_task(send(venue, buy(exchange))) for _ in range(2))
+    await asyncio.to_thread(arrived.wait, 60)
+    impatient.cancel()
+    go.set()
+    await patient
+    assert len(exchange.engine.orders) == 1
 
 
 @pytest.mark.parametrize("spoiled", [("WrongKey", None), (None, "V3JvbmdTZWNyZXQ="), (None, "not base 64!")])

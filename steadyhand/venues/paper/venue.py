@@ -1,6 +1,6 @@
 """The paper venue's side of the `Venue` protocol."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import takewhile
@@ -63,14 +63,15 @@ class PaperVenue:
                 self.matcher.cancel(account, order.client_id)
         _answer(fault)
 
-    async def orders(self, symbols: Sequence[str], prefix: str, since: datetime) -> Sequence[Sighting]:
+    async def orders(self, since: Mapping[str, datetime], prefix: str) -> Mapping[str, Sequence[Sighting]]:
         resting = list((await self.store.read()).resting.values())
-        latest = {placed.order.client_id: placed for placed in (*resting, *await self.store.ended_since(since))}
-        return [
+        ended = await self.store.ended_since(min(since.values()))
+        found = [
             Sighting(placed.order, placed.time, placed.report.filled, placed.report.status == "open")
-            for key, placed in latest.items()
-            if key.startswith(prefix) and placed.order.symbol in symbols
+            for key, placed in {placed.order.client_id: placed for placed in (*resting, *ended)}.items()
+            if key.startswith(prefix)
         ]
+        return {symbol: [seen for seen in found if seen.order.symbol == symbol] for symbol in since}
 
     async def account(self) -> Account:
         account = await self.store.read()

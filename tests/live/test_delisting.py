@@ -1,0 +1,81 @@
+"""A symbol that the exchange drops while the desk has it in its config."""
+
+import asyncio
+
+import pytest
+
+from steadyhand.execution.desk import Vigil
+from steadyhand.execution.guard import guard
+from steadyhand.execution.recovery import recover
+from steadyhand.market.exchange import load_markets
+from steadyhand.portfolio.amendment import obstacles
+from steadyhand.venues import signed
+from steadyhand.venues.preflight import preflight
+from tests.exchanges.clients import on
+from tests.live.bench import READ_LAG, live_bench
+from tests.live.test_recovery import backup, restore
+
+
+async def delist(bench, *, restart=True):
+    """XRP goes. A worker that has not been restarted still has it among its markets."""
+    listing = bench.engine.markets.pop("XRPUSDT")
+    for stop in bench.engine.stops("XRPUSDT"):
+        bench.engine.cancel(stop)
+    if restart:
+        await load_markets(bench.desk.venue._client)
+        await bench.desk.market.instruments([bench.symbol])
+    bench.desk.vigil = Vigil()
+    return listing
+
+
+@pytest.fixture
+async def bench(exchange):
+    async with live_bench(exchange, ("ETH", "XRP")) as bench:
+        yield bench
+
+
+@pytest.mark.parametrize("restart", [False, True])
+async def test_the_other_symbols_are_guarded_and_traded_and_the_venue_counts_as_up(bench, restart):
+    await bench.buy()
+    await delist(bench, restart=restart)
+    bench.engine.cancel(bench.engine.stops()[0])
+    assert not (await guard(bench.desk)).problems
+    assert bench.stops == [(1, 1900)]
+    await bench.buy(1000)
+    assert bench.position == 1.5
+
+
+async def test_it_alerts_once_and_takes_entries_again_when_it_is_back(bench, monkeypatch):
+    listing, xrp = await delist(bench), bench.exchange.symbol("XRP")
+    await recover(bench.desk)
+    await recover(bench.desk)
+    assert ([event.alert for event in bench.events("delisted")], [*bench.ledger.standing.blocks]) == ([True], [xrp])
+    bench.engine.markets["XRPUSDT"] = listing
+    monkeypatch.setattr(signed, "_MARKETS_LIFE_SECONDS", 0)
+    await recover(bench.desk)
+    assert bench.ledger.standing.blocks == {}
+
+
+async def test_the_preflight_still_checks_the_key(bench):
+    await delist(bench)
+    bench.exchange.can_withdraw = True
+    checks = await preflight(bench.desk.venue, bench.desk.settings, bench.ledger, opening=False)
+    assert [check.name for check in checks if check.outcome == "failed"] == ["withdrawals"]
+
+
+@on("binance", "binanceusdm")
+async def test_its_position_hides_no_lost_order_and_ends_once_the_account_lacks_it(bench):
+    xrp, settings = bench.exchange.symbol("XRP"), bench.desk.settings
+    await bench.order("buy", xrp, 1000, "0.45")
+    saved = backup(bench)
+    await bench.buy()
+    restore(bench, saved)
+    await delist(bench)
+    await bench.guard()
+    assert (bench.position, bench.held(xrp)) == (1, 2000)
+    bench.engine.balances["XRP"] = bench.engine.positions["XRPUSDT"] = 0
+    await bench.guard()
+    await asyncio.sleep(READ_LAG)
+    await bench.guard()
+    assert not obstacles(settings, settings.model_copy(update={"symbols": (bench.symbol,)}), bench.ledger)
+    assert not (await guard(bench.desk)).problems
