@@ -70,6 +70,11 @@ async def _clear(desk: Desk, proposal: Proposal) -> None:
             await orders.withdraw(desk, entry.id)
     ledger = await desk.store.read(proposal.order.client_id)
     if ledger.intents[proposal.order.client_id].working and (stop := ledger.working(symbol, "stop")):
+        # A perpetual's stop locks nothing, so it can rest until the exit has filled. Both only reduce, but the owner's
+        # position in the same contract would give the second of them something to sell.
+        may_rest = desk.settings.mode == "live" and desk.settings.perpetual and symbol not in ledger.netted
+        if may_rest and stop.state == "open" and not (await orders.sync(desk, stop)).triggered:
+            return
         await orders.withdraw(desk, stop.id)
 
 

@@ -226,6 +226,9 @@ class Kraken(SignedVenue):
         )  # fmt: skip
 
     async def cancel(self, order: Order) -> None:
+        if order.kind == "stop":
+            # Nothing can take its place until it has been read again, so it stays while reads are rate limited.
+            await self._keep_quiet(self._quiet)
         try:
             await self._call(_Reply[object], "CancelOrder", {"cl_ord_id": order.client_id})
         except Rejected as error:

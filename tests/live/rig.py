@@ -2,12 +2,16 @@
 
 import os
 from decimal import Decimal
+from unittest.mock import patch
 
+from console.live import live_accounts
 from steadyhand.store.desks import find_desk
 from steadyhand.store.ledger import PostgresLedger
 from steadyhand.venues.live import KEY_VARIABLES
 from tests.support.rig import Rig, until
 from workers.launch import handle_of
+from workers.queues import queues_of
+from workers.worker import serving
 
 
 class LiveRig(Rig):
@@ -32,6 +36,14 @@ class LiveRig(Rig):
         self.store = PostgresLedger(self.database, self.desk.ledger_id)
         await self.status(lambda status: status.last_cycle and not status.running_cycle)
         return process
+
+    async def start_worker(self, interceptors=()):
+        """In this process, with a venue of its own as after a restart."""
+        live = self.settings.mode == "live"
+        with patch.dict(os.environ, self.key):
+            accounts = await self._worker.enter_async_context(live_accounts(self.database, self.settings, live))
+        queues = queues_of(self.settings)
+        await self._worker.enter_async_context(serving(self.client, self.database, queues, interceptors, accounts))
 
     @property
     def log(self):

@@ -8,8 +8,10 @@ from decimal import Decimal as D
 import pytest
 
 from steadyhand.execution import orders
+from steadyhand.execution.desk import Vigil
+from steadyhand.portfolio.ledger import Ledger
 from steadyhand.research.backtest import execute
-from steadyhand.store.database import open_database
+from steadyhand.store.database import decode, encode, open_database
 from tests.exchanges.clients import on
 from tests.exchanges.server import Answer
 from tests.live.bench import live_bench
@@ -18,7 +20,7 @@ from tests.support.rig import finish
 WIDE = {"daily_loss_pct": 50, "weekly_loss_pct": 50, "risk_per_trade_pct": 50}
 
 
-async def test_after_a_halt_a_waiting_entry_is_never_sent_while_stops_and_exits_work(exchange):
+async def test_after_a_halt_and_a_restart_a_waiting_entry_is_never_sent_while_stops_and_exits_work(exchange):
     async with live_bench(exchange, ("ETH", "SOL"), risk=WIDE | {"max_drawdown_pct": 5}) as bench:
         await bench.buy(4000, 1500)
         waiting = (await bench.ask("buy", exchange.symbol("SOL"), 1000, 90)).proposal
@@ -26,6 +28,7 @@ async def test_after_a_halt_a_waiting_entry_is_never_sent_while_stops_and_exits_
         bench.move(1745)
         exchange.engine.cancel(exchange.engine.stops()[0])
         await bench.guard()
+        bench.store.ledger, bench.desk.vigil = decode(Ledger, encode(bench.ledger)), Vigil()
         await execute(bench.desk, waiting)
         assert (bench.ledger.equity(), bench.ledger.standing.halt.by) == (9490, "drawdown")
         assert (len(bench.sent("buy")), bench.stops) == (1, [(2, 1500)])

@@ -5,19 +5,29 @@ import base64
 import json
 import sys
 from decimal import Decimal as D
+from unittest.mock import AsyncMock
 
+import ccxt.async_support as ccxt
 import pytest
 
 from console.cli import main
+from steadyhand.execution.manual import ManualOrder, review_manual
+from steadyhand.model.intent import Intent
 from tests.exchanges.clients import on
 from tests.exchanges.server import Answer
 from tests.support.rig import until
 
 
-async def everything_kept(rig):
-    """Temporal's histories, every row of the database, the files of the home, and all that the processes printed."""
+async def everything_kept(rig, orders):
+    """Temporal's histories, every row of the database, and all that the processes printed."""
+
+    async def listed():
+        """Temporal's list lags behind its workflows."""
+        found = [workflow async for workflow in rig.client.list_workflows(f"TaskQueue = '{rig.name}'")]
+        return sum(workflow.workflow_type == "Order" for workflow in found) >= orders and found
+
     kept = [rig.log.encode()]
-    async for workflow in rig.client.list_workflows(f"TaskQueue = '{rig.name}'"):
+    for workflow in await until(listed):
         history = await rig.client.get_workflow_handle(workflow.id, run_id=workflow.run_id).fetch_history()
         kept += [event.SerializeToString() for event in history.events]
     for (table,) in await rig.database.fetch("SELECT tablename FROM pg_tables WHERE schemaname = 'public'"):
@@ -25,13 +35,26 @@ async def everything_kept(rig):
     return b"".join(kept)
 
 
-@on("binance")
-async def test_a_live_desk_trades_and_its_key_is_kept_nowhere(live_rig, exchange, home):
+def echoing(exchange):
+    """A refusal that quotes the key, the secret and the request."""
+
     def echo(request):
         said = f"{exchange.key} {exchange.secret} {request.headers} {request.query} {request.body}"
-        return Answer(400, {"code": -2010, "msg": said})
+        return Answer(400, {"code": -2010, "msg": said, "error": [f"EAPI:{said}"]})
 
-    rig = live_rig
+    return echo
+
+
+def secrets_in(kept, exchange):
+    assert b"executor" in kept and b"[hidden]" in kept
+    signatures = [r.params.get("signature") or r.headers["api-sign"] for r in exchange.private_requests()]
+    marked = [text.encode() for text in (exchange.key, exchange.secret, *signatures)]
+    return [secret for secret in (*marked, base64.b64decode(exchange.secret)) if secret in kept]
+
+
+@on("binance")
+async def test_a_live_desk_trades_and_its_key_is_kept_nowhere(live_rig, exchange, home):
+    rig, echo = live_rig, echoing(exchange)
     await rig.run("--live")
     exchange.inject(echo, "submit")
     assert (await rig.buy(rig.eth))["state"] == "refused"
@@ -45,15 +68,44 @@ async def test_a_live_desk_trades_and_its_key_is_kept_nowhere(live_rig, exchange
     assert (len(exchange.engine.orders), exchange.engine.holding("ETHUSDT")) == (3, 0)
 
     await until(lambda: "[hidden]" in rig.log)
-    kept = await everything_kept(rig) + b"".join(path.read_bytes() for path in home.rglob("*.log"))
-    assert b"executor" in kept and b"[hidden]" in kept
-    signatures = [request.params["signature"] for request in exchange.private_requests()]
-    marked = [text.encode() for text in (exchange.key, exchange.secret, *signatures)]
-    assert [secret for secret in (*marked, base64.b64decode(exchange.secret)) if secret in kept] == []
+    kept = await everything_kept(rig, 3) + b"".join(path.read_bytes() for path in home.rglob("*.log"))
+    assert secrets_in(kept, exchange) == []
+
+
+@on("binanceusdm")
+async def test_a_halt_outlives_a_restart_and_no_key_is_kept(live_rig, exchange, caplog, monkeypatch):
+    monkeypatch.setattr(ccxt.Exchange, "throttle", AsyncMock())
+    rig, sol = live_rig, exchange.symbol("SOL")
+    limits = dict.fromkeys(("risk_per_trade_pct", "max_position_pct", "max_exposure_pct", "daily_loss_pct"), 90)
+    exchange.margin_type, exchange.leverage = "ISOLATED", 1
+    await rig.start(symbols=[rig.eth, sol], risk=limits | {"max_drawdown_pct": 5, "limit_correlation": False})
+    await rig.buy(rig.eth, notional=4000, stop=1500)
+    desk = (await rig._desks.reopen(rig.desk.ledger_id)).at(None)
+    request = ManualOrder(action="buy", symbol=sol, notional=1000, stop=90)
+    waiting = (await review_manual(desk, request, "waiting", 0)).proposal
+    exchange.engine.move("ETHUSDT", 1745)
+    await rig.ledger(lambda ledger: ledger.standing.halt)
+
+    await rig.handle.terminate()
+    await rig.stop_worker()
+    # As if it had been recorded before the halt, and not yet sent.
+    async with rig.store.edit() as ledger:
+        ledger.put(Intent(waiting, waiting.order))
+    await rig.start_worker()
+    await rig.start_desk()
+    assert (await rig.status()).state == "halted"
+    await rig.ledger(lambda ledger: not ledger.working(sol, "entry"))
+    assert "halt" in (await rig.events("order_abandoned"))[0].message
+    assert (len(exchange.seen("submit")), len(exchange.engine.stops())) == (1, 1)
+
+    exchange.inject(echoing(exchange), "submit")
+    assert (await (await rig.order("close", rig.eth)).result())["state"] == "refused"
+    assert (await (await rig.order("close", rig.eth)).result())["state"] == "filled"
+    assert secrets_in(await everything_kept(rig, 4) + caplog.text.encode(), exchange) == []
 
 
 @on("kraken")
-async def test_only_the_account_queues_worker_needs_the_key(live_rig, exchange):
+async def test_only_the_account_queues_worker_needs_the_key_and_it_is_kept_nowhere(live_rig, exchange):
     rig = live_rig
     await rig.open()
     await rig.launch("worker", "--queue", "desk", keyed=False)
@@ -62,6 +114,12 @@ async def test_only_the_account_queues_worker_needs_the_key(live_rig, exchange):
     await rig.status(lambda status: status.last_cycle)
     assert (await rig.buy(rig.eth))["state"] == "filled"
     assert len(exchange.engine.stops()) == 1
+    exchange.inject(echoing(exchange), "account")
+
+    async def kept_with_the_error():
+        return b"[hidden]" in (kept := await everything_kept(rig, 1)) and kept
+
+    assert secrets_in(await until(kept_with_the_error), exchange) == []
 
 
 @on("binance")

@@ -2,7 +2,11 @@
 
 from decimal import Decimal as D
 
+import pytest
+
+from steadyhand.execution import orders
 from tests.exchanges.clients import on
+from tests.exchanges.server import Answer
 from tests.live.bench import live_bench
 
 
@@ -34,9 +38,31 @@ async def test_a_refused_exit_gets_its_stop_back(bench):
 async def test_no_sell_is_sent_when_the_stop_fills_during_its_cancel(bench):
     bench.engine.place("ETHUSDT", "buy", 5)
     await bench.buy()
+    await bench.guard()
     bench.exchange.inject(lambda _: bench.move(1895), "cancel")
     await bench.close()
     assert (len(bench.exchange.seen("submit")), bench.pnl, bench.engine.holding("ETHUSDT")) == (1, -105, 5)
+
+
+@on("binanceusdm")
+async def test_a_perpetual_keeps_its_stop_through_a_ban_that_meets_its_exit(bench, monkeypatch):
+    monkeypatch.setattr(orders, "POLL_SECONDS", 0.001)
+    await bench.buy()
+    bench.exchange.inject(Answer(418, {}, {"Retry-After": "120"}), "submit")
+    await bench.close()
+    assert (bench.position, bench.stops) == (1, [(1, 1900)])
+
+
+@on("binanceusdm")
+@pytest.mark.parametrize("during", ["lookup", "submit"])
+async def test_a_perpetuals_stop_that_fills_beside_its_exit_closes_it_once(bench, during):
+    await bench.buy()
+    bench.exchange.inject(lambda _: bench.move(1895), during)
+    await bench.close()
+    await bench.guard()
+    assert (bench.sent("sell"), bench.pnl, bench.engine.holding("ETHUSDT")) == ([], -105, 0)
+    assert (bench.ledger.standing.blocks, bench.events("shortfall")) == ({}, [])
+    bench.assert_sound()
 
 
 async def test_an_exit_waits_out_a_cancel_whose_request_or_reply_is_lost(bench):

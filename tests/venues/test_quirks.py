@@ -83,13 +83,15 @@ async def test_a_nonce_spent_by_another_program_is_named(exchange, venue):
 
 
 @on("kraken")
-async def test_a_stop_goes_out_while_reads_are_rate_limited(exchange, venue):
+async def test_a_stop_goes_out_and_is_not_cancelled_while_reads_are_rate_limited(exchange, venue):
     exchange.engine.deposit("ETH", 1)
-    exchange.errors = exchange.errors | {"rate_limit": "EAPI:Rate limit exceeded"}
+    exchange.errors = exchange.errors | {"rate_limit": "EGeneral:Temporary lockout"}
     exchange.inject("rate_limit", "account")
     with pytest.raises(Refused):
         await venue.account()
-    await send(venue, order("ETH/USDT", "sell", "1", "stop", "1881", "1900"))
+    await send(venue, stop := order("ETH/USDT", "sell", "1", "stop", "1881", "1900"))
+    with pytest.raises(Refused, match="rate limit"):
+        await venue.cancel(stop)
     assert len(exchange.engine.stops()) == 1
 
 
