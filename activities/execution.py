@@ -29,7 +29,9 @@ class Execution:
             try:
                 return await perform(desk, call.step, call.proposal)
             except Unprotectable as error:
-                raise ApplicationError(f"no stop can be placed: {error}", non_retryable=True) from None
+                raise ApplicationError(
+                    f"no stop can be placed: {error}", type="Unprotectable", non_retryable=True
+                ) from None
 
     @activity.defn
     async def guard(self, call: GuardCall) -> GuardReport:

@@ -12,7 +12,7 @@ from steadyhand.execution.saga import Progress, Step, run_saga
 from steadyhand.model.intent import Proposal
 from steadyhand.model.journal import Event
 from workflows import policies
-from workflows.labels import attributes, label_outcome, order_id, reason
+from workflows.labels import attributes, label_outcome, order_id, reason, root_cause
 
 _INTERRUPTIBLE: tuple[Step, ...] = ("clear", "submit", "follow")
 """A cancelled saga begins none of these. All other steps run to their end, since they keep the position safe."""
@@ -52,7 +52,7 @@ class OrderWorkflow:
         alert = Event(now, "order_failed", f"the executor failed on {self._proposal}: {reason(error)}", alert=True)
         with suppress(ActivityError):
             await policies.start("report", News(desk=desk, events=[alert]), desk, type(None), alert.message)
-        raise ApplicationError(reason(error), non_retryable=True)
+        raise ApplicationError(reason(error), type=getattr(root_cause(error), "type", None), non_retryable=True)
 
     async def _perform(self, step: Step) -> Progress:
         if self._cancelled and step in _INTERRUPTIBLE:

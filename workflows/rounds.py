@@ -25,6 +25,8 @@ from workflows.order import start_order
 SETTLE = timedelta(seconds=1)
 """After a bar's close, for the exchange to finish it."""
 _CHECKED_BY_THE_GUARD = ("executor", "symbol", "venue")
+_OF_ONE_SYMBOL = ("Delisted", "Unprotectable")
+"""A position that can be neither protected nor sold fails a saga in every round, while the executor works."""
 
 
 class Rounds:
@@ -103,7 +105,8 @@ class Rounds:
                 await saga
                 self._note("executor", None)
             except ChildWorkflowError as error:
-                if not isinstance(root_cause(error), CancelledError):
+                cause = root_cause(error)
+                if not isinstance(cause, CancelledError) and getattr(cause, "type", None) not in _OF_ONE_SYMBOL:
                     self._note("executor", reason(error))
             del self._sagas[client_id]
             if not self.ref.market_time:

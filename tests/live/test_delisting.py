@@ -10,10 +10,12 @@ from steadyhand.execution.recovery import recover
 from steadyhand.market.exchange import load_markets
 from steadyhand.portfolio.amendment import obstacles
 from steadyhand.venues import signed
+from steadyhand.venues.paper.account import Fault
 from steadyhand.venues.preflight import preflight
 from tests.exchanges.clients import on
 from tests.live.bench import READ_LAG, live_bench
 from tests.live.test_recovery import backup, restore
+from tests.support.rig import until
 
 
 async def delist(bench, *, restart=True):
@@ -79,3 +81,15 @@ async def test_its_position_hides_no_lost_order_and_ends_once_the_account_lacks_
     await bench.guard()
     assert not obstacles(settings, settings.model_copy(update={"symbols": (bench.symbol,)}), bench.ledger)
     assert not (await guard(bench.desk)).problems
+
+
+async def test_a_position_that_can_be_neither_protected_nor_sold_does_not_stop_the_cycles(rig):
+    async def failed_thrice():
+        return len(await rig.events("order_failed")) >= 3
+
+    await rig.start(guard_seconds=0.3, health={"failures_to_open": 1})
+    await rig.venue.misbehave(*(Fault("submit", "refuse", times=10**6, kind=kind) for kind in ("stop", "market")))
+    await rig.order()
+    await until(failed_thrice)
+    status = await rig.status()
+    assert status.positions and status.degradation < 3
