@@ -26,8 +26,7 @@ from tests.exchanges.engine import Listing
 from tests.exchanges.server import AFTER
 from tests.live.audit import bare_spells, discrepancies
 from tests.live.rig import LiveRig
-from tests.support.services import running_services
-from workers import services
+from tests.support.services import kill, running_services, up
 from workflows.desk import DeskWorkflow
 
 COINS = ("BTC", "ETH", "SOL", "XRP", "ADA", "DOT", "LTC", "UNI")
@@ -47,6 +46,8 @@ WEATHER = (*AFTER, "drop_request", "503", "rate_limit")
 SPOILED_SHARE = 0.1
 FROZEN_SECONDS = 16
 """Past the heartbeat, the ledger's lock, and a request's life with the read lag."""
+MOST_ROUNDS = 10
+"""An act trades on until its blow has fallen: a desk that is still recovering from the last one refuses orders."""
 PATIENCE = 180
 # Nothing but the faults is to keep orders from the exchange.
 LIMITS = dict.fromkeys(("daily_loss_pct", "weekly_loss_pct", "close_only_drawdown_pct", "max_drawdown_pct"), 90)
@@ -110,7 +111,10 @@ class Run:
         with self.weather(stormy):
             blows = [asyncio.create_task(self.blow(fault, symbols)) for fault in faults if fault != "weather"]
             await asyncio.sleep(0)
-            await asyncio.gather(*(self.trade(coin, moves, stormy) for coin in self.random.sample(COINS, symbols)))
+            for _ in range(MOST_ROUNDS):
+                await asyncio.gather(*(self.trade(coin, moves, stormy) for coin in self.random.sample(COINS, symbols)))
+                if not blows or self.struck.is_set():
+                    break
             self.exchange.after = lambda request: None
             self.exchange.faults.clear()
             for blow in blows:
@@ -126,8 +130,9 @@ class Run:
         elif faults == ("kill",) and self.died:
             self.report.killed += [until - self.died for since, until in spells if since <= self.died + 0.1 < until]
         for worker in self.workers:
-            if not worker.alive and "kill" not in faults:
-                self.report.findings["workers that ended by themselves"] = worker.log.read_text()[-2000:]
+            if not worker.alive and not worker.killed:
+                ending = f"exit code {worker.process.returncode}: {worker.log.read_text()[-2000:]}"
+                self.report.findings["workers that ended unasked"] = ending
 
     @contextmanager
     def weather(self, stormy):
@@ -190,9 +195,9 @@ class Run:
             await asyncio.sleep(FROZEN_SECONDS)
             victims[0].send(signal.SIGCONT)
         elif fault != "kill":
-            os.kill(services.pid(self.rig.folder, fault), signal.SIGKILL)
+            await kill(self.rig.folder, fault)
             await asyncio.sleep(1)
-            await asyncio.to_thread(services.up, self.rig.folder, lambda message: None)
+            await up(self.rig.folder)
 
     async def trade(self, coin, moves, stormy):
         """Opens, adds and closes. In a storm the price also jumps: to just past the stop, or far beyond its limit."""

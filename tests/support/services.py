@@ -1,6 +1,8 @@
 """Real Temporal and Postgres for a test's home."""
 
+import asyncio
 import os
+import signal
 from contextlib import contextmanager
 from unittest import mock
 
@@ -29,3 +31,14 @@ def running_services(home):
             yield services.up(home, lambda message: None)
         finally:
             services.down(home)
+
+
+async def kill(home, name):
+    """Returns when the server is gone: until then, `up` would take it for running."""
+    os.kill(services.pid(home, name), signal.SIGKILL)
+    while services.pid(home, name):
+        await asyncio.sleep(0.1)
+
+
+async def up(home):
+    return await asyncio.to_thread(services.up, home, lambda message: None)

@@ -1,8 +1,6 @@
 """Each test holds one desk at every point of an entry and of an exit, and then takes something away from them all."""
 
 import asyncio
-import os
-import signal
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 import pytest
@@ -10,9 +8,8 @@ from temporalio.service import RPCError
 
 from tests.support.interference import Holding
 from tests.support.rig import BTC, Rig, until
-from tests.support.services import running_services
+from tests.support.services import kill, running_services, up
 from tests.support.strategies import AlwaysLong, named
-from workers import services
 from workers.services.temporal import Temporal
 
 ENTRY = (
@@ -43,12 +40,7 @@ async def desks(endpoints, folder):
         for point in (*ENTRY, *EXIT):
             (place := folder.parent / point).mkdir()
             rig = rigs[point] = await stack.enter_async_context(Rig(endpoints, place))
-            await rig.open(
-                task_queue=rigs[ENTRY[0]].name,
-                strategies=named(AlwaysLong),
-                guard_seconds=3600,
-                health={"agent_timeout_seconds": 120},
-            )
+            await rig.open(task_queue=rigs[ENTRY[0]].name, strategies=named(AlwaysLong), guard_seconds=3600)
             (folder / rig.name).write_text(point)
         yield rigs
 
@@ -61,7 +53,10 @@ async def run_to_the_points(rigs, folder):
             await rig.order("close")
         await until((folder / f"{rig.name}.held").exists)
 
-    await asyncio.gather(*(run(point, rig) for point, rig in rigs.items()))
+    # Risk uses up an attempt for every 10 s that it is held, so it does not wait there for the others.
+    last = "after risk"
+    await asyncio.gather(*(run(point, rig) for point, rig in rigs.items() if point != last))
+    await run(last, rigs[last])
 
 
 def release(folder):
@@ -80,15 +75,6 @@ async def assert_one_order_each(rigs):
         except (AssertionError, TimeoutError) as error:
             error.add_note(f"the desk that was held {point}: {await rig.store.events()}")
             raise
-
-
-async def kill(home, name):
-    os.kill(services.pid(home, name), signal.SIGKILL)
-    await until(lambda: services.pid(home, name) is None)
-
-
-async def up(home):
-    return await asyncio.to_thread(services.up, home, lambda message: None)
 
 
 async def test_a_worker_killed_at_any_step_leaves_one_order_and_a_stop(endpoints, folder):
