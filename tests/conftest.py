@@ -1,10 +1,20 @@
+import gc
 import logging
 import os
+import signal
+import sys
 
 import pytest
 
 from steadyhand.market.quiet import quiet_at
 from tests.support.services import running_services
+
+
+def pytest_collection_finish():
+    # A full collection over all that is imported by now would stall the workers that run in this process.
+    gc.freeze()
+    # A shell's background job ignores Ctrl-C, and so would the commands that the tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -59,3 +69,23 @@ def own_log_handlers():
     yield
     root = logging.getLogger()
     root.handlers = [handler for handler in root.handlers if type(handler) is not logging.StreamHandler]
+
+
+@pytest.fixture
+def steadyhand(tmp_path, monkeypatch, capsys):
+    """Runs a command in this process, in an empty folder, and gives its stdout and stderr."""
+    from console.cli import main
+    from console.terminal import stdout
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(words, *arguments, code=0):
+        monkeypatch.setattr(sys, "argv", ["steadyhand", *words.split(), *map(str, arguments)])
+        stdout.cache_clear()
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        printed = capsys.readouterr()
+        assert stopped.value.code == code, printed.err
+        return printed
+
+    return run

@@ -1,27 +1,23 @@
 """A user's mistake gets one message that names the cause, and exit 2."""
 
 import socket
-import sys
 from datetime import UTC, datetime
 
 import pytest
 
-from console.cli import main
 from steadyhand.market.folder import write_candles
 from steadyhand.market.synthetic import synthetic_candles
+from tests.support.models import ModelServer
+from tests.support.rig import toml
 
 
 @pytest.fixture
-def complaint(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
+def complaint(steadyhand, tmp_path, monkeypatch):
     monkeypatch.setenv("STEADYHAND_HOME", str(tmp_path / "home"))
 
     def complain(command):
-        monkeypatch.setattr(sys, "argv", ["steadyhand", *command.split()])
-        with pytest.raises(SystemExit) as ending:
-            main()
-        out, err = capsys.readouterr()
-        assert (ending.value.code, out, err.count("Error")) == (2, "", 1), err
+        out, err = steadyhand(command, code=2)
+        assert (out, err.count("Error")) == ("", 1), err
         return err
 
     return complain
@@ -91,3 +87,16 @@ def test_an_unreachable_exchange(complaint, monkeypatch, tmp_path, endpoints, cl
     config = f'name = "unreachable"\nexchange.base_url = "http://127.0.0.1:{closed_port}"'
     (tmp_path / "steadyhand.toml").write_text(config)
     assert "binance" in complaint("run")
+
+
+@pytest.mark.parametrize("command", ["run --no-dashboard", "worker"])
+def test_a_new_desk_whose_model_lacks_its_key(complaint, monkeypatch, tmp_path, endpoints, closed_port, command):
+    monkeypatch.setenv("DATABASE_URL", endpoints.database_url)
+    monkeypatch.setenv("TEMPORAL_ADDRESS", endpoints.temporal_address)
+    with ModelServer() as server:
+        (tmp_path / "steadyhand.toml").write_text(
+            f'name = "keyless"\ntask_queue = "keyless"\npreset = "council"\n'
+            f'exchange.base_url = "http://127.0.0.1:{closed_port}"\n'
+            f"models = {toml([server.table(api_key_env='UNSET_MODEL_KEY')])}"
+        )
+        assert "needs its key in the environment variable UNSET_MODEL_KEY" in complaint(command)

@@ -2,15 +2,15 @@
 
 import json
 import shutil
-import sys
 
 import pytest
 
-from console.cli import main
-from console.terminal import stdout
 from steadyhand.market.folder import write_candles
 from steadyhand.market.synthetic import synthetic_candles
 from tests.support.backtests import EXAMPLES, day, write_strategy
+from tests.support.council import word_counts
+from tests.support.models import ModelServer, decision, trading
+from tests.support.rig import toml
 
 SPAN = ("--start", "2023-01-01", "--end", "2023-03-01")
 
@@ -24,20 +24,8 @@ def data(tmp_path_factory):
 
 
 @pytest.fixture
-def command(data, tmp_path, monkeypatch, capsys):
-    """Runs in an empty folder, and gives stdout and stderr."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(words, *arguments, code=0):
-        monkeypatch.setattr(sys, "argv", ["steadyhand", *words.split(), "--data", str(data), *SPAN, *arguments])
-        stdout.cache_clear()
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        printed = capsys.readouterr()
-        assert stopped.value.code == code, printed.err
-        return printed
-
-    return run
+def command(steadyhand, data):
+    return lambda words, *arguments, code=0: steadyhand(words, "--data", data, *SPAN, *arguments, code=code)
 
 
 def own_config(folder, body):
@@ -107,6 +95,23 @@ def test_compare_sets_presets_and_configs_side_by_side(command, tmp_path):
     assert [row.split("  ")[0] for row in rows] == ["one.toml", "two.toml", "buy and hold BTC", "buy and hold BTC, ETH"]
     names = [desk["name"] for desk in json.loads(command("research compare --preset trend,swarm --jobs 1 --json").out)]
     assert names == ["trend", "swarm"]
+
+
+def test_compare_says_what_the_models_leave_of_a_profit(command, tmp_path, monkeypatch):
+    monkeypatch.setattr("steadyhand.council.outfit.embed", word_counts)
+    (tmp_path / "free.toml").write_text('symbols = ["BTC/USDT"]')
+    with ModelServer(trading(lambda market: decision(market["close"], "HOLD"))) as server:
+        models = toml([server.table("openai", output_usd_per_million=50, input_usd_per_million=0)])
+        keys = f'preset = "council"\nsymbols = ["BTC/USDT"]\ncouncil.analyst = false\nmodels = {models}'
+        (tmp_path / "paid.toml").write_text(keys)
+        out, err = command(
+            "research compare --config free.toml --config paid.toml --jobs 1", "--end", "2023-01-01T08:00"
+        )
+    # Three traders on two bars, and each reply has 200 tokens.
+    assert "About 6 calls" in err
+    assert [line for line in out.splitlines() if "models' cost" in line] == [
+        "paid.toml: a profit of 0.00 USDT is -0.06 after the models' cost."
+    ]
 
 
 @pytest.mark.parametrize(

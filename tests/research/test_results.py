@@ -1,13 +1,11 @@
 """The results page, its command, and what `init` says of a preset."""
 
 import re
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from console.cli import main
 from steadyhand.config import amend, load_settings
 from steadyhand.market.folder import write_candles
 from steadyhand.market.synthetic import synthetic_candles
@@ -32,29 +30,14 @@ def data(tmp_path_factory):
     return folder
 
 
-@pytest.fixture
-def command(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-
-    def run(line, *arguments, code=0):
-        monkeypatch.setattr(sys, "argv", ["steadyhand", *line.split(), *map(str, arguments)])
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        printed = capsys.readouterr()
-        assert stopped.value.code == code, printed.err
-        return printed
-
-    return run
-
-
 def daily(returns):
     return Curve(np.arange(len(returns) + 1) * DAY, np.append(1.0, np.cumprod(1 + returns)))
 
 
-def test_the_page_gives_the_backtests_figures_and_the_command_that_made_it(command, data, tmp_path, monkeypatch):
+def test_the_page_gives_the_backtests_figures_and_the_command_that_made_it(steadyhand, data, tmp_path, monkeypatch):
     monkeypatch.setattr(bootstrap, "DRAWS", 20)
     options = "--start 2023-01-01 --preset trend --preset thirds --train-days 20 --test-days 20 --candidates 2"
-    command(f"research results --out docs/page.md --jobs 1 {options} --data", data)
+    steadyhand(f"research results --out docs/page.md --jobs 1 {options} --data", data)
     page = (tmp_path / "docs" / "page.md").read_text()
     opening, _, trend, thirds = page.split("\n## ")
 
@@ -83,9 +66,9 @@ def test_the_page_gives_the_backtests_figures_and_the_command_that_made_it(comma
         ("--out page.md --start 2023-02-01", "XRP/BTC has no bars"),
     ],
 )
-def test_a_mistake_is_refused_before_any_backtest(command, data, tmp_path, options, message):
+def test_a_mistake_is_refused_before_any_backtest(steadyhand, data, tmp_path, options, message):
     (tmp_path / "notes.md").write_text("mine")
-    error = command(f"research results {options} --data", data, code=2).err
+    error = steadyhand(f"research results {options} --data", data, code=2).err
     assert message in error
     assert "backtests" not in error
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("notes.md", "mine")]
@@ -109,7 +92,7 @@ def test_the_variant_marked_as_chosen_is_the_preset():
 
 
 @pytest.mark.parametrize("preset", PRESETS)
-def test_init_says_that_a_preset_lost_money_when_the_page_does(command, preset):
+def test_init_says_that_a_preset_lost_money_when_the_page_does(steadyhand, preset):
     said = re.search(rf"^\| \[`{preset}`\].* \| (.+) \|$", PAGE.read_text(), re.MULTILINE)[1]
     assert said == verdict(PRESETS[preset].lost_at)
-    assert (said in command(f"init --preset {preset}").out) == said.startswith("lost")
+    assert (said in steadyhand(f"init --preset {preset}").out) == said.startswith("lost")

@@ -1,13 +1,15 @@
 """The dashboard on a free port, a browser that visits it, and a strategy whose words are hostile."""
 
 import asyncio
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
+from functools import partial
 
 import httpx2
 
 from console.dashboard.app import server_for
 from console.dashboard.listening import listen, url_of
 from steadyhand import Strategy
+from tests.support.rig import until
 
 HOSTILE = '</script><script>window.broken=1</script><img src=x onerror="window.broken=1">'
 WIDTHS = {"desktop": 1280, "phone": 360}
@@ -69,7 +71,11 @@ class Visitor:
         await page.evaluate("document.querySelectorAll('details').forEach((fold) => { fold.open = true })")
         for name, width in WIDTHS.items():
             await page.set_viewport_size({"width": width, "height": 800})
-            assert await page.evaluate("document.documentElement.scrollWidth") <= width, f"{page.url} on a {name}"
+            # A chart takes its new width a moment later.
+            fits = partial(page.evaluate, f"document.documentElement.scrollWidth <= {width}")
+            with suppress(TimeoutError):
+                await until(fits, 30)
+            assert await fits(), f"{page.url} on a {name}"
         assert await page.locator("main script, main img").count() == 0
         assert await page.evaluate("window.broken") is None
         assert not self.complaints

@@ -42,7 +42,7 @@ class Failing(Around):
     """By activity: `error`, `timeout`, `hang`, or the seconds by which it is late. Change `how` to mend them."""
 
     def __init__(self, **how):
-        self.how = how
+        self.how, self.hung = how, set()
 
     async def around(self, name, call, run):
         match self.how.get(name):
@@ -51,6 +51,7 @@ class Failing(Around):
             case "timeout":
                 raise ApplicationError("no answer", type=AGENT_TIMEOUT, non_retryable=True)
             case "hang":
+                self.hung.add(name)
                 with heartbeating():
                     while self.how.get(name) == "hang":
                         await asyncio.sleep(0.1)

@@ -26,7 +26,7 @@ from steadyhand.config import load_settings
 from steadyhand.execution.protection import is_protected
 from steadyhand.home import signing_key
 from steadyhand.market.synthetic import synthetic_candles
-from steadyhand.model.timeframe import SECONDS, epoch, last_close
+from steadyhand.model.timeframe import DAY, SECONDS, epoch, last_close
 from steadyhand.roster import assemble
 from steadyhand.store.cycles import CycleStore
 from steadyhand.store.database import decode, open_database
@@ -53,6 +53,12 @@ async def until(look, seconds=PATIENCE):
             if seen := await seen if inspect.isawaitable(seen) else seen:
                 return seen
             await asyncio.sleep(0.1)
+
+
+async def clear_of_midnight():
+    """A daily desk decides again then, and the day's limits start afresh."""
+    if (left := -(epoch(wall_time()) - 2) % DAY) < 60:
+        await asyncio.sleep(left)
 
 
 def toml(value):
@@ -101,6 +107,7 @@ class Rig:
         self._stack, self._worker = AsyncExitStack(), AsyncExitStack()
 
     async def __aenter__(self):
+        await clear_of_midnight()
         self.exchange = self._stack.enter_context(PublicExchange())
         self.database = await self._stack.enter_async_context(open_database(self.endpoints.database_url))
         self.client = await connect(self.endpoints.temporal_address)
@@ -115,6 +122,7 @@ class Rig:
             "guard_seconds": 1,
             "exchange": {"base_url": self.exchange.url},
             "risk": {"entry_interval_minutes": 0},
+            "health": {"agent_timeout_seconds": 120},
         }
         return self
 

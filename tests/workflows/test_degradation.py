@@ -147,7 +147,7 @@ async def test_level_one_halves_entries_and_stops_rebalancing_and_level_two_open
 
 
 async def test_a_corrupt_swarm_state_is_rebuilt_with_an_alert(rig):
-    await rig.open(strategies=["swarm"], health={"agent_timeout_seconds": 60})
+    await rig.open(strategies=["swarm"])
     await switch(rig, "pause")
     await rig.start_worker()
     await rig.cycle(bars_ago=1)

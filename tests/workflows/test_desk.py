@@ -1,6 +1,5 @@
 """The desk's workflow: its messages, its deadlines and its long life."""
 
-import asyncio
 import json
 import time
 from datetime import timedelta
@@ -59,7 +58,8 @@ async def test_a_cycle_tells_its_phase_and_each_agents_result(rig):
     await rig.open(strategies=named(AlwaysLong))
     await rig.start_worker([failing := Failing(regime="hang")])
     await rig.start_desk()
-    cycle = rig.client.get_workflow_handle((await rig.status(lambda status: status.running_cycle)).running_cycle)
+    await until(lambda: failing.hung)
+    cycle = rig.client.get_workflow_handle((await rig.status()).running_cycle)
 
     async def waiting_for_regime():
         state = await cycle.query("status")
@@ -81,6 +81,7 @@ async def test_flatten_closes_everything_and_only_reset_lifts_its_halt(rig):
     await rig.start(symbols=[BTC, ETH], risk={"limit_correlation": False})
     await rig.buy()
     await rig.buy(ETH)
+    await rig.status(lambda status: len(status.positions) == 2)
     await rig.handle.signal("flatten")
     await rig.status(lambda status: status.state == "halted" and not status.positions)
     await rig.assert_safe()
@@ -92,9 +93,9 @@ async def test_flatten_closes_everything_and_only_reset_lifts_its_halt(rig):
 
 async def test_halt_cancels_the_running_cycle(rig):
     await rig.open(strategies=named(AlwaysLong))
-    await rig.start_worker([Failing(always_long="hang")])
+    await rig.start_worker([failing := Failing(always_long="hang")])
     await rig.start_desk()
-    await rig.status(lambda status: status.running_cycle)
+    await until(lambda: failing.hung)
     await rig.handle.signal("halt")
     status = await rig.status(lambda status: status.last_cycle)
     assert (status.state, status.last_cycle.outcome) == ("halted", "cancelled")
@@ -133,18 +134,22 @@ async def test_a_stop_that_filled_while_no_worker_was_up_is_booked_once(rig):
     assert trade.exit_reason == "stop" and trade.pnl < -50
 
 
-async def test_a_stuck_cycle_ends_by_its_deadline_and_the_next_one_runs(rig):
-    # The next one is due when the minute ends, so this waits less the later in the minute it starts.
+async def test_a_stuck_cycle_ends_by_its_deadline_and_the_next_one_runs(rig, monkeypatch):
     await rig.open(timeframe="1m", strategies=named(AlwaysLong), health={"cycle_deadline_seconds": 3})
     await rig.start_worker([failing := Failing(always_long="hang")])
+    # So that the next bar counts as closed in 8 s, wherever in the minute this is.
+    settle = timedelta(seconds=(time.time() + 7) % 60 + 1)
+    for module in ("workflows.desk", "workflows.rounds"):
+        monkeypatch.setattr(f"{module}.SETTLE", settle)
     await rig.start_desk()
     stuck = (await rig.status(lambda status: status.last_cycle)).last_cycle
     assert stuck.outcome == "failed" and (await rig.events("cycle_failed"))[0].alert
-    failing.how.clear()
     await rig.handle.execute_update(
         DeskWorkflow.reconfigure, amend(rig.settings, {"health": {"cycle_deadline_seconds": 60}})
     )
-    await rig.status(lambda status: status.last_cycle.time > stuck.time and status.last_cycle.outcome == "ordered")
+    failing.how.clear()
+    # On a busy machine the next one still has the short deadline, and may meet it just after it has ordered.
+    await rig.status(lambda status: status.last_cycle.outcome != "failed" and status.positions)
 
 
 async def test_a_cycles_deadline_leaves_its_fill_protected(rig):
@@ -219,5 +224,5 @@ async def test_bad_input_to_a_running_desk_is_refused_and_the_desk_goes_on(rig):
         await refusal(rig.handle.execute_update("order", request))
     await rig.handle.signal("pause", "an argument that it does not take")
     await rig.handle.signal("no_such_signal")
-    await asyncio.sleep(0.5)
+    await rig.ledger(lambda ledger: ledger.standing.paused)
     assert (await rig.status()).state == "paused"

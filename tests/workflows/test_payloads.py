@@ -18,10 +18,11 @@ from workflows.order import OrderStart, OrderWorkflow
 async def test_fifty_symbols_keep_every_payload_small(rig):
     symbols = [f"COIN{number}/USDT" for number in range(50)]
     rig.exchange.candles = dict.fromkeys(symbols, candles_until_now(BTC, "1d", 1000))
-    await rig.open(symbols=symbols, strategies=named(AlwaysLong), health={"agent_timeout_seconds": 60})
+    await rig.open(symbols=symbols, strategies=named(AlwaysLong))
+    async with rig.store.edit() as ledger:
+        ledger.standing.paused = True
     await rig.start_worker()
     await rig.start_desk()
-    await rig.handle.signal("pause")
     cycle = (await rig.status(lambda status: status.last_cycle)).last_cycle
     assert cycle.outcome == "vetoed"
     for handle in (rig.handle, rig.client.get_workflow_handle(cycle.id)):

@@ -18,11 +18,10 @@ from tests.support.models import ModelServer, decision, trading
 from tests.support.rig import BTC
 
 TABS = ("", "/trades", "/cycles", "/agents", "/events")
-PATIENT = {"agent_timeout_seconds": 60}
 
 
 async def test_follow_a_trade_to_its_reasons_then_pause_resume_and_flatten(rig, visitor):
-    await rig.start(strategies=[LOUD], health=PATIENT, guard_seconds=10)
+    await rig.start(strategies=[LOUD], guard_seconds=10)
     await rig.ledger(lambda ledger: ledger.positions)
     entry = (await rig.assert_safe()).positions[BTC].entry_id
     async with rig.store.edit() as ledger:
@@ -95,7 +94,7 @@ async def test_a_headline_a_rationale_and_a_lesson_stay_text(rig, visitor, monke
     buys = trading(lambda market: decision(market["close"], rationale=f"rationale {HOSTILE}"))
     with ModelServer(buys) as server:
         council = {"analyst": False, "news": {"file": str(news), "max_age_hours": 100}}
-        await rig.open(strategies=["council"], models=[server.table("openai")], council=council, health=PATIENT)
+        await rig.open(strategies=["council"], models=[server.table("openai")], council=council)
         bank = LessonBank(PostgresShelf(rig.database, rig.desk.ledger_id), rig.desk.ledger_id, signing_key(), None)
         await bank.learn(replace(trade(), closed=earlier), f"lesson {HOSTILE}")
         await rig.start_worker()

@@ -3,6 +3,7 @@
 import asyncio
 import re
 import signal
+from contextlib import suppress
 from datetime import timedelta
 
 import httpx2
@@ -117,7 +118,8 @@ async def test_run_serves_the_dashboard_starts_it_again_and_trades_on_while_it_i
     finally:
         dashboard.send_signal(signal.SIGCONT)
     run.kill()
-    await until(lambda: not dashboard.is_running() or dashboard.status() == psutil.STATUS_ZOMBIE)
+    with suppress(psutil.NoSuchProcess):
+        await until(lambda: dashboard.status() == psutil.STATUS_ZOMBIE)
 
 
 def test_a_dashboard_that_cannot_start_is_only_a_note(monkeypatch, capsys):
