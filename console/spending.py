@@ -9,17 +9,17 @@ import typer
 
 from console.terminal import note
 from steadyhand.council.costs import estimate
-from steadyhand.council.outfit import check_ready
 from steadyhand.market.recorded import RecordedMarket
 from steadyhand.settings.desk import Settings
 
 
 def state_cost(settings: Settings, market: RecordedMarket, start: datetime, end: datetime, runs: int = 1) -> Decimal:
     """Returns the likely cost."""
-    check_ready(settings)
-    likely = estimate(settings, market.timeline(start, end)) if settings.models else None
-    if likely is None:
+    if not settings.models or (likely := estimate(settings, market.timeline(start, end))) is None:
         return Decimal(0)
+    from steadyhand.council.outfit import check_ready
+
+    check_ready(settings)
     note(
         f"{'Up to' if runs > 1 else 'About'} {runs * likely.calls:,} calls to "
         f"{', '.join(model.label for model in settings.models)}: a likely cost of ${runs * likely.likely_usd:,.2f}, "

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import repeat
 from math import isfinite
+from struct import iter_unpack
 
 import numpy as np
 
@@ -22,10 +23,10 @@ def scan(agent: Agent, history: History, first: int, memory: Reading | None = No
     """A reading, or None, for each bar from index `first` on."""
     if not len(history.candles):
         return
-    columns = {name: column[first:] for name, column in agent.columns(history).items()}
-    usable = np.isfinite(list(columns.values())).all(axis=0)
-    # A memoryview gives plain floats, one at a time, without a copy of the column.
-    rows = zip(*(column.data for column in columns.values()), strict=True)
+    columns = agent.columns(history)
+    # Row by row in memory, or many symbols' columns would push each other out of the processor's cache.
+    table = np.column_stack([column[first:] for column in columns.values()])
+    usable, rows = np.isfinite(table).all(axis=1), iter_unpack(f"{len(columns)}d", table.data)
     readings: Iterator[Reading] = map(dict, map(zip, repeat(tuple(columns)), rows))
     remember = agent.remember if agent.warmup else None
     for is_usable, reading in zip(usable.data, readings, strict=True):

@@ -17,7 +17,7 @@ def situation_of(outputs: Outputs, settings: Settings, time: datetime, now: date
 async def allocation_of(
     outputs: Outputs, situation: Situation, past: Past, ledger: Ledger, settings: Settings
 ) -> Allocation:
-    choices = [choice for choice in outputs.arbitration.choices if needs_allocation(choice, ledger, settings)]
+    choices = [choice for choice in outputs.arbitration.choices if needs_allocation(choice.signal, ledger, settings)]
     symbols = [choice.signal.symbol for choice in choices]
     situation.correlated = await correlations(past, symbols, ledger, settings, situation.time)
     return allocate(choices, situation, ledger, settings)

@@ -10,6 +10,7 @@ from decimal import Decimal
 from steadyhand.clock import Clock
 from steadyhand.errors import Unavailable, UserError
 from steadyhand.market.market import Market
+from steadyhand.market.recorded import RecordedMarket
 from steadyhand.model.instrument import Bar
 from steadyhand.portfolio.ledger import Ledger, open_ledger
 from steadyhand.settings.desk import Settings
@@ -36,8 +37,6 @@ class Desk:
     signing_key: bytes
     bars_between: Callable[[str, datetime, datetime], Awaitable[Sequence[Bar]]] | None = None
     """On recorded candles: what traded between two looks of the guard, which a live one would have seen."""
-    prices_at: Callable[[Sequence[str], datetime], dict[str, Decimal]] | None = None
-    """In a backtest: what `prices` would give, without a request for each symbol."""
     vigil: Vigil = field(default_factory=Vigil)
 
     @property
@@ -49,16 +48,14 @@ class Desk:
 async def prices(market: Market, symbols: Sequence[str], clock: Clock) -> dict[str, Decimal]:
     """The current price of each symbol that has one."""
     now, found = clock.now(), {}
+    if isinstance(market, RecordedMarket):
+        return market.prices(symbols, now)
 
     async def ask(symbol: str) -> None:
         with suppress(Unavailable):
             found[symbol] = (await market.quote(symbol, now)).price
 
-    if clock.market_time is None:
-        await asyncio.gather(*map(ask, symbols))
-    else:
-        for symbol in symbols:
-            await ask(symbol)
+    await asyncio.gather(*map(ask, symbols))
     return found
 
 

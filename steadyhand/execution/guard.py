@@ -28,6 +28,7 @@ from steadyhand.portfolio.booking import book_charge, sellable
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.stops import on_tick
 from steadyhand.risk.losses import watch_losses
+from steadyhand.settings.desk import Settings
 
 _CHARGE_OVERLAP = timedelta(hours=2)
 """A venue may list a charge some time after its stamp."""
@@ -76,12 +77,8 @@ async def _round(desk: Desk) -> list[Problem]:
     ledger = await desk.store.read()
     if not (ledger.positions or ledger.intents or ledger.standing.flattening):
         return problems
-    stops, due = _stops(ledger), []
-    watched = ledger.standing.flattening or desk.settings.sizing.trailing_pct
-    for symbol, held in ledger.positions.items():
-        if watched or held.target or held.close_by or _stop_failed(ledger, held, stops.get(symbol)):
-            due.append(held)
-    if due or ledger.standing.flattening:
+    stops = _stops(ledger)
+    if (due := _watched(ledger, desk.settings, stops)) or ledger.standing.flattening:
         now = desk.clock.now()
         bars = {position.symbol: await _since_last_look(desk, ledger, position, now) for position in due}
         async with desk.store.edit() as ledger:
@@ -95,6 +92,24 @@ async def _round(desk: Desk) -> list[Problem]:
     if symbols := _unsettled(ledger, stops):
         problems += await _protect_all(desk, symbols)
     return problems
+
+
+def at_rest(ledger: Ledger, settings: Settings) -> bool:
+    """Whether a round would only take stock, until an order is sent or the price reaches a stop."""
+    stops = _stops(ledger)
+    if settings.perpetual or ledger.standing.flattening or len(stops) < len(ledger.intents):
+        return False
+    return not (_watched(ledger, settings, stops) or _unsettled(ledger, stops))
+
+
+def _watched(ledger: Ledger, settings: Settings, stops: Mapping[str, Intent]) -> list[Position]:
+    """The positions that need more than their stop at the venue."""
+    everything = ledger.standing.flattening or settings.sizing.trailing_pct
+    return [
+        held
+        for symbol, held in ledger.positions.items()
+        if everything or held.target or held.close_by or _stop_failed(ledger, held, stops.get(symbol))
+    ]
 
 
 async def _protect_all(desk: Desk, symbols: Sequence[str]) -> list[Problem]:
@@ -120,7 +135,7 @@ async def _problems(subject: str, work: Awaitable[None], *, of_one_symbol: bool 
 
 
 async def observe(desk: Desk) -> list[Problem]:
-    """Book what has happened at the venue, value the books, and check the loss limits. It sends nothing."""
+    """Book what has happened at the venue, and take stock. It sends nothing."""
     settings, problems = desk.settings, []
     for intent in list((await desk.store.read()).intents.values()):
         if intent.state == "open":
@@ -131,20 +146,24 @@ async def observe(desk: Desk) -> list[Problem]:
     if settings.perpetual:
         problems += await _problems("funding and liquidations", _book_charges(desk))
 
-    now, symbols = desk.clock.now(), settings.symbols
-    current = desk.prices_at(symbols, now) if desk.prices_at else await prices(desk.market, symbols, desk.clock)
+    now, current = desk.clock.now(), await prices(desk.market, settings.symbols, desk.clock)
     if not current:
         problems.append(Problem("the market", "it gives no prices"))
     async with desk.store.edit() as ledger:
-        for symbol, price in current.items():
-            ledger.mark(symbol, price)
-        equity = ledger.book_equity()
-        watch_losses(ledger, settings, equity, now)
-        if (bar := epoch(now) // settings.bar_seconds) > ledger.equity_bar:
-            ledger.equity_bar = bar
-            whole = equity + ledger.value(ledger.core) + ledger.withdrawn
-            ledger.journal.append(EquityPoint(now, whole, bool(ledger.positions) or len(ledger.core) > 1))
+        take_stock(ledger, settings, current, now)
     return problems
+
+
+def take_stock(ledger: Ledger, settings: Settings, current: Mapping[str, Decimal], now: datetime) -> None:
+    """Value the books at the current prices, and check the loss limits."""
+    for symbol, price in current.items():
+        ledger.mark(symbol, price)
+    equity = ledger.book_equity()
+    watch_losses(ledger, settings, equity, now)
+    if (bar := epoch(now) // settings.bar_seconds) > ledger.equity_bar:
+        ledger.equity_bar = bar
+        whole = equity + ledger.value(ledger.core) + ledger.withdrawn
+        ledger.journal.append(EquityPoint(now, whole, bool(ledger.positions) or len(ledger.core) > 1))
 
 
 async def _book_charges(desk: Desk) -> None:

@@ -13,7 +13,7 @@ from steadyhand.errors import Unavailable
 from steadyhand.model.candles import Candles, Funding
 from steadyhand.model.instrument import Bar, Instrument, Quote, assets
 from steadyhand.model.money import SATOSHI, ZERO, exact
-from steadyhand.model.timeframe import Timeframe, timestamp, utc
+from steadyhand.model.timeframe import Timeframe, epoch, utc
 from steadyhand.settings.desk import Settings
 from steadyhand.settings.exchange import Steps
 
@@ -36,8 +36,7 @@ class RecordedMarket:
         self.rates = funding
         self._settings = settings
         self._bar = settings.bar_seconds
-        # As floats, since a timestamp is one, and comparing it with integers takes three times as long.
-        self._opens: dict[str, list[float]] = {s: bars.time.astype(float).tolist() for s, bars in candles.items()}
+        self._opens: dict[str, list[int]] = {symbol: bars.time.tolist() for symbol, bars in candles.items()}
         self._closes: dict[str, list[float]] = {symbol: bars.close.tolist() for symbol, bars in candles.items()}
         self._longer: dict[tuple[str, Timeframe], Candles] = {}
 
@@ -69,7 +68,7 @@ class RecordedMarket:
         return instants
 
     def next_open(self, after: datetime) -> datetime | None:
-        second = timestamp(after)
+        second = epoch(after)
         later = [opens[bisect_right(opens, second)] for opens in self._opens.values() if opens and opens[-1] > second]
         return utc(min(later)) if later else None
 
@@ -91,7 +90,7 @@ class RecordedMarket:
 
     def prices(self, symbols: Sequence[str], now: datetime) -> dict[str, Decimal]:
         """Each symbol's last close; at the very start of its candles, its first open."""
-        second, found = timestamp(now), {}
+        second, found = epoch(now), {}
         for symbol in symbols:
             opens = self._opens[symbol]
             if closed := bisect_right(opens, second - self._bar):
@@ -101,17 +100,17 @@ class RecordedMarket:
         return found
 
     async def dealing(self, symbol: str, now: datetime) -> Quote | None:
-        price = self._dealing_price(symbol, timestamp(now))
+        price = self._dealing_price(symbol, epoch(now))
         return None if price is None else Quote(now, price, price, price)
 
     async def traded(self, symbol: str, since: datetime, now: datetime) -> Sequence[Bar]:
         opens, bars = self._opens[symbol], self.series[symbol]
-        rows = range(bisect_left(opens, timestamp(since)), bisect_right(opens, timestamp(now) - self._bar))
+        rows = range(bisect_left(opens, epoch(since)), bisect_right(opens, epoch(now) - self._bar))
         return [Bar.of(bars, row) for row in rows]
 
     def calm_until(self, symbol: str, now: datetime, floor: Decimal, ceiling: Decimal) -> datetime:
         opens, bars = self._opens[symbol], self.series[symbol]
-        first = bisect_left(opens, timestamp(now))
+        first = bisect_left(opens, epoch(now))
         if first == len(opens):
             return now
         ahead = slice(first, first + _CALM_BARS)
@@ -122,7 +121,7 @@ class RecordedMarket:
     async def close(self) -> None:
         """Nothing is open."""
 
-    def _dealing_price(self, symbol: str, second: float) -> Decimal | None:
+    def _dealing_price(self, symbol: str, second: int) -> Decimal | None:
         opens = self._opens[symbol]
         index = bisect_left(opens, second)
         return exact(self.series[symbol].open.item(index)) if index < len(opens) and opens[index] == second else None

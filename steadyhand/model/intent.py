@@ -6,6 +6,7 @@ from decimal import Decimal
 from hashlib import sha256
 from typing import Literal
 
+from steadyhand.model.frozen import frozen
 from steadyhand.model.money import ZERO, plain
 from steadyhand.model.orders import Order
 
@@ -75,7 +76,7 @@ class Approval:
     signature: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Proposal:
     order: Order
     role: Role
@@ -109,7 +110,7 @@ class Proposal:
         return f"{text} ({', '.join(dict.fromkeys((self.strategy, self.reason)))})"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Intent:
     proposal: Proposal
     order: Order

@@ -5,6 +5,7 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Literal
 
+from steadyhand.model.frozen import frozen
 from steadyhand.model.instrument import assets
 from steadyhand.model.money import ZERO
 
@@ -12,7 +13,7 @@ Side = Literal["buy", "sell"]
 OrderKind = Literal["market", "ioc", "limit", "stop"]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Order:
     client_id: str
     """32 hex digits, which every venue accepts."""
@@ -32,7 +33,7 @@ class Order:
         return 1 if self.side == "buy" else -1
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Fill:
     trade_id: str
     """Unique within the symbol."""

@@ -5,13 +5,14 @@ from datetime import datetime
 from decimal import Decimal
 from math import sqrt
 
+from steadyhand.model.frozen import frozen
 from steadyhand.model.money import ZERO
 
 MANUAL = "manual"
 """The strategy of a position that the operator opened."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Position:
     """A holding of the trading book. Amounts are in the symbol's quote currency."""
 
@@ -47,7 +48,7 @@ class Position:
         return self.cost / self.quantity
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Trade:
     """A position from flat to flat. `pnl` is after fees and funding; it and `fees` are in the desk's currency."""
 

@@ -1,7 +1,6 @@
 """Bar lengths, and bar times as seconds since the epoch."""
 
 from datetime import UTC, datetime
-from functools import lru_cache
 from typing import Literal, get_args
 
 Timeframe = Literal["1m", "3m", "5m", "15m", "30m", "1h", "2h", "4h", "6h", "8h", "12h", "1d"]
@@ -10,13 +9,12 @@ Timeframe = Literal["1m", "3m", "5m", "15m", "30m", "1h", "2h", "4h", "6h", "8h"
 DAY = 86_400
 _UNITS = {"m": 60, "h": 3_600, "d": DAY}
 SECONDS: dict[Timeframe, int] = {name: int(name[:-1]) * _UNITS[name[-1]] for name in get_args(Timeframe)}
-
-timestamp = lru_cache(maxsize=16)(datetime.timestamp)
-"""Cached, because every part of a cycle converts the same instant."""
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def epoch(moment: datetime) -> int:
-    return int(timestamp(moment))
+    since = moment - _EPOCH  # Twice as quick as `timestamp`, and every part of a cycle asks.
+    return since.days * DAY + since.seconds
 
 
 def utc(seconds: float) -> datetime:

@@ -50,9 +50,8 @@ class Allocation:
     """How each size came about, or why a signal led to no order."""
 
 
-def needs_allocation(choice: Choice, ledger: Ledger, settings: Settings) -> bool:
+def needs_allocation(signal: Signal, ledger: Ledger, settings: Settings) -> bool:
     """False for the signals of most bars, which ask for what is already so."""
-    signal = choice.signal
     position = ledger.positions.get(signal.symbol)
     if position is None:
         return signal.direction > 0 or ledger.instruments[signal.symbol].perpetual
@@ -66,7 +65,7 @@ def allocate(choices: Sequence[Choice], situation: Situation, ledger: Ledger, se
     to_size = []
     for choice in choices:
         signal = choice.signal
-        if not needs_allocation(choice, ledger, settings):
+        if not needs_allocation(signal, ledger, settings):
             continue
         position = ledger.positions.get(signal.symbol)
         if position and signal.strategy != position.strategy and signal.expired(situation.now):
@@ -212,7 +211,7 @@ def _factors(signal: Signal, confidence: float, facts: Facts, situation: Situati
         factors["drawdown"] = HALF
     if sizing.by_degradation and situation.level:
         factors["degradation"] = HALF
-    if book.correlated(facts.correlated, signal.direction):
+    if any(book.correlated(facts.correlated, signal.direction)):
         factors["correlation"] = HALF
     return factors
 

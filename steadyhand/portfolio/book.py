@@ -1,7 +1,8 @@
 """The trading book as sizing and risk see it: what is held, and what is already on its way in."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
 from decimal import Decimal
+from typing import NamedTuple
 
 from steadyhand.model.intent import Proposal
 from steadyhand.model.money import ZERO
@@ -9,8 +10,7 @@ from steadyhand.portfolio.ledger import Ledger, credit
 from steadyhand.settings.desk import Settings
 
 
-@dataclass(frozen=True, slots=True)
-class Holding:
+class Holding(NamedTuple):
     strategy: str
     quantity: Decimal
     stop: Decimal
@@ -24,9 +24,12 @@ class Book:
         self.settings = settings
         self.equity = ledger.book_equity()
         self.entries = 0
-        self.holdings = {
-            symbol: Holding(held.strategy, held.quantity, held.stop) for symbol, held in ledger.positions.items()
-        }
+        self.holdings: dict[str, Holding] = {}
+        self._by_asset: dict[str, Decimal] = {}
+        self._by_strategy: dict[str, Decimal] = {}
+        """Values, kept up as holdings change, so that judging an order does not cost more with each of them."""
+        for symbol, held in ledger.positions.items():
+            self._hold(symbol, Holding(held.strategy, held.quantity, held.stop))
         self._cash = dict(ledger.cash)
         for intent in ledger.intents.values():
             if intent.working and intent.proposal.role == "entry":
@@ -37,19 +40,33 @@ class Book:
         if proposal.role == "entry":
             self.entries += 1
             self._enter(proposal, order.quantity)
-        elif proposal.role == "exit" and (held := self.holdings.pop(order.symbol, None)):
+        elif proposal.role == "exit" and (held := self._drop(order.symbol)):
             if proposal.exposure:
-                self.holdings[order.symbol] = replace(held, quantity=held.quantity + order.direction * order.quantity)
+                self._hold(order.symbol, held._replace(quantity=held.quantity + order.direction * order.quantity))
             costs = (self.settings.costs.fee_pct + self.settings.risk.price_cap_pct) / 100
             credit(self._cash, self._quote(order.symbol), order.quantity * proposal.price * (1 - costs))
 
     def _enter(self, proposal: Proposal, quantity: Decimal) -> None:
         order = proposal.order
         assert proposal.terms is not None, "an entry was proposed without a stop"
-        held = self.holdings.get(order.symbol)
+        held = self._drop(order.symbol)
         total = order.direction * quantity + (held.quantity if held else ZERO)
-        self.holdings[order.symbol] = Holding(proposal.strategy, total, proposal.terms.stop)
+        self._hold(order.symbol, Holding(proposal.strategy, total, proposal.terms.stop))
         credit(self._cash, self._quote(order.symbol), -quantity * (order.price or proposal.price) * self._with_fee())
+
+    def _hold(self, symbol: str, held: Holding) -> None:
+        self.holdings[symbol] = held
+        self._count(symbol, held, 1)
+
+    def _drop(self, symbol: str) -> Holding | None:
+        if held := self.holdings.pop(symbol, None):
+            self._count(symbol, held, -1)
+        return held
+
+    def _count(self, symbol: str, held: Holding, sign: int) -> None:
+        value = self.value(symbol, held.quantity)
+        credit(self._by_asset, self.ledger.instruments[symbol].base, sign * value)
+        credit(self._by_strategy, held.strategy, sign * abs(value))
 
     def quantity(self, symbol: str) -> Decimal:
         held = self.holdings.get(symbol)
@@ -60,14 +77,12 @@ class Book:
 
     def exposure(self, symbol: str, added: Decimal) -> Decimal:
         """All positions, netted by asset, once `added` (a signed value) has joined the symbol's."""
-        by_asset = {self.ledger.instruments[symbol].base: added}
-        for name, held in self.holdings.items():
-            credit(by_asset, self.ledger.instruments[name].base, self.value(name, held.quantity))
+        by_asset = self._by_asset.copy()
+        credit(by_asset, self.ledger.instruments[symbol].base, added)
         return sum(map(abs, by_asset.values()), ZERO)
 
     def used_by(self, strategy: str) -> Decimal:
-        owned = (self.value(name, held.quantity) for name, held in self.holdings.items() if held.strategy == strategy)
-        return sum(map(abs, owned), ZERO)
+        return self._by_strategy.get(strategy, ZERO)
 
     def buying_power(self, symbol: str) -> Decimal:
         """The largest order value, in the symbol's quote currency, that cash or free margin covers with its fee."""
@@ -82,9 +97,10 @@ class Book:
             used += abs(held.quantity) * max(self.ledger.marks[name], position.entry_price if position else ZERO)
         return (wallet * leverage - used) / (1 + leverage * self.settings.costs.fee_pct / 100)
 
-    def correlated(self, symbols: tuple[str, ...], direction: int) -> list[str]:
+    def correlated(self, symbols: tuple[str, ...], direction: int) -> Iterator[str]:
         """Those of `symbols` that are held in this direction."""
-        return [symbol for symbol in symbols if self.quantity(symbol) * direction > 0]
+        held = filter(self.holdings.__contains__, symbols)
+        return (symbol for symbol in held if self.holdings[symbol].quantity * direction > 0)
 
     def _quote(self, symbol: str) -> str:
         return self.ledger.instruments[symbol].quote

@@ -9,6 +9,7 @@ from datetime import datetime
 from functools import partial
 from itertools import repeat
 from math import inf
+from typing import TYPE_CHECKING
 
 from steadyhand.agents.agent import Agent, Reading
 from steadyhand.agents.panel import panel_of
@@ -19,7 +20,7 @@ from steadyhand.ensemble.arbitration import arbitrate
 from steadyhand.errors import Refused, Unavailable, agent_failure
 from steadyhand.execution.desk import Desk, new_ledger
 from steadyhand.execution.executor import perform
-from steadyhand.execution.guard import guard, observe
+from steadyhand.execution.guard import at_rest, guard, observe, take_stock
 from steadyhand.execution.protection import Unprotectable
 from steadyhand.execution.saga import run_saga
 from steadyhand.market.history import correlations, depth_of, history_of
@@ -31,7 +32,6 @@ from steadyhand.model.timeframe import utc
 from steadyhand.portfolio.allocator import Situation, allocate, needs_allocation
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.rebalancer import rebalance
-from steadyhand.research.council import BacktestCouncil
 from steadyhand.research.run import Run
 from steadyhand.risk.review import review
 from steadyhand.roster import Roster, assemble
@@ -40,6 +40,9 @@ from steadyhand.store.memory import MemoryLedger, MemoryPaper
 from steadyhand.venues.paper.account import PaperAccount
 from steadyhand.venues.paper.matching import Matcher
 from steadyhand.venues.paper.venue import PaperVenue
+
+if TYPE_CHECKING:
+    from steadyhand.research.council import BacktestCouncil
 
 Progress = Callable[[int, int], None]
 
@@ -51,20 +54,28 @@ async def backtest(
     roster = assemble(settings)
     desk, store = await memory_desk(roster.settings, market, Clock(start))
     timeline = market.timeline(start, end)
-    council = BacktestCouncil(desk, store) if panel_of(settings.strategies) else None
+    council = None
+    if panel_of(settings.strategies):
+        from steadyhand.research.council import BacktestCouncil
+
+        council = BacktestCouncil(desk, store)
     cycle = _Cycle(desk, roster, store.ledger, council)
     depth = depth_of(roster.agents)
     for timeframe in depth.bars:
         depth.bars[timeframe] += len(timeline) + 1
-    for symbol in settings.symbols:
+    for symbol in (symbols := settings.symbols):
         cycle.follow(await history_of(market, symbol, depth, end), start)
 
     with _rare_collections():
+        resting_until = None
         for done, second in enumerate(timeline):
             desk.clock.market_time = now = utc(second)
-            for proposal in (await guard(desk)).unfinished:
-                await execute(desk, proposal)
-            await cycle.run(now, second)
+            if resting_until and now <= resting_until:
+                take_stock(store.ledger, desk.settings, market.prices(symbols, now), now)
+            else:
+                resting_until = await _guard(desk)
+            if await cycle.run(now, second):
+                resting_until = None
             if progress and not done % 256:
                 progress(done, len(timeline))
     desk.clock.market_time = end
@@ -85,7 +96,7 @@ async def memory_desk(settings: Settings, market: RecordedMarket, clock: Clock) 
     store = MemoryLedger(await new_ledger(secrets.token_hex(16), settings, market, clock))
     matcher = Matcher(store.ledger.instruments, settings.costs, settings.risk.leverage)
     venue = PaperVenue(MemoryPaper(PaperAccount(dict(settings.capital))), market, matcher, clock)
-    return Desk(settings, store, venue, market, clock, secrets.token_bytes(32), market.traded, market.prices), store
+    return Desk(settings, store, venue, market, clock, secrets.token_bytes(32), market.traded), store
 
 
 async def execute(desk: Desk, proposal: Proposal) -> None:
@@ -95,6 +106,14 @@ async def execute(desk: Desk, proposal: Proposal) -> None:
         raise outcome.error
     if outcome.progress and outcome.progress.next_order:
         await execute(desk, outcome.progress.next_order)
+
+
+async def _guard(desk: Desk) -> datetime | None:
+    """One round with its orders. Returns until when the next ones would only take stock, unless a cycle orders."""
+    for proposal in (await guard(desk)).unfinished:
+        await execute(desk, proposal)
+    assert isinstance(desk.venue, PaperVenue)
+    return await desk.venue.calm_until() if at_rest(await desk.store.read(), desk.settings) else None
 
 
 @contextmanager
@@ -127,7 +146,7 @@ class _Feed:
 
 
 class _Cycle:
-    def __init__(self, desk: Desk, roster: Roster, ledger: Ledger, council: BacktestCouncil | None) -> None:
+    def __init__(self, desk: Desk, roster: Roster, ledger: Ledger, council: "BacktestCouncil | None") -> None:
         self.desk, self.roster, self.ledger, self.council = desk, roster, ledger, council
         self.vetoes: Counter[str] = Counter()
         self.errors: dict[str, str] = {}
@@ -140,27 +159,32 @@ class _Cycle:
         self._feeds.append(feed := _Feed(history.candles.close_time[latest:].tolist(), scans))
         self._readings[history.symbol] = feed.readings
 
-    async def run(self, now: datetime, second: int) -> None:
+    async def run(self, now: datetime, second: int) -> bool:
+        """Returns whether it ordered anything."""
         desk, ledger, settings = self.desk, self.ledger, self.desk.settings
         for feed in self._feeds:
             feed.advance(second)
         signals = self._signals(now)
         if self.council:
             signals = await self.council.joined(signals, now, self._readings)
-        chosen = arbitrate(signals, ledger, settings)
-        choices = [choice for choice in chosen if needs_allocation(choice, ledger, settings)]
+        if len(self.roster.strategies) == 1:  # With no rival, arbitration's note of an owner's score is never read.
+            signals = [signal for signal in signals if needs_allocation(signal, ledger, settings)]
+        chosen = arbitrate(signals, ledger, settings) if signals else ()
+        choices = [choice for choice in chosen if needs_allocation(choice.signal, ledger, settings)]
         if not (choices or settings.rebalancing.capital_pct):
-            return
+            return False
         correlated = await correlations(desk.market, [c.signal.symbol for c in choices], ledger, settings, now)
         situation = Situation(now, now, self._readings, correlated)
         proposals = allocate(choices, situation, ledger, settings).proposals
         if settings.rebalancing.capital_pct:
             proposals += rebalance(situation, ledger, settings).proposals
-        for verdict in review(proposals, ledger, settings, desk.signing_key, now) if proposals else ():
+        verdicts = review(proposals, ledger, settings, desk.signing_key, now) if proposals else []
+        for verdict in verdicts:
             if verdict.denials:
                 self.vetoes.update(denial.code for denial in verdict.denials)
             else:
                 await execute(desk, verdict.proposal)
+        return any(not verdict.denials for verdict in verdicts)
 
     def _signals(self, now: datetime) -> list[Signal]:
         ledger, signals = self.ledger, []

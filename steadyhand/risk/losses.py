@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from steadyhand.model.money import ZERO
 from steadyhand.model.standing import Halt, Watermarks
-from steadyhand.model.timeframe import DAY, timestamp
+from steadyhand.model.timeframe import DAY, epoch
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.risk.rules import fallen
 from steadyhand.settings.desk import Settings
@@ -14,12 +14,12 @@ from steadyhand.settings.desk import Settings
 def watch_losses(ledger: Ledger, settings: Settings, equity: Decimal, now: datetime) -> None:
     """Take in the trading book's equity, and latch or lift whatever it crosses."""
     standing, limits = ledger.standing, settings.risk
-    day, past_midnight = divmod(timestamp(now), DAY)
+    day, past_midnight = divmod(epoch(now), DAY)
     new_day = day > standing.day
     # The epoch began on a Thursday.
     new_week = new_day and (day + 3) // 7 > (standing.day + 3) // 7
     if new_day:
-        standing.day, standing.entries_today = int(day), 0
+        standing.day, standing.entries_today = day, 0
 
     marks = standing.book
     _observe(marks, equity, new_day, new_week, not past_midnight)

@@ -69,7 +69,9 @@ def judge(
         doubt,
     )
     return tuple(
-        replace(denial, rule=rule.__name__) for rule in rules_for(proposal) if (denial := rule(entry, book, limits))
+        Denial(denial.code, denial.message, rule.__name__)
+        for rule in rules_for(proposal)
+        if (denial := rule(entry, book, limits))
     )
 
 

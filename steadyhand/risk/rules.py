@@ -181,7 +181,7 @@ def capped_price(entry: Entry, book: Book, limits: Limits) -> Denial | None:
 
 
 def correlation(entry: Entry, book: Book, limits: Limits) -> Denial | None:
-    if len(held := book.correlated(entry.facts.correlated, entry.direction)) >= 2:
+    if len(held := list(book.correlated(entry.facts.correlated, entry.direction))) >= 2:
         return Denial("correlated", f"{entry.symbol} moves with {' and '.join(held)}, which are held")
     return None
 

@@ -38,9 +38,9 @@ Price = Annotated[Decimal, Field(ge=0, le=10_000)]
 class ModelSettings(Section):
     protocol: Literal["anthropic", "openai"]
     """The API that the server speaks."""
-    model: str = Field(pattern=r"^[\w./:@+-]{1,120}$")
+    model: str = Field(pattern=r"^[\w./:@+-]+$", max_length=120)
     """The model's id on that server."""
-    name: str | None = Field(None, pattern=r"^[\w./:@+-]{1,120}$")
+    name: str | None = Field(None, pattern=r"^[\w./:@+-]+$", max_length=120)
     """What reports call it, where two entries use the same model."""
     api_key_env: str | None = Field(None, max_length=100)
     """The environment variable that holds the key."""

@@ -1,7 +1,10 @@
 """The config's keys, read from its models. `python -m tests.release.config_keys` writes them into the reference."""
 
+import ast
+import inspect
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import pairwise
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
@@ -23,13 +26,14 @@ _NAMED_BY = {"mandates": "<strategy>", "steps": '"<symbol>"'}
 class Table:
     heading: str
     keys: dict[str, FieldInfo]
+    meanings: dict[str, str]
 
 
 def tables(model=Settings, path=(), brackets="[{}]"):
     model.model_rebuild()
     inner = {name: found for name, field in model.model_fields.items() if (found := _model_in(field.annotation))}
     keys = {name: field for name, field in model.model_fields.items() if name not in inner}
-    yield Table(brackets.format(".".join(path)) if path else "", keys)
+    yield Table(brackets.format(".".join(path)) if path else "", keys, _meanings(model))
     for name, found in inner.items():
         kind = get_origin(model.model_fields[name].annotation)
         inside = (*path, name, _NAMED_BY[name]) if kind is dict else (*path, name)
@@ -45,9 +49,7 @@ def reference():
             default = (
                 ("required" if table.heading else "the preset's") if field.is_required() else _value(field.default)
             )
-            lines.append(
-                f"| `{name}` | {default} | {_allowed(field)} | {' '.join((field.description or '').split())} |"
-            )
+            lines.append(f"| `{name}` | {default} | {_allowed(field)} | {table.meanings.get(name)} |")
     lines += [
         "",
         "## `[parameters.<strategy>]`",
@@ -63,6 +65,16 @@ def reference():
         lines += ["", f"`{name}`: {preset.summary}.", "", "```toml"]
         lines += [*(f"{key} = {toml(value)}" for key, value in preset.keys.items()), "```"]
     return REFERENCE.read_text().partition(MARKER)[0] + MARKER + "\n".join(lines) + "\n"
+
+
+def _meanings(model):
+    """The docstring under each key. pydantic could read them, but would do so at the start of every command."""
+    (definition,) = ast.parse(inspect.getsource(model)).body
+    return {
+        key.target.id: " ".join(text.value.value.split())
+        for key, text in pairwise(definition.body)
+        if isinstance(key, ast.AnnAssign) and isinstance(text, ast.Expr)
+    }
 
 
 def _model_in(annotation):

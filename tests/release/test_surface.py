@@ -15,6 +15,4 @@ def test_the_config_reference_is_up_to_date():
 
 
 def test_every_config_key_has_a_meaning():
-    assert [
-        f"{table.heading} {key}" for table in tables() for key, field in table.keys.items() if not field.description
-    ] == []
+    assert [f"{table.heading} {key}" for table in tables() for key in table.keys.keys() - table.meanings.keys()] == []

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from itertools import takewhile
 
 from steadyhand.clock import Clock, wall_time
@@ -13,6 +13,8 @@ from steadyhand.model.timeframe import utc
 from steadyhand.venues.paper.account import Fault, PaperAccount, PaperStore
 from steadyhand.venues.paper.matching import Matcher
 from steadyhand.venues.paper.tape import Tape
+
+_FOR_EVER = datetime.max.replace(tzinfo=UTC)
 
 
 @dataclass(slots=True)
@@ -86,6 +88,11 @@ class PaperVenue:
 
     async def close(self) -> None:
         """The store and the tape belong to whoever opened them."""
+
+    async def calm_until(self) -> datetime:
+        """Up to when no resting order can fill, as far as the last look at each could tell."""
+        account = await self.store.read()
+        return min((account.seen[placed.order.symbol] for placed in account.resting.values()), default=_FOR_EVER)
 
     async def misbehave(self, *faults: Fault) -> None:
         async with self.store.edit() as account:
