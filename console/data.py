@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from console.options import Json, date_of, settings_of
 from console.terminal import note, print_json, progress
 from steadyhand.errors import UserError
 from steadyhand.market.importing.options import DateOrder, DecimalMark, Options, RateUnit
@@ -19,9 +20,7 @@ if TYPE_CHECKING:
 app = typer.Typer(help="Download, import and list candles and funding rates.", no_args_is_help=True)
 
 Folder = Annotated[Path, typer.Option("--out", "--data", help="The data folder.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 DEFAULT_FOLDER = Path("data")
-DEFAULT_CONFIG = Path("steadyhand.toml")
 GAPS_SHOWN = 3
 
 
@@ -39,7 +38,7 @@ def import_file(
     columns: Annotated[str, typer.Option(help="What each column holds: time,_,open,high,low,close,volume.")] = "",
     skip_bad_rows: Annotated[bool, typer.Option("--skip-bad-rows", help="Leave out rows that cannot be true.")] = False,
     replace: Annotated[bool, typer.Option("--replace", help="Overwrite rows that the folder has differently.")] = False,
-    as_json: AsJson = False,
+    as_json: Json = False,
 ) -> None:
     """Add a file of candles or funding rates to a data folder."""
     from steadyhand.market.importing.importer import import_candles, import_funding
@@ -60,7 +59,7 @@ def list_folder(
     folder: Annotated[Path | None, typer.Argument(help="The same as --data.")] = None,
     data: Annotated[Path, typer.Option("--data", "--out", help="The data folder.")] = DEFAULT_FOLDER,
     gaps: Annotated[bool, typer.Option("--gaps", help="Show every gap, not only the longest.")] = False,
-    as_json: AsJson = False,
+    as_json: Json = False,
 ) -> None:
     """Show each file's span and gaps."""
     from steadyhand.market.listing import survey
@@ -94,15 +93,14 @@ def download(
     base_url: Annotated[str | None, typer.Option(help="A proxy or a test server.")] = None,
     config: Annotated[Path | None, typer.Option(help="Supplies the exchange and the symbols.")] = None,
     preset: Annotated[str | None, typer.Option(help="Supplies the symbols.")] = None,
-    as_json: AsJson = False,
+    as_json: Json = False,
 ) -> None:
     """Fetch what a data folder lacks from an exchange. Run it again to resume or to catch up."""
     import asyncio
 
-    from steadyhand.config import load_settings
     from steadyhand.market.folder import checked_symbol
 
-    settings = load_settings(config or (DEFAULT_CONFIG if DEFAULT_CONFIG.exists() else None), preset)
+    settings = settings_of(config, preset)
     named = [name.strip() for names in symbol or settings.symbols for name in names.split(",")]
     symbols = list(dict.fromkeys(map(checked_symbol, named)))
     source = _exchange(settings.exchange, exchange, base_url)
@@ -158,21 +156,13 @@ def _exchange(configured: "ExchangeSettings", exchange: str | None, base_url: st
 
 def _span(start: str | None, end: str | None) -> range:
     now = datetime.now(UTC)
-    until = min(_moment("--end", end), now) if end else now
-    since = _moment("--start", start) if start else until - timedelta(days=365)
+    since, until = date_of(start), min(date_of(end) or now, now)
+    if (earliest := min(since or until, until)).year < 2000:
+        raise UserError(f"{earliest.date()} is before any exchange's history.")
+    since = since or until - timedelta(days=365)
     if since >= until:
         raise UserError(f"--start {start} is not before {f'--end {end}' if until < now else 'now'}.")
     return range(epoch(since), epoch(until))
-
-
-def _moment(option: str, text: str) -> datetime:
-    try:
-        moment = datetime.fromisoformat(text)
-    except ValueError:
-        raise UserError(f"{option} {text!r} is not a date. Write it like 2024-01-31.") from None
-    if moment.year < 2000:
-        raise UserError(f"{option} {text} is before any exchange's history.")
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
 def _tell(stored: "Stored", as_json: bool) -> None:

@@ -1,18 +1,18 @@
 """Headlines from a user's table."""
 
-import re
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
 from steadyhand.errors import UserError
+from steadyhand.market.importing.headings import words
 from steadyhand.market.importing.options import Options
 from steadyhand.market.importing.table import read_table
-from steadyhand.market.importing.times import read_times
+from steadyhand.market.importing.times import CLOCK, read_times
 from steadyhand.model.timeframe import DAY, utc
 from steadyhand.news.headlines import Headline
 
-_TIME = ("timestamp", "published", "pubdate", "datetime", "date", "time", "created")
+_TIME = ("timestamp", "published", "pubdate", "datetime", "date", "time", "created", "updated")
 _TITLE = ("title", "headline", "text")
 _SOURCE = ("source", "publisher")
 _HEADER_WITHIN = 30
@@ -45,27 +45,34 @@ def _read(path: Path, size: int, changed: int) -> Sequence[Headline]:
     rows = rows[rows[title].ne("") & rows[title].ne(header[title])]
     if rows.empty:
         return ()
-    stamps, clock = rows[time], _column(header, ("time",))
-    if clock is not None and clock != time and rows[clock].str.match(r"\d\d?:\d\d").all():
-        stamps = stamps + " " + rows[clock]
+    stamps, heading, clock = rows[time], header[time], _column(header, ("time",))
+    if clock is not None and clock != time:
+        apart = rows[clock].str.fullmatch(CLOCK) & ~stamps.str.contains(r":|^\d{9,}")
+        if apart.any():
+            stamps, heading = stamps.mask(apart, stamps + " " + rows[clock]), f"{heading} {header[clock]}"
 
     def fail(at: int, problem: str) -> UserError:
         # What follows the first sentence names options that only `data import` has.
         advice = "Write times like 2024-01-31T16:00:00Z."
         return UserError(f"{table.at(rows.index[at])}: {stamps.iloc[at][:40]!r} {problem.split('. ')[0]}. {advice}")
 
-    milliseconds, _ = read_times(stamps, header[time], Options(), fail)
+    milliseconds, _ = read_times(stamps, heading, Options(), fail)
     seconds = milliseconds / 1000
     # A headline with a date alone may be from any hour, so it counts as known when that day has ended.
-    seconds[(seconds % DAY == 0) & ~stamps.str.contains(":").to_numpy(bool)] += DAY
+    midnight = seconds % DAY == 0
+    # pandas and spreadsheets write a column of dates with 00:00 after each.
+    dates_only = midnight.all() and stamps.nunique() > 1
+    seconds[midnight & (dates_only | ~stamps.str.contains(":").to_numpy(bool))] += DAY
     source = _column(header, _SOURCE)
     sources = [""] * len(rows) if source is None else rows[source].tolist()
     return sorted(map(Headline.cleaned, map(utc, seconds.tolist()), rows[title].tolist(), sources))
 
 
 def _column(header: Sequence[str], names: Sequence[str]) -> int | None:
-    headings = [re.sub(r"[^a-z]", "", heading.lower()) for heading in header]
+    """The shortest heading with a word that begins or ends with the name: "sentiment" names no time."""
+    headings = [words(heading) if len(heading) < 30 else [] for heading in header]
     for name in names:
-        if fitting := [at for at, heading in enumerate(headings) if name in heading and len(heading) < 25]:
-            return min(fitting, key=lambda at: len(headings[at]))
+        fitting = [at for at, said in enumerate(headings) if any(w.startswith(name) or w.endswith(name) for w in said)]
+        if fitting:
+            return min(fitting, key=lambda at: len("".join(headings[at])))
     return None

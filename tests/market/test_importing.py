@@ -97,6 +97,11 @@ SPELLINGS = {
     "no-break spaces in numbers": written("", "{s:_};{o:_};{h:_};{l:_};{c:_};{v:_}").replace("_", "\u202f"),
     "yfinance, columns reversed": written("Volume,Open,Low,High,Close,Price\n,,,,,Date", "{v},{o},{l},{h},{c},{t}"),
     "seconds": written(HEADER, "{s}," + PRICES),
+    "initials in capitals": written("T,O,H,L,C,V", "{s}," + PRICES),
+    "binance stream": written("T,t,o,c,h,l,v,V", "{end}999,{s}000,{o},{c},{h},{l},{v},3"),
+    "local times beside utc": written("Date,Date UTC,Open,High,Low,Close,Volume", "{east:%F %T},{t:%F %T}," + PRICES),
+    "french": written("Date et heure,Ouverture,Haut,Bas,Dernier,Volume", "{t:%F %T}," + PRICES),
+    "numbers kept as text": written(HEADER, "'{t:%d %b %Y %H:%M},=\"{o}\",'{h},{l},{c},{v}"),
     "seconds as floats": written(HEADER, "{s}.0," + PRICES),
     "microseconds": written(HEADER, "{s}000000," + PRICES),
     "nanoseconds": written(HEADER, "{s}000000000," + PRICES),
@@ -213,6 +218,9 @@ MISTAKES = {
     ).replace(",", ";"),
     "row 1: .*lost its last digits": written("", "{s:.5E}," + PRICES),
     "row 2: .*--timezone": written("Local time,Open,High,Low,Close", "{t:%F %T},{o},{h},{l},{c}"),
+    "row 2: .*'time_est'.*--timezone": written("time_est,open,high,low,close,volume", "{t:%F %T}," + PRICES),
+    "row 2: .*'LOCAL TIME'.*--timezone": written("LOCAL TIME,OPEN,HIGH,LOW,CLOSE,VOLUME", "{t:%F %T}," + PRICES),
+    "row 4: a quotation mark is not closed": with_row_4("{iso}," + PRICES + ',"halving').replace("volume", "volume,"),
     "row 1: these headings are unknown": written("kdy,a,b,d,e,f", "{s}," + PRICES),
     "close before the open": written("", "{s},{c},{h},{l},{o},{v}"),
     "could each be the close": written("Date,Open,High,Low,Close,Close", "{s},{o},{h},{l},{c},{o}"),
@@ -254,6 +262,17 @@ def test_options_settle_what_is_ambiguous(load):
     assert bar_values(read_candles(stored.file.parent, "BTC/USDT", "1d"))[0].tolist() == [1.234, 1.25, 1.2, 1.24, 1_500]
     names = ("time", "close", "_", "high", "low", "open", "volume")
     assert_holds_the_bars(load(written("kdy,a,b,d,e,f,g", "{s},{c},0,{h},{l},{o},{v}"), columns=names))
+
+
+def test_named_columns_may_be_the_first_few_but_a_row_with_an_extra_cell_is_refused(load):
+    names = tuple(HEADER.split(","))
+    assert_holds_the_bars(load(written("", "{s}," + PRICES + ",38"), columns=names))
+    with pytest.raises(UserError, match="row 4: it has more cells"):
+        load(with_row_4("{iso},{o},{h},{l},{c},{v:,}"), columns=names)
+
+
+def test_a_stated_zone_is_that_of_the_local_column_not_of_the_one_in_utc(load):
+    assert_holds_the_bars(load(SPELLINGS["local times beside utc"], timezone="UTC+8"))
 
 
 @pytest.mark.parametrize("direction", [1, -1])
@@ -315,6 +334,7 @@ FUNDING = {
     "binance web": rates("Time,Contracts,Funding Interval,Funding Rate", "{t:%F %T},BTCUSDT Perpetual,8h,{percent}%"),
     "binance api": rates("", '{{"symbol":"BTCUSDT","fundingTime":{s}004,"fundingRate":"{rate}","markPrice":"9.5"}}'),
     "percent in the heading": rates("Date,Funding rate (%)", "{iso},{percent}"),
+    "pct in the heading": rates("time,funding_rate_pct", "{iso},{percent}"),
     "kraken": rates("timestamp,fundingRate,relativeFundingRate", "{iso},0.5,{rate}"),
     "freqtrade": rates("date,open,high,low,close,volume", "{t},{rate},0,0,0,0"),
     "freqtrade json": json.dumps([[int(time.timestamp()) * 1000, rate, 0, 0, 0, 0] for time, rate in RATES.items()]),
@@ -334,6 +354,12 @@ def test_unmarked_percentages_are_not_taken_for_fractions(load):
         load(text, funding=True)
     stored = load(text, funding=True, rate_unit="percent")
     assert read_funding(stored.file.parent, "BTC/USDT").rate.tolist() == list(RATES.values())
+
+
+@pytest.mark.parametrize("heading", ["Funding APR", "Annualised funding rate", "predicted_rate", "basis"])
+def test_another_figure_is_not_taken_for_the_rate_of_an_interval(load, heading):
+    with pytest.raises(UserError, match=f"{heading}.*--columns time,rate"):
+        load(rates(f"time,{heading}", "{s},5.4%"), funding=True)
 
 
 def test_candles_are_not_taken_for_funding_nor_funding_for_candles(load):

@@ -59,6 +59,9 @@ async def test_the_news_is_the_latest_that_was_known_at_the_close_and_told_once(
         ('timestamp,title,source\n2024-03-15T12:00:00Z,"Café coin, up",Wire\n', "utf-8-sig"),
         ("My news\n\nSource;Headline;Published at\n;;\nWire;Café coin, up;15.03.2024 12:00\n", "utf-16"),
         ("Date\tTime\tTitle\tSource\n2024-03-15\t13:00+01:00\tCafé coin, up\tWire\n", "utf-8"),
+        ("created_at;title;sentiment;source\n2024-03-15T12:00Z;Café coin, up;0.5;Wire\n", "utf-8"),
+        ("timestamp;time;title;source\n2024-03-15T12:00Z;12:00;Café coin, up;Wire\n", "utf-8"),
+        ("Date;Time (UTC-5);Title;Source\n2024-03-15;07:00;Café coin, up;Wire\n", "utf-8"),
         ('time,title,source\n1710504000000,"Café coin,\nup",Wire\n', "utf-8"),
     ],
 )
@@ -66,10 +69,23 @@ def test_a_file_as_users_save_it_reads_like_a_clean_one(saved, text, encoding):
     assert read_headlines(saved(text, encoding)) == [Headline(NOW, "Café coin, up", "Wire")]
 
 
-def test_a_headline_with_a_date_alone_is_known_when_the_day_has_ended(saved):
-    [headline] = read_headlines(saved("date,title\n2024-03-15,Crash\n"))
+@pytest.mark.parametrize(
+    ("text", "known"),
+    [
+        ("date,title\n2024-03-15,Crash\n", ["16 00"]),
+        ("date,title\n2024-03-15 00:00:00,Crash\n2024-03-16 00:00:00,Boom\n", ["16 00", "17 00"]),
+        ("date,title\n2024-03-15 00:00:00,Crash\n2024-03-16 09:00:00,Boom\n", ["15 00", "16 09"]),
+        ("date,time,title\n2024-03-15,12:00,Crash\n2024-03-15,,Boom\n", ["15 12", "16 00"]),
+    ],
+)
+def test_a_headline_with_a_date_alone_is_known_when_the_day_has_ended(saved, text, known):
+    assert [f"{headline.time:%d %H}" for headline in read_headlines(saved(text))] == known
 
-    assert headline.time == datetime(2024, 3, 16, tzinfo=UTC)
+
+def test_a_title_keeps_its_quotation_marks(saved):
+    [headline] = read_headlines(saved('date,title\n2024-03-15,"""Sell now"", says ""the whale"""\n'))
+
+    assert headline.title == '"Sell now", says "the whale"'
 
 
 @pytest.mark.parametrize(
@@ -78,6 +94,8 @@ def test_a_headline_with_a_date_alone_is_known_when_the_day_has_ended(saved):
         ("when,what\n2024-03-15,Crash\n", "needs a header"),
         ("date,title\n2024-03-15,Crash\nsoon,Boom\n", "row 3: 'soon' is not a date"),
         ("date,title\n01/02/2024,Crash\n", "row 2: '01/02/2024'"),
+        ("Date,Time (EST),Title\n2024-03-15,07:00,Crash\n", "row 2: .* is in the zone of"),
+        ('date,title\n2024-03-15,"Calm\n2024-03-19,Crash\n', "row 2: a quotation mark is not closed"),
         ("date,title,source\n2024-03-15,Up, then down,Wire\n", "row 2 has more cells"),
     ],
 )

@@ -28,7 +28,12 @@ _WORDS = {
     ),
     "symbol": _set("symbol ticker pair instrument contract contracts"),
 }
-_DERIVED = _set("change chg pct prev previous interest ma sma ema avg average next predicted estimated annualized")
+_DERIVED = _set(
+    "change chg prev previous interest ma sma ema avg average next predicted estimated "
+    "annualized annualised annual apr apy"
+)
+_PERCENT = _set("percent pct")
+_LOCAL = _set("local est edt cst cdt mst mdt pst pdt cet cest eet eest bst ist jst kst msk sgt hkt")
 _OTHER_VOLUME = _set("quote taker maker buy sell to ccy turnover notional weighted")
 _CLOSING = _set("close closing closetime end")
 
@@ -40,7 +45,17 @@ def words(heading: str) -> list[str]:
 
 
 def is_closing_time(heading: str) -> bool:
-    return heading == "T" or bool(_CLOSING.intersection(words(heading)))
+    return bool(_CLOSING.intersection(words(heading)))
+
+
+def is_local_time(heading: str) -> bool:
+    # "et" is a zone only at the end: in the middle it is French.
+    zone = re.search(r"(?i)[\W_][ecmp]t\W*$|\b(america|asia|australia|europe)/", heading)
+    return bool(zone or _LOCAL.intersection(words(heading)))
+
+
+def is_in_percent(heading: str) -> bool:
+    return "%" in heading or bool(_PERCENT.intersection(words(heading)))
 
 
 def candidates(headings: Sequence[str], role: str, pair: tuple[str, str] = ("", "")) -> list[tuple[int, int]]:
@@ -55,11 +70,12 @@ def _rank(heading: str, role: str, base: str, quote: str) -> int | None:
         return 9
     if len(said) > 1 or re.search(r"\d", heading):
         said = {word for word in said if len(word) > 1 or not word.isascii()}
-    if not said & _WORDS[role] or said & _DERIVED:
+    if not said & _WORDS[role] or said & _DERIVED or (said & _PERCENT and role != "rate"):
         return None
     others = said - _WORDS[role]
     if role == "time":
-        return None if said & _set("high low interval zone frame") else int(is_closing_time(heading))
+        # In Binance's streams "t" is a bar's open and "T" its close.
+        return None if said & _set("high low interval zone frame") else int(is_closing_time(heading) or heading == "T")
     if said & _WORDS["time"] or "interval" in said:
         return None
     if role == "volume":

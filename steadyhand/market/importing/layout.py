@@ -7,15 +7,17 @@ import numpy as np
 import pandas as pd
 
 from steadyhand.errors import UserError
-from steadyhand.market.importing.headings import PRICES, candidates, is_closing_time, words
+from steadyhand.market.importing.headings import PRICES, candidates
 from steadyhand.market.importing.numbers import is_blank, is_number, read_numbers
 from steadyhand.market.importing.options import Options
 from steadyhand.market.importing.table import Table
-from steadyhand.market.importing.times import CLOCK, looks_like_time, rounded_by_a_spreadsheet
+from steadyhand.market.importing.time_column import time_column
+from steadyhand.market.importing.times import CLOCK, looks_like_time
 from steadyhand.model.candles import Floats
 from steadyhand.model.instrument import assets
 
 NAME_THEM = "Say what the columns hold, as in --columns time,open,high,low,close,volume, with _ for one to ignore."
+_NAME_THE_RATE = "If a column holds the rate of one interval, name it, as in --columns time,rate."
 _TOP = 100
 _ORDERS = (PRICES, ("open", "close", "high", "low"), ("low", "high", "open", "close"))
 """How exchanges order prices without a header: most of them, then KuCoin and Bitfinex, then Coinbase."""
@@ -39,12 +41,13 @@ class Layout:
 
 def find_layout(table: Table, symbol: str, options: Options, *, funding: bool) -> Layout:
     headings, body = _header(table)
-    guessed = not (headings or options.columns)
+    guessed, width = not (headings or options.columns), len(headings)
     if guessed or options.columns:
         body = _from_first_time(table, body, funding=funding)
         headings = list(options.columns) or _guess_headings(table, body, options, funding=funding)
         if len(headings) > body.shape[1]:
             raise UserError(f"--columns names {len(headings)} columns, but {table.path} has {body.shape[1]}.")
+        width = max(width or max(_usual_columns(body), default=0) + 1, len(headings))
     values = [_rate_column(table, headings, body)] if funding else _price_columns(table, headings)
     empty = np.logical_and.reduce([~body[column].str.contains(r"\d") for column in values])
     empty |= body[0].str.contains(r"(?i)^(?:#|(?:grand )?total|sum|average)").to_numpy(bool)
@@ -54,9 +57,9 @@ def find_layout(table: Table, symbol: str, options: Options, *, funding: bool) -
     among_data = (body.index > body.index[empty.argmin()]) | body[0].str.match(r"\d").to_numpy(bool)
     passed_over = _passed_over(table, body[empty & among_data], headings, values)
     body = body[~empty]
-    if not options.columns and (wide := body.iloc[:, len(headings) :].ne("").any(axis=1)).any():
+    if (wide := body.iloc[:, width:].ne("").any(axis=1)).any():
         raise UserError(
-            f"{table.at(wide.idxmax())}: it has more cells than the file's {len(headings)} columns. "
+            f"{table.at(wide.idxmax())}: it has more cells than the file's {width} columns. "
             "A number with a comma in it must be in quotation marks."
         )
     body, notes = _rows_of(table, body, headings, symbol)
@@ -68,7 +71,9 @@ def find_layout(table: Table, symbol: str, options: Options, *, funding: bool) -
             notes.append(f"No column holds the volume in {assets(symbol)[0]}, so it is stored as 0.")
         elif "tick" in headings[values[-1]].lower():
             notes.append("The volume is a count of ticks, not an amount traded.")
-    return Layout(body, headings, values, *_time_column(table, body, headings, values), guessed, passed_over, notes)
+    if not (time := time_column(body, headings, values, options)):
+        raise UserError(f"{table.path} has no column for the time, only {_list(headings)}. {NAME_THEM}")
+    return Layout(body, headings, values, *time, guessed, passed_over, notes)
 
 
 def _header(table: Table) -> tuple[list[str], pd.DataFrame]:
@@ -105,13 +110,22 @@ def _from_first_time(table: Table, body: pd.DataFrame, *, funding: bool) -> pd.D
     )
 
 
+def _usual_columns(body: pd.DataFrame) -> list[int]:
+    return [column for column in range(body.shape[1]) if body[column].head(500).ne("").mean() > 0.5]
+
+
+def _refuse_unknown_headings(table: Table, body: pd.DataFrame, *, funding: bool) -> None:
+    """The row above the data is a header, not a title, if it is wide or names the time of a column of rates."""
+    for number, row in table.cells[table.cells.index < body.index[0]].tail(1).iterrows():
+        named = row.ne("").sum()
+        if (named >= 5 or (funding and named > 1 and candidates(list(row), "time"))) and not is_number(row).any():
+            advice = _NAME_THE_RATE if funding else NAME_THEM
+            raise UserError(f"{table.at(number)}: these headings are unknown: {_list(list(row))}. {advice}")
+
+
 def _guess_headings(table: Table, body: pd.DataFrame, options: Options, *, funding: bool) -> list[str]:
-    sample = body.head(500)
-    if (above := table.cells[table.cells.index < body.index[0]].tail(1).ne("").sum(axis=1) >= 5).any():
-        row = table.cells.loc[above.index[0]]
-        if not is_number(row).any() and not options.columns:
-            raise UserError(f"{table.at(above.index[0])}: these headings are unknown: {_list(list(row))}. {NAME_THEM}")
-    usual = [column for column in range(body.shape[1]) if sample[column].ne("").mean() > 0.5]
+    _refuse_unknown_headings(table, body, funding=funding)
+    sample, usual = body.head(500), _usual_columns(body)
     headings = [""] * (max(usual, default=0) + 1)
     time = next((column for column in usual if sample[column].map(looks_like_time).mean() >= 0.5), len(headings))
     numeric = [column for column in usual if column > time and is_number(sample[column]).mean() >= 0.5]
@@ -161,7 +175,7 @@ def _rate_column(table: Table, headings: list[str], body: pd.DataFrame) -> int:
         if all((~cells.str.contains("[1-9]") | (cells == opening)).all() for cells in others):
             return int(str(opening.name))
         raise UserError(f"{table.path} holds candles, not funding rates. Leave out --funding.")
-    raise UserError(f"{table.path} has no column for the rate, only {_list(headings)}. Name it: --columns time,rate.")
+    raise UserError(f"{table.path} has no column for the rate, only {_list(headings)}. {_NAME_THE_RATE}")
 
 
 def _only(table: Table, headings: list[str], role: str) -> int:
@@ -202,43 +216,6 @@ def _rows_of(table: Table, body: pd.DataFrame, headings: list[str], symbol: str)
 
 def _pair_name(name: str) -> str:
     return re.sub(r"[\W_]|(PERPETUAL|PERP|SWAP)$|:.{3,4}$|^\w{5,}:", "", name.upper()).replace("XBT", "BTC")
-
-
-def _time_column(
-    table: Table, body: pd.DataFrame, headings: list[str], values: list[int]
-) -> tuple["pd.Series[str]", str]:
-    """Of several, the one that tells the most rows apart, with a column of clock times joined to its dates."""
-    sample = body.head(500)
-    named = [column for _, column in candidates(headings, "time")]
-    clocks = [column for column in named if sample[column].str.fullmatch(rf"{CLOCK}|\d{{1,6}}").mean() > 0.5]
-    clocks = [column for column in clocks if not ({"date", "day"} & set(words(headings[column])))]
-    # pandas leaves its index unnamed, and yfinance calls it "Price".
-    unnamed = [column for column, name in enumerate(headings) if column < 3 or {"index", "price"} & set(words(name))]
-    unnamed = [column for column in unnamed if column not in (*values, *named)]
-    dated = [column for column in named if sample[column].map(looks_like_time).mean() >= 0.5]
-    if len(named) > 1:
-        dated = [column for column in dated if column not in clocks] or dated
-    dated = (
-        dated or [column for column in unnamed if sample[column].map(looks_like_time).mean() >= 0.5][:1] or named[:1]
-    )
-    if not dated:
-        raise UserError(f"{table.path} has no column for the time, only {_list(headings)}. {NAME_THEM}")
-
-    def merit(column: int) -> tuple[bool, bool, int, bool]:
-        cells = sample[column]
-        zoned = cells.str.contains(r"^\d{9,}|Z$|:\d\d ?[+-]\d\d").all()
-        return not rounded_by_a_spreadsheet(cells), not is_closing_time(headings[column]), cells.nunique(), bool(zoned)
-
-    column = max(dated, key=merit)
-    clock = next((other for other in clocks if other != column), None)
-    if clock is None or sample[column].str.contains(r":|^\d{9,}").any():
-        return body[column], headings[column]
-    times = body[clock]
-    if "hour" in words(headings[clock]):
-        times = times.mask(times.str.isdigit(), times + ":00")
-    times = times.mask(times.str.isdigit(), times.str.pad(4 if times.str.len().max() <= 4 else 6, "left", "0"))
-    times = times.mask(times.str.fullmatch(r"\d{4}"), times + "00")
-    return (body[column] + " " + times).str.strip(), f"{headings[column]} {headings[clock]}"
 
 
 def _list(cells: list[str]) -> str:

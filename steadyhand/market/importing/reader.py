@@ -10,7 +10,7 @@ import numpy as np
 
 from steadyhand.errors import UserError
 from steadyhand.market.checks import Mask, Rows, bar_faults, faulty, rate_faults, stamp
-from steadyhand.market.importing.headings import PRICES, is_closing_time, words
+from steadyhand.market.importing.headings import PRICES, is_closing_time, is_in_percent
 from steadyhand.market.importing.layout import NAME_THEM, Layout, find_layout
 from steadyhand.market.importing.numbers import is_blank, read_numbers
 from steadyhand.market.importing.options import Options
@@ -84,8 +84,7 @@ def read_rates(path: Path, symbol: str, options: Options) -> Reading:
     cells, heading = layout.body[layout.values[0]], layout.headings[layout.values[0]]
     rates = reading.rows.values[:, 0]
     unmarked = np.flatnonzero(~cells.str.endswith("%").to_numpy(bool) & np.isfinite(rates))
-    in_percent = "%" in heading or bool({"percent", "pct"} & set(words(heading)))
-    if options.rate_unit == "percent" or (in_percent and not options.rate_unit):
+    if options.rate_unit == "percent" or (is_in_percent(heading) and not options.rate_unit):
         rates[unmarked] = [float(exact(rate) / Decimal(100)) for rate in rates[unmarked].tolist()]
     elif not options.rate_unit and len(unmarked) and np.median(np.abs(rates[unmarked])) > _USUAL_RATE:
         row = int(unmarked[(np.abs(rates[unmarked]) > _USUAL_RATE).argmax()])

@@ -95,15 +95,20 @@ def _delimiter(text: str) -> str:
 def _csv_records(text: str, delimiter: str) -> Iterator[Record]:
     lines = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8")  # StringIO would take four bytes a character
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    row = 1
+    row, width = 1, 2
     try:
         for cells in reader:
-            if reader.line_num > row + 20:
+            if reader.line_num > row and (reader.line_num > row + 20 or _swallows_a_row(cells, delimiter, width)):
                 raise csv.Error("a quotation mark is not closed")
             yield row, cells
-            row = reader.line_num + 1
+            row, width = reader.line_num + 1, max(2, len(cells))
     except csv.Error as error:
         raise ValueError(f"row {row}: {error}") from None
+
+
+def _swallows_a_row(cells: list[str], delimiter: str, width: int) -> bool:
+    later_lines = (line.split(delimiter) for cell in cells for line in cell.splitlines()[1:])
+    return any(len(line) >= width and any(map(looks_like_time, line)) for line in later_lines)
 
 
 def _json_records(text: str) -> Iterator[Record]:
@@ -167,10 +172,18 @@ def _cells(path: Path, records: Iterable[Record]) -> pd.DataFrame:
         parts.append(pd.DataFrame({at: pd.array(cells, "str") for at, cells in columns}, index=list(numbers)))
     if not parts:
         raise UserError(f"{path} holds no rows.")
-    # Spreadsheets keep a number as text with ="1" or '1.
     padded = pd.concat(parts).fillna("")
-    cells = pd.DataFrame({at: column.str.strip(" \t\ufeff\u200b\x1a\"'=") for at, column in padded.items()})
+    cells = pd.DataFrame({at: _trimmed(column) for at, column in padded.items()})
     return cells[cells.ne("").any(axis=1)]
+
+
+def _trimmed(column: "pd.Series[str]") -> "pd.Series[str]":
+    """Spreadsheets keep a number as text with ="1" or '1. Around words, a quotation mark is part of the text."""
+    column = column.str.strip(" \t\ufeff\u200b\x1a")
+    bare = column.str.strip(" \t\"'=")
+    if bare.equals(column):
+        return column
+    return bare.mask(bare.str.contains(r"[^\d\s]{2} [^\d\s]{2}"), column)
 
 
 def _limit(path: Path, rows: int, columns: int) -> None:

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from steadyhand.errors import UserError
+from steadyhand.market.importing.headings import is_local_time
 from steadyhand.market.importing.options import DateOrder, Options
 from steadyhand.model.candles import Floats, Times
 from steadyhand.model.timeframe import DAY
@@ -76,8 +77,8 @@ def read_times(cells: "pd.Series[str]", heading: str, options: Options, fail: Fa
     times = (moment - np.nan_to_num(offset)).astype(np.int64)
     if not len(local := np.flatnonzero(np.isnan(offset))):
         return times, []
-    zone = options.timezone or _zone_in(heading)
-    if zone is None and re.search(r"\b(local|[ECMP][SD]?T|CES?T|EES?T|[BIJK]ST|MSK|SGT|HKT)\b|Local", heading):
+    zone = options.timezone or zone_in(heading)
+    if zone is None and is_local_time(heading):
         raise fail(int(local[0]), f"is in the zone of {heading!r}. Name it, as in --timezone America/New_York")
     if zone is None:
         has_clock = (times[local] % (DAY * 1000)).any()
@@ -175,7 +176,7 @@ def _offset(sign: str, hours: str, minutes: str | None) -> timedelta:
     return timedelta(hours=int(hours), minutes=int(minutes or 0)) * (-1 if sign == "-" else 1)
 
 
-def _zone_in(heading: str) -> str | None:
+def zone_in(heading: str) -> str | None:
     match = re.search(rf"(UTC|GMT)( ?{_OFFSET})?", heading.upper())
     return match[0] if match else None
 
