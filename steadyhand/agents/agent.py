@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +14,6 @@ from steadyhand.model.timeframe import SECONDS, Timeframe
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-Cluster = Literal["strategy", "market_intelligence", "decision", "execution"]
 Reading = dict[str, float]
 """What an agent makes of one bar of one symbol."""
 
@@ -39,7 +38,6 @@ class Agent:
     """
 
     name: str
-    cluster: ClassVar[Cluster] = "market_intelligence"
     parameters: ClassVar[Mapping[str, Parameter]] = {}
     lookback: int = 200
     """Bars of the desk's timeframe that one row needs, its own included."""

@@ -7,7 +7,7 @@ from decimal import Decimal
 from math import sqrt
 from typing import ClassVar
 
-from steadyhand.agents.agent import Agent, Cluster, Reading
+from steadyhand.agents.agent import Agent, Reading
 from steadyhand.model.money import exact
 from steadyhand.model.position import Position, TrackRecord
 from steadyhand.model.signal import Mood, Signal
@@ -33,7 +33,6 @@ class View:
 
 
 class Strategy(Agent):
-    cluster: ClassVar[Cluster] = "strategy"
     needs: ClassVar[tuple[type[Agent], ...]] = ()
     """Agents that run before it, each as an activity of its own."""
     least_confidence: ClassVar[float] = 0.0
