@@ -49,7 +49,9 @@ class OpenAIClient:
         if usage := completion.usage:
             details = usage.prompt_tokens_details
             written, read = (details.cache_write_tokens or 0, details.cached_tokens or 0) if details else (0, 0)
-            tokens = Tokens(usage.prompt_tokens - written - read, usage.completion_tokens, written, read)
+            # Thinking is billed as output, also where a server counts it in the total alone.
+            output = max(usage.completion_tokens, (usage.total_tokens or 0) - usage.prompt_tokens)
+            tokens = Tokens(usage.prompt_tokens - written - read, output, written, read)
         choice = completion.choices[0]
         if choice.message.refusal:
             return Completion(choice.message.refusal, "refusal", tokens)

@@ -1,5 +1,6 @@
 """What a reader has to know before trusting a run's figures."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from steadyhand.agents.panel import panel_of
@@ -9,6 +10,7 @@ from steadyhand.model.money import plain
 from steadyhand.model.timeframe import DAY, epoch, utc
 from steadyhand.research.curve import benchmark_symbols
 from steadyhand.research.run import Run
+from steadyhand.settings.council import ModelSettings
 from steadyhand.settings.desk import Settings
 
 
@@ -58,22 +60,28 @@ def warnings(run: Run) -> list[str]:
 
 
 def _model_warnings(run: Run) -> list[str]:
-    lines, spending = [], run.spending
-    for model in run.settings.models if spending.calls else ():
-        cutoff, flattered = model.training_cutoff, "so it may know what the market did next"
-        if cutoff is None:
-            lines.append(
-                f"{model.label} has no training_cutoff set, and may have seen all of these dates, {flattered}."
-            )
-        elif cutoff >= run.start.date():
-            seen = f"{run.start:%F} to {min(cutoff, run.end.date())}"
-            lines.append(f"{model.label} may have seen {seen} in training (its cutoff is {cutoff}), {flattered}.")
+    spending = run.spending
+    lines = cutoff_warnings(run.settings.models, run.start, run.end) if spending.calls else []
     if spending.over_budget:
         lines.append(f"{spending.over_budget:,} calls were not sent, because the daily budget was spent.")
     if failed := spending.failed - spending.over_budget:
         lines.append(f"{failed:,} calls failed. A rerun asks again where there was no reply, and may then differ.")
     alerts = [event.message for event in run.journal.events if event.kind in ("lessons", "lesson_tampered", "gate")]
     return lines + [f"{message[0].upper()}{message[1:]}." for message in dict.fromkeys(alerts)]
+
+
+def cutoff_warnings(models: Sequence[ModelSettings], start: datetime, end: datetime) -> list[str]:
+    lines = []
+    for model in models:
+        cutoff, flattered = model.training_cutoff, "so it may know what the market did next"
+        if cutoff is None:
+            lines.append(
+                f"{model.label} has no training_cutoff set, and may have seen all of these dates, {flattered}."
+            )
+        elif cutoff >= start.date():
+            seen = f"{start:%F} to {min(cutoff, end.date())}"
+            lines.append(f"{model.label} may have seen {seen} in training (its cutoff is {cutoff}), {flattered}.")
+    return lines
 
 
 def data_warnings(settings: Settings, market: RecordedMarket, start: datetime, end: datetime) -> list[str]:

@@ -12,7 +12,7 @@ from steadyhand.errors import UserError
 from steadyhand.market.recorded import RecordedMarket
 from steadyhand.research.backtest import Progress
 from steadyhand.research.candidates import Candidate, Values, candidates
-from steadyhand.research.caveats import data_warnings
+from steadyhand.research.caveats import cutoff_warnings, data_warnings
 from steadyhand.research.curve import Curve, Performance, buy_and_hold, stitched
 from steadyhand.research.search import Objective, Search
 from steadyhand.research.summary import Summary
@@ -99,10 +99,15 @@ def walk_forward(
         )
         for (first, last), winner, outcome in zip(spans, winners, chosen, strict=False)
     ]  # fmt: skip
+    warnings = data_warnings(settings, market, start, end)
+    if any(outcome.summary.models.calls for outcome in chosen):
+        cost = sum(outcome.summary.models.cost_usd for outcome in chosen)
+        warnings += cutoff_warnings(settings.models, edges[0], end)
+        warnings.append(f"The returns are before the models' cost, which was ${cost:,.2f} in the test windows.")
     return WalkForward(
         settings.name, search, edges[0], end, len(tried), grid, windows, sum(window.trades for window in windows),
         curves[0].performance(), curves[1].performance(), curves[2].performance(),
-        winners[-1].values, errors, data_warnings(settings, market, start, end),
+        winners[-1].values, errors, warnings,
     )  # fmt: skip
 
 
