@@ -1,4 +1,4 @@
-"""The three traders: what each may propose, its plain rule, and the limits on its proposals."""
+"""The three traders: what each may propose, its plain rule, and the limits on its pitches."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -30,7 +30,7 @@ STYLES = (CONSERVATIVE, NEUTRAL, AGGRESSIVE)
 
 
 @dataclass(frozen=True, slots=True)
-class Proposal:
+class Pitch:
     """What a trader asks for in one symbol. Nothing in it has been checked against the market."""
 
     action: Action
@@ -45,7 +45,7 @@ class Proposal:
 
 @dataclass(frozen=True, slots=True)
 class Stance:
-    """What a style holds on paper, from the last proposal that passed its limits."""
+    """What a style holds on paper, from the last pitch that passed its limits."""
 
     exposure: float = 0.0
     """Negative when short."""
@@ -58,11 +58,11 @@ class Stance:
 
 
 FLAT = Stance()
-_NO_DIRECTION = Proposal("CLOSE", 0.5, "its rule gives no direction")
+_NO_DIRECTION = Pitch("CLOSE", 0.5, "its rule gives no direction")
 
 
-def plain_rule(style: Style, close: float, technical: Reading, trend: TrendName) -> Proposal:
-    """The style's proposal where there is no model."""
+def plain_rule(style: Style, close: float, technical: Reading, trend: TrendName) -> Pitch:
+    """The style's pitch where there is no model."""
     atr = technical["atr"]
     if style is AGGRESSIVE:
         gap = technical["ema_fast"] - technical["ema_mid"]
@@ -78,12 +78,12 @@ def plain_rule(style: Style, close: float, technical: Reading, trend: TrendName)
         return _NO_DIRECTION
     risk = direction * STOP_ATRS * atr
     target = close + risk * TARGET_MARGIN * style.least_reward_to_risk
-    return Proposal("LONG" if direction > 0 else "SHORT", 0.5 + 0.4 * strength, rationale, 1.0, close - risk, target)
+    return Pitch("LONG" if direction > 0 else "SHORT", 0.5 + 0.4 * strength, rationale, 1.0, close - risk, target)
 
 
-def veto(style: Style, proposal: Proposal, direction: int, price: float) -> str | None:
+def veto(style: Style, pitch: Pitch, direction: int, price: float) -> str | None:
     """Why the style may not take this side, judged by the market's price and never by one that a model names."""
-    stop, target = proposal.stop, proposal.target
+    stop, target = pitch.stop, pitch.target
     if stop is None or stop <= 0:
         return "no_stop: an entry needs a stop"
     risk = (price - stop) * direction
@@ -93,33 +93,33 @@ def veto(style: Style, proposal: Proposal, direction: int, price: float) -> str 
         return f"no_target: an entry needs a target within a factor of {FARTHEST_TARGET} of {price:g}"
     if (ratio := (target - price) * direction / risk) < style.least_reward_to_risk - 1e-9:
         return f"reward_to_risk: {ratio:.2f} at {price:g} is under {style.least_reward_to_risk:g}"
-    if proposal.confidence < style.least_confidence:
-        return f"confidence: {proposal.confidence:.2f} is under {style.least_confidence:.2f}"
-    if proposal.size <= 0:
+    if pitch.confidence < style.least_confidence:
+        return f"confidence: {pitch.confidence:.2f} is under {style.least_confidence:.2f}"
+    if pitch.size <= 0:
         return "no_size: an entry needs a size above zero"
     return None
 
 
-def take_stance(style: Style, held: Stance, proposal: Proposal | None, price: float) -> tuple[Stance, bool, str | None]:
+def take_stance(style: Style, held: Stance, pitch: Pitch | None, price: float) -> tuple[Stance, bool, str | None]:
     """The style's new stance, whether it was freshly argued, and the veto if there was one. None is an abstention."""
     if held.exposure and not min(held.stop, held.target) < price < max(held.stop, held.target):
         held = FLAT
-    if proposal is None or proposal.action == "HOLD":
+    if pitch is None or pitch.action == "HOLD":
         return held, False, None
-    if proposal.action == "CLOSE":
+    if pitch.action == "CLOSE":
         return FLAT, False, None
-    direction = 1 if proposal.action == "LONG" else -1
-    if reason := veto(style, proposal, direction, price):
+    direction = 1 if pitch.action == "LONG" else -1
+    if reason := veto(style, pitch, direction, price):
         # A trader that has turned against its position leaves it, even where it may not take the other side.
         return held if held.exposure * direction > 0 else FLAT, False, reason
-    assert proposal.stop is not None and proposal.target is not None
+    assert pitch.stop is not None and pitch.target is not None
     stance = Stance(
-        direction * style.position * min(1.0, proposal.size),
-        proposal.confidence,
-        proposal.stop,
-        proposal.target,
-        proposal.leverage,
-        proposal.rationale,
-        proposal.invalidation,
+        direction * style.position * min(1.0, pitch.size),
+        pitch.confidence,
+        pitch.stop,
+        pitch.target,
+        pitch.leverage,
+        pitch.rationale,
+        pitch.invalidation,
     )
     return stance, True, None

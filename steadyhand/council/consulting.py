@@ -16,7 +16,7 @@ from steadyhand.llm import chart
 from steadyhand.llm.caller import Caller
 from steadyhand.llm.calls import Call, worst_cost
 from steadyhand.llm.prompt import Prompt, analyst_prompt, quote, trader_prompt
-from steadyhand.llm.replies import LONGEST_BRIEF, Brief, Unreadable, decisions_form, proposals, read
+from steadyhand.llm.replies import LONGEST_BRIEF, Brief, Unreadable, decisions_form, pitches, read
 from steadyhand.market.history import Past
 from steadyhand.memory.bank import LessonBank, Recall
 from steadyhand.news.headlines import News
@@ -102,7 +102,7 @@ def answers_of(chair: Chair, calls: Sequence[Call], symbols: tuple[str, ...], he
                 if last.outcome == "ok" and last.agent in heard:
                     # A reply from before a change of the symbols no longer has the form.
                     with suppress(Unreadable):
-                        said = proposals(read(last.reply, decisions_form(symbols)), symbols)
+                        said = pitches(read(last.reply, decisions_form(symbols)), symbols)
                 cost = float(sum(call.cost_usd for call in own))
                 answers.append(
                     Answer(model.label, style.name, said, cost, last.latency_seconds / model.timeout_seconds)

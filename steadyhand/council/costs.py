@@ -8,6 +8,7 @@ from steadyhand.llm.calls import Spending, Tokens, cost
 from steadyhand.model.money import ZERO
 from steadyhand.model.timeframe import DAY
 from steadyhand.portfolio.ledger import Ledger
+from steadyhand.settings.council import voters
 from steadyhand.settings.desk import Settings
 
 # Tokens, at about three characters each for a message that is mostly numbers.
@@ -37,7 +38,7 @@ def estimate(settings: Settings, timeline: list[int]) -> Estimate | None:
     )
     calls = [cost(model, trader) for model in settings.models for _ in panel.styles]
     if council.analyst:
-        model = next(model for model in settings.models if not model.shadow)
+        model = voters(settings.models)[0]
         calls.append(cost(model, Tokens(shared + _CHART * symbols * model.reads_images, _THINKING + _BRIEF)))
     most = council.daily_budget_usd * len({second // DAY for second in timeline}) if any(calls) else ZERO
     return Estimate(len(calls) * len(timeline), min(most, sum(calls, ZERO) * len(timeline)), most)

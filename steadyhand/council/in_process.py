@@ -20,6 +20,7 @@ from steadyhand.market.history import Past
 from steadyhand.memory.bank import LessonBank
 from steadyhand.news.headlines import News, gather
 from steadyhand.portfolio.ledger import Ledger
+from steadyhand.settings.council import voters
 
 T = TypeVar("T")
 _PAUSE_SECONDS = 0.5
@@ -80,7 +81,7 @@ class InProcessCouncil:
         briefing = await stages.brief(views, self.state, ledger, self.news)
         self._ran("briefing")
         if views and settings.council.analyst:
-            await hear(partial(stages.analyse, next(model for model in settings.models if not model.shadow), briefing))
+            await hear(partial(stages.analyse, voters(settings.models)[0], briefing))
         if views:
             seats = [(model, style) for model in settings.models for style in self.chair.panel.styles]
             await hear(*(partial(stages.trade, model, style, briefing, heard) for model, style in seats))

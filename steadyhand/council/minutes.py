@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from steadyhand.agents.styles import Proposal
+from steadyhand.agents.styles import Pitch
 from steadyhand.council.sitting import Chair, Sitting
 from steadyhand.decision.analysis import describe_signal
 from steadyhand.decision.record import Analysis
@@ -12,35 +12,33 @@ from steadyhand.ensemble.selector import Answer
 
 def minutes(chair: Chair, sitting: Sitting, answers: Sequence[Answer]) -> Analysis:
     analysis, basis = Analysis(signals=sitting.signals), "" if chair.settings.models else "rule-based: "
-    for symbol, proposals in sitting.proposals.items():
+    for symbol, pitches in sitting.pitches.items():
         bench, signal = sitting.state.benches[symbol], sitting.signals.get(symbol)
-        silence = "every trader abstains" if not any(proposals) else "no position is argued for"
+        silence = "every trader abstains" if not any(pitches) else "no position is argued for"
         analysis.views[symbol] = describe_signal(signal) if signal else basis + silence
         reading, voices = analysis.readings.setdefault(symbol, {}), analysis.voices.setdefault(symbol, {})
-        for style, proposal, seat, weight in zip(
-            chair.panel.styles, proposals, bench.seats, bench.weights, strict=True
-        ):
+        for style, pitch, seat, weight in zip(chair.panel.styles, pitches, bench.seats, bench.weights, strict=True):
             name = style.name
             reading |= {
                 f"{name}_weight": weight,
                 f"{name}_exposure": seat.stance.exposure,
                 f"{name}_memory": seat.memory,
             }
-            voices[name] = basis + _said(proposal, seat)
+            voices[name] = basis + _said(pitch, seat)
             for answer in answers:
-                if answer.style == name and symbol in answer.proposals:
-                    voices[f"{name}.{answer.model}"] = in_words(answer.proposals[symbol])
+                if answer.style == name and symbol in answer.pitches:
+                    voices[f"{name}.{answer.model}"] = in_words(answer.pitches[symbol])
     return analysis
 
 
-def in_words(proposal: Proposal) -> str:
+def in_words(pitch: Pitch) -> str:
     levels = ""
-    if proposal.action in ("LONG", "SHORT"):
-        levels = f", stop {proposal.stop or 0:.6g}, target {proposal.target or 0:.6g}"
-    return f"{proposal.action}, confidence {proposal.confidence:.2f}{levels}: {proposal.rationale}"
+    if pitch.action in ("LONG", "SHORT"):
+        levels = f", stop {pitch.stop or 0:.6g}, target {pitch.target or 0:.6g}"
+    return f"{pitch.action}, confidence {pitch.confidence:.2f}{levels}: {pitch.rationale}"
 
 
-def _said(proposal: Proposal | None, seat: Seat) -> str:
-    if proposal is None:
+def _said(pitch: Pitch | None, seat: Seat) -> str:
+    if pitch is None:
         return "abstains"
-    return in_words(proposal) + (f"; vetoed, {seat.veto}" if seat.veto else "")
+    return in_words(pitch) + (f"; vetoed, {seat.veto}" if seat.veto else "")

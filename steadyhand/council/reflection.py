@@ -11,6 +11,7 @@ from steadyhand.llm.replies import Review, read
 from steadyhand.memory.bank import LessonBank, teaches
 from steadyhand.model.position import Trade
 from steadyhand.model.signal import Signal
+from steadyhand.settings.council import voters
 from steadyhand.settings.desk import Settings
 
 
@@ -32,7 +33,7 @@ async def reflect(
         f"On {trade.symbol} in a regime of {regime}, the {style} trader's {side} "
         f"{'won' if trade.pnl > 0 else 'lost'}, and ended by {trade.exit_reason}."
     )
-    if teaches(trade) and (model := next((model for model in settings.models if not model.shadow), None)):
+    if teaches(trade) and settings.models:
         facts = {
             "symbol": trade.symbol,
             "side": side,
@@ -46,7 +47,7 @@ async def reflect(
             "return_pct_after_costs": round(trade.return_pct, 2),
         }
         role = f"reflection on {trade.symbol} of {trade.opened:%F %T}"
-        call = await caller.ask(model, role, time, reflection_prompt(quote(facts)))
+        call = await caller.ask(voters(settings.models)[0], role, time, reflection_prompt(quote(facts)))
         if call.outcome == "ok":
             lesson = read(call.reply, Review).lesson
     refusal = await bank.learn(trade, lesson)

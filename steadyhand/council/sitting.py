@@ -8,7 +8,7 @@ from steadyhand.agents.agent import Reading
 from steadyhand.agents.panel import Panel, panel_of
 from steadyhand.agents.proposing import position_limit, view_of
 from steadyhand.agents.strategy import View
-from steadyhand.ensemble.council import Chamber, CouncilState, Proposals, Standings, Trouble
+from steadyhand.ensemble.council import Chamber, CouncilState, Pitches, Standings, Trouble
 from steadyhand.ensemble.gates import Policy
 from steadyhand.ensemble.selector import Answer
 from steadyhand.memory.policies import load_policies
@@ -20,7 +20,7 @@ from steadyhand.settings.desk import Settings
 @dataclass(frozen=True, slots=True)
 class Sitting:
     state: CouncilState
-    proposals: Proposals
+    pitches: Pitches
     signals: dict[str, Signal]
     alerts: list[Trouble]
 
@@ -80,8 +80,8 @@ class Chair:
     ) -> Sitting:
         """A trouble is an alert when it begins, and not again while it lasts."""
         chamber, by_rule = self.chamber, not self.settings.models
-        proposals = chamber.by_rule(views) if by_rule else chamber.by_vote(list(views), answers, standings)
-        state, notices = chamber.convene(before, time, views, proposals, policies)
+        pitches = chamber.by_rule(views) if by_rule else chamber.by_vote(list(views), answers, standings)
+        state, notices = chamber.convene(before, time, views, pitches, policies)
         signals = {
             symbol: signal
             for symbol, view in views.items()
@@ -89,7 +89,7 @@ class Chair:
         }
         alerts = [trouble for trouble in troubles if trouble not in before.troubles]
         alerts += [("gate", notice) for notice in notices]
-        return Sitting(replace(state, troubles=tuple(troubles)) if troubles else state, proposals, signals, alerts)
+        return Sitting(replace(state, troubles=tuple(troubles)) if troubles else state, pitches, signals, alerts)
 
 
 def side_cost(settings: Settings) -> float:

@@ -7,7 +7,7 @@ from math import log
 import numpy as np
 
 from steadyhand.agents.agent import Reading
-from steadyhand.agents.styles import FLAT, Proposal, Stance, Style, take_stance
+from steadyhand.agents.styles import FLAT, Pitch, Stance, Style, take_stance
 from steadyhand.ensemble.gates import Weights, equal, observe, recollect
 from steadyhand.model.candles import Floats
 
@@ -51,17 +51,17 @@ class Blend:
 
 
 def sit(
-    bench: Bench, styles: Sequence[Style], proposals: Sequence[Proposal | None], close: float, cost: float
+    bench: Bench, styles: Sequence[Style], pitches: Sequence[Pitch | None], close: float, cost: float
 ) -> tuple[Seat, ...]:
-    """Scores each style on the bar that has just closed, then takes its new proposal."""
+    """Scores each style on the bar that has just closed, then takes its new pitch."""
     market_return = close / bench.close - 1
     seats = []
-    for style, seat, proposal in zip(styles, bench.seats, proposals, strict=True):
+    for style, seat, pitch in zip(styles, bench.seats, pitches, strict=True):
         held, memory = seat.stance.exposure, seat.memory
         if not seat.abstained:
             memory = recollect(memory, held, market_return, seat.turnover, cost)
-        stance, fresh, veto = take_stance(style, seat.stance, proposal, close)
-        seats.append(Seat(stance, memory, abs(stance.exposure - held), proposal is None, fresh, veto))
+        stance, fresh, veto = take_stance(style, seat.stance, pitch, close)
+        seats.append(Seat(stance, memory, abs(stance.exposure - held), pitch is None, fresh, veto))
     return tuple(seats)
 
 

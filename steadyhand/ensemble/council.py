@@ -6,14 +6,14 @@ from datetime import datetime
 
 from steadyhand.agents.regime import trend_of
 from steadyhand.agents.strategy import View
-from steadyhand.agents.styles import Proposal, Style, plain_rule
+from steadyhand.agents.styles import Pitch, Style, plain_rule
 from steadyhand.ensemble import gates, selector
 from steadyhand.ensemble.bench import LEAST_SIGMA, Bench, sit
 from steadyhand.ensemble.learned_gate import LearnedGate, Service
 from steadyhand.ensemble.selector import Answer, Scorecard
 from steadyhand.ensemble.vote import vote
 from steadyhand.model.timeframe import epoch
-from steadyhand.settings.council import CouncilSettings, ModelSettings
+from steadyhand.settings.council import CouncilSettings, ModelSettings, voters
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +47,7 @@ class CouncilState:
         )
 
 
-Proposals = Mapping[str, Sequence[Proposal | None]]
+Pitches = Mapping[str, Sequence[Pitch | None]]
 """For each symbol, what each style proposes. None is an abstention."""
 
 
@@ -63,12 +63,12 @@ class Chamber:
     """Of trading, as a fraction a side."""
     shorts: bool
 
-    def by_rule(self, views: Mapping[str, View]) -> Proposals:
-        proposals = {}
+    def by_rule(self, views: Mapping[str, View]) -> Pitches:
+        pitches = {}
         for symbol, view in views.items():
             technical, trend = view.others["technical"], trend_of(view.others.get("regime"))
-            proposals[symbol] = [plain_rule(style, view.close, technical, trend) for style in self.styles]
-        return proposals
+            pitches[symbol] = [plain_rule(style, view.close, technical, trend) for style in self.styles]
+        return pitches
 
     def rank(
         self, before: Standings, now: datetime, answers: Sequence[Answer], closes: Mapping[str, float], limit: float
@@ -82,19 +82,19 @@ class Chamber:
         scores = {name: selector.score(card, self.bar_seconds, limit) for name, card in cards.items()}
         if self.settings.selection == "vote":
             return Standings(cards, scores)
-        eligible = {model.label: scores[model.label] for model in self.models if not model.shadow}
+        eligible = {model.label: scores[model.label] for model in voters(self.models)}
         return Standings(cards, scores, selector.leader(before.leader, eligible, cards))
 
-    def by_vote(self, symbols: Sequence[str], answers: Sequence[Answer], standings: Standings | None) -> Proposals:
+    def by_vote(self, symbols: Sequence[str], answers: Sequence[Answer], standings: Standings | None) -> Pitches:
         """Without standings, the models weigh the same and the first one leads."""
-        voters = [model.label for model in self.models if not model.shadow]
+        names = [model.label for model in voters(self.models)]
         if self.settings.selection == "best":
-            voters = [standings.leader if standings and standings.leader in voters else voters[0]]
-        weights = {name: standings.scores.get(name, 0.0) if standings else 1.0 for name in voters}
+            names = [standings.leader if standings and standings.leader in names else names[0]]
+        weights = {name: standings.scores.get(name, 0.0) if standings else 1.0 for name in names}
 
-        def ballots(style: Style, symbol: str) -> dict[str, Proposal]:
-            own = (answer for answer in answers if answer.style == style.name and symbol in answer.proposals)
-            return {answer.model: answer.proposals[symbol] for answer in own}
+        def ballots(style: Style, symbol: str) -> dict[str, Pitch]:
+            own = (answer for answer in answers if answer.style == style.name and symbol in answer.pitches)
+            return {answer.model: answer.pitches[symbol] for answer in own}
 
         return {symbol: [vote(ballots(style, symbol), weights) for style in self.styles] for symbol in symbols}
 
@@ -103,7 +103,7 @@ class Chamber:
         state: CouncilState,
         now: datetime,
         views: Mapping[str, View],
-        proposals: Proposals,
+        pitches: Pitches,
         policies: Sequence[gates.Policy] = (),
     ) -> tuple[CouncilState, list[str]]:
         """The next state, whose benches hold this bar's stances and weights, and what the operator should hear of."""
@@ -111,7 +111,7 @@ class Chamber:
         before, seats = {}, {}
         for symbol, view in views.items():
             before[symbol] = state.benches.get(symbol) or Bench.empty(view.close, count)
-            seats[symbol] = sit(before[symbol], self.styles, proposals[symbol], view.close, self.cost)
+            seats[symbol] = sit(before[symbol], self.styles, pitches[symbol], view.close, self.cost)
         service, notices = state.gate, list[str]()
         if settings.gate == "equal" or count == 1:
             weights = dict.fromkeys(views, gates.equal(count))

@@ -1,11 +1,11 @@
-"""Scores each model on what its own proposals would have earned, had they been followed."""
+"""Scores each model on what its own pitches would have earned, had they been followed."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from math import sqrt
 from statistics import fmean
 
-from steadyhand.agents.styles import FLAT, Proposal, Stance, Style, take_stance
+from steadyhand.agents.styles import FLAT, Pitch, Stance, Style, take_stance
 from steadyhand.model.timeframe import DAY
 
 WINDOW = 7 * DAY
@@ -15,11 +15,11 @@ LEAST_TRADES = 20
 
 @dataclass(frozen=True, slots=True)
 class Answer:
-    """One model's reply as one style. It has no proposals if the call failed."""
+    """One model's reply as one style. It has no pitches if the call failed."""
 
     model: str
     style: str
-    proposals: Mapping[str, Proposal]
+    pitches: Mapping[str, Pitch]
     cost_usd: float = 0.0
     latency_share: float = 0.0
     """Its latency as a share of its timeout."""
@@ -64,7 +64,7 @@ def mark(
         for symbol, close in closes.items():
             key = f"{style.name} {symbol}"
             trade = trades.pop(key, None) or PaperTrade(FLAT, close, 0.0, 0.0)
-            stance, _, _ = take_stance(style, trade.stance, answer.proposals.get(symbol), close)
+            stance, _, _ = take_stance(style, trade.stance, answer.pitches.get(symbol), close)
             before, after = trade.stance.exposure, stance.exposure
             gain = before * (close / trade.price - 1) - cost * abs(after - before)
             total += gain
@@ -79,7 +79,7 @@ def mark(
         time,
         total / len(answers),
         tuple(closed),
-        fmean(bool(answer.proposals) for _, answer in answers),
+        fmean(bool(answer.pitches) for _, answer in answers),
         sum(answer.cost_usd for _, answer in answers),
         fmean(answer.latency_share for _, answer in answers),
     )

@@ -1,15 +1,15 @@
-"""One proposal out of several models' proposals."""
+"""One pitch out of several models' pitches."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 from statistics import fmean
 
-from steadyhand.agents.styles import Action, Proposal
+from steadyhand.agents.styles import Action, Pitch
 
 LEAST_CONFIDENCE = 0.6
 
 
-def vote(ballots: Mapping[str, Proposal], weights: Mapping[str, float]) -> Proposal | None:
+def vote(ballots: Mapping[str, Pitch], weights: Mapping[str, float]) -> Pitch | None:
     """`weights` names every model with a vote, `ballots` those that answered. None is an abstention."""
     answered = {model: ballots[model] for model in weights if model in ballots}
     if 2 * len(answered) <= len(weights):
@@ -25,4 +25,4 @@ def vote(ballots: Mapping[str, Proposal], weights: Mapping[str, float]) -> Propo
             agreeing = [ballot for ballot in counted.values() if ballot.action == action]
             surest = max(agreeing, key=lambda ballot: ballot.confidence)
             return replace(surest, confidence=round(fmean(ballot.confidence for ballot in agreeing), 9))
-    return Proposal("HOLD", 0.0, "the models have no confident majority")
+    return Pitch("HOLD", 0.0, "the models have no confident majority")

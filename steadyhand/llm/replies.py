@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, WithJsonSchema, create_model
 
-from steadyhand.agents.styles import Action, Proposal
+from steadyhand.agents.styles import Action, Pitch
 from steadyhand.model.text import one_line
 
 R = TypeVar("R", bound="Reply")
@@ -65,9 +65,9 @@ class Decision(Reply):
     target: Number = None
     invalidation: Sentence = ""
 
-    def proposal(self) -> Proposal:
+    def pitch(self) -> Pitch:
         leverage = min(self.leverage, 1000.0) if self.leverage and self.leverage > 1 else None
-        return Proposal(
+        return Pitch(
             self.action,
             self.confidence,
             self.rationale,
@@ -86,8 +86,8 @@ def decisions_form(symbols: tuple[str, ...]) -> type[Reply]:
     return create_model("Decisions", __base__=Reply, **fields)
 
 
-def proposals(reply: Reply, symbols: tuple[str, ...]) -> dict[str, Proposal]:
-    return {symbol: getattr(reply, _field(symbol)).proposal() for symbol in symbols}
+def pitches(reply: Reply, symbols: tuple[str, ...]) -> dict[str, Pitch]:
+    return {symbol: getattr(reply, _field(symbol)).pitch() for symbol in symbols}
 
 
 def read(text: str, form: type[R]) -> R:

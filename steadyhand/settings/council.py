@@ -1,5 +1,6 @@
 """The language models, and how the council uses them."""
 
+from collections.abc import Iterable
 from datetime import date
 from decimal import Decimal
 from pathlib import Path
@@ -109,6 +110,11 @@ def _can_sit_together(models: tuple[ModelSettings, ...]) -> tuple[ModelSettings,
 
 
 Models = Annotated[tuple[ModelSettings, ...], Field(max_length=12), AfterValidator(_can_sit_together)]
+
+
+def voters(models: Iterable[ModelSettings]) -> list[ModelSettings]:
+    """Those that are no shadows. The first also writes the brief and the lessons."""
+    return [model for model in models if not model.shadow]
 
 
 class NewsSettings(Section):

@@ -25,7 +25,7 @@ def test_the_conservative_rule_waits_for_the_regime_and_the_aggressive_one_for_n
 
 
 @pytest.mark.parametrize(
-    ("proposal", "code"),
+    ("pitch", "code"),
     [
         (long(stop=None), "no_stop"),
         (long(stop=-5), "no_stop"),
@@ -37,8 +37,8 @@ def test_the_conservative_rule_waits_for_the_regime_and_the_aggressive_one_for_n
         (long(size=-1), "no_size"),
     ],
 )
-def test_an_impossible_proposal_is_vetoed_against_the_real_price(proposal, code):
-    stance, fresh, veto = take_stance(NEUTRAL, FLAT, proposal, 100)
+def test_an_impossible_pitch_is_vetoed_against_the_real_price(pitch, code):
+    stance, fresh, veto = take_stance(NEUTRAL, FLAT, pitch, 100)
 
     assert (stance, fresh, veto.split(":")[0]) == (FLAT, False, code)
 
@@ -47,13 +47,13 @@ def test_no_size_gets_past_the_styles_position():
     assert take_stance(CONSERVATIVE, FLAT, long(size=471), 100)[0].exposure == 0.5
 
 
-@pytest.mark.parametrize("proposal", [HOLD, None, long(confidence=0.1)])
-def test_holding_abstaining_and_a_vetoed_renewal_keep_the_stance(proposal):
-    assert take_stance(NEUTRAL, HELD, proposal, 101)[:2] == (HELD, False)
+@pytest.mark.parametrize("pitch", [HOLD, None, long(confidence=0.1)])
+def test_holding_abstaining_and_a_vetoed_renewal_keep_the_stance(pitch):
+    assert take_stance(NEUTRAL, HELD, pitch, 101)[:2] == (HELD, False)
 
 
 @pytest.mark.parametrize(
-    ("proposal", "price"), [(CLOSE, 100), (replace(short(), stop=None), 100), (HOLD, 89), (None, 141)]
+    ("pitch", "price"), [(CLOSE, 100), (replace(short(), stop=None), 100), (HOLD, 89), (None, 141)]
 )
-def test_a_stance_ends_when_closed_or_turned_against_or_past_its_levels(proposal, price):
-    assert take_stance(NEUTRAL, HELD, proposal, price)[0] == FLAT
+def test_a_stance_ends_when_closed_or_turned_against_or_past_its_levels(pitch, price):
+    assert take_stance(NEUTRAL, HELD, pitch, price)[0] == FLAT

@@ -19,8 +19,10 @@ from steadyhand.market.folder import write_candles
 from steadyhand.market.recording import Recording
 from steadyhand.model.timeframe import epoch
 from steadyhand.research.backtest import backtest
+from steadyhand.research.search import Search
 from steadyhand.research.summary import summarize
 from steadyhand.research.tables import tables
+from steadyhand.research.walk_forward import walk_forward
 from steadyhand.roster import assemble
 from tests.support.council import BAR, NOW
 from tests.support.models import Fails, Says, decision, trading
@@ -117,6 +119,16 @@ async def test_dates_that_a_model_may_have_been_trained_on_are_flagged(server, c
     assert [flag in warning for warning in warnings] == [True] * bool(flag)
 
 
+def test_a_walk_forward_flags_those_dates_too_and_states_the_models_cost(server):
+    settings = desk(server.table(), strategies=["trader", "trend"])
+
+    result = walk_forward(settings, market_of(settings, 18), NOW, NOW + 18 * BAR, Search(2, 1, 2), jobs=1)
+
+    flag, cost = result.warnings
+    assert "no training_cutoff" in flag
+    assert "before the models' cost, which was $0.0" in cost
+
+
 async def test_code_sets_the_size_within_the_cash(server):
     server.answer = trading(lambda market: decision(market["close"], size=471))
     whole = {"max_position_pct": 100, "max_exposure_pct": 100, "risk_per_trade_pct": 100}
@@ -139,7 +151,7 @@ async def test_code_sets_the_size_within_the_cash(server):
         lambda close: {"action": "HOLD"},
     ],
 )
-async def test_a_well_formed_but_impossible_proposal_opens_nothing(server, absurd):
+async def test_a_well_formed_but_impossible_pitch_opens_nothing(server, absurd):
     server.answer = trading(lambda market: decision(market["close"]) | absurd(market["close"]))
 
     result = await run(desk(server.table()), 2)

@@ -19,8 +19,8 @@ def chamber(models=(), **settings):
 
 def sittings(room, bars, policies=(), state=None, first=0):
     state, heard = state or CouncilState(), []
-    for bar, (close, proposals) in enumerate(bars, first):
-        state, notices = room.convene(state, NOW + bar * BAR, {X: view(close)}, {X: proposals}, policies)
+    for bar, (close, pitches) in enumerate(bars, first):
+        state, notices = room.convene(state, NOW + bar * BAR, {X: view(close)}, {X: pitches}, policies)
         heard += notices
     return state, heard
 
@@ -41,8 +41,8 @@ def test_memory_scores_each_style_on_the_return_that_followed_and_skips_an_abste
 
 
 def test_the_blend_takes_its_levels_from_the_styles_on_its_side():
-    proposals = [long(confidence=0.7, stop=96, leverage=3), short(), long(confidence=0.9, stop=90, leverage=2)]
-    state, _ = sittings(chamber(gate="equal"), [(100, proposals)])
+    pitches = [long(confidence=0.7, stop=96, leverage=3), short(), long(confidence=0.9, stop=90, leverage=2)]
+    state, _ = sittings(chamber(gate="equal"), [(100, pitches)])
 
     result = blend(state.benches[X].seats, (0.2, 0.2, 0.6))
 
@@ -53,13 +53,13 @@ def test_shadows_are_scored_and_do_not_decide():
     local = {"protocol": "openai", "base_url": "http://127.0.0.1:1/v1"}
     models = [ModelSettings(model=name, shadow=name == "a", **local) for name in "abcd"]
     said = {"a": long(), "b": CLOSE, "c": short(), "d": short()}
-    answers = [Answer(name, style.name, {X: proposal}) for name, proposal in said.items() for style in STYLES]
+    answers = [Answer(name, style.name, {X: pitch}) for name, pitch in said.items() for style in STYLES]
 
     for selection, action in [("vote", "SHORT"), ("best", "CLOSE")]:
         room = chamber(models, selection=selection)
         standings = room.rank(Standings(), NOW, answers, {X: 100}, 2000)
         assert list(standings.scores) == list("abcd")
-        assert {proposal.action for proposal in room.by_vote([X], answers, standings)[X]} == {action}
+        assert {pitch.action for pitch in room.by_vote([X], answers, standings)[X]} == {action}
 
 
 def test_a_policy_is_not_used_on_bars_that_it_was_trained_on():

@@ -9,8 +9,8 @@ BAR = 14_400
 
 def played(steps):
     card = Scorecard()
-    for bar, (close, proposal) in enumerate(steps):
-        answer = Answer("m", "aggressive", {"X": proposal} if proposal else {})
+    for bar, (close, pitch) in enumerate(steps):
+        answer = Answer("m", "aggressive", {"X": pitch} if pitch else {})
         card = mark(card, bar * BAR, [(AGGRESSIVE, answer)], {"X": close}, 0.001)
     return card
 

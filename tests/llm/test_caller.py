@@ -2,6 +2,7 @@ import asyncio
 import base64
 import json
 import logging
+import socket
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
@@ -14,7 +15,7 @@ from steadyhand.llm.calls import CallFailed, MemoryCallLog, Tokens, worst_cost
 from steadyhand.llm.chart import Chart
 from steadyhand.llm.clients import Clients
 from steadyhand.llm.prompt import analyst_prompt, quote, trader_prompt
-from steadyhand.llm.replies import proposals, read
+from steadyhand.llm.replies import pitches, read
 from steadyhand.llm.reply_cache import ReplyCache
 from steadyhand.model.candles import Candles
 from tests.support.models import HANGS, SPEND_CAP, Fails, ModelServer, Says, decision
@@ -54,6 +55,16 @@ async def test_a_call_is_recorded_with_its_prompt_reply_tokens_and_cost(server, 
     assert call.latency_seconds > 0
 
 
+async def test_thinking_that_only_the_total_shows_is_paid_for(server, caller):
+    choice = {"message": {"role": "assistant", "content": BUY}, "finish_reason": "stop"}
+    usage = {"prompt_tokens": 1000, "completion_tokens": 200, "total_tokens": 3200}
+    server.answer = lambda request: Fails(200, {"choices": [choice], "usage": usage})
+
+    call = await caller.ask(server.model("openai"), "neutral", NOW, PROMPT)
+
+    assert (call.outcome, call.tokens) == ("ok", Tokens(input=1000, output=2200))
+
+
 async def test_claude_gets_cached_instructions_and_a_schema_within_its_limits(server, caller):
     await caller.ask(server.model(effort="low"), "neutral", NOW, PROMPT)
 
@@ -83,8 +94,8 @@ async def test_only_the_structured_block_counts_among_prose(server, protocol, ca
 
     call = await caller.ask(server.model(protocol), "neutral", NOW, PROMPT)
 
-    proposal = proposals(read(call.reply, PROMPT.form), SYMBOLS)["BTC/USDT"]
-    assert (proposal.action, proposal.stop, len(server.requests)) == ("LONG", 98, 1)
+    pitch = pitches(read(call.reply, PROMPT.form), SYMBOLS)["BTC/USDT"]
+    assert (pitch.action, pitch.stop, len(server.requests)) == ("LONG", 98, 1)
 
 
 @pytest.mark.parametrize(
@@ -168,12 +179,13 @@ async def test_a_server_that_talks_nonsense_is_a_failed_call(server, protocol, c
 async def test_a_timeout_counts_at_its_worst_cost_and_a_closed_port_at_none(server, protocol, caller):
     server.answer = lambda request: HANGS
     model = server.model(protocol, timeout_seconds=0.2)
-    with ModelServer() as gone:
-        closed = gone.model(protocol, "gone")
 
     call = await caller.ask(model, "neutral", NOW, PROMPT)
-    with pytest.raises(CallFailed):
-        await caller.ask(closed, "neutral", NOW, PROMPT)
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        closed = server.model(protocol, "gone", base_url=f"http://127.0.0.1:{unused.getsockname()[1]}")
+        with pytest.raises(CallFailed):
+            await caller.ask(closed, "neutral", NOW, PROMPT)
 
     assert call.outcome == "timeout"
     assert await caller.log.spent(NOW.date()) == worst_cost(model, PROMPT)

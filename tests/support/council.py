@@ -7,7 +7,7 @@ from decimal import Decimal
 import numpy as np
 
 from steadyhand.agents.strategy import View
-from steadyhand.agents.styles import Proposal
+from steadyhand.agents.styles import Pitch
 from steadyhand.memory.embeddings import DIMENSIONS
 from steadyhand.model.position import TrackRecord, Trade
 
@@ -30,14 +30,14 @@ def view(close=100.0, position=None):
 
 
 def long(price=100.0, confidence=0.9, **changes):
-    return Proposal("LONG", confidence, "it goes up", **{"stop": price * 0.9, "target": price * 1.4, **changes})
+    return Pitch("LONG", confidence, "it goes up", **{"stop": price * 0.9, "target": price * 1.4, **changes})
 
 
 def short(price=100.0, confidence=0.9):
-    return Proposal("SHORT", confidence, "it goes down", stop=price * 1.1, target=price * 0.6)
+    return Pitch("SHORT", confidence, "it goes down", stop=price * 1.1, target=price * 0.6)
 
 
-HOLD, CLOSE = Proposal("HOLD", 0.9, "wait and see"), Proposal("CLOSE", 0.9, "get out")
+HOLD, CLOSE = Pitch("HOLD", 0.9, "wait and see"), Pitch("CLOSE", 0.9, "get out")
 
 
 def trade(bar=0, pnl=-50):

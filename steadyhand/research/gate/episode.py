@@ -50,8 +50,8 @@ def record(candles: Candles, cost: float) -> Episode:
         close, reading = float(candles.close[bar]), {name: float(column[bar]) for name, column in indicators.items()}
         latest = regime.remember(latest, {name: float(column[bar]) for name, column in regimes.items()})
         bench = bench or Bench.empty(close, len(STYLES))
-        proposals = [plain_rule(style, close, reading, trend_of(latest)) for style in STYLES]
-        bench = Bench(close, sit(bench, STYLES, proposals, close, cost), bench.weights)
+        pitches = [plain_rule(style, close, reading, trend_of(latest)) for style in STYLES]
+        bench = Bench(close, sit(bench, STYLES, pitches, close, cost), bench.weights)
         seats = [(seat.memory, seat.stance.exposure) for seat in bench.seats]
         rows.append((bar, *features(reading, close), *np.transpose(seats).flat))
     table = np.array(rows).reshape(-1, 10)
