@@ -164,6 +164,8 @@ SPELLINGS = {
     "json records": FRAME.reset_index().to_json(orient="records", date_format="iso"),
     "json lines": FRAME.reset_index().to_json(orient="records", date_format="iso", lines=True),
     "json columns": FRAME.to_json(date_format="iso"),
+    **{f"json {how}": FRAME.to_json(orient=how, date_format="iso") for how in ("split", "index", "table")},
+    "json split, numbered": FRAME.reset_index().to_json(orient="split", date_format="iso"),
     "feather": feather(FRAME.tz_convert("Asia/Tokyo")),
     "parquet": FRAME.rename_axis(None).to_parquet(),
 }

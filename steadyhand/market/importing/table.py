@@ -133,12 +133,19 @@ def _unwrapped(document: object) -> tuple[list[str], Sequence[object]]:
         return list(dict.fromkeys(name for row in document if isinstance(row, dict) for name in row)), document
     if not isinstance(document, dict):
         return [], []
-    if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
-        return list(map(str, document["columns"])), document["data"]
+    match document:
+        case {"columns": list(names), "index": list(index), "data": list(rows)}:
+            frame = pd.DataFrame(rows, index, list(map(str, names)), dtype=object).reset_index()
+            return list(frame.columns), frame.to_numpy().tolist()
+        case {"columns": list(names), "data": list(rows)}:
+            return list(map(str, names)), rows
+        case {"schema": dict(), "data": list(rows)}:
+            return _unwrapped(rows)
     inner = {name: part for name, part in document.items() if part and isinstance(part, dict | list)}
     columns = {name: list(part.values() if isinstance(part, dict) else part) for name, part in inner.items()}
     if len(columns) > 1 and not any(isinstance(column[0], dict | list) for column in columns.values()):
-        frame = pd.DataFrame(inner, dtype=object).reset_index()
+        frame = pd.DataFrame(inner, dtype=object)
+        frame = (frame.T if all(map(looks_like_time, inner)) else frame).reset_index()
         return list(frame.columns), frame.to_numpy().tolist()
     found = [table for table in map(_unwrapped, inner.values()) if table[1] and isinstance(table[1][0], dict | list)]
     if len(found) > 1:
