@@ -102,11 +102,15 @@ async def finish_orders(database: Database, task_queue: str) -> None:
 
 async def _every(seconds: float, duty: Callable[[], Awaitable[None]]) -> None:
     """No duty's failure may end the worker, or the duty."""
+    told = None
     while True:
         try:
             await duty()
-        except DATABASE_ERRORS:
-            pass  # The guard's activity reports a Postgres that is away.
+            told = None
+        except DATABASE_ERRORS as error:
+            # Once, since an outage fails a duty every second.
+            if told != (told := repr(error)):
+                log.warning("Postgres failed a background duty: %s", told)
         except Exception:
             log.exception("A background duty failed")
         await asyncio.sleep(seconds)

@@ -37,6 +37,7 @@ class Rounds:
         self.running_cycle: str | None = None
         self.guarding = asyncio.Lock()
         self._cycle: workflow.ChildWorkflowHandle[CycleWorkflow, CycleState] | None = None
+        self._cancelled: str | None = None
         self._sagas: dict[str, asyncio.Task[None]] = {}
         self._checks: dict[str, asyncio.Task[None]] = {}
         self._learning: asyncio.Task[None] | None = None
@@ -130,6 +131,8 @@ class Rounds:
                 search_attributes=attributes(self.ref),
                 static_summary=f"the bar that closed at {close:%F %H:%M}",
             )
+            if self._cancelled == name:
+                self._cycle.cancel()
             state = await self._cycle
         except (ChildWorkflowError, WorkflowAlreadyStartedError) as failure:
             if workflow.cancellation_reason() is not None:
@@ -152,6 +155,8 @@ class Rounds:
             await self.refresh()
 
     def cancel_cycle(self) -> None:
+        """Also one that Temporal has yet to start."""
+        self._cancelled = self.running_cycle
         if self._cycle:
             self._cycle.cancel()
 

@@ -7,10 +7,15 @@ from contextvars import ContextVar
 from pathlib import Path
 from unittest import mock
 
-from temporalio import activity
+from temporalio import activity, workflow
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
-from temporalio.worker import ActivityInboundInterceptor, Interceptor
+from temporalio.worker import (
+    ActivityInboundInterceptor,
+    Interceptor,
+    WorkflowInboundInterceptor,
+    WorkflowOutboundInterceptor,
+)
 
 from activities.heartbeat import heartbeating
 from activities.messages import AGENT_TIMEOUT, AgentCall, StepCall
@@ -58,6 +63,30 @@ class Failing(Around):
             case float(seconds):
                 await asyncio.sleep(seconds)
         return await run()
+
+
+class LateCycles(Interceptor):
+    """A desk's cycle is named as running, and starts only once the desk has had a signal."""
+
+    def workflow_interceptor_class(self, input):
+        class Inbound(WorkflowInboundInterceptor):
+            signalled = False
+
+            def init(self, outbound):
+                inbound = self
+
+                class Outbound(WorkflowOutboundInterceptor):
+                    async def start_child_workflow(self, input):
+                        await workflow.wait_condition(lambda: inbound.signalled)
+                        return await super().start_child_workflow(input)
+
+                super().init(Outbound(outbound))
+
+            async def handle_signal(self, input):
+                self.signalled = True
+                await super().handle_signal(input)
+
+        return Inbound
 
 
 class Holding(Around):

@@ -11,7 +11,7 @@ from temporalio.client import WorkflowUpdateFailedError
 from steadyhand.clock import wall_time
 from steadyhand.config import amend
 from steadyhand.risk import approval
-from tests.support.interference import Failing, Holding
+from tests.support.interference import Failing, Holding, LateCycles
 from tests.support.rig import BTC, finish, until
 from tests.support.strategies import AlwaysLong, named
 from workflows.desk import DeskWorkflow, OrderRequest, ResetRequest
@@ -100,6 +100,15 @@ async def test_halt_cancels_the_running_cycle(rig):
     status = await rig.status(lambda status: status.last_cycle)
     assert (status.state, status.last_cycle.outcome) == ("halted", "cancelled")
     assert not await rig.sent()
+
+
+async def test_halt_cancels_a_cycle_that_is_just_starting(rig):
+    await rig.open(strategies=named(AlwaysLong))
+    await rig.start_worker([Failing(always_long="hang"), LateCycles()])
+    await rig.start_desk()
+    await rig.status(lambda status: status.running_cycle)
+    await rig.handle.signal("halt")
+    assert (await rig.status(lambda status: status.last_cycle)).last_cycle.outcome == "cancelled"
 
 
 async def test_a_loss_limits_halt_survives_a_restart_and_the_waiting_entry_is_never_sent(rig):
