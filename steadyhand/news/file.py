@@ -5,7 +5,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from steadyhand.errors import UserError
-from steadyhand.market.importing.headings import words
+from steadyhand.market.importing.headings import words, zone_column
 from steadyhand.market.importing.options import Options
 from steadyhand.market.importing.table import read_table
 from steadyhand.market.importing.times import CLOCK, read_times
@@ -56,7 +56,8 @@ def _read(path: Path, size: int, changed: int) -> Sequence[Headline]:
         advice = "Write times like 2024-01-31T16:00:00Z."
         return UserError(f"{table.at(rows.index[at])}: {stamps.iloc[at][:40]!r} {problem.split('. ')[0]}. {advice}")
 
-    milliseconds, _ = read_times(stamps, heading, Options(), fail)
+    zones = None if (zone := zone_column(header)) is None else rows[zone]
+    milliseconds, _ = read_times(stamps, heading, zones, Options(), fail)
     seconds = milliseconds / 1000
     # A headline with a date alone may be from any hour, so it counts as known when that day has ended.
     midnight = seconds % DAY == 0
@@ -70,7 +71,7 @@ def _read(path: Path, size: int, changed: int) -> Sequence[Headline]:
 
 def _column(header: Sequence[str], names: Sequence[str]) -> int | None:
     """The shortest heading with a word that begins or ends with the name: "sentiment" names no time."""
-    headings = [words(heading) if len(heading) < 30 else [] for heading in header]
+    headings = [words(heading) if len(heading) < 30 and zone_column([heading]) is None else [] for heading in header]
     for name in names:
         fitting = [at for at, said in enumerate(headings) if any(w.startswith(name) or w.endswith(name) for w in said)]
         if fitting:

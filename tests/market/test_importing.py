@@ -99,6 +99,8 @@ SPELLINGS = {
     "seconds": written(HEADER, "{s}," + PRICES),
     "initials in capitals": written("T,O,H,L,C,V", "{s}," + PRICES),
     "binance stream": written("T,t,o,c,h,l,v,V", "{end}999,{s}000,{o},{c},{h},{l},{v},3"),
+    "a column that says utc": written(HEADER + ",Timezone", "{t:%F %T}," + PRICES + ",UTC+00:00"),
+    "unix times beside a zone": written(HEADER + ",tz", "{s}," + PRICES + ",Asia/Tokyo"),
     "local times beside utc": written("Date,Date UTC,Open,High,Low,Close,Volume", "{east:%F %T},{t:%F %T}," + PRICES),
     "french": written("Date et heure,Ouverture,Haut,Bas,Dernier,Volume", "{t:%F %T}," + PRICES),
     "numbers kept as text": written(HEADER, "'{t:%d %b %Y %H:%M},=\"{o}\",'{h},{l},{c},{v}"),
@@ -220,6 +222,9 @@ MISTAKES = {
     ).replace(",", ";"),
     "row 1: .*lost its last digits": written("", "{s:.5E}," + PRICES),
     "row 2: .*--timezone": written("Local time,Open,High,Low,Close", "{t:%F %T},{o},{h},{l},{c}"),
+    "row 2: .*Beijing.*--timezone": written("Time (Beijing),Open,High,Low,Close,Volume", "{t:%F %T}," + PRICES),
+    "row 2: .*'Asia/Tokyo'.*--timezone": written(HEADER + ",Time Zone", "{t:%F %T}," + PRICES + ",Asia/Tokyo"),
+    "row 2: .*'-18000'.*--timezone": written(HEADER + ",gmtoffset", "{t:%F %T}," + PRICES + ",-18000"),
     "row 2: .*'time_est'.*--timezone": written("time_est,open,high,low,close,volume", "{t:%F %T}," + PRICES),
     "row 2: .*'LOCAL TIME'.*--timezone": written("LOCAL TIME,OPEN,HIGH,LOW,CLOSE,VOLUME", "{t:%F %T}," + PRICES),
     "row 4: a quotation mark is not closed": with_row_4("{iso}," + PRICES + ',"halving').replace("volume", "volume,"),
@@ -271,6 +276,10 @@ def test_named_columns_may_be_the_first_few_but_a_row_with_an_extra_cell_is_refu
     assert_holds_the_bars(load(written("", "{s}," + PRICES + ",38"), columns=names))
     with pytest.raises(UserError, match="row 4: it has more cells"):
         load(with_row_4("{iso},{o},{h},{l},{c},{v:,}"), columns=names)
+
+
+def test_a_stated_zone_answers_a_column_of_zones(load):
+    assert_holds_the_bars(load(written(HEADER + ",tz", "{east:%F %T}," + PRICES + ",CST"), timezone="UTC+8"))
 
 
 def test_a_stated_zone_is_that_of_the_local_column_not_of_the_one_in_utc(load):

@@ -94,6 +94,7 @@ def test_a_title_keeps_its_quotation_marks(saved):
         ("when,what\n2024-03-15,Crash\n", "needs a header"),
         ("date,title\n2024-03-15,Crash\nsoon,Boom\n", "row 3: 'soon' is not a date"),
         ("date,title\n01/02/2024,Crash\n", "row 2: '01/02/2024'"),
+        ("time,tz,title\n2024-03-15 07:00,UTC,Calm\n2024-03-15 08:00,EST,Crash\n", "row 3: .* beside the zone 'EST'"),
         ("Date,Time (EST),Title\n2024-03-15,07:00,Crash\n", "row 2: .* is in the zone of"),
         ('date,title\n2024-03-15,"Calm\n2024-03-19,Crash\n', "row 2: a quotation mark is not closed"),
         ("date,title,source\n2024-03-15,Up, then down,Wire\n", "row 2 has more cells"),

@@ -33,7 +33,11 @@ _DERIVED = _set(
     "annualized annualised annual apr apy"
 )
 _PERCENT = _set("percent pct")
-_LOCAL = _set("local est edt cst cdt mst mdt pst pdt cet cest eet eest bst ist jst kst msk sgt hkt")
+_LOCAL = _set(
+    "local est edt cst cdt mst mdt pst pdt cet cest eet eest bst ist jst kst msk sgt hkt eastern central pacific "
+    "york chicago london berlin moscow dubai singapore kong beijing shanghai seoul tokyo sydney"
+)
+_ZONE = _set("timezone tz zone utcoffset gmtoffset tzoffset")
 _OTHER_VOLUME = _set("quote taker maker buy sell to ccy turnover notional weighted")
 _CLOSING = _set("close closing closetime end")
 
@@ -52,6 +56,10 @@ def is_local_time(heading: str) -> bool:
     # "et" is a zone only at the end: in the middle it is French.
     zone = re.search(r"(?i)[\W_][ecmp]t\W*$|\b(america|asia|australia|europe)/", heading)
     return bool(zone or _LOCAL.intersection(words(heading)))
+
+
+def zone_column(headings: Sequence[str]) -> int | None:
+    return next((column for column, heading in enumerate(headings) if "".join(words(heading)) in _ZONE), None)
 
 
 def is_in_percent(heading: str) -> bool:

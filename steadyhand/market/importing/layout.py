@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from steadyhand.errors import UserError
-from steadyhand.market.importing.headings import PRICES, candidates
+from steadyhand.market.importing.headings import PRICES, candidates, zone_column
 from steadyhand.market.importing.numbers import is_blank, is_number, read_numbers
 from steadyhand.market.importing.options import Options
 from steadyhand.market.importing.table import Table
@@ -32,6 +32,7 @@ class Layout:
     """The columns of the four prices and, if there is one, the volume; or the column of the rate."""
     time: "pd.Series[str]"
     time_heading: str
+    zones: "pd.Series[str] | None"
     guessed: bool
     """The file has no header."""
     passed_over: list[int]
@@ -73,7 +74,8 @@ def find_layout(table: Table, symbol: str, options: Options, *, funding: bool) -
             notes.append("The volume is a count of ticks, not an amount traded.")
     if not (time := time_column(body, headings, values, options)):
         raise UserError(f"{table.path} has no column for the time, only {_list(headings)}. {NAME_THEM}")
-    return Layout(body, headings, values, *time, guessed, passed_over, notes)
+    zones = None if (zone := zone_column(headings)) is None else body[zone]
+    return Layout(body, headings, values, *time, zones, guessed, passed_over, notes)
 
 
 def _header(table: Table) -> tuple[list[str], pd.DataFrame]:

@@ -103,7 +103,7 @@ def _read(table: Table, layout: Layout, options: Options) -> Reading:
     def fail(row: int, problem: str) -> UserError:
         return UserError(f"{table.at(numbers[row])}: the time {layout.time.iloc[row][:80]!r} {problem}.")
 
-    times, assumed = read_times(layout.time, layout.time_heading, options, fail)
+    times, assumed = read_times(layout.time, layout.time_heading, layout.zones, options, fail)
     notes = [*layout.notes, *assumed]
     if layout.passed_over:
         notes.append(_left_out(layout.passed_over, "without data"))

@@ -22,6 +22,7 @@ Fail = Callable[[int, str], UserError]
 
 CLOCK = r"\d{1,2}(?::\d\d|[- ]?[AaPp][Mm]).*"
 _NUMBER = r"[0-9]+(?:[.,][0-9]+)?(?:[eE]\+?[0-9]{1,2})?"
+_UTC = r"(?i)(?:Etc/)?(?:UTC|GMT|Z)? ?[+-]?[0:.]*"
 _GROUPED = r"\d{1,3}(?:[,. ']\d{3}){3,}"
 _COMPACT = r"(?:19|20)\d\d[01]\d[0-3]\d(?:[0-2]\d[0-5]\d(?:[0-5]\d)?)?"
 _DAY_AND_CLOCK = rf"^(?P<day>.*?)(?:(?:[Tt_]|,? +(?:at +|- +)?)(?P<clock>{CLOCK}|\d{{6}}.*|\d\d\.\d\d(?:\.\d\d)?))?$"
@@ -55,8 +56,14 @@ def rounded_by_a_spreadsheet(cells: "pd.Series[str]") -> bool:
     return bool(cells.str.fullmatch(r"\d(?:[.,]\d{1,5})?E\+\d\d").all())
 
 
-def read_times(cells: "pd.Series[str]", heading: str, options: Options, fail: Fail) -> tuple[Times, list[str]]:
-    """The times, and what had to be assumed. An offset in a cell beats `options.timezone`, which beats the heading."""
+def read_times(
+    cells: "pd.Series[str]", heading: str, zones: "pd.Series[str] | None", options: Options, fail: Fail
+) -> tuple[Times, list[str]]:
+    """The times, and what had to be assumed. An offset in a cell beats `options.timezone`, which beats the heading.
+
+    `zones` is the table's column of zones, if it has one. It may describe the source and not the times, so it is only
+    grounds to ask.
+    """
     if rounded_by_a_spreadsheet(cells):
         raise fail(0, "has lost its last digits to a spreadsheet. Import the file as it was before it was saved there")
     cells = cells.str.replace(r"\s+", " ", regex=True)
@@ -80,6 +87,9 @@ def read_times(cells: "pd.Series[str]", heading: str, options: Options, fail: Fa
     zone = options.timezone or zone_in(heading)
     if zone is None and is_local_time(heading):
         raise fail(int(local[0]), f"is in the zone of {heading!r}. Name it, as in --timezone America/New_York")
+    if zone is None and zones is not None and len(abroad := local[~zones.str.fullmatch(_UTC).to_numpy(bool)[local]]):
+        row = int(abroad[0])
+        raise fail(row, f"stands beside the zone {zones.iloc[row][:40]!r}. Name the times' zone with --timezone")
     if zone is None:
         has_clock = (times[local] % (DAY * 1000)).any()
         return times, ["The times name no zone and were read as UTC; --timezone says otherwise."] if has_clock else []
