@@ -166,6 +166,9 @@ class Engine:
         self.resting[order.id] = order
         if not order.trigger:
             self._take(order)
+            # Arriving and matching are one transaction, so the order's reply and its trades tell the same time.
+            for trade in order.trades:
+                trade.time = order.time
         return order
 
     def _check(self, order):

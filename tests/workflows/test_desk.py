@@ -192,7 +192,7 @@ async def test_only_closed_bars_are_decided_on_and_a_stale_feed_opens_nothing(ri
     for symbol in (BTC, ETH):
         (yesterdays,) = feeds[symbol].close[feeds[symbol].time == today - day]
         assert record.outputs.analyses["always_long"].readings[symbol]["close"] == yesterdays
-    assert list((await rig.assert_safe()).positions) == [BTC, ETH]
+    assert set((await rig.assert_safe()).positions) == {BTC, ETH}
 
 
 async def test_a_desk_continues_as_new_with_its_state_and_decides_each_bar_once(rig):
