@@ -1,5 +1,4 @@
 # One desk with Temporal on Postgres. docs/deployment.md explains it, and deploy/env.example lists what .env can set.
-name: steadyhand
 
 x-service: &service
   restart: unless-stopped
