@@ -5,17 +5,16 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, nullcontext, suppress
 from pathlib import Path
 
-from temporalio.client import Client, WorkflowExecutionStatus, WorkflowUpdateFailedError
-from temporalio.service import RPCError, RPCStatusCode
+from temporalio.client import Client, WorkflowUpdateFailedError
 
 from activities.desks import Desks
 from console.dashboard.companion import dashboard_beside
 from console.leaving import what_stays_open
 from console.live import live_accounts, require_consent
-from console.narration import Narrator
 from console.options import settings_of
 from console.session import carry_out, started_services, temporal
 from console.stopping import stop_request
+from console.supervising import supervise
 from console.terminal import note
 from steadyhand.config import described, differences, suggestion
 from steadyhand.council.outfit import check_ready
@@ -27,7 +26,7 @@ from steadyhand.store.database import DATABASE_ERRORS, Database, open_database
 from steadyhand.store.desks import StoredDesk, find_desk
 from workers import services
 from workers.duties import check_environment, finish_orders, on_duty
-from workers.launch import DeskHandle, handle_of, open_desk, start_desk
+from workers.launch import DeskHandle, open_desk, start_desk
 from workers.monitoring import Monitoring, monitored
 from workers.queues import ROLES, Role, queues_of
 from workers.telemetry import export_sdk_metrics
@@ -120,7 +119,7 @@ async def _run(roster: Roster, queues: Mapping[str, Role], live: bool, monitorin
         note(f"The {desk.kind} desk {settings.name!r} is running. Ctrl-C stops this worker.")
         if endpoints.ui_url:
             note(f"Watch it at {endpoints.ui_url}/namespaces/{client.namespace}/workflows/{handle.id}")
-        await _attend(client, database, desk, stop)
+        await supervise(client, database, desk, stop)
 
 
 async def _check_models(database: Database, settings: Settings) -> None:
@@ -149,37 +148,3 @@ async def _rejoin(client: Client, desk: StoredDesk, roster: Roster) -> DeskHandl
     except WorkflowUpdateFailedError as error:
         note(f"NOT APPLIED, so the desk runs with its earlier config: {reason(error.cause)}")
     return handle
-
-
-async def _attend(client: Client, database: Database, desk: StoredDesk, stop: asyncio.Event) -> None:
-    """Log what the desk does, and start its workflow again if Temporal has lost it."""
-    narrator, stopped = await Narrator.from_now(database, desk), asyncio.ensure_future(stop.wait())
-
-    async def look() -> None:
-        with suppress(*DATABASE_ERRORS):
-            await narrator.catch_up()
-        with suppress(RPCError):
-            await _revive(client, desk)
-
-    while not stop.is_set():
-        looking = asyncio.ensure_future(look())
-        await asyncio.wait([stopped, looking], return_when=asyncio.FIRST_COMPLETED)
-        if not looking.cancel():
-            looking.result()
-        await asyncio.wait([stopped], timeout=2)
-
-
-async def _revive(client: Client, desk: StoredDesk) -> None:
-    try:
-        state = (await handle_of(client, desk.settings.name).describe()).status
-    except RPCError as error:
-        if error.status != RPCStatusCode.NOT_FOUND:
-            raise
-        state = None
-    if state in (WorkflowExecutionStatus.TERMINATED, WorkflowExecutionStatus.CANCELED):
-        raise UserError(
-            "the desk's workflow was ended in Temporal, so nothing guards it; `steadyhand run` starts it again"
-        )
-    if state not in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW):
-        note("Temporal no longer runs the desk. Starting it again, from its ledger.")
-        await start_desk(client, desk)

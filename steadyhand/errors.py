@@ -51,3 +51,11 @@ class OutOfStep(Refused):
 
     def __init__(self, reason: str) -> None:
         super().__init__(reason, transient=True)
+
+
+class Throttled(Refused):
+    """A rate limit or a ban turned the request away, which says nothing about the order itself."""
+
+    def __init__(self, reason: str, seconds: float) -> None:
+        super().__init__(reason, transient=True)
+        self.seconds = seconds

@@ -1,94 +1,33 @@
 """Live public prices from any exchange that ccxt knows."""
 
-import asyncio
-import difflib
-import re
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
-from decimal import Decimal
 
 import ccxt.async_support as ccxt
 import numpy as np
 
 from steadyhand.clock import wall_time
-from steadyhand.errors import Unavailable, Unlisted, UserError
+from steadyhand.errors import Unavailable, UserError
 from steadyhand.market.checks import Rows, bar_faults, faulty, rate_faults, settlement
+from steadyhand.market.client import (
+    BINANCE_MARKETS,
+    PERPETUALS_AT,
+    connect,
+    instrument,
+    load_markets,
+    market_symbol,
+    perpetual_of,
+    positive,
+)
 from steadyhand.market.merge import join_candles, join_funding
-from steadyhand.market.quiet import Quiet, pause_asked, quiet_at
 from steadyhand.model.candles import Candles, Funding
-from steadyhand.model.instrument import Instrument, Quote, assets
-from steadyhand.model.money import SATOSHI, ZERO, exact
+from steadyhand.model.instrument import Instrument, Quote
+from steadyhand.model.money import ZERO
 from steadyhand.model.timeframe import SECONDS, Timeframe, epoch, last_close
 from steadyhand.settings.exchange import ExchangeSettings
 
 _RECENT_BARS_ONLY = {"kraken": 720}
-_PERPETUALS_AT = {"binance": "binanceusdm"}
-_BINANCE_MARKETS = {"binance": "spot", "binanceus": "spot", "binanceusdm": "linear", "binancecoinm": "inverse"}
-
-
-def connect(settings: ExchangeSettings, credentials: tuple[str, str] | None = None) -> ccxt.Exchange:
-    """An async ccxt client that has sent nothing yet. The caller closes it."""
-    if settings.id not in ccxt.exchanges:
-        raise UserError(f"There is no exchange with the id {settings.id!r}.{_nearest(settings.id, ccxt.exchanges)}")
-    client = getattr(ccxt, settings.id)()
-    _insist_on_json(client)
-    if not credentials:
-        _keep_quiet(client, quiet_at(settings))
-    if credentials:
-        client.apiKey, client.secret = credentials
-    if kind := _BINANCE_MARKETS.get(settings.id):
-        # By default, loading markets takes six requests, half of them needing permissions that trading does not.
-        client.options.update(fetchCurrencies=False, fetchMargins=False, fetchMarkets={"types": [kind]})
-        if settings.base_url:
-            # ccxt picks these error tables by the real host name.
-            for match in ("exact", "broad"):
-                client.exceptions[match] = client.exceptions[match] | client.exceptions[kind].get(match, {})
-    if settings.demo:
-        if not client.urls.get("demo") or settings.id == "binanceus":
-            raise UserError(f"{settings.id} has no demo trading. Remove `demo` from [exchange].")
-        client.enable_demo_trading(True)
-    if settings.base_url:
-        client.urls["api"] = _rebased(client.urls["api"], settings.base_url.rstrip("/"))
-        if settings.base_url.startswith("http:"):
-            client.timeout_on_exit = 0  # the pause on closing is for TLS
-    return client
-
-
-async def load_markets(client: ccxt.Exchange) -> None:
-    # Without `reload`, an empty answer would be kept for good. All callers await one future in ccxt, so without the
-    # shield, one that is cancelled would cancel the others.
-    await asyncio.shield(client.load_markets(reload=True))
-
-
-def market_symbol(client: ccxt.Exchange, symbol: str) -> str:
-    """ccxt's name for the user's symbol, once markets are loaded. Without spot markets, `BTC/USDT` is the perpetual."""
-    for name in (symbol,) if client.has["spot"] else (symbol, _perpetual(symbol)):
-        if name in client.markets:
-            return name
-    if ":" in symbol and client.id in _PERPETUALS_AT:
-        raise UserError(f"{symbol} is a perpetual, which the exchange id {_PERPETUALS_AT[client.id]!r} has.")
-    raise Unlisted(f"{client.id} has no market {symbol}.{_nearest(symbol.upper(), list(client.markets))}")
-
-
-def instrument(client: ccxt.Exchange, symbol: str) -> Instrument:
-    """Once markets are loaded. Quantities are in the base asset, also where the exchange counts contracts."""
-    market = client.markets[market_symbol(client, symbol)]
-    if market.get("inverse") or not (market["spot"] or market["swap"]):
-        raise UserError(f"{symbol} on {client.id} is neither a spot market nor a linear perpetual.")
-    steps = market["precision"] if client.precisionMode == ccxt.TICK_SIZE else {}
-    contract = _positive(market.get("contractSize")) or 1
-    # ccxt gives Kraken's number of decimals, where the tick may be wider.
-    tick = market["info"].get("tick_size") if client.id == "kraken" else None
-    return Instrument(
-        symbol,
-        *assets(symbol),
-        tick=_positive(float(tick) if tick else steps.get("price")) or SATOSHI,
-        step=(_positive(steps.get("amount")) or SATOSHI) * contract,
-        min_quantity=_positive(market["limits"]["amount"]["min"]) * contract,
-        min_notional=_positive(market["limits"]["cost"]["min"]),
-        perpetual=bool(market["swap"]),
-    )
 
 
 class ExchangeMarket:
@@ -133,7 +72,7 @@ class ExchangeMarket:
         name = market_symbol(self._client, symbol)
         with self._asking(f"the price of {symbol}"):
             ticker = await self._client.fetch_ticker(name)
-            last, bid, ask = (_positive(ticker.get(key)) for key in ("last", "bid", "ask"))
+            last, bid, ask = (positive(ticker.get(key)) for key in ("last", "bid", "ask"))
         price = last or ((bid + ask) / 2 if bid and ask else ZERO)
         if not price:
             raise Unavailable(f"{self.source} gave no price for {symbol}")
@@ -170,7 +109,7 @@ class ExchangeMarket:
                 return
             if len(bars):
                 since = int(bars.close_time[-1])
-            elif self._settings.id in _BINANCE_MARKETS:
+            elif self._settings.id in BINANCE_MARKETS:
                 return
             else:
                 # Binance skips ahead to its next bar; others answer for one page's span, which may be empty.
@@ -182,11 +121,11 @@ class ExchangeMarket:
         if not client.has.get("fetchFundingRateHistory"):
             return
         await self._load(client)
-        if (name := _perpetual(symbol)) not in client.markets:
+        if (name := perpetual_of(symbol)) not in client.markets:
             return
         while since < until:
             with self._asking(f"the funding rates of {symbol}"):
-                limit = 1000 if client.id in _BINANCE_MARKETS else None
+                limit = 1000 if client.id in BINANCE_MARKETS else None
                 reply = await client.fetch_funding_rate_history(name, max(0, since - 30) * 1000, limit)
                 rows = _rows([(entry["timestamp"], entry["fundingRate"]) for entry in reply], 2)
             sound = ~faulty(rate_faults(rows))
@@ -199,14 +138,14 @@ class ExchangeMarket:
 
     @property
     def _page_size(self) -> int:
-        if self._settings.id in _BINANCE_MARKETS:
+        if self._settings.id in BINANCE_MARKETS:
             return 1000
         features = self._client.features or {}
         market = features.get("spot") or (features.get("swap") or {}).get("linear") or {}
         return min(1000, int((market.get("fetchOHLCV") or {}).get("limit") or 100))
 
     def _perpetual_client(self) -> ccxt.Exchange:
-        if self._perpetuals is None and (other := _PERPETUALS_AT.get(self._settings.id)):
+        if self._perpetuals is None and (other := PERPETUALS_AT.get(self._settings.id)):
             self._perpetuals = connect(self._settings.model_copy(update={"id": other}))
         return self._perpetuals or self._client
 
@@ -244,53 +183,8 @@ class ExchangeMarket:
             raise Unavailable(f"{self.source} did not answer when asked for {what} ({cause})") from error
 
 
-def _insist_on_json(client: ccxt.Exchange) -> None:
-    """ccxt takes a proxy's HTML page with status 200 for an empty result, which would look like the end of history."""
-    handle_errors = client.handle_errors
-
-    def handle(status: int, reason: str, url: str, method: str, headers: object, body: str, *parsed: object) -> None:
-        handle_errors(status, reason, url, method, headers, body, *parsed)
-        if status == 200 and not body.lstrip().startswith(("{", "[")):
-            raise ccxt.BadResponse(f"{client.id} sent a reply that is not JSON: {body[:80]!r}")
-
-    client.handle_errors = handle
-
-
-def _keep_quiet(client: ccxt.Exchange, quiet: Quiet) -> None:
-    fetch, handle_errors = client.fetch, client.handle_errors
-
-    async def fetch_politely(*request: object, **named: object) -> object:
-        if left := await quiet.wait():
-            raise ccxt.RateLimitExceeded(f"its rate limit holds for another {left:.0f} s")
-        return await fetch(*request, **named)
-
-    def handle(status: int, reason: str, url: str, method: str, headers: Mapping[str, str], *reply: object) -> None:
-        quiet.keep(pause_asked(status, headers) or 0)
-        handle_errors(status, reason, url, method, headers, *reply)
-
-    client.fetch, client.handle_errors = fetch_politely, handle
-
-
 def _rows(records: object, width: int) -> Rows:
     table = np.array(records, dtype=np.float64).reshape(-1, width)
     if not np.isfinite(table[:, 0]).all():
         raise ValueError("a record has no time")
     return Rows(table[:, 0].clip(-1, 1e15).astype(np.int64), table[:, 1:])
-
-
-def _perpetual(symbol: str) -> str:
-    return symbol if ":" in symbol else f"{symbol}:{assets(symbol)[1]}"
-
-
-def _positive(number: float | None) -> Decimal:
-    return exact(number) if number and 0 < number < float("inf") else ZERO
-
-
-def _nearest(word: str, known: list[str]) -> str:
-    return "".join(f" Did you mean {match}?" for match in difflib.get_close_matches(word, known, n=1))
-
-
-def _rebased(urls: object, base_url: str) -> object:
-    if isinstance(urls, dict):
-        return {name: _rebased(url, base_url) for name, url in urls.items()}
-    return re.sub(r"^https?://[^/]+", lambda _: base_url, urls) if isinstance(urls, str) else urls

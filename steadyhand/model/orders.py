@@ -74,6 +74,8 @@ class Sighting:
     time: datetime
     filled: Decimal
     resting: bool
+    triggered: bool = False
+    """The list shows that this stop has fired."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,6 +94,8 @@ class Account:
     """Free and locked together. On perpetuals, the wallet without unrealised profit."""
     contracts: dict[str, Decimal]
     """Perpetual positions by symbol, in the base asset, negative when short."""
+    id: str | None = None
+    """As `Venue.account_id`, where the same reply gives it."""
 
     def contracts_in(self, symbol: str) -> Decimal:
         """A config may write `BTC/USDT:USDT` as `BTC/USDT`."""

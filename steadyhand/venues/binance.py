@@ -13,12 +13,12 @@ import ccxt.async_support as ccxt
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
-from steadyhand.errors import Delisted, OutOfStep, Refused, Unavailable
+from steadyhand.errors import Delisted, OutOfStep, Refused, Throttled, Unavailable
 from steadyhand.market.quiet import Quiet
 from steadyhand.model.instrument import assets
 from steadyhand.model.money import SATOSHI, ZERO, exact, plain
 from steadyhand.model.orders import Fill, Order, OrderKind, OrderReport, Side, Sighting
-from steadyhand.venues.signed import Absent, Params, Rejected, SignedVenue, T, Throttled, told, too_late
+from steadyhand.venues.signed import Absent, Params, Rejected, SignedVenue, T, told, too_late
 from steadyhand.venues.venue import insist
 
 PAGE = 1000

@@ -66,7 +66,7 @@ class BinanceSpot(Binance):
         limit = {"price": plain(order.price), "timeInForce": "GTC"}
         return {"type": "STOP_LOSS_LIMIT", "stopPrice": plain(order.trigger), **limit}
 
-    async def lookup(self, order: Order) -> OrderReport | None:
+    async def lookup(self, order: Order, venue_id: str = "") -> OrderReport | None:
         state = await self._order(order.symbol, {"origClientOrderId": order.client_id})
         if state is None:
             return None
@@ -84,7 +84,9 @@ class BinanceSpot(Binance):
             {code(row.asset): row.free + row.locked for row in account.balances if row.free + row.locked}, {}
         )
 
-    async def charges(self, symbols: Sequence[str], since: datetime) -> Sequence[Fill | Payment]:
+    async def charges(
+        self, symbols: Sequence[str], since: datetime, shrunk: Sequence[str] | None = None
+    ) -> Sequence[Fill | Payment]:
         return ()
 
     async def profile(self, symbols: list[str]) -> Profile:

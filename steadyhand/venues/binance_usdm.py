@@ -96,7 +96,7 @@ class BinanceUsdm(Binance):
         algo = await self._private(_Algo, "fapiPrivate", "POST", "algoOrder", params, not_after)
         return OrderReport(algo.algo_id, "open", ZERO)
 
-    async def lookup(self, order: Order) -> OrderReport | None:
+    async def lookup(self, order: Order, venue_id: str = "") -> OrderReport | None:
         if order.kind == "stop":
             return await self._lookup_stop(order)
         state = await self._order(order.symbol, {"origClientOrderId": order.client_id})
@@ -153,7 +153,9 @@ class BinanceUsdm(Binance):
         code = self._client.safe_currency_code
         return Account({code(row.asset): row.wallet_balance for row in account.assets if row.wallet_balance}, contracts)
 
-    async def charges(self, symbols: Sequence[str], since: datetime) -> Sequence[Fill | Payment]:
+    async def charges(
+        self, symbols: Sequence[str], since: datetime, shrunk: Sequence[str] | None = None
+    ) -> Sequence[Fill | Payment]:
         names = {market["id"]: symbol for symbol, market in (await self._listed(symbols)).items()}
         found: list[Fill | Payment] = [
             Payment(_income_key(row), moment(row.time), names[row.symbol], row.income)

@@ -10,12 +10,12 @@ from typing import Generic, Literal, TypeVar
 import ccxt.async_support as ccxt
 from pydantic import AliasChoices, BaseModel, Field
 
-from steadyhand.errors import OutOfStep, Refused, Unavailable
+from steadyhand.errors import OutOfStep, Refused, Throttled, Unavailable
 from steadyhand.market.quiet import Quiet
 from steadyhand.model.instrument import assets
 from steadyhand.model.money import ZERO, plain
 from steadyhand.model.orders import Account, Fill, Order, OrderKind, OrderReport, Payment, Side, Sighting
-from steadyhand.venues.signed import Params, Profile, Rejected, SignedVenue, Throttled, told, too_late
+from steadyhand.venues.signed import Params, Profile, Rejected, SignedVenue, told, too_late
 from steadyhand.venues.venue import insist
 
 T = TypeVar("T")
@@ -192,7 +192,7 @@ class Kraken(SignedVenue):
         placed = await self._call(_Reply[_Placed], "AddOrder", params, not_after)
         return OrderReport(placed.txid[0], "open", ZERO)
 
-    async def lookup(self, order: Order) -> OrderReport | None:
+    async def lookup(self, order: Order, venue_id: str = "") -> OrderReport | None:
         if (found := await self._find(order)) is None:
             return None
         txid, state = found
@@ -264,7 +264,9 @@ class Kraken(SignedVenue):
                 balances[asset] = balances.get(asset, ZERO) + row.balance
         return Account(balances, {})
 
-    async def charges(self, symbols: Sequence[str], since: datetime) -> Sequence[Fill | Payment]:
+    async def charges(
+        self, symbols: Sequence[str], since: datetime, shrunk: Sequence[str] | None = None
+    ) -> Sequence[Fill | Payment]:
         return ()
 
     async def profile(self, symbols: list[str]) -> Profile:

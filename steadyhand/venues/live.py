@@ -3,7 +3,7 @@
 import os
 
 from steadyhand.errors import UserError
-from steadyhand.market.exchange import connect
+from steadyhand.market.client import connect
 from steadyhand.market.quiet import quiet_at
 from steadyhand.settings.exchange import ExchangeSettings
 from steadyhand.venues.binance_spot import BinanceSpot

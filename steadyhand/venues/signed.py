@@ -10,7 +10,7 @@ import logging
 import re
 import time
 from abc import abstractmethod
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -21,10 +21,11 @@ from typing import Any, ClassVar, TypeVar, cast
 import ccxt.async_support as ccxt
 from pydantic import TypeAdapter, ValidationError
 
-from steadyhand.errors import Delisted, OutOfStep, Refused, Unavailable, UserError
-from steadyhand.market.exchange import load_markets, market_symbol
+from steadyhand.errors import Delisted, OutOfStep, Refused, Throttled, Unavailable, UserError
+from steadyhand.market.client import load_markets, market_symbol
 from steadyhand.market.quiet import Quiet, pause_asked
-from steadyhand.venues.venue import Venue, insist
+from steadyhand.model.orders import Sighting
+from steadyhand.venues.venue import RoutineRead, Venue, insist
 
 T = TypeVar("T")
 Params = Mapping[str, str | int]
@@ -46,12 +47,6 @@ class Rejected(Refused):
 
 class Absent(Refused):
     """The server has no such endpoint."""
-
-
-class Throttled(Refused):
-    def __init__(self, reason: str, seconds: float) -> None:
-        super().__init__(reason, transient=True)
-        self.seconds = seconds
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +74,7 @@ class SignedVenue(Venue):
     read_lag: timedelta = timedelta(seconds=10)
     """Binance gives up on its own matching engine after this long."""
     poll_seconds: float = 1
+    symbols_per_search: int | None = None
     perpetual: ClassVar[bool] = False
     limited_apart: ClassVar[tuple[str, ...]] = ()
     """Endpoints with a rate limit of their own, which stay usable while the others wait."""
@@ -111,6 +107,18 @@ class SignedVenue(Venue):
     def _turn(self) -> AbstractAsyncContextManager[Params]:
         """Held while a request is signed and sent; gives the fields that put it in order."""
         return nullcontext({})
+
+    async def has_room_for(self, read: RoutineRead) -> bool:
+        return True
+
+    async def wait_for_room(self) -> None:
+        """There is no limit to wait for."""
+
+    async def open_orders(self, symbols: Sequence[str]) -> Sequence[Sighting] | None:
+        return None
+
+    async def account_id(self) -> str | None:
+        return None
 
     async def clock_offset(self) -> float:
         """Measure how many seconds the venue's clock is ahead of this machine's."""

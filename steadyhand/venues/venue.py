@@ -4,12 +4,14 @@ import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
-from typing import Protocol, TypeVar
+from typing import Literal, Protocol, TypeVar
 
 from steadyhand.errors import Unavailable
 from steadyhand.model.orders import Account, Fill, Order, OrderReport, Payment, Sighting
 
 T = TypeVar("T")
+RoutineRead = Literal["open_orders", "account", "search"]
+"""The reads that the guard repeats while nothing happens."""
 
 
 class Venue(Protocol):
@@ -27,14 +29,33 @@ class Venue(Protocol):
     def poll_seconds(self) -> float:
         """How often a resting order can be looked up within the rate limit."""
 
+    @property
+    def symbols_per_search(self) -> int | None:
+        """How many symbols `orders` covers in a request or two. None if their number makes no difference."""
+
+    async def has_room_for(self, read: RoutineRead) -> bool:
+        """Whether the rate limit can spare this read now. If not, the guard leaves it to a later round."""
+
+    async def wait_for_room(self) -> None:
+        """Wait until the rate limit leaves enough calls to read a new entry's fills and place its stop."""
+
     async def submit(self, order: Order, not_after: datetime) -> OrderReport:
         """Send the order once, in a request that the venue drops after `not_after` (by this machine's clock).
 
         A duplicate client id is `Unavailable`, not `Refused`: the order exists, and `lookup` finds it.
         """
 
-    async def lookup(self, order: Order) -> OrderReport | None:
-        """The order with this client id, open or closed, with its fills; None if the venue says there is none."""
+    async def lookup(self, order: Order, venue_id: str = "") -> OrderReport | None:
+        """The order with this client id, open or closed, with its fills; None if the venue says there is none.
+
+        `venue_id` is that of an earlier report, if there was one.
+        """
+
+    async def open_orders(self, symbols: Sequence[str]) -> Sequence[Sighting] | None:
+        """At least the orders that rest in these symbols, whoever placed them, in at most four requests.
+
+        None if the server has no such list, like a proxy that does not pass it.
+        """
 
     async def cancel(self, order: Order) -> None:
         """Cancel what still rests. An order that has ended, or never existed, is no error."""
@@ -48,8 +69,16 @@ class Venue(Protocol):
     async def account(self) -> Account:
         """The whole account, the owner's part included."""
 
-    async def charges(self, symbols: Sequence[str], since: datetime) -> Sequence[Fill | Payment]:
-        """What the venue did to perpetual positions by itself, oldest first: funding and liquidations."""
+    async def account_id(self) -> str | None:
+        """The venue's name for the account, which is the same under every key. None if it gives none."""
+
+    async def charges(
+        self, symbols: Sequence[str], since: datetime, shrunk: Sequence[str] | None = None
+    ) -> Sequence[Fill | Payment]:
+        """What the venue did to perpetual positions by itself, oldest first: funding and liquidations.
+
+        With `shrunk`, liquidations need only be looked for in those symbols.
+        """
 
     async def close(self) -> None: ...
 

@@ -63,6 +63,10 @@ class Exchange:
         """Chooses a fault for each request that no injected one claims."""
         self.after = lambda request: None
         """Called once a request has been acted on, before its reply leaves."""
+        self.distort = lambda request, body: body
+        """Gives what a good reply says instead of the truth."""
+        self.account_id = 354_937_868
+        """None for a venue that does not tell."""
         self.can_withdraw = False
         self.retry_after = 1
         self._routes = self.routes()
@@ -120,7 +124,7 @@ class Exchange:
             with self.engine.lock:
                 if request.operation not in ("public", "time"):
                     self.authenticate(request)
-                answer = Answer(200, handler(request.params))
+                answer = Answer(200, self.distort(request, handler(request.params)))
         except Answer as refusal:
             answer = refusal
         self.after(request)

@@ -7,7 +7,7 @@ import pytest
 from steadyhand.execution.desk import Vigil
 from steadyhand.execution.guard import guard
 from steadyhand.execution.recovery import recover
-from steadyhand.market.exchange import load_markets
+from steadyhand.market.client import load_markets
 from steadyhand.portfolio.amendment import obstacles
 from steadyhand.venues import signed
 from steadyhand.venues.paper.account import Fault

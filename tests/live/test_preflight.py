@@ -5,7 +5,7 @@ from decimal import Decimal as D
 import pytest
 
 from steadyhand.errors import UserError
-from steadyhand.market.exchange import connect
+from steadyhand.market.client import connect
 from steadyhand.settings.exchange import ExchangeSettings
 from steadyhand.venues.preflight import heed, preflight, require_passed
 from tests.exchanges.clients import on, venue_at

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from steadyhand.errors import Unavailable, UserError
-from steadyhand.market.exchange import ExchangeMarket, connect
+from steadyhand.market.client import connect
+from steadyhand.market.exchange import ExchangeMarket
 from steadyhand.market.merge import bar_values
 from steadyhand.market.synthetic import synthetic_candles, synthetic_funding
 from steadyhand.model.instrument import Instrument

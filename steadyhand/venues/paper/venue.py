@@ -13,6 +13,7 @@ from steadyhand.model.timeframe import utc
 from steadyhand.venues.paper.account import Fault, PaperAccount, PaperStore
 from steadyhand.venues.paper.matching import Matcher
 from steadyhand.venues.paper.tape import Tape
+from steadyhand.venues.venue import RoutineRead
 
 _FOR_EVER = datetime.max.replace(tzinfo=UTC)
 
@@ -26,6 +27,19 @@ class PaperVenue:
     request_life: timedelta = timedelta(seconds=4)
     read_lag: timedelta = timedelta(seconds=1)
     poll_seconds: float = 1
+    symbols_per_search: int | None = None
+
+    async def has_room_for(self, read: RoutineRead) -> bool:
+        return True
+
+    async def wait_for_room(self) -> None:
+        """There is no limit to wait for."""
+
+    async def open_orders(self, symbols: Sequence[str]) -> Sequence[Sighting] | None:
+        return None
+
+    async def account_id(self) -> str | None:
+        return None
 
     async def submit(self, order: Order, not_after: datetime) -> OrderReport:
         now = self.clock.now()
@@ -47,7 +61,7 @@ class PaperVenue:
             raise Refused(str(refusal))
         return report
 
-    async def lookup(self, order: Order) -> OrderReport | None:
+    async def lookup(self, order: Order, venue_id: str = "") -> OrderReport | None:
         account = await self._advance(order.symbol)
         if not account.faults and (resting := account.resting.get(order.client_id)):
             return resting.report
@@ -79,7 +93,9 @@ class PaperVenue:
         account = await self.store.read()
         return Account(dict(account.balances), {symbol: held.quantity for symbol, held in account.contracts.items()})
 
-    async def charges(self, symbols: Sequence[str], since: datetime) -> Sequence[Fill | Payment]:
+    async def charges(
+        self, symbols: Sequence[str], since: datetime, shrunk: Sequence[str] | None = None
+    ) -> Sequence[Fill | Payment]:
         for symbol in list((await self.store.read()).contracts):
             await self._advance(symbol)
             await self._fund(symbol)

@@ -1,0 +1,127 @@
+"""A ccxt client for an exchange, and what its list of markets says."""
+
+import asyncio
+import difflib
+import re
+from collections.abc import Mapping
+from decimal import Decimal
+
+import ccxt.async_support as ccxt
+
+from steadyhand.errors import Unlisted, UserError
+from steadyhand.market.quiet import Quiet, pause_asked, quiet_at
+from steadyhand.model.instrument import Instrument, assets
+from steadyhand.model.money import SATOSHI, ZERO, exact
+from steadyhand.settings.exchange import ExchangeSettings
+
+PERPETUALS_AT = {"binance": "binanceusdm"}
+BINANCE_MARKETS = {"binance": "spot", "binanceus": "spot", "binanceusdm": "linear", "binancecoinm": "inverse"}
+
+
+def connect(settings: ExchangeSettings, credentials: tuple[str, str] | None = None) -> ccxt.Exchange:
+    """An async ccxt client that has sent nothing yet. The caller closes it."""
+    if settings.id not in ccxt.exchanges:
+        raise UserError(f"There is no exchange with the id {settings.id!r}.{_nearest(settings.id, ccxt.exchanges)}")
+    client = getattr(ccxt, settings.id)()
+    _insist_on_json(client)
+    if not credentials:
+        _keep_quiet(client, quiet_at(settings))
+    if credentials:
+        client.apiKey, client.secret = credentials
+    if kind := BINANCE_MARKETS.get(settings.id):
+        # By default, loading markets takes six requests, half of them needing permissions that trading does not.
+        client.options.update(fetchCurrencies=False, fetchMargins=False, fetchMarkets={"types": [kind]})
+        if settings.base_url:
+            # ccxt picks these error tables by the real host name.
+            for match in ("exact", "broad"):
+                client.exceptions[match] = client.exceptions[match] | client.exceptions[kind].get(match, {})
+    if settings.demo:
+        if not client.urls.get("demo") or settings.id == "binanceus":
+            raise UserError(f"{settings.id} has no demo trading. Remove `demo` from [exchange].")
+        client.enable_demo_trading(True)
+    if settings.base_url:
+        client.urls["api"] = _rebased(client.urls["api"], settings.base_url.rstrip("/"))
+        if settings.base_url.startswith("http:"):
+            client.timeout_on_exit = 0  # the pause on closing is for TLS
+    return client
+
+
+async def load_markets(client: ccxt.Exchange) -> None:
+    # Without `reload`, an empty answer would be kept for good. All callers await one future in ccxt, so without the
+    # shield, one that is cancelled would cancel the others.
+    await asyncio.shield(client.load_markets(reload=True))
+
+
+def market_symbol(client: ccxt.Exchange, symbol: str) -> str:
+    """ccxt's name for the user's symbol, once markets are loaded. Without spot markets, `BTC/USDT` is the perpetual."""
+    for name in (symbol,) if client.has["spot"] else (symbol, perpetual_of(symbol)):
+        if name in client.markets:
+            return name
+    if ":" in symbol and client.id in PERPETUALS_AT:
+        raise UserError(f"{symbol} is a perpetual, which the exchange id {PERPETUALS_AT[client.id]!r} has.")
+    raise Unlisted(f"{client.id} has no market {symbol}.{_nearest(symbol.upper(), list(client.markets))}")
+
+
+def instrument(client: ccxt.Exchange, symbol: str) -> Instrument:
+    """Once markets are loaded. Quantities are in the base asset, also where the exchange counts contracts."""
+    market = client.markets[market_symbol(client, symbol)]
+    if market.get("inverse") or not (market["spot"] or market["swap"]):
+        raise UserError(f"{symbol} on {client.id} is neither a spot market nor a linear perpetual.")
+    steps = market["precision"] if client.precisionMode == ccxt.TICK_SIZE else {}
+    contract = positive(market.get("contractSize")) or 1
+    # ccxt gives Kraken's number of decimals, where the tick may be wider.
+    tick = market["info"].get("tick_size") if client.id == "kraken" else None
+    return Instrument(
+        symbol,
+        *assets(symbol),
+        tick=positive(float(tick) if tick else steps.get("price")) or SATOSHI,
+        step=(positive(steps.get("amount")) or SATOSHI) * contract,
+        min_quantity=positive(market["limits"]["amount"]["min"]) * contract,
+        min_notional=positive(market["limits"]["cost"]["min"]),
+        perpetual=bool(market["swap"]),
+    )
+
+
+def _insist_on_json(client: ccxt.Exchange) -> None:
+    """ccxt takes a proxy's HTML page with status 200 for an empty result, which would look like the end of history."""
+    handle_errors = client.handle_errors
+
+    def handle(status: int, reason: str, url: str, method: str, headers: object, body: str, *parsed: object) -> None:
+        handle_errors(status, reason, url, method, headers, body, *parsed)
+        if status == 200 and not body.lstrip().startswith(("{", "[")):
+            raise ccxt.BadResponse(f"{client.id} sent a reply that is not JSON: {body[:80]!r}")
+
+    client.handle_errors = handle
+
+
+def _keep_quiet(client: ccxt.Exchange, quiet: Quiet) -> None:
+    fetch, handle_errors = client.fetch, client.handle_errors
+
+    async def fetch_politely(*request: object, **named: object) -> object:
+        if left := await quiet.wait():
+            raise ccxt.RateLimitExceeded(f"its rate limit holds for another {left:.0f} s")
+        return await fetch(*request, **named)
+
+    def handle(status: int, reason: str, url: str, method: str, headers: Mapping[str, str], *reply: object) -> None:
+        quiet.keep(pause_asked(status, headers) or 0)
+        handle_errors(status, reason, url, method, headers, *reply)
+
+    client.fetch, client.handle_errors = fetch_politely, handle
+
+
+def perpetual_of(symbol: str) -> str:
+    return symbol if ":" in symbol else f"{symbol}:{assets(symbol)[1]}"
+
+
+def positive(number: float | None) -> Decimal:
+    return exact(number) if number and 0 < number < float("inf") else ZERO
+
+
+def _nearest(word: str, known: list[str]) -> str:
+    return "".join(f" Did you mean {match}?" for match in difflib.get_close_matches(word, known, n=1))
+
+
+def _rebased(urls: object, base_url: str) -> object:
+    if isinstance(urls, dict):
+        return {name: _rebased(url, base_url) for name, url in urls.items()}
+    return re.sub(r"^https?://[^/]+", lambda _: base_url, urls) if isinstance(urls, str) else urls
