@@ -10,7 +10,7 @@ from functools import partial
 from typing import ClassVar, Literal, TypeVar
 
 import ccxt.async_support as ccxt
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, OnErrorOmit
 from pydantic.alias_generators import to_camel
 
 from steadyhand.errors import Delisted, OutOfStep, Refused, Throttled, Unavailable
@@ -31,6 +31,8 @@ _STALE = (-1021, -5028)
 _THROTTLED = (-1003, -1015)
 _RESTING = ("NEW", "PENDING_NEW", "PARTIALLY_FILLED", "PENDING_CANCEL")
 _DUPLICATE = -4116
+_MOST_LISTED_BY_SYMBOL = 2
+"""The open orders of all symbols weigh 80 on spot and 40 on USD-M, and those of one symbol 6 and 1."""
 _NO_MARKET = (-1121, -1122)
 # Keys and signatures; parameters; order rules; the futures' filters. Codes such as -1000, -1006 and -1007 are left
 # out because the order may have been placed.
@@ -103,7 +105,12 @@ class _PastOrder(OrderState, Dated):
             kind = "stop" if self.stop_price else "market"
         price, trigger = None if kind == "market" else self.price or self.stop_price, self.stop_price or None
         order = Order(self.client_order_id, symbol, side_of(self.side), self.orig_qty, kind, price, trigger)
-        return Sighting(order, moment(self.time), self.executed_qty, self.status in _RESTING)
+        triggered = kind == "stop" and self.executed_qty > 0
+        return Sighting(order, moment(self.time), self.executed_qty, self.status in _RESTING, triggered)
+
+
+class _OpenOrder(_PastOrder):
+    symbol: str
 
 
 Row = TypeVar("Row", bound=Dated)
@@ -116,6 +123,7 @@ class Restrictions(Reply):
 
 
 class Binance(SignedVenue):
+    symbols_per_search = 1
     public_api: ClassVar[str]
     private_api: ClassVar[str]
     trades_path: ClassVar[str]
@@ -178,6 +186,24 @@ class Binance(SignedVenue):
             if error.code in (NO_SUCH_ORDER, _ARCHIVED):
                 return None
             raise
+
+    async def open_orders(self, symbols: Sequence[str]) -> Sequence[Sighting] | None:
+        names = {market["id"]: symbol for symbol, market in (await self._listed(symbols)).items()}
+        scopes: list[Params] = [{"symbol": name} for name in names] if len(names) <= _MOST_LISTED_BY_SYMBOL else [{}]
+        found: list[Sighting] = []
+        for scope in scopes:
+            try:
+                found += await self._open_orders(scope, names)
+            except Delisted:
+                continue
+            except (Absent, Rejected):
+                return None
+        return found
+
+    async def _open_orders(self, scope: Params, names: Mapping[str, str]) -> list[Sighting]:
+        """A row that cannot be read is left out, so that an unusual order of the owner's does not hide the rest."""
+        rows = await self._private(list[OnErrorOmit[_OpenOrder]], self.private_api, "GET", "openOrders", scope)
+        return [row.sighting(names[row.symbol]) for row in rows if row.symbol in names]
 
     async def orders(self, since: Mapping[str, datetime], prefix: str) -> Mapping[str, Sequence[Sighting]]:
         found: dict[str, list[Sighting]] = {}

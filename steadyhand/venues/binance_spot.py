@@ -33,6 +33,7 @@ class _Rates(Reply):
 
 class _Account(Reply):
     balances: list[_Balance]
+    uid: str | None = None
     can_trade: bool | None = None
     commission_rates: _Rates | None = None
 
@@ -80,9 +81,11 @@ class BinanceSpot(Binance):
     async def account(self) -> Account:
         account = await self._private(_Account, "private", "GET", "account", {})
         code = self._client.safe_currency_code
-        return Account(
-            {code(row.asset): row.free + row.locked for row in account.balances if row.free + row.locked}, {}
-        )
+        balances = {code(row.asset): row.free + row.locked for row in account.balances if row.free + row.locked}
+        return Account(balances, {}, account.uid or None)
+
+    async def account_id(self) -> str | None:
+        return (await self.account()).id
 
     async def charges(
         self, symbols: Sequence[str], since: datetime, shrunk: Sequence[str] | None = None

@@ -1,11 +1,13 @@
 """Binance USD-M perpetuals. A stop is an algo order, which places a real order under another id when it triggers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Literal
+
+from pydantic import OnErrorOmit
 
 from steadyhand.errors import Delisted, Refused
 from steadyhand.model.money import HUNDRED, ZERO, plain
@@ -55,6 +57,21 @@ class _PastAlgo(Dated):
     quantity: Decimal = ZERO
     trigger_price: Decimal = ZERO
     actual_order_id: str | None = None
+
+    def sighting(self, symbol: str, filled: Decimal | None = None) -> Sighting:
+        """One that has triggered counts as resting until its real order gives `filled`, so that it is looked up."""
+        trigger, dropped = self.trigger_price, self.algo_status in _DROPPED
+        order = Order(self.client_algo_id, symbol, side_of(self.side), self.quantity, "stop", trigger, trigger, True)
+        triggered = not dropped and self.algo_status != "NEW"
+        return Sighting(order, moment(self.time), filled or ZERO, filled is None and not dropped, triggered)
+
+
+class _OpenAlgo(_PastAlgo):
+    symbol: str
+
+
+class _Wallet(Reply):
+    account_alias: str | None = None
 
 
 class _Commission(Reply):
@@ -134,13 +151,20 @@ class BinanceUsdm(Binance):
         filled = {row.order_id: row.executed_qty for row in past}
         found = {row.client_order_id: row.sighting(symbol) for row in past}
         for algo in algos:
-            key, trigger = algo.client_algo_id, algo.trigger_price
-            order = Order(key, symbol, side_of(algo.side), algo.quantity, "stop", trigger, trigger, True)
-            # One that has triggered counts as resting until its real order is listed, so that it is looked up.
-            done = filled.get(algo.actual_order_id or "")
-            resting = done is None and algo.algo_status not in _DROPPED
-            found[key] = Sighting(order, moment(algo.time), done or ZERO, resting)
+            found[algo.client_algo_id] = algo.sighting(symbol, filled.get(algo.actual_order_id or ""))
         return list(found.values())
+
+    async def _open_orders(self, scope: Params, names: Mapping[str, str]) -> list[Sighting]:
+        algos = await self._private(list[OnErrorOmit[_OpenAlgo]], "fapiPrivate", "GET", "openAlgoOrders", scope)
+        stops = [algo.sighting(names[algo.symbol]) for algo in algos if algo.symbol in names]
+        return stops + await super()._open_orders(scope, names)
+
+    async def account_id(self) -> str | None:
+        try:
+            wallets = await self._private(list[_Wallet], "fapiPrivateV3", "GET", "balance", {})
+        except Absent:
+            return None
+        return next((wallet.account_alias for wallet in wallets if wallet.account_alias), None)
 
     async def account(self) -> Account:
         await self._markets()
@@ -162,7 +186,7 @@ class BinanceUsdm(Binance):
             for row in await self._history(list[_Income], "income", {}, since, _income_key)
             if row.income_type in _CHARGED and row.symbol in names
         ]
-        for symbol in names.values():
+        for symbol in names.values() if shrunk is None else shrunk:
             with suppress(Delisted):
                 for past in await self._past_orders(symbol, since):
                     if past.client_order_id.startswith(_FORCED):

@@ -2,8 +2,10 @@
 
 import hashlib
 import hmac
+import json
 import re
 from decimal import Decimal
+from functools import partial
 from typing import ClassVar
 
 from tests.exchanges.engine import Denied, Engine
@@ -26,6 +28,7 @@ class _Binance(Exchange):
         "key": (401, -2015, "Invalid API-key, IP, or permissions for action."),
         "signature": (400, -1022, "Signature for this request is not valid."),
         "timestamp": (400, -1021, "Timestamp for this request is outside of the recvWindow."),
+        "characters": (400, -1100, "Illegal characters found in a parameter."),
         "parameter": (400, -1102, "A mandatory parameter was not sent, was empty/null, or malformed."),
         "symbol": (400, -1121, "Invalid symbol."),
         "window": (400, -1127, "Lookup interval is too big."),
@@ -55,8 +58,9 @@ class _Binance(Exchange):
             ("GET", f"{prefix}/time"): ("time", lambda _: {"serverTime": ms(self.engine.now())}),
             ("GET", f"{prefix}/exchangeInfo"): ("public", self.exchange_info),
             ("GET", f"{prefix}/klines"): ("public", self.klines),
-            ("GET", f"{prefix}/ticker/24hr"): ("public", self.ticker),
-            ("GET", f"{prefix}/ticker/bookTicker"): ("public", self.ticker),
+            ("GET", f"{prefix}/ticker/24hr"): ("public", partial(self.tickers, self.ticker)),
+            ("GET", f"{prefix}/ticker/bookTicker"): ("public", partial(self.tickers, self.book_ticker)),
+            ("GET", f"{prefix}/openOrders"): ("open_orders", self.open_orders),
             ("POST", f"{prefix}/order"): ("submit", self.new_order),
             ("GET", f"{prefix}/order"): ("lookup", self.query_order),
             ("DELETE", f"{prefix}/order"): ("cancel", self.cancel_order),
@@ -92,10 +96,32 @@ class _Binance(Exchange):
         rows = self.engine.candles(self.market(params).name, seconds, int(params.get("limit", 500)), start)
         return [[ms(opened), *rest, ms(opened + seconds) - 1, "0", 1, "0", "0", "0"] for opened, *rest in rows]
 
-    def ticker(self, params):
-        market = self.market(params)
-        prices = dict.fromkeys(("lastPrice", "bidPrice", "askPrice"), text(market.price))
-        return {"symbol": market.name, "closeTime": ms(self.engine.now()), **prices}
+    def chosen(self, params):
+        """The markets that a request names, or all of them. Only spot knows `symbols`."""
+        if "symbol" in params:
+            return [self.market(params)]
+        if "symbols" not in params or self.engine.perpetual:
+            return list(self.engine.markets.values())
+        if not re.fullmatch(r'\["[^", ]+"(,"[^", ]+")*]', params["symbols"]):
+            raise self.error("characters")
+        return [self.market({"symbol": name}) for name in json.loads(params["symbols"])]
+
+    def tickers(self, row, params):
+        rows = [row(market) for market in self.chosen(params)]
+        return rows[0] if "symbol" in params else rows
+
+    def ticker(self, market):
+        return {"symbol": market.name, "closeTime": ms(self.engine.now()), "lastPrice": text(market.price)}
+
+    def book_ticker(self, market):
+        return {"symbol": market.name, **dict.fromkeys(("bidPrice", "askPrice"), text(market.price))}
+
+    def resting(self, params):
+        names = {market.name for market in self.chosen(params)}
+        return self.engine.visible([order for order in self.engine.resting.values() if order.market.name in names])
+
+    def open_orders(self, params):
+        return list(filter(None, map(self.listed, self.resting(params))))
 
     def restrictions(self, _):
         return {"enableWithdrawals": self.can_withdraw, "enableSpotAndMarginTrading": True, "enableFutures": True}
@@ -239,6 +265,9 @@ class BinanceSpot(_Binance):
         listing["filters"].append({"filterType": "NOTIONAL", "minNotional": text(market.min_notional)})
         return listing
 
+    def ticker(self, market):
+        return super().ticker(market) | self.book_ticker(market)
+
     def new_order(self, params):
         if params["type"] not in self.order_types or "reduceOnly" in params:
             raise self.error("parameter")
@@ -257,6 +286,7 @@ class BinanceSpot(_Binance):
     def account(self, _):
         engine = self.engine
         return {
+            **({} if self.account_id is None else {"uid": self.account_id}),
             "canTrade": True,
             "canWithdraw": True,
             "commissionRates": {"maker": text(engine.fee_rate), "taker": text(engine.fee_rate)},
@@ -301,6 +331,8 @@ class BinanceUsdm(_Binance):
             ("DELETE", "/fapi/v1/algoOrder"): ("cancel", self.cancel_algo),
             ("GET", "/fapi/v1/userTrades"): ("trades", self.my_trades),
             ("GET", "/fapi/v3/account"): ("account", self.account),
+            ("GET", "/fapi/v3/balance"): ("profile", self.balance),
+            ("GET", "/fapi/v1/openAlgoOrders"): ("open_orders", self.open_algos),
             ("GET", "/fapi/v1/income"): ("history", self.income),
             ("GET", "/fapi/v1/allAlgoOrders"): ("history", self.all_algos),
             ("GET", "/fapi/v1/fundingRate"): ("public", lambda _: []),
@@ -316,8 +348,8 @@ class BinanceUsdm(_Binance):
         listing["filters"].append({"filterType": "MIN_NOTIONAL", "notional": text(market.min_notional)})
         return listing
 
-    def ticker(self, params):
-        return super().ticker(params) | {"time": ms(self.engine.now())}
+    def book_ticker(self, market):
+        return super().book_ticker(market) | {"time": ms(self.engine.now())}
 
     def named(self, params):
         """An algo order has no real order until it triggers, and that one cannot be found by the algo's client id."""
@@ -367,6 +399,13 @@ class BinanceUsdm(_Binance):
                 if held
             ],
         }
+
+    def balance(self, _):
+        alias = {} if self.account_id is None else {"accountAlias": str(self.account_id)}
+        return [{**alias, "asset": name, "balance": text(total)} for name, total in self.engine.balances.items()]
+
+    def open_algos(self, params):
+        return [self.algo(order) for order in self.resting(params) if order.trigger and not order.triggered]
 
     def income(self, params):
         rows = [

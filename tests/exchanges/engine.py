@@ -298,6 +298,7 @@ class Engine:
         rows = []
         for index in range(first, min(last + 1, first + limit)):
             opening, closing = (price * (1 + D(n * 7 % 5 - 2) / 1000) for n in (index, index + 1))
+            closing = price if index == last else closing
             high, low = max(opening, closing) * D("1.002"), min(opening, closing) * D("0.998")
             rows.append((index * seconds, *(f"{x:f}" for x in (opening, high, low, closing)), f"{10**9 / price:.3f}"))
         return rows

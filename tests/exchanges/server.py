@@ -26,7 +26,8 @@ class Request:
     url: str
     """The address that it came in by."""
     operation: str = "unknown"
-    """`submit`, `stop`, `lookup`, `trades`, `cancel`, `account`, `history`, `profile`, `time` or `public`."""
+    """`submit`, `stop`, `lookup`, `trades`, `cancel`, `open_orders`, `account`, `history`, `profile`, `time` or
+    `public`."""
     time: float = field(default_factory=time.time)
 
     @property
