@@ -7,17 +7,19 @@ from datetime import datetime
 
 from temporalio import activity
 from temporalio.common import RawValue
+from temporalio.exceptions import ApplicationError
 
 from activities.desks import Desks, OpenDesk
 from activities.heartbeat import heartbeating
-from activities.isolation import Isolated
-from activities.messages import AgentCall, AgentReport
+from activities.messages import AGENT_TIMEOUT, AgentCall, AgentReport
 from activities.reporting import Answer
 from steadyhand.agents.strategy import Strategy
 from steadyhand.clock import Clock, wall_time
 from steadyhand.decision.analysis import Occasion, analyse
 from steadyhand.decision.record import Outputs
 from steadyhand.errors import Unavailable
+from steadyhand.isolation.agents import LoadFailed
+from steadyhand.isolation.process import AgentFailed
 from steadyhand.model.journal import Event
 
 _LATE_BAR_SECONDS = 10
@@ -83,15 +85,21 @@ async def _copy(desk: OpenDesk, symbol: str, time: datetime) -> Event | None:
 
 
 async def _analyse(name: str, desk: OpenDesk, call: AgentCall, answer: Answer) -> AgentReport:
-    settings = desk.settings
-    compute = Isolated(f"{call.desk.ledger_id} {name}", settings.health.agent_timeout_seconds)
-    if name not in desk.agents:
-        desk.agents[name] = await compute(lambda: desk.stored.setup.lineup.build(name, settings))
-    agent, earlier, ledger = desk.agents[name], Outputs(), None
-    if isinstance(agent, Strategy):
-        earlier, ledger = await inputs_of(desk, call), await desk.ledger.read()
-    stored = await desk.cycles.memories(agent) if agent.warmup else {}
-    done = await analyse(agent, Occasion(settings, desk.past, call.time, earlier, ledger), stored, compute)
+    try:
+        async with desk.agents.use(name) as (agent, compute):
+            earlier, ledger = Outputs(), None
+            if isinstance(agent, Strategy):
+                earlier, ledger = await inputs_of(desk, call), await desk.ledger.read()
+            stored = await desk.cycles.memories(agent) if agent.warmup else {}
+            done = await analyse(agent, Occasion(desk.settings, desk.past, call.time, earlier, ledger), stored, compute)
+    except AgentFailed as failure:
+        if call.cycle and isinstance(failure, LoadFailed):
+            async with desk.ledger.edit() as ledger:
+                message = f"the desk runs without {name}, and its positions keep their stops: {failure}"
+                ledger.report(Clock(call.desk.market_time).now(), "load_failed", message, alert=True)
+        kind = AGENT_TIMEOUT if failure.timed_out else "AgentError"
+        error = ApplicationError(str(failure), type=kind, non_retryable=True)
+        raise error.with_traceback((failure.__cause__ or failure).__traceback__) from None
     if call.cycle and done.rebuilt:
         async with desk.ledger.edit() as ledger:
             message = f"what {name} had stored for {', '.join(done.rebuilt)} was corrupt, and is rebuilt by a warm-up"

@@ -10,11 +10,11 @@ from typing import NoReturn, cast
 from temporalio.exceptions import ApplicationError
 
 from activities.messages import DeskRef
-from steadyhand.agents.agent import Agent
 from steadyhand.clock import Clock
 from steadyhand.council.outfit import bank_of, caller_of
 from steadyhand.errors import UserError
 from steadyhand.execution.desk import Desk, Vigil
+from steadyhand.isolation.agents import DeskAgents
 from steadyhand.llm.caller import Caller
 from steadyhand.llm.clients import Clients
 from steadyhand.market.market import Market
@@ -52,7 +52,7 @@ class OpenDesk:
     council: CouncilStore
     caller: Caller
     bank: LessonBank
-    agents: dict[str, Agent] = field(default_factory=dict)
+    agents: DeskAgents
     vigil: Vigil = field(default_factory=Vigil)
 
     @property
@@ -117,8 +117,11 @@ class Desks:
         council = CouncilStore(database, ledger_id)
         caller = caller_of(settings, self._models, PostgresCallLog(database, ledger_id), recorded=bool(setup.recording))
         bank = bank_of(settings, PostgresShelf(database, ledger_id), ledger_id, key)
-        desk = OpenDesk(stored, market, past, ledger, cycles, instruments, key, account, council, caller, bank)
-        self._open[ledger_id] = desk
+        agents = DeskAgents(settings, setup.lineup)
+        desk = OpenDesk(stored, market, past, ledger, cycles, instruments, key, account, council, caller, bank, agents)
+        replaced, self._open[ledger_id] = self._open.get(ledger_id), desk
+        if replaced:
+            await replaced.agents.close()
         return desk
 
     def exchange(self, settings: ExchangeSettings) -> Market:
@@ -130,6 +133,7 @@ class Desks:
         return self._exchanges[settings]
 
     async def close(self) -> None:
+        await asyncio.gather(*(desk.agents.close() for desk in self._open.values()))
         await self._models.close()
         for market in self._exchanges.values():
             await market.close()

@@ -23,12 +23,12 @@ from steadyhand.config import described, differences
 from steadyhand.errors import Refused, UserError
 from steadyhand.execution.desk import prices
 from steadyhand.execution.manual import review_manual
+from steadyhand.isolation.loading import load_roster
 from steadyhand.market.recorded import RecordedMarket
 from steadyhand.model.intent import Proposal
 from steadyhand.portfolio.amendment import obstacles
 from steadyhand.portfolio.snapshot import Snapshot, snapshot
 from steadyhand.risk.controls import throw
-from steadyhand.roster import assemble
 from steadyhand.settings.desk import Settings
 from steadyhand.store.desks import Setup, note_health, revise
 
@@ -113,7 +113,7 @@ class Operation:
         """Returns the changes."""
         desk = await self.desks.reopen(call.desk.ledger_id)
         try:
-            roster = assemble(call.settings)
+            roster = await load_roster(call.settings)
             settings = roster.settings
             if problems := obstacles(desk.settings, settings, await desk.ledger.read()):
                 raise UserError("; ".join(problems))

@@ -10,11 +10,10 @@ import argparse
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from targets import conclude
@@ -23,7 +22,7 @@ from steadyhand.agents.reading import Memory
 from steadyhand.agents.styles import STYLES, plain_rule
 from steadyhand.clock import Clock
 from steadyhand.config import load_settings
-from steadyhand.decision.analysis import Occasion, analyse
+from steadyhand.decision.analysis import Inline, Occasion, analyse
 from steadyhand.decision.record import Arbitration, Outputs
 from steadyhand.decision.sizing import allocation_of, proposals_of, situation_of
 from steadyhand.ensemble.selector import Answer, Scorecard, leader, mark, score
@@ -36,7 +35,6 @@ from steadyhand.research.backtest import execute, memory_desk
 from steadyhand.risk.review import review
 from steadyhand.roster import assemble
 
-T = TypeVar("T")
 SPAN = datetime(2020, 7, 1, tzinfo=UTC), datetime(2021, 1, 1, tzinfo=UTC)
 ORDER = "order, with its paper fill"
 BUDGETS_MS = {
@@ -58,10 +56,6 @@ def timed(name: str) -> Iterator[None]:
     wall, cpu = time.perf_counter(), time.thread_time()
     yield
     samples[name].append((1000 * (time.perf_counter() - wall), 1000 * (time.thread_time() - cpu)))
-
-
-async def inline(work: Callable[[], T]) -> T:
-    return work()
 
 
 def select(cards: dict[str, Scorecard], outputs: Outputs, now: datetime, bar_seconds: int) -> None:
@@ -95,7 +89,7 @@ async def trade(preset: str, data: Path) -> None:
         for agent in roster.agents:
             occasion = Occasion(settings, market, now, outputs, ledger)
             with timed(agent.name):
-                result = await analyse(agent, occasion, memories.get(agent.name, {}), inline)
+                result = await analyse(agent, occasion, memories.get(agent.name, {}), Inline(agent))
             outputs.analyses[agent.name], memories[agent.name] = result.analysis, result.memories
         select(cards, outputs, now, settings.bar_seconds)
         with timed("arbitration"):

@@ -12,7 +12,7 @@ from console.terminal import print_json, stdout
 from steadyhand.alerts.destinations import beat, destinations, heartbeat_url
 from steadyhand.errors import Unavailable, UserError
 from steadyhand.home import home
-from steadyhand.roster import assemble
+from steadyhand.isolation.loading import load_roster
 from steadyhand.settings.desk import Settings
 from workers.doctor import findings
 from workers.doctor.finding import Finding
@@ -21,7 +21,8 @@ _STYLES = {"ok": None, "warning": "yellow", "failed": "red"}
 
 
 def examine(config: Path | None, preset: str | None, as_json: bool) -> None:
-    carry_out(_report(findings(home(), assemble(settings_of(config, preset)).settings), as_json))
+    settings = carry_out(load_roster(settings_of(config, preset))).settings
+    carry_out(_report(findings(home(), settings), as_json))
 
 
 def try_alerts(config: Path | None, as_json: bool) -> None:

@@ -17,9 +17,9 @@ from console.status import show_status
 from console.terminal import note, print_json
 from steadyhand.clock import wall_time
 from steadyhand.errors import UserError
+from steadyhand.isolation.loading import load_roster
 from steadyhand.model.money import plain
 from steadyhand.risk.controls import Switch
-from steadyhand.roster import assemble
 from steadyhand.store.ledger import PostgresLedger
 from workers.launch import DeskHandle, handle_of
 from workers.remote import current_status, live_status, throw_switch
@@ -88,7 +88,7 @@ def reset(agent: str | None, config: Path | None, name: str | None, as_json: boo
 
 
 def reconfigure(config: Path | None, preset: str | None, as_json: bool) -> None:
-    settings = assemble(settings_of(config, preset)).settings
+    settings = carry_out(load_roster(settings_of(config, preset))).settings
 
     async def command() -> None:
         async with stored_desk(None, settings.name), _answering(settings.name, as_json, 2) as handle:

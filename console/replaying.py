@@ -19,6 +19,7 @@ from console.summary import show
 from console.terminal import note, progress
 from steadyhand.config import amend, load_settings
 from steadyhand.errors import UserError
+from steadyhand.isolation.loading import load_roster
 from steadyhand.market.recorded import RecordedMarket
 from steadyhand.market.recording import Recording, checked_span, read_market
 from steadyhand.research.run import Run
@@ -41,7 +42,7 @@ DEMO_START, DEMO_BARS, DEMO_SEED = datetime(2024, 4, 2, tzinfo=UTC), 48, 1
 def replay(
     data: Path, start: str | None, end: str | None, config: Path | None, preset: str | None, as_json: bool
 ) -> None:
-    roster = assemble(settings_of(config, preset))
+    roster = carry_out(load_roster(settings_of(config, preset)))
     market = read_market(data, roster.settings)
     recording = Recording(*checked_span(market, date_of(start), date_of(end)), str(data.resolve()))
     state_cost(roster.settings, market, recording.start, recording.end)

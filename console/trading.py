@@ -1,57 +1,68 @@
 """What `run` and `worker` do."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
 from contextlib import asynccontextmanager, nullcontext, suppress
 from pathlib import Path
 
-from temporalio.client import Client, WorkflowUpdateFailedError
+from temporalio.client import Client
 
 from activities.desks import Desks
 from console.dashboard.companion import dashboard_beside
 from console.leaving import what_stays_open
 from console.live import live_accounts, require_consent
-from console.options import settings_of
+from console.rejoining import (
+    apply_config,
+    check_strategies,
+    in_background,
+    may_have_desks,
+    read_config,
+    try_loading,
+    warn,
+    warn_not_applied,
+)
 from console.session import carry_out, started_services, temporal
 from console.stopping import stop_request
 from console.supervising import supervise
 from console.terminal import note
-from steadyhand.config import described, differences, suggestion
+from steadyhand.config import suggestion
 from steadyhand.council.outfit import check_ready
 from steadyhand.errors import UserError
 from steadyhand.home import home
-from steadyhand.roster import Roster, assemble
+from steadyhand.roster import Roster
 from steadyhand.settings.desk import Settings
 from steadyhand.store.database import DATABASE_ERRORS, Database, open_database
-from steadyhand.store.desks import StoredDesk, find_desk
+from steadyhand.store.desks import StoredDesk, find_desk, require_kind
 from workers import services
 from workers.duties import check_environment, finish_orders, on_duty
-from workers.launch import DeskHandle, open_desk, start_desk
+from workers.launch import open_desk, start_desk
 from workers.monitoring import Monitoring, monitored
 from workers.queues import ROLES, Role, queues_of
 from workers.telemetry import export_sdk_metrics
 from workers.worker import serving
-from workflows.desk import DeskWorkflow
-from workflows.labels import reason
 
 Listen = tuple[str, int | None]
 """The host and the port for /metrics and /healthz."""
+_LOADING_SECONDS = 5
+"""An open desk's guard waits this long for the strategies to load, so that its first cycle has the new config."""
+_APPLYING_SECONDS = 15
+"""`run` waits this long for a changed config to be applied, with the guard at work, and then goes on meanwhile."""
 
 
 def run(
     roles: Sequence[str], config: Path | None, preset: str | None, live: bool, listen: Listen, dashboard: bool
 ) -> None:
-    roster = assemble(settings_of(config, preset))
-    queues = _queues(roster.settings, roles)
-    require_consent(roster.settings, live)
-    check_environment(roster.settings)
+    settings, mistake = read_config(config, preset)
+    queues = _queues(settings, roles)
+    require_consent(settings, live)
+    check_environment(settings)
     monitoring = _monitoring(*listen)
     with dashboard_beside() if dashboard else nullcontext():
-        carry_out(_run(roster, queues, live, monitoring))
+        carry_out(_run(settings, mistake, queues, live, monitoring))
 
 
 def worker(roles: Sequence[str], config: Path | None, preset: str | None, live: bool, listen: Listen) -> None:
-    settings = settings_of(config, preset)
+    settings, mistake = read_config(config, preset)
     queues = _queues(settings, roles)
     if trades := "account" in queues.values():
         require_consent(settings, live)
@@ -59,14 +70,18 @@ def worker(roles: Sequence[str], config: Path | None, preset: str | None, live: 
     monitoring = _monitoring(*listen)
 
     async def serve() -> None:
-        async with (
-            open_database(services.database_url(home())) as database,
-            _working(await temporal(), database, settings, queues, live and trades, monitoring) as (_, stop),
-        ):
-            if "llm" in queues.values():
-                await _check_models(database, settings)
-            note(f"Working on {', '.join(queues)}.")
-            await stop.wait()
+        async with open_database(services.database_url(home())) as database:
+            desk = await _already_open(database, settings, mistake)
+            async with (
+                _working(await temporal(), database, settings, queues, live and trades, monitoring) as (_, stop),
+                in_background(check_strategies(database, desk))
+                if desk and "desk" in queues.values()
+                else nullcontext(),
+            ):
+                if "llm" in queues.values():
+                    await _check_models(database, desk, desk.settings if desk and mistake else settings)
+                note(f"Working on {', '.join(queues)}.")
+                await stop.wait()
 
     carry_out(serve())
 
@@ -106,45 +121,57 @@ async def _working(
             note(await what_stays_open(database, desk))
 
 
-async def _run(roster: Roster, queues: Mapping[str, Role], live: bool, monitoring: Monitoring | None) -> None:
-    settings = roster.settings
-    async with (
-        started_services() as (client, database, endpoints),
-        _working(client, database, settings, queues, live, monitoring) as (desks, stop),
-    ):
-        if "llm" in queues.values():
-            await _check_models(database, settings)
-        desk = await open_desk(database, roster, desks.exchange(settings.exchange))
-        handle = await _rejoin(client, desk, roster)
-        note(f"The {desk.kind} desk {settings.name!r} is running. Ctrl-C stops this worker.")
-        if endpoints.ui_url:
-            note(f"Watch it at {endpoints.ui_url}/namespaces/{client.namespace}/workflows/{handle.id}")
-        await supervise(client, database, desk, stop)
+async def _run(
+    settings: Settings, mistake: UserError | None, queues: Mapping[str, Role], live: bool, monitoring: Monitoring | None
+) -> None:
+    async with in_background(try_loading(settings)) as loading:
+        if not may_have_desks():
+            await _required(loading)
+        async with started_services() as (client, database, endpoints):
+            if known := await _already_open(database, settings, mistake):
+                await asyncio.wait([loading], timeout=_LOADING_SECONDS)
+            else:
+                settings = (await _required(loading)).settings
+            if known and known.settings.task_queue != settings.task_queue:
+                raise UserError(f"this desk's task_queue is {known.settings.task_queue!r}, and cannot change")
+            async with _working(client, database, settings, queues, live, monitoring) as (desks, stop):
+                if "llm" in queues.values():
+                    await _check_models(database, known, known.settings if known and mistake else settings)
+                desk = known or await open_desk(database, await _required(loading), desks.exchange(settings.exchange))
+                require_kind(desk, settings.mode)
+                handle = await start_desk(client, desk)
+                applying = asyncio.sleep(0) if mistake else apply_config(database, desk, handle, settings, loading)
+                async with in_background(applying) as applied, in_background(stop.wait()) as stopped:
+                    if loading.done() and isinstance(loading.result(), Roster):
+                        await asyncio.wait([applied, stopped], timeout=_APPLYING_SECONDS, return_when="FIRST_COMPLETED")
+                    note(f"The {desk.kind} desk {settings.name!r} is running. Ctrl-C stops this worker.")
+                    if endpoints.ui_url:
+                        note(f"Watch it at {endpoints.ui_url}/namespaces/{client.namespace}/workflows/{handle.id}")
+                    await supervise(client, database, desk, stop)
 
 
-async def _check_models(database: Database, settings: Settings) -> None:
+async def _required(loading: Awaitable[Roster | UserError]) -> Roster:
+    """A new desk is not opened without its strategies."""
+    if isinstance(loaded := await loading, UserError):
+        raise loaded
+    return loaded
+
+
+async def _already_open(database: Database, settings: Settings, mistake: UserError | None) -> StoredDesk | None:
+    """The config's desk, if it is open. A mistake in the config is a warning then, and refuses a new desk."""
+    desk = await find_desk(database, settings.name)
+    if mistake:
+        if desk is None:
+            raise mistake
+        await warn_not_applied(database, desk, mistake)
+    return desk
+
+
+async def _check_models(database: Database, desk: StoredDesk | None, settings: Settings) -> None:
     """A desk that may hold positions runs without its models sooner than not at all."""
     try:
         check_ready(settings)
     except UserError as error:
-        if not await find_desk(database, settings.name):
+        if desk is None:
             raise
-        note(f"WARNING: {error}")
-
-
-async def _rejoin(client: Client, desk: StoredDesk, roster: Roster) -> DeskHandle:
-    """A change that cannot be applied does not keep the desk, and its guard, from running."""
-    changes = differences(desk.settings, roster.settings)
-    if "task_queue" in changes:
-        raise UserError(f"this desk's task_queue is {desk.settings.task_queue!r}, and cannot change")
-    handle = await start_desk(client, desk)
-    if not changes and desk.setup.lineup == roster.lineup:
-        return handle
-    for change in described(changes):
-        note(f"Changed in the config: {change}")
-    try:
-        await handle.execute_update(DeskWorkflow.reconfigure, roster.settings)
-        note("The changes are applied.")
-    except WorkflowUpdateFailedError as error:
-        note(f"NOT APPLIED, so the desk runs with its earlier config: {reason(error.cause)}")
-    return handle
+        await warn(database, desk, "load_failed", str(error))

@@ -24,11 +24,11 @@ _IN_TOML_TERMS = {
 }
 
 
-def load_settings(path: Path | None = None, preset: str | None = None) -> Settings:
-    """The file's keys over those of its preset. `preset` replaces the one that the file names."""
+def load_settings(path: Path | None = None, preset: str | None = None, *, without: tuple[str, ...] = ()) -> Settings:
+    """The file's keys, except those in `without`, over its preset's. `preset` replaces the one that the file names."""
     keys: dict[str, object] = {}
     if path is not None:
-        keys = _read(path)
+        keys = {key: value for key, value in _read(path).items() if key not in without}
         folder = keys.get("strategy_folder", ".")
         if isinstance(folder, str):
             if not (path.parent / folder).is_dir():

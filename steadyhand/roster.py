@@ -4,7 +4,7 @@ import importlib
 import importlib.util
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
@@ -52,11 +52,18 @@ class Lineup:
     """For each agent that a strategy brings, itself included, the strategy's entry in the config."""
     depth: Depth
 
+    def is_users(self, name: str, settings: Settings) -> bool:
+        """Whether building this agent runs a user's code."""
+        return name in self.entries and name not in settings.context and self.entries[name] not in BUILT_IN
+
     def build(self, name: str, settings: Settings) -> Agent:
-        if name not in self.entries:
+        if name not in self.entries or name in settings.context:
             return {MarketData.name: MarketData, **_CONTEXT}[name](settings.timeframe)
-        strategy = _build(_find(self.entries[name], settings.strategy_folder), settings)
-        return {agent.name: agent for agent in (*_needed_by(strategy), strategy)}[name]
+        strategy, needed = load_strategy(self.entries[name], settings)
+        for agent in (strategy, *needed):
+            if agent.name == name:
+                return agent
+        raise UserError(f"{self.entries[name]} no longer has an agent named {name}; run `steadyhand reconfigure`")
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,12 +101,20 @@ class Roster:
         raise UserError(f"this desk has no agent {name!r}; its agents: {', '.join(a.name for a in self.agents)}")
 
 
-def assemble(settings: Settings) -> Roster:
-    timeframe = settings.timeframe
-    strategies = tuple(_build(_find(entry, settings.strategy_folder), settings) for entry in settings.strategies)
+def load_strategy(entry: str, settings: Settings) -> tuple[Strategy, list[Agent]]:
+    """The strategy that an entry of `strategies` names, and the agents that it needs. This runs the user's code."""
+    strategy = _build(_find(entry, settings.strategy_folder), settings)
+    return strategy, _needed_by(strategy)
+
+
+def assemble(
+    settings: Settings, load: Callable[[str, Settings], tuple[Strategy, list[Agent]]] = load_strategy
+) -> Roster:
+    timeframe, loaded = settings.timeframe, [load(entry, settings) for entry in settings.strategies]
+    strategies = tuple(strategy for strategy, _ in loaded)
     analysts: dict[str, Agent] = {name: _CONTEXT[name](timeframe) for name in settings.context}
-    for strategy in strategies:
-        for agent in _needed_by(strategy):
+    for _, needed in loaded:
+        for agent in needed:
             analysts.setdefault(agent.name, agent)
     names = [strategy.name for strategy in strategies]
     for name in names:
@@ -170,9 +185,15 @@ def _entry_point(name: str) -> object:
     return installed[name].load()
 
 
+def file_of(entry: str, folder: str | None) -> Path:
+    """Where a `module:Class` entry is looked for first."""
+    name = entry.rpartition(":")[0]
+    return Path(folder or "", name if name.endswith(".py") else f"{name.replace('.', '/')}.py")
+
+
 def _import(entry: str, folder: str | None) -> object:
     name, _, attribute = entry.rpartition(":")
-    path = Path(folder or "", name if name.endswith(".py") else f"{name.replace('.', '/')}.py")
+    path = file_of(entry, folder)
     if folder is not None and path.is_file():
         module = _run_file(path, folder)
     elif name.endswith(".py") or not importlib.util.find_spec(name.partition(".")[0]):

@@ -1,6 +1,5 @@
 """A decision made now, in this process, that sends no order and leaves no trace but its calls to models."""
 
-import asyncio
 import secrets
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,7 +10,7 @@ from steadyhand.agents.panel import Panel
 from steadyhand.agents.reading import Memory
 from steadyhand.council.in_process import InProcessCouncil
 from steadyhand.council.minutes import minutes
-from steadyhand.decision.analysis import Occasion, analyse
+from steadyhand.decision.analysis import Inline, Occasion, analyse
 from steadyhand.decision.record import AgentResult, Arbitration, CycleLog, CycleRecord, Outputs, Review
 from steadyhand.decision.sizing import allocation_of, proposals_of, situation_of
 from steadyhand.errors import Unavailable, agent_failure
@@ -42,7 +41,7 @@ async def advise(
                 await _convene(council, time, outputs, ledger)
             else:
                 occasion = Occasion(settings, past, time, outputs, ledger)
-                done = await analyse(agent, occasion, memories.get(agent.name, {}), asyncio.to_thread)
+                done = await analyse(agent, occasion, memories.get(agent.name, {}), Inline(agent))
                 outputs.add(agent.name, done.analysis)
         except Exception as failure:
             if isinstance(failure, Unavailable) and agent is roster.market_data:

@@ -1,8 +1,10 @@
 """Running one agent on the latest bar."""
 
+import json
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from typing import Protocol, TypeVar
 
 from steadyhand.agents.agent import Agent
@@ -21,9 +23,19 @@ T = TypeVar("T")
 
 
 class Compute(Protocol):
-    """Runs an agent's own code, which may be a user's."""
+    """Runs `work` on the agent, which may be in another process: `work` is picklable, and gives a `result`."""
 
-    def __call__(self, work: Callable[[], T], /) -> Awaitable[T]: ...
+    def __call__(self, work: Callable[[Agent], T], result: type[T], /) -> Awaitable[T]: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Inline:
+    """Runs an agent's code on the caller's own thread, with no time limit."""
+
+    agent: Agent
+
+    async def __call__(self, work: Callable[[Agent], T], result: type[T], /) -> T:
+        return work(self.agent)
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,35 +67,44 @@ async def analyse(agent: Agent, occasion: Occasion, stored: Mapping[str, Memory]
         depth = depth_of([agent], max(0, bars_needed(agent, memories.get(symbol), now)))
         histories[symbol] = await history_of(occasion.past, symbol, depth, occasion.time)
 
-    def unsound() -> list[str]:
-        return [s for s, memory in memories.items() if memory.bar > now or not is_sound(agent, memory, histories[s])]
-
     for symbol in symbols:
         await load(symbol)
-    rebuilt = await compute(unsound) if memories else []
+    rebuilt = await compute(partial(_unsound, histories, memories, now), list[str]) if memories else []
     for symbol in rebuilt:
         del memories[symbol]
         await load(symbol)
-    analysis, remembered = await compute(lambda: _analysis(agent, occasion, histories, memories))
-    return Analysed(analysis, remembered, rebuilt)
+    work = partial(_analysis, occasion.settings, occasion.time, occasion.earlier, occasion.ledger, histories, memories)
+    analysis, remembered = await compute(work, tuple[Analysis, dict[str, str]])
+    return Analysed(analysis, {symbol: Memory(*json.loads(text)) for symbol, text in remembered.items()}, rebuilt)
+
+
+def _unsound(histories: Mapping[str, History], memories: Mapping[str, Memory], now: int, agent: Agent) -> list[str]:
+    return [s for s, memory in memories.items() if memory.bar > now or not is_sound(agent, memory, histories[s])]
 
 
 def _analysis(
-    agent: Agent, occasion: Occasion, histories: Mapping[str, History], memories: Mapping[str, Memory]
-) -> tuple[Analysis, dict[str, Memory]]:
+    settings: Settings,
+    time: datetime,
+    earlier: Outputs,
+    ledger: Ledger | None,
+    histories: Mapping[str, History],
+    memories: Mapping[str, Memory],
+    agent: Agent,
+) -> tuple[Analysis, dict[str, str]]:
+    """The memories to keep are JSON text, in which an int stays an int on its way from another process."""
     analysis, remembered = Analysis(), {}
     for symbol, history in histories.items():
         reading, memory = read(agent, history, memories.get(symbol))
         if memory and agent.warmup:
-            remembered[symbol] = memory
+            remembered[symbol] = json.dumps([memory.bar, memory.reading])
         if reading is None:
             analysis.views[symbol] = f"no reading from {len(history.candles)} bars"
             continue
         analysis.readings[symbol], analysis.views[symbol] = reading, str(agent.describe(reading))
-        if isinstance(agent, Strategy) and (ledger := occasion.ledger):
-            readings = occasion.earlier.readings(symbol) | {agent.name: reading}
-            limit = position_limit(ledger, occasion.settings)
-            if signal := ask(agent, view_of(agent, symbol, occasion.time, readings, ledger, limit)):
+        if isinstance(agent, Strategy) and ledger:
+            readings = earlier.readings(symbol) | {agent.name: reading}
+            limit = position_limit(ledger, settings)
+            if signal := ask(agent, view_of(agent, symbol, time, readings, ledger, limit)):
                 analysis.signals[symbol], analysis.views[symbol] = signal, describe_signal(signal)
     return analysis, remembered
 

@@ -38,7 +38,8 @@ async def test_run_trades_says_what_stays_open_and_rejoins_with_an_edited_config
 
     rig.configure(risk={"daily_loss_pct": 2})
     await run(rig)
-    assert "risk.daily_loss_pct: 3 -> 2" in output(rig) and "The changes are applied" in output(rig)
+    await until(lambda: "The changes are applied" in output(rig))
+    assert "risk.daily_loss_pct: 3 -> 2" in output(rig)
     assert (await rig.status()).state == "halted"
     assert len(await rig.sent("buy")) == 1
 

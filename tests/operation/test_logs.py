@@ -3,8 +3,8 @@ import logging
 
 import pytest
 
-from activities.isolation import Isolated
 from steadyhand.errors import UserError
+from tests.support.strategies import Talking, named
 from workers import logs
 
 
@@ -38,11 +38,15 @@ async def test_a_failed_activity_is_one_line_that_names_its_cycle(rig, configure
     assert ("Traceback" in err) == (log_format == "json")
 
 
-async def test_what_a_strategy_logs_on_its_thread_names_the_cycle(configure, capfd):
+async def test_what_a_strategy_logs_and_prints_names_the_cycle(rig, configure, capfd):
+    await rig.open(strategies=named(Talking))
+    await rig.start_worker()
     configure("json")
-    logs.about.set({"cycle": "cycle-main-1"})
-    await Isolated("mine", 60)(lambda: logging.getLogger("mine").warning("odd volume"))
-    assert json.loads(capfd.readouterr().err)["cycle"] == "cycle-main-1"
+    cycle = (await rig.cycle()).log.id
+    await rig.stop_worker()
+    out, err = capfd.readouterr()
+    said = {(line["level"], line["message"], line.get("cycle")) for line in map(json.loads, err.splitlines())}
+    assert not out and said >= {("warning", "odd volume", cycle), ("info", "talking printed: 100% sure", cycle)}
 
 
 def test_an_unknown_format_is_refused(configure):

@@ -1,5 +1,6 @@
 """Users' strategies for tests, named in a config as `tests.support.strategies:AlwaysLong`."""
 
+import logging
 import threading
 
 from steadyhand import Strategy
@@ -23,19 +24,26 @@ class Raising(AlwaysLong):
         raise ZeroDivisionError("a user's mistake")
 
 
-class Spinning(AlwaysLong):
-    name = "spinning"
-
-    def analyze(self, history):
-        while True:
-            threading.Event().wait(0.01)
-
-
 class Blocked(AlwaysLong):
     name = "blocked"
 
     def propose(self, view):
         threading.Event().wait()
+
+
+class Talking(AlwaysLong):
+    name = "talking"
+
+    def propose(self, view):
+        logging.getLogger("mine").warning("odd volume")
+        print("100% sure")
+
+
+class InAndOut(AlwaysLong):
+    name = "in_and_out"
+
+    def propose(self, view):
+        return self.signal(view, 0, "enough") if view.position else super().propose(view)
 
 
 def named(*kinds):

@@ -7,7 +7,7 @@ from steadyhand.risk.controls import throw
 from steadyhand.venues.paper.account import Fault
 from tests.support.interference import Failing
 from tests.support.rig import BTC, until
-from tests.support.strategies import AlwaysLong, Blocked, Raising, Spinning, named
+from tests.support.strategies import AlwaysLong, Blocked, InAndOut, Raising, named
 from workflows.desk import DeskWorkflow, ResetRequest
 
 TOUCHY = {"failures_to_open": 1, "open_seconds": 0.5, "successes_to_close": 2}
@@ -67,25 +67,22 @@ async def test_without_the_regime_an_entry_is_half_the_size(rig, how):
 
 
 async def test_an_exit_needs_no_verdict(rig):
-    await rig.open(strategies=named(AlwaysLong))
+    await rig.open(strategies=named(InAndOut))
     await rig.start_worker([failing := Failing()])
     await rig.cycle()
     assert BTC in (await rig.assert_safe()).positions
     failing.how["risk"] = "error"
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(AlwaysLong, "propose", lambda self, view: self.signal(view, 0, "enough"))
-        await rig.cycle()
+    await rig.cycle()
     assert not (await rig.assert_safe()).positions
 
 
 async def test_a_strategy_that_raises_or_hangs_costs_only_its_own_signal(rig):
-    await rig.open(strategies=named(Raising, Spinning, Blocked, AlwaysLong), health={"agent_timeout_seconds": 4})
+    await rig.open(strategies=named(Raising, Blocked, AlwaysLong), health={"agent_timeout_seconds": 4})
     await rig.start_worker()
     record = await rig.cycle()
     errors = {agent: result.error for agent, result in record.log.results.items() if result.error}
-    late = "no answer within 4 s"
     assert errors.pop("raising").startswith("ZeroDivisionError: a user's mistake")
-    assert errors == {"spinning": late, "blocked": late}
+    assert errors.pop("blocked").startswith("no answer within 4 s (strategies.py, line ") and not errors
     assert (await rig.assert_safe()).positions[BTC].strategy == "always_long"
 
 

@@ -1,0 +1,116 @@
+"""Where a desk's agents run: built-in ones on a thread, and each of a user's in a process of its own."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from contextvars import copy_context
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+from steadyhand.agents.agent import Agent
+from steadyhand.decision.analysis import Compute
+from steadyhand.errors import agent_failure
+from steadyhand.isolation.loading import Declaration, cannot_load, load_seconds, start_process
+from steadyhand.isolation.process import AgentFailed, UserProcess
+from steadyhand.roster import Lineup
+from steadyhand.settings.desk import Settings
+
+T = TypeVar("T")
+
+# The loop's own few threads look host names up, and waiting for one would count against an agent's timeout.
+_THREADS = ThreadPoolExecutor(64, "agent")
+_SLOW_IMPORTS = ("talib", "pandas", __name__)
+"""An agent would import these on first use, within its timeout."""
+_loaded: dict[str, Agent] = {}
+"""In a process for users' code, this holds the agent that it runs."""
+
+
+class LoadFailed(AgentFailed):
+    """A user's agent could not be imported or set up."""
+
+
+@dataclass(frozen=True, slots=True)
+class _InProcess:
+    process: UserProcess
+    placeholder: Agent
+    seconds: float
+
+    async def __call__(self, work: Callable[[Agent], T], result: type[T], /) -> T:
+        return await self.process.call(partial(_run, self.placeholder.name, work), result, self.seconds)
+
+
+@dataclass(frozen=True, slots=True)
+class _OnThread:
+    agent: Agent
+    seconds: float
+
+    async def __call__(self, work: Callable[[Agent], T], result: type[T], /) -> T:
+        running = asyncio.get_running_loop().run_in_executor(_THREADS, copy_context().run, work, self.agent)
+        try:
+            return await asyncio.wait_for(running, self.seconds)
+        except TimeoutError:
+            raise AgentFailed(f"no answer within {self.seconds:g} s", timed_out=True) from None
+        except Exception as error:
+            raise AgentFailed(agent_failure(error)) from error
+
+
+class DeskAgents:
+    """The agents of one revision of a desk's config. Each is loaded on first use, and after its process ends."""
+
+    def __init__(self, settings: Settings, lineup: Lineup) -> None:
+        self._settings, self._lineup = settings, lineup
+        self._built_in: dict[str, Agent] = {}
+        self._users: dict[str, _InProcess] = {}
+        self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._closed = False
+
+    @asynccontextmanager
+    async def use(self, name: str) -> AsyncIterator[tuple[Agent, Compute]]:
+        """Gives the agent, or a placeholder with its attributes, and the way to run its code."""
+        if not self._lineup.is_users(name, self._settings):
+            if name not in self._built_in:
+                self._built_in[name] = self._lineup.build(name, self._settings)
+            yield self._built_in[name], _OnThread(self._built_in[name], self._settings.health.agent_timeout_seconds)
+            return
+        async with self._locks[name]:
+            try:
+                if name not in self._users or not self._users[name].process.usable:
+                    await self._end(name)
+                    self._users[name] = await self._start(name)
+                yield self._users[name].placeholder, self._users[name]
+            finally:
+                if self._closed:
+                    await self._end(name)
+
+    async def close(self) -> None:
+        """Ends the processes. One that is in use ends when it has answered."""
+        self._closed = True
+        await asyncio.gather(*(self._end(name) for name in self._users if not self._locks[name].locked()))
+
+    async def _start(self, name: str) -> _InProcess:
+        settings, process = self._settings, None
+        try:
+            process = await start_process(name, settings, *_SLOW_IMPORTS)
+            work = partial(_load, self._lineup, name, settings)
+            declaration = await process.call(work, Declaration, load_seconds(settings))
+        except AgentFailed as failure:
+            if process:
+                await process.close()
+            raise LoadFailed(cannot_load(self._lineup.entries[name], failure), timed_out=failure.timed_out) from None
+        return _InProcess(process, declaration.placeholder(settings.timeframe), settings.health.agent_timeout_seconds)
+
+    async def _end(self, name: str) -> None:
+        if running := self._users.pop(name, None):
+            await running.process.close()
+
+
+def _load(lineup: Lineup, name: str, settings: Settings) -> Declaration:
+    _loaded[name] = lineup.build(name, settings)
+    return Declaration.of(_loaded[name])
+
+
+def _run(name: str, work: Callable[[Agent], T]) -> T:
+    return work(_loaded[name])

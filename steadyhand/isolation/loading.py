@@ -1,0 +1,127 @@
+"""Loading users' strategies in a process of their own, to learn what they declare."""
+
+import json
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+from steadyhand.agents.agent import Agent
+from steadyhand.agents.strategy import Strategy
+from steadyhand.errors import UserError
+from steadyhand.isolation.process import AgentFailed, UserProcess
+from steadyhand.model.timeframe import Timeframe
+from steadyhand.roster import BUILT_IN, Roster, assemble, load_strategy
+from steadyhand.settings.desk import Settings
+
+_START_SECONDS = 120
+"""Python and our own modules may take this long to start on a busy machine. No user code runs in that time."""
+_LOAD_SECONDS = 30
+_SECRETS = (
+    *("STEADYHAND_EXCHANGE_", "STEADYHAND_SIGNING_", "STEADYHAND_ALERT_", "STEADYHAND_HEARTBEAT_"),
+    *("STEADYHAND_DASHBOARD_", "STEADYHAND_TEMPORAL_", "TEMPORAL_", "DATABASE_URL", "PGPASSWORD", "POSTGRES_PASSWORD"),
+)
+"""The environment variables that begin with these are withheld from users' code."""
+
+
+@dataclass(frozen=True, slots=True)
+class Declaration:
+    """What a worker needs to know of an agent whose code it does not load."""
+
+    name: str
+    lookback: int
+    higher: dict[Timeframe, int]
+    uses_funding: bool
+    warmup: int
+    values: str
+    """Its parameters as JSON text, which its stored memory is filed under."""
+    mandate: dict[str, float] | None
+    """The defaults of its mandate, if it is a strategy."""
+
+    @classmethod
+    def of(cls, agent: Agent) -> "Declaration":
+        mandate = None
+        if isinstance(agent, Strategy):
+            mandate = {key: float(getattr(agent, key)) for key in ("least_confidence", "least_reward_to_risk")}
+        higher = {timeframe: int(bars) for timeframe, bars in agent.higher.items()}
+        values, warmup = json.dumps(agent.values, default=str), int(agent.warmup or 0)
+        return cls(agent.name, int(agent.lookback), higher, bool(agent.uses_funding), warmup, values, mandate)
+
+    def placeholder(self, timeframe: Timeframe) -> Any:
+        """An agent with these attributes and none of the user's methods."""
+        attributes = {key: getattr(self, key) for key in ("name", "lookback", "higher", "uses_funding", "warmup")}
+        base = Agent if self.mandate is None else Strategy
+        agent = type(self.name, (base,), attributes | (self.mandate or {}))(timeframe)
+        agent.values = json.loads(self.values)
+        return agent
+
+
+def load_seconds(settings: Settings) -> float:
+    """How long a user's module may take to import. One that hangs leaves the others most of their cycle."""
+    cycle = min(settings.health.cycle_deadline_seconds, settings.bar_seconds)
+    return max(settings.health.agent_timeout_seconds, min(_LOAD_SECONDS, round(cycle / 3)))
+
+
+async def start_process(name: str, settings: Settings, *modules: str) -> UserProcess:
+    """Starts a process without our secrets, and waits until it has imported `modules`."""
+    try:
+        process = UserProcess(name, _without_secrets(settings))
+    except OSError as error:
+        raise AgentFailed(f"its process could not be started: {error}") from None
+    await process.call(partial(_import_all, modules), type(None), _START_SECONDS)
+    return process
+
+
+async def load_roster(settings: Settings) -> Roster:
+    """Like `assemble`, but no user code runs in this process: users' agents are placeholders that cannot be run."""
+    declared = await _declarations(settings)
+
+    def load(entry: str, settings: Settings) -> tuple[Strategy, list[Agent]]:
+        if entry not in declared:
+            return load_strategy(entry, settings)
+        strategy, *needed = (declaration.placeholder(settings.timeframe) for declaration in declared[entry])
+        type(strategy).needs = tuple(map(type, needed))
+        return strategy, needed
+
+    return assemble(settings, load)
+
+
+def cannot_load(entry: str, failure: AgentFailed) -> str:
+    return str(failure) if entry in str(failure) else f"cannot load the strategy {entry}: {failure}"
+
+
+async def _declarations(settings: Settings) -> dict[str, list[Declaration]]:
+    declared: dict[str, list[Declaration]] = {}
+    process = None
+    try:
+        for entry in settings.strategies:
+            if entry not in BUILT_IN:
+                process = process or await start_process("a strategy", settings)
+                work = partial(_declare, entry, settings)
+                declared[entry] = await process.call(work, list[Declaration], load_seconds(settings))
+    except AgentFailed as failure:
+        raise UserError(cannot_load(entry, failure)) from None
+    finally:
+        if process:
+            await process.close()
+    return declared
+
+
+def _declare(entry: str, settings: Settings) -> list[Declaration]:
+    strategy, needed = load_strategy(entry, settings)
+    return [Declaration.of(agent) for agent in (strategy, *needed)]
+
+
+def _import_all(modules: tuple[str, ...]) -> None:
+    for module in modules:
+        with suppress(ImportError):
+            import_module(module)
+
+
+def _without_secrets(settings: Settings) -> Mapping[str, str]:
+    alerts = settings.alerts
+    named = {alerts.urls_env, alerts.heartbeat_url_env, *(model.key_variable for model in settings.models)}
+    return {name: value for name, value in os.environ.items() if name not in named and not name.startswith(_SECRETS)}
