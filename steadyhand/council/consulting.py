@@ -16,7 +16,8 @@ from steadyhand.llm import chart
 from steadyhand.llm.caller import Caller
 from steadyhand.llm.calls import Call, worst_cost
 from steadyhand.llm.prompt import Prompt, analyst_prompt, quote, trader_prompt
-from steadyhand.llm.replies import LONGEST_BRIEF, Brief, Unreadable, decisions_form, pitches, read
+from steadyhand.llm.reasoning import Unreadable
+from steadyhand.llm.replies import LONGEST_BRIEF, Brief, decisions_form, pitches, read
 from steadyhand.market.history import Past
 from steadyhand.memory.bank import LessonBank, Recall
 from steadyhand.news.headlines import News
@@ -68,7 +69,8 @@ class Consultation:
         facts = briefing.facts
         for call in await self.caller.log.at(self.time):
             if call.role == ANALYST and call.outcome == "ok" and call.agent in heard:
-                facts = {**facts, "brief": read(call.reply, Brief).model_dump()}
+                with suppress(Unreadable):  # An earlier version may have stored it as readable.
+                    facts = {**facts, "brief": read(call.reply, Brief).model_dump()}
         prompt = trader_prompt(style, quote(facts), briefing.symbols)
         return await self.caller.ask(model, style.name, self.time, prompt, funded=briefing.funded)
 
@@ -98,7 +100,7 @@ def answers_of(chair: Chair, calls: Sequence[Call], symbols: tuple[str, ...], he
     for model in chair.settings.models:
         for style in chair.panel.styles:
             if own := [call for call in calls if (call.role, call.model) == (style.name, model.label)]:
-                last, said = next((call for call in own if call.outcome == "ok"), own[-1]), {}
+                last, said = next((call for call in reversed(own) if call.outcome == "ok"), own[-1]), {}
                 if last.outcome == "ok" and last.agent in heard:
                     # A reply from before a change of the symbols no longer has the form.
                     with suppress(Unreadable):

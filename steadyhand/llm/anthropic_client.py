@@ -8,6 +8,7 @@ from anthropic.types import ImageBlockParam, OutputConfigParam, TextBlockParam
 from steadyhand.llm.calls import CallFailed, Completion, Ending, Tokens
 from steadyhand.llm.http_failures import connection_failure, status_failure
 from steadyhand.llm.prompt import Prompt
+from steadyhand.llm.reasoning import reasoning_only
 from steadyhand.settings.council import ModelSettings
 
 _ENDINGS: dict[str | None, Ending] = {"end_turn": "ok", "refusal": "refusal"}
@@ -48,6 +49,8 @@ class AnthropicClient:
             written, read = usage.cache_creation_input_tokens or 0, usage.cache_read_input_tokens or 0
             tokens = Tokens(usage.input_tokens, usage.output_tokens, written, read)
         text = "\n".join(block.text for block in message.content if block.type == "text")
+        if not text.strip():
+            text = reasoning_only("\n".join(block.thinking for block in message.content if block.type == "thinking"))
         return Completion(text, _ENDINGS.get(message.stop_reason, "cut_off"), tokens)
 
     async def close(self) -> None:

@@ -8,7 +8,8 @@ from decimal import Decimal
 from steadyhand.llm.calls import REPLIED, Call, CallFailed, CallLog, Completion, Tokens, cost, worst_cost
 from steadyhand.llm.clients import Clients
 from steadyhand.llm.prompt import Prompt
-from steadyhand.llm.replies import Unreadable, read
+from steadyhand.llm.reasoning import Unreadable
+from steadyhand.llm.replies import read
 from steadyhand.llm.reply_cache import ReplyCache
 from steadyhand.model.money import ZERO
 from steadyhand.settings.council import ModelSettings
@@ -46,7 +47,7 @@ class Caller:
     ) -> Call:
         tries = [c for c in await self.log.at(time) if (c.role, c.model, c.asking) == (role, model.label, asking)]
         if replied := next((call for call in tries if call.outcome in REPLIED), None):
-            return replied
+            return _checked(replied, prompt) if replied.outcome == "ok" else replied
         if len(tries) >= ATTEMPTS:
             return tries[-1]
         chart, worst = prompt.chart.digest if prompt.chart else None, worst_cost(model, prompt)
@@ -93,8 +94,12 @@ def _answered(call: Call, model: ModelSettings, prompt: Prompt, completion: Comp
     )
     if completion.ending != "ok":
         return replace(call, detail="it was cut off" if completion.ending == "cut_off" else "the model declined")
+    return _checked(call, prompt)
+
+
+def _checked(call: Call, prompt: Prompt) -> Call:
     try:
-        read(completion.text, prompt.form)
+        read(call.reply, prompt.form)
     except Unreadable as problem:
         return replace(call, outcome="unreadable", detail=str(problem))
     return call

@@ -3,11 +3,12 @@
 from base64 import b64encode
 
 import openai
-from openai.types.chat import ChatCompletion, ChatCompletionContentPartParam
+from openai.types.chat import ChatCompletion, ChatCompletionContentPartParam, ChatCompletionMessage
 
 from steadyhand.llm.calls import CallFailed, Completion, Ending, Tokens
 from steadyhand.llm.http_failures import connection_failure, status_failure
 from steadyhand.llm.prompt import Prompt
+from steadyhand.llm.reasoning import reasoning_only
 from steadyhand.settings.council import ModelSettings
 
 _ENDINGS: dict[str, Ending] = {"stop": "ok", "content_filter": "refusal"}
@@ -55,7 +56,18 @@ class OpenAIClient:
         choice = completion.choices[0]
         if choice.message.refusal:
             return Completion(choice.message.refusal, "refusal", tokens)
-        return Completion(choice.message.content or "", _ENDINGS.get(choice.finish_reason, "cut_off"), tokens)
+        return Completion(_text_of(choice.message), _ENDINGS.get(choice.finish_reason, "cut_off"), tokens)
 
     async def close(self) -> None:
         await self._sdk.close()
+
+
+def _text_of(message: ChatCompletionMessage) -> str:
+    """The answer, without the reasoning that a server puts in a field beside it or in parts of their own."""
+    fields = message.model_dump(warnings=False)
+    content, reasoning = fields.get("content") or "", fields.get("reasoning_content") or fields.get("reasoning") or ""
+    if isinstance(content, list):
+        reasoning = reasoning or [part for part in content if part.get("type") != "text"]
+        content = "\n".join(part.get("text") for part in content if part.get("type") == "text")
+    # A server that finds no end to the reasoning may copy it into the content.
+    return content if content.strip() not in ("", str(reasoning).strip()) else reasoning_only(str(reasoning or ""))

@@ -1,22 +1,19 @@
 """What a model is asked to return, and how its reply is read."""
 
-import json
 import re
 from functools import cache
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, WithJsonSchema, create_model
 
 from steadyhand.agents.styles import Action, Pitch
+from steadyhand.llm.reasoning import Unreadable, outside_reasoning
 from steadyhand.model.text import one_line
 
 R = TypeVar("R", bound="Reply")
 LONGEST_BRIEF = 4200
 """In bytes, as a trader's prompt quotes it."""
-
-
-class Unreadable(Exception):
-    """The reply holds no answer in the form that was asked for."""
+_RETRACTION = re.compile(r"\W*(but|however|though|although|wait|actually|on second thought|instead)\b", re.IGNORECASE)
 
 
 def _cut_to(limit: int) -> AfterValidator:
@@ -91,24 +88,37 @@ def pitches(reply: Reply, symbols: tuple[str, ...]) -> dict[str, Pitch]:
 
 
 def read(text: str, form: type[R]) -> R:
-    """The one JSON object in `text` that has the form. Prose around it counts for nothing."""
-    found, problem, end = set(), "it holds no JSON object", 0
-    for opening in re.finditer(r'\{\s*"', text):
-        if opening.start() < end:
-            continue
-        try:
-            _, end = json.JSONDecoder().raw_decode(text, opening.start())
-            found.add(form.model_validate_json(text[opening.start() : end]))
-        except ValidationError as error:
-            first = error.errors()[0]
-            problem = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
-        except RecursionError:
-            raise Unreadable("its JSON is nested too deeply") from None
-        except ValueError:
-            problem = "its JSON is broken"
-    if len(found) != 1:
-        raise Unreadable("it holds answers that differ" if found else problem)
-    return found.pop()
+    """The one answer in `text` that has the form. Reasoning is never the answer, and a reply in doubt has none."""
+    answers: set[R] = set()
+    problem, after, reasoned_on = "it holds no JSON object outside its reasoning", "", False
+    attempt = re.compile(rf'\{{\s*"({"|".join((*form.model_fields, "action"))})"')
+    for part in outside_reasoning(text):
+        if part.kind == "break":
+            reasoned_on = True
+        elif part.kind == "prose":
+            after += part.text
+        else:
+            try:
+                answers.add(form.model_validate_json(part.text))
+                after, reasoned_on = "", False
+            except ValidationError as error:
+                first = error.errors()[0]
+                place = ".".join(map(str, first["loc"]))
+                problem = "its JSON is broken" if part.kind == "broken" else f"{place}: {first['msg']}"
+                # It may be the real answer, badly written, beside a well-written one that the model rejected.
+                if attempt.search(part.text):
+                    raise Unreadable(problem) from None
+    if len(answers) != 1:
+        raise Unreadable("it holds answers that differ" if answers else problem)
+    answer = answers.pop()
+    if (reasoned_on and after.strip()) or _RETRACTION.match(after) or _names_another_action(after, answer):
+        raise Unreadable("the text after its JSON object puts that in doubt")
+    return answer
+
+
+def _names_another_action(prose: str, answer: Reply) -> bool:
+    chosen = {decision.action for _, decision in answer if isinstance(decision, Decision)}
+    return bool(chosen) and any(re.search(rf"\b{action}\b", prose) for action in {*get_args(Action)} - chosen)
 
 
 def _field(symbol: str) -> str:

@@ -3,6 +3,7 @@ import base64
 import json
 import logging
 import socket
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
@@ -11,10 +12,10 @@ import pytest
 
 from steadyhand.agents.styles import NEUTRAL
 from steadyhand.llm.caller import Caller
-from steadyhand.llm.calls import CallFailed, MemoryCallLog, Tokens, worst_cost
+from steadyhand.llm.calls import CallFailed, Completion, MemoryCallLog, Tokens, worst_cost
 from steadyhand.llm.chart import Chart
 from steadyhand.llm.clients import Clients
-from steadyhand.llm.prompt import analyst_prompt, quote, trader_prompt
+from steadyhand.llm.prompt import analyst_prompt, quote, reflection_prompt, trader_prompt
 from steadyhand.llm.replies import pitches, read
 from steadyhand.llm.reply_cache import ReplyCache
 from steadyhand.model.candles import Candles
@@ -104,6 +105,7 @@ async def test_only_the_structured_block_counts_among_prose(server, protocol, ca
         (Says([BUY], "cut_off"), "cut_off", 2),
         (Says(["I cannot help with that."], "refusal"), "refusal", 1),
         (Says(["Buy! Buy! Buy!"]), "unreadable", 2),
+        (Says([f"<think>I could say {BUY} but that is too risky.</think> HOLD."]), "unreadable", 2),
         (Says([BUY, BUY.replace("LONG", "SHORT")]), "unreadable", 2),
         (Says([BUY.replace("0.9", "90")]), "unreadable", 2),
         (Says([BUY.replace("98.0", "NaN")]), "unreadable", 2),
@@ -118,6 +120,46 @@ async def test_an_unusable_reply_is_kept_and_paid_for(server, protocol, caller, 
     recorded = [(call.outcome, call.reply, call.tokens.output) for call in await caller.log.at(NOW)]
     assert recorded == [(outcome, "\n".join(says.texts), 200)] * calls
     assert await caller.log.spent(NOW.date()) > 0
+
+
+@pytest.mark.parametrize(
+    ("message", "outcome"),
+    [
+        ({"content": None, "reasoning_content": f"</think>{BUY}"}, "unreadable"),
+        ({"content": "", "reasoning": BUY}, "unreadable"),
+        ({"content": f"Perhaps {BUY}", "reasoning_content": f"Perhaps {BUY}"}, "unreadable"),
+        ({"content": [{"type": "thinking", "thinking": [{"type": "text", "text": BUY}]}]}, "unreadable"),
+        ({"content": BUY, "reasoning_content": BUY.replace("LONG", "SHORT")}, "ok"),
+        ({"content": [{"type": "thinking", "thinking": "SHORT?"}, {"type": "text", "text": BUY}]}, "ok"),
+    ],
+)
+async def test_reasoning_in_a_field_of_its_own_is_not_the_answer(server, caller, message, outcome):
+    choice = {"message": {"role": "assistant", **message}, "finish_reason": "stop"}
+    server.answer = lambda request: Fails(200, {"choices": [choice]})
+
+    call = await caller.ask(server.model("openai"), "neutral", NOW, PROMPT)
+
+    assert call.outcome == outcome and "LONG" in call.reply and call.cost_usd > 0
+
+
+async def test_a_thinking_block_alone_is_stored_and_is_not_the_answer(server, caller):
+    server.answer = lambda request: Says([])
+
+    call = await caller.ask(server.model("anthropic"), "reflection", NOW, reflection_prompt("{}"))
+
+    assert call.outcome == "unreadable" and "a draft" in call.reply
+
+
+async def test_a_cached_or_recorded_reply_is_read_by_the_same_rule(server, caller, tmp_path):
+    model, cache, musing = server.model(), ReplyCache(tmp_path), f"<think>{BUY}</think> No."
+    server.answer = lambda request: Says(["No."])
+    cache.put(model, PROMPT, Completion(musing, "ok", None))
+    await replace(caller, cache=cache).ask(model, "neutral", NOW, PROMPT)
+    first, _ = await caller.log.at(NOW)
+    assert (first.cached, first.outcome, first.reply) == (True, "unreadable", musing)
+
+    await caller.log.reserve(replace(first, role="aggressive", outcome="ok"), Decimal(5))
+    assert (await caller.ask(model, "aggressive", NOW, PROMPT)).outcome == "unreadable"
 
 
 async def test_a_model_is_told_why_it_is_asked_again(server, caller):
