@@ -1,9 +1,10 @@
-"""One private call at a time on a key, across processes, each with a higher nonce than the last."""
+"""What the processes on one key share: a lock for private calls, their nonces, and a record of the limits used."""
 
 import asyncio
 import hashlib
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from typing import Any, Protocol
 
 from steadyhand.errors import Refused
 from steadyhand.store.database import DATABASE_ERRORS, Database
@@ -20,6 +21,24 @@ _TAKE = f"""
 _NONCE = """
     select setval('nonces', greatest(nextval('nonces'), (extract(epoch from clock_timestamp()) * 1000)::bigint))
 """
+_READ = """
+    select coalesce((select document from key_usage where key_hash = $1), ''), extract(epoch from clock_timestamp())
+"""
+_SWAP = """
+    insert into key_usage values ($1, $3)
+    on conflict (key_hash) do update set document = $3 where key_usage.document = $2 returning true
+"""
+
+
+class KeyLock(Protocol):
+    def __call__(self) -> AbstractAsyncContextManager[int]:
+        """Give one caller at a time, across processes, a nonce above every earlier one."""
+
+    async def read_usage(self) -> tuple[str, float]:
+        """The key's record, which is empty at first, and the time by a clock that all processes share."""
+
+    async def swap_usage(self, old: str, new: str) -> bool:
+        """Store the record unless it has changed since it was read. A frozen process can hold nobody up."""
 
 
 class PostgresKeyLock:
@@ -39,7 +58,7 @@ class PostgresKeyLock:
                     await connection.execute("begin; " + _TAKE.format(number=self._number))
                     nonce = await connection.fetchval(_NONCE)
                 except DATABASE_ERRORS as error:
-                    raise Refused(f"the key's lock is out of reach ({type(error).__name__})", transient=True) from None
+                    raise _out_of_reach(error) from None
                 yield nonce
             finally:
                 # Losing the lock afterwards must not hide what the venue answered.
@@ -50,3 +69,21 @@ class PostgresKeyLock:
                     finally:
                         with suppress(*DATABASE_ERRORS):
                             await self._pool.release(connection)
+
+    async def read_usage(self) -> tuple[str, float]:
+        document, now = await self._row(_READ)
+        return document, float(now)
+
+    async def swap_usage(self, old: str, new: str) -> bool:
+        return await self._row(_SWAP, old, new) is not None
+
+    async def _row(self, query: str, *values: str) -> Any:
+        try:
+            async with self._pool.acquire(timeout=TIMEOUT_SECONDS) as connection:
+                return await connection.fetchrow(query, self._number, *values, timeout=TIMEOUT_SECONDS)
+        except DATABASE_ERRORS as error:
+            raise _out_of_reach(error) from None
+
+
+def _out_of_reach(error: Exception) -> Refused:
+    return Refused(f"the key's lock is out of reach ({type(error).__name__})", transient=True)

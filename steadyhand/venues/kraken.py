@@ -1,123 +1,48 @@
 """Kraken spot. Each private call needs a nonce above the key's last, and placing an order returns only its id."""
 
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+import asyncio
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from functools import partial
-from typing import Generic, Literal, TypeVar
+from typing import Any, TypeVar
 
 import ccxt.async_support as ccxt
-from pydantic import AliasChoices, BaseModel, Field
 
+from steadyhand.clock import wall_time
 from steadyhand.errors import OutOfStep, Refused, Throttled, Unavailable
 from steadyhand.market.quiet import Quiet
-from steadyhand.model.instrument import assets
 from steadyhand.model.money import ZERO, plain
-from steadyhand.model.orders import Account, Fill, Order, OrderKind, OrderReport, Payment, Side, Sighting
-from steadyhand.venues.signed import Params, Profile, Rejected, SignedVenue, told, too_late
-from steadyhand.venues.venue import insist
+from steadyhand.model.orders import Account, Fill, Order, OrderReport, Payment, Sighting
+from steadyhand.venues.key_lock import KeyLock
+from steadyhand.venues.kraken_budget import HISTORY_COST, CallBudget, cost_of
+from steadyhand.venues.kraken_orders import OrderReader
+from steadyhand.venues.kraken_replies import Balance, Key, Listed, Placed, Reply, Time, Volume
+from steadyhand.venues.signed import Absent, Params, Profile, Rejected, SignedVenue, told, too_late
+from steadyhand.venues.venue import RoutineRead, insist
 
 T = TypeVar("T")
-KeyLock = Callable[[], AbstractAsyncContextManager[int]]
-"""Gives one caller at a time, across processes, a nonce above every earlier one."""
 
-_TRADES_PER_CALL = 20
-_KINDS: dict[str, OrderKind] = {"market": "market", "stop-loss": "stop"}
 # A deadline must be 2 s ahead, and Kraken tells its time in whole seconds.
 _SHORTEST_LIFE_SECONDS = 3.1
+_COUNTER_FULL = "EAPI:Rate limit exceeded"
 # On the entry tier the call counter falls by one every 3 s, and the order counter by one a second.
 _THROTTLED = {
-    "EAPI:Rate limit exceeded": 3,
+    _COUNTER_FULL: 3,
     "EOrder:Rate limit exceeded": 1,
     "EOrder:Domain rate limit exceeded": 1,
+    "EAuth:Rate limit exceeded": 3,
+    "EAuth:Too many requests": 3,
     "EGeneral:Too many requests": 3,
     "EService:Throttled": 3,
+    "EService: Throttled": 3,
     "EGeneral:Temporary lockout": 60,
 }
 _DEFINITE = (
-    "EAPI:", "EAuth:", "EOrder:", "EQuery:", "ETrade:", "EGeneral:Invalid arguments", "EGeneral:Permission denied",
-    "EGeneral:Unknown method", "EService:Market in",
+    "EAccount:", "EAPI:", "EAuth:", "EBM:", "EFunding:", "EOrder:", "EQuery:", "ETrade:", "EGeneral:Invalid arguments",
+    "EGeneral:Permission denied", "EGeneral:Unknown method", "EService:Market in",
 )  # fmt: skip
-
-
-class _Reply(BaseModel, Generic[T]):
-    result: T
-
-
-class _Time(BaseModel):
-    unixtime: int
-
-
-class _Placed(BaseModel):
-    txid: list[str] = Field(min_length=1)
-
-
-class _Order(BaseModel):
-    status: Literal["pending", "open", "closed", "canceled", "expired"]
-    vol_exec: Decimal = Field(ge=0)
-    cl_ord_id: str | None = None
-    misc: str = ""
-    trades: list[str] = []
-
-
-class _Open(BaseModel):
-    open: dict[str, _Order]
-
-
-class _Closed(BaseModel):
-    closed: dict[str, _Order]
-
-
-class _Description(BaseModel):
-    pair: str
-    type: Side
-    ordertype: str
-    price: str = "0"
-    """The owner's orders may have a relative one, such as `+5%`."""
-
-
-class _Listed(_Order):
-    opentm: float
-    vol: Decimal
-    descr: _Description
-
-    def sighting(self, client_id: str, symbol: str) -> Sighting:
-        """A list does not tell an immediate order from a limit."""
-        kind, side = _KINDS.get(self.descr.ordertype, "limit"), self.descr.type
-        price = None if kind == "market" else Decimal(self.descr.price)
-        order = Order(client_id, symbol, side, self.vol, kind, price, price if kind == "stop" else None)
-        resting = self.status in ("pending", "open")
-        return Sighting(order, datetime.fromtimestamp(self.opentm, UTC), self.vol_exec, resting)
-
-
-class _List(BaseModel):
-    orders: dict[str, _Listed] = Field(validation_alias=AliasChoices("open", "closed"))
-    count: int = 0
-
-
-class _Trade(BaseModel):
-    time: float
-    price: Decimal = Field(gt=0)
-    vol: Decimal = Field(gt=0)
-    cost: Decimal
-    fee: Decimal
-
-
-class _Balance(BaseModel):
-    balance: Decimal
-
-
-class _Fee(BaseModel):
-    fee: Decimal
-
-
-class _Volume(BaseModel):
-    fees: dict[str, _Fee] | None = None
-
-
-class _Key(BaseModel):
-    permissions: list[str]
 
 
 class Kraken(SignedVenue):
@@ -130,6 +55,14 @@ class Kraken(SignedVenue):
         # Its private calls are counted by key, apart from prices.
         super().__init__(client, Quiet())
         self._lock = lock
+        self.budget = CallBudget(lock)
+        self._reader = OrderReader(self, self.budget)
+        self._key: Key | None = None
+        self._key_read = False
+
+    async def close(self) -> None:
+        self._reader.close()
+        await super().close()
 
     def _judge(self, body: object) -> None:
         errors = body.get("error") if isinstance(body, dict) else None
@@ -151,7 +84,7 @@ class Kraken(SignedVenue):
         raise Unavailable(reason)
 
     async def _server_time(self) -> float:
-        return (await self._public(_Reply[_Time], "public", "Time")).result.unixtime
+        return (await self._public(Reply[Time], "public", "Time")).result.unixtime
 
     def _stamp(self, venue_now: float, life: float, *, placing: bool) -> Params:
         if not placing:
@@ -161,16 +94,45 @@ class Kraken(SignedVenue):
         deadline = datetime.fromtimestamp(venue_now + life, UTC)
         return {"deadline": deadline.isoformat(timespec="milliseconds").replace("+00:00", "Z")}
 
-    @asynccontextmanager
-    async def _turn(self) -> AsyncIterator[Params]:
-        async with self._lock() as nonce:
-            # ccxt signs with its own counter, which only this process knows. Setting it just below makes it ours.
-            self._client.nonce = lambda: nonce
-            self._client.options["lastNonce"] = nonce - 1
-            yield {}
+    async def _send(self, api: str, method: str, path: str, params: Params, not_after: datetime | None) -> object:
+        cost = cost_of(path)
+        while True:
+            async with self._lock() as nonce:
+                if not (seconds := await self.budget.spend(cost) if cost else 0):
+                    # ccxt signs with its own counter, which only this process knows. Just below ours, it gives ours.
+                    self._client.nonce = partial(int, nonce)
+                    self._client.options["lastNonce"] = nonce - 1
+                    try:
+                        return await super()._send(api, method, path, params, not_after)
+                    except Throttled as error:
+                        if not (cost and _COUNTER_FULL in str(error)):
+                            raise
+                        await self.budget.note_exceeded()
+                        # The next attempt waits for room in the budget.
+                        raise Throttled(str(error), 0) from None
+            # The lock is free meanwhile, so that no order waits behind a read.
+            await asyncio.sleep(seconds)
 
-    async def _call(self, shape: type[_Reply[T]], path: str, params: Params, not_after: datetime | None = None) -> T:
+    async def post(self, shape: type[Reply[T]], path: str, params: Params, not_after: datetime | None = None) -> T:
         return (await self._private(shape, "private", "POST", path, params, not_after)).result
+
+    async def _call(self, shape: type[Reply[T]], path: str, params: Params) -> T:
+        await self.budget.reserve(cost_of(path))
+        return await self.post(shape, path, params)
+
+    async def has_room_for(self, read: RoutineRead) -> bool:
+        try:
+            return await self.budget.grant_routine(read, HISTORY_COST if read == "search" else 1)
+        except Refused:
+            # The read itself then reports that Postgres is out of reach.
+            return True
+
+    async def wait_for_room(self) -> None:
+        await self.budget.wait_to_enter()
+
+    async def may_be_hidden(self, client_id: str) -> bool:
+        asked, not_after = wall_time(), await self.budget.not_after(client_id)
+        return not_after is not None and asked < not_after + self.read_lag
 
     async def submit(self, order: Order, not_after: datetime) -> OrderReport:
         params = {
@@ -189,73 +151,59 @@ class Kraken(SignedVenue):
             params["price"] = plain(price)
         if order.kind == "ioc":
             params["timeinforce"] = "IOC"
-        placed = await self._call(_Reply[_Placed], "AddOrder", params, not_after)
-        return OrderReport(placed.txid[0], "open", ZERO)
+        entry = order.side == "buy"
+        if seconds := await self.budget.note_send(order.symbol, order.client_id, not_after, entry=entry):
+            raise Throttled(f"kraken's rate limit for {order.symbol} leaves no room to replace its stop", seconds)
+        self._reader.note_sent(order.client_id)
+        try:
+            [txid, *_] = (await self.post(Reply[Placed], "AddOrder", params, not_after)).txid
+        except Refused:
+            await self.budget.note_refused(order.client_id)
+            raise
+        self._reader.note_sent(order.client_id, txid)
+        return OrderReport(txid, "open", ZERO)
 
     async def lookup(self, order: Order, venue_id: str = "") -> OrderReport | None:
-        if (found := await self._find(order)) is None:
-            return None
-        txid, state = found
-        fills = await self._fills(order, state.trades)
-        triggered = order.kind == "stop" and ("stopped" in state.misc or state.vol_exec > 0)
-        if state.status in ("pending", "open"):
-            return OrderReport(txid, "open", state.vol_exec, fills, triggered)
-        status: Literal["filled", "cancelled"] = "filled" if state.vol_exec >= order.quantity else "cancelled"
-        return OrderReport(txid, status, state.vol_exec, fills, triggered)
-
-    async def _find(self, order: Order) -> tuple[str, _Order] | None:
-        # Open orders first: one that closes between the two calls is then in the second.
-        params = {"cl_ord_id": order.client_id, "trades": "true"}
-        return _ours(order, (await self._call(_Reply[_Open], "OpenOrders", params)).open) or _ours(
-            order, (await self._call(_Reply[_Closed], "ClosedOrders", params)).closed
-        )
-
-    async def _fills(self, order: Order, trade_ids: list[str]) -> tuple[Fill, ...]:
-        trades: dict[str, _Trade] = {}
-        for start in range(0, len(trade_ids), _TRADES_PER_CALL):
-            wanted = ",".join(trade_ids[start : start + _TRADES_PER_CALL])
-            trades |= await self._call(_Reply[dict[str, _Trade]], "QueryTrades", {"txid": wanted})
-        quote = assets(order.symbol)[1]
-        return tuple(
-            Fill(
-                trade_id, order.client_id, datetime.fromtimestamp(trade.time, UTC), order.symbol, order.side,
-                trade.vol, trade.price, trade.cost, trade.fee, quote, trade.fee,
-            )
-            for trade_id in trade_ids
-            if (trade := trades.get(trade_id))
-        )  # fmt: skip
+        # An order can outlive its market, so this does without the list of markets.
+        market = (self._client.markets or {}).get(order.symbol, {})
+        return await self._reader.lookup(order, venue_id, int(market.get("info", {}).get("cost_decimals", 5)))
 
     async def cancel(self, order: Order) -> None:
+        await self.budget.wait_to_cancel(order.symbol, stop=order.kind == "stop")
         if order.kind == "stop":
             # Nothing can take its place until it has been read again, so it stays while reads are rate limited.
             await self._keep_quiet(self._quiet)
+        self._reader.note_cancelled(order.client_id)
         try:
-            await self._call(_Reply[object], "CancelOrder", {"cl_ord_id": order.client_id})
+            await self.post(Reply[object], "CancelOrder", {"cl_ord_id": order.client_id})
         except Rejected as error:
             if error.code != "EOrder:Unknown order":
                 raise
+        except Unavailable:
+            await self.budget.note_cancel(order.symbol)
+            raise
+        else:
+            await self.budget.note_cancel(order.symbol)
+
+    async def open_orders(self, symbols: Sequence[str]) -> Sequence[Sighting] | None:
+        markets = await self._listed(symbols)
+        try:
+            return _sightings(await self._reader.open(), markets)
+        except Absent:
+            return None
 
     async def orders(self, since: Mapping[str, datetime], prefix: str) -> Mapping[str, Sequence[Sighting]]:
         if not (markets := await self._listed(since)):
             return {}
-        start = min(since[symbol] for symbol in markets)
-        names = {market[name]: symbol for symbol, market in markets.items() for name in ("id", "altname")}
-        rows, offset = (await insist(partial(self._call, _Reply[_List], "OpenOrders", {}))).orders, 0
-        while True:
-            params = {"start": int(start.timestamp()), "ofs": offset}
-            page = await insist(partial(self._call, _Reply[_List], "ClosedOrders", params))
-            rows, offset = rows | page.orders, offset + len(page.orders)
-            if not page.orders or offset >= page.count:
-                break
+        rows = await self._reader.since(int(min(since[symbol] for symbol in markets).timestamp()))
         found: dict[str, list[Sighting]] = {symbol: [] for symbol in markets}
-        for row in rows.values():
-            if (key := _client_id(row)).startswith(prefix) and (symbol := names.get(row.descr.pair)):
-                found[symbol].append(row.sighting(key, symbol))
+        for seen in _sightings({txid: row for txid, row in rows.items() if row.client_id.startswith(prefix)}, markets):
+            found[seen.order.symbol].append(seen)
         return found
 
     async def account(self) -> Account:
         await self._markets()
-        rows = await self._call(_Reply[dict[str, _Balance]], "BalanceEx", {})
+        rows = await self._call(Reply[dict[str, Balance]], "BalanceEx", {})
         balances: dict[str, Decimal] = {}
         for name, row in rows.items():
             # Kraken's automatic rewards move a balance to `.F`, where it can still be traded.
@@ -264,6 +212,21 @@ class Kraken(SignedVenue):
                 balances[asset] = balances.get(asset, ZERO) + row.balance
         return Account(balances, {})
 
+    async def account_id(self) -> str | None:
+        if not self._key_read:
+            await self._read_key()
+        return self._key.iban.replace(" ", "") if self._key and self._key.iban else None
+
+    async def _read_key(self) -> Key | None:
+        """A key never moves to another account, so its answer is kept. Some accounts lack the call."""
+        try:
+            self._key = await insist(partial(self._call, Reply[Key], "GetApiKeyInfo", {}))
+        except Refused as refusal:
+            if refusal.transient:
+                raise
+        self._key_read = True
+        return self._key
+
     async def charges(
         self, symbols: Sequence[str], since: datetime, shrunk: Sequence[str] | None = None
     ) -> Sequence[Fill | Payment]:
@@ -271,8 +234,10 @@ class Kraken(SignedVenue):
 
     async def profile(self, symbols: list[str]) -> Profile:
         names = {market["id"]: symbol for symbol, market in (await self._listed(symbols)).items()}
-        key = await told(lambda: self._call(_Reply[_Key], "GetApiKeyInfo", {}))
-        volume = await told(lambda: self._call(_Reply[_Volume], "TradeVolume", {"pair": ",".join(names)}))
+        key = None
+        with suppress(Refused, Unavailable):
+            key = await self._read_key()
+        volume = await told(lambda: self._call(Reply[Volume], "TradeVolume", {"pair": ",".join(names)}))
         fees = volume.fees or {} if volume else {}
         needed = {"query-open-trades", "query-closed-trades", "modify-trades", "close-trades"}
         return Profile(
@@ -282,10 +247,6 @@ class Kraken(SignedVenue):
         )
 
 
-def _ours(order: Order, orders: dict[str, _Order]) -> tuple[str, _Order] | None:
-    return next((item for item in orders.items() if _client_id(item[1]) == order.client_id), None)
-
-
-def _client_id(order: _Order) -> str:
-    """Kraken may hand it back written as a UUID."""
-    return (order.cl_ord_id or "").replace("-", "")
+def _sightings(rows: Mapping[str, Listed], markets: Mapping[str, Mapping[str, Any]]) -> list[Sighting]:
+    names = {market[name]: symbol for symbol, market in markets.items() for name in ("id", "altname")}
+    return [row.sighting(txid, names[row.descr.pair]) for txid, row in rows.items() if row.descr.pair in names]

@@ -8,7 +8,8 @@ from steadyhand.market.quiet import quiet_at
 from steadyhand.settings.exchange import ExchangeSettings
 from steadyhand.venues.binance_spot import BinanceSpot
 from steadyhand.venues.binance_usdm import BinanceUsdm
-from steadyhand.venues.kraken import KeyLock, Kraken
+from steadyhand.venues.key_lock import KeyLock
+from steadyhand.venues.kraken import Kraken
 from steadyhand.venues.signed import SignedVenue
 
 KEY_VARIABLES = ("STEADYHAND_EXCHANGE_KEY", "STEADYHAND_EXCHANGE_SECRET")

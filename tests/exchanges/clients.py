@@ -22,7 +22,7 @@ class LocalKeyLock:
     """Enough for one process."""
 
     def __init__(self):
-        self.lock, self.nonce = asyncio.Lock(), 0
+        self.lock, self.nonce, self.usage = asyncio.Lock(), 0, ""
 
     @asynccontextmanager
     async def __call__(self):
@@ -30,11 +30,21 @@ class LocalKeyLock:
             self.nonce = max(self.nonce + 1, time.time_ns() // 10**6)
             yield self.nonce
 
+    async def read_usage(self):
+        return self.usage, time.monotonic()
+
+    async def swap_usage(self, old, new):
+        if unchanged := self.usage == old:
+            self.usage = new
+        return unchanged
+
 
 @asynccontextmanager
 async def venue_at(exchange, *, key=None, lock=None, demo=False):
     settings = ExchangeSettings(id=exchange.id, base_url=exchange.url, demo=demo)
     venue = live_venue(settings, key or (exchange.key, exchange.secret), lock or LocalKeyLock())
+    if exchange.id == "kraken":
+        venue.budget.speed = exchange.speed
     try:
         yield venue
     finally:

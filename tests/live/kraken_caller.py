@@ -1,4 +1,4 @@
-"""Places ten orders at the same time as one other process like it. Arguments: the exchange's URL, the database's."""
+"""Places ten orders at the same time as one other process like it. Arguments: exchange URL, database URL, key."""
 
 import asyncio
 import sys
@@ -10,12 +10,12 @@ from tests.exchanges.clients import order, send, venue_at
 from tests.exchanges.kraken import Kraken
 
 
-async def main(url, database_url):
-    exchange = SimpleNamespace(id=Kraken.id, key=Kraken.key, secret=Kraken.secret, url=url)
+async def main(url, database_url, key):
+    exchange = SimpleNamespace(id=Kraken.id, key=key, secret=Kraken.secret, url=url, speed=Kraken.speed)
     async with (
         open_database(database_url) as database,
         database.acquire() as connection,
-        venue_at(exchange, lock=PostgresKeyLock(database, Kraken.key)) as venue,
+        venue_at(exchange, lock=PostgresKeyLock(database, key)) as venue,
     ):
         await connection.execute("SELECT pg_advisory_lock_shared(18)")
         while await connection.fetchval("SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND objid = 18") < 2:

@@ -98,7 +98,7 @@ async def test_a_deadline_that_is_always_refused_alerts_and_blocks_entries(bench
 @on("kraken")
 async def test_two_processes_on_one_key_never_send_a_nonce_out_of_order(exchange, endpoints):
     async with open_database(endpoints.database_url):
-        command = (sys.executable, "-m", "tests.live.kraken_caller", exchange.url, endpoints.database_url)
+        command = (sys.executable, "-m", "tests.live.kraken_caller", exchange.url, endpoints.database_url, exchange.key)
         finished = await asyncio.gather(finish(*command), finish(*command))
     assert [(each.code, each.err) for each in finished] == [(0, "")] * 2
     assert (len(exchange.seen("submit")), exchange.bad_nonces) == (20, 0)

@@ -1,0 +1,80 @@
+"""Queries by id that wait at the same time go to Kraken as one call."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Generic, TypeVar
+
+from steadyhand.venues.signed import Rejected
+
+T = TypeVar("T")
+
+_UNKNOWN_ID = ("EOrder:Invalid order", "EOrder:Unknown order", "EQuery:Unknown", "EGeneral:Invalid arguments")
+
+
+@dataclass
+class Batch(Generic[T]):
+    most: int
+    """How many ids one call takes."""
+    wait_for_turn: Callable[[], Awaitable[None]]
+    query: Callable[[Sequence[str]], Awaitable[dict[str, T]]]
+    too_new: Callable[[Sequence[str]], Awaitable[Collection[str]]]
+    """Which of these ids Kraken's reads may not show yet."""
+    _waiting: dict[str, list[asyncio.Future[T | None]]] = field(default_factory=dict)
+    _task: asyncio.Task[None] | None = None
+
+    async def get(self, key: str) -> T | None:
+        """The answer is from a call that left after this began. It is None if Kraken does not know the id."""
+        future: asyncio.Future[T | None] = asyncio.get_running_loop().create_future()
+        self._waiting.setdefault(key, []).append(future)
+        if self._task is None or self._task.done():
+            self._task = asyncio.create_task(self._serve())
+        return await future
+
+    def close(self) -> None:
+        if self._task:
+            self._task.cancel()
+        for futures in self._waiting.values():
+            for future in futures:
+                future.cancel()
+
+    async def _serve(self) -> None:
+        while self._waiting:
+            taken: dict[str, list[asyncio.Future[T | None]]] = {}
+            try:
+                try:
+                    await self.wait_for_turn()
+                finally:
+                    taken = {key: self._waiting.pop(key) for key in list(islice(self._waiting, self.most))}
+                found = await self._known(list(taken))
+                for key, futures in taken.items():
+                    for future in futures:
+                        if not future.done():
+                            future.set_result(found.get(key))
+            except Exception as error:
+                for futures in taken.values():
+                    for future in futures:
+                        if not future.done():
+                            future.set_exception(error)
+            finally:
+                for futures in taken.values():
+                    for future in futures:
+                        future.cancel()
+
+    async def _known(self, keys: Sequence[str]) -> dict[str, T]:
+        """One unknown id can fail the whole call. The others are then asked again without the likely ones."""
+        try:
+            return await self.query(keys)
+        except Rejected as error:
+            if not str(error.code).startswith(_UNKNOWN_ID):
+                raise
+        if len(keys) == 1:
+            return {}
+        found: dict[str, T] = {}
+        half, new = len(keys) // 2, await self.too_new(keys)
+        for part in [[key for key in keys if key not in new]] if new else [keys[:half], keys[half:]]:
+            if part:
+                await self.wait_for_turn()
+                found |= await self._known(part)
+        return found
