@@ -12,7 +12,7 @@ from steadyhand.clock import Clock
 from steadyhand.decision.record import Arbitration, Outputs, Review
 from steadyhand.decision.sizing import allocation_of, proposals_of, situation_of
 from steadyhand.errors import Unavailable
-from steadyhand.execution.desk import prices
+from steadyhand.execution.pricing import book_prices
 from steadyhand.model.money import plain
 from steadyhand.portfolio.allocator import Situation
 from steadyhand.portfolio.rebalancer import rebalance
@@ -32,12 +32,13 @@ class Deciders:
         if clock.market_time:
             ledger = await desk.ledger.read()
         else:
-            current = await prices(desk.market, symbols, clock)
+            read = await book_prices(desk.market, await desk.ledger.read(), desk.settings, clock.now())
+            current = read.believed
             async with desk.ledger.edit() as ledger:
                 for symbol, price in current.items():
                     ledger.mark(symbol, price)
                 ledger.unpriced = [symbol for symbol in symbols if symbol not in current]
-            if not current:
+            if not (current or read.disputed):
                 raise Unavailable("the market gives no prices")
         seen = snapshot(ledger, clock.now())
         held = (f"{p.symbol}: holds {plain(p.quantity)}, stop {p.stop}, profit {p.pnl:+.2f}" for p in seen.positions)

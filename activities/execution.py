@@ -10,7 +10,8 @@ from activities.heartbeat import heartbeating
 from activities.messages import GuardCall, GuardReport, StepCall
 from steadyhand.clock import wall_time
 from steadyhand.execution.executor import perform
-from steadyhand.execution.guard import Round, guard, observe
+from steadyhand.execution.guard import Round, guard
+from steadyhand.execution.observation import observe
 from steadyhand.execution.protection import Unprotectable
 from steadyhand.execution.saga import Progress
 from steadyhand.market.recorded import RecordedMarket

@@ -21,8 +21,8 @@ from steadyhand.agents.panel import panel_of
 from steadyhand.clock import Clock, wall_time
 from steadyhand.config import described, differences
 from steadyhand.errors import Refused, UserError
-from steadyhand.execution.desk import prices
 from steadyhand.execution.manual import review_manual
+from steadyhand.execution.pricing import prices
 from steadyhand.isolation.loading import load_roster
 from steadyhand.market.recorded import RecordedMarket
 from steadyhand.model.intent import Proposal

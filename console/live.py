@@ -4,19 +4,23 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from console.terminal import note
+from steadyhand.alerts.courier import Courier
 from steadyhand.clock import Clock, wall_time
-from steadyhand.errors import Unavailable, UserError
+from steadyhand.errors import Refused, Unavailable, UserError, WrongAccount
 from steadyhand.execution.desk import new_ledger
+from steadyhand.execution.identity import check_account
 from steadyhand.market.exchange import ExchangeMarket
 from steadyhand.settings.desk import Settings
 from steadyhand.store.database import Database
 from steadyhand.store.desks import StoredDesk, find_desk, require_kind
-from steadyhand.store.ledger import PostgresLedger
+from steadyhand.store.ledger import PostgresLedger, live_ledgers_at
 from steadyhand.venues.key_lock import PostgresKeyLock
 from steadyhand.venues.live import credentials, live_venue, require_live_support
-from steadyhand.venues.preflight import Check, heed, preflight, require_passed
+from steadyhand.venues.preflight import Check, heed, neighbour_checks, preflight, require_passed
 from steadyhand.venues.signed import SignedVenue
 from steadyhand.venues.venue import Venue
+
+_ALERT_SECONDS = 5
 
 
 def require_consent(settings: Settings, live: bool) -> None:
@@ -48,6 +52,7 @@ async def live_accounts(database: Database, settings: Settings, live: bool) -> A
             except Unavailable as error:
                 raise UserError(f"the preflight could not read the markets: {error}") from None
             require_passed(_shown(await preflight(venue, settings, ledger)))
+            _shown(await neighbour_checks(venue, ledger, await live_ledgers_at(database, settings.exchange)))
         yield {settings.name: venue}
 
 
@@ -61,6 +66,19 @@ async def _check_again(database: Database, desk: StoredDesk, settings: Settings,
             "change [exchange] back, or give this desk another name"
         )
     store = PostgresLedger(database, desk.ledger_id)
+    try:
+        await check_account(store, venue)
+    except WrongAccount as error:
+        message = f"a worker was not started, and has touched nothing, because {error}"
+        courier = Courier(database)
+        await courier.serve([desk])
+        async with store.edit() as ledger:
+            ledger.report(wall_time(), "wrong_account", message, alert=True)
+        await courier.dispatch()
+        await courier.settle(_ALERT_SECONDS)
+        raise UserError(f"{message}. Use a key of the desk's own account, or give this desk another name") from None
+    except (Refused, Unavailable) as error:
+        note(f"Preflight warning: account: it could not be identified, so the guard will try again: {error}")
     checks = _shown(await preflight(venue, desk.settings, await store.read(), opening=False))
     async with store.edit() as ledger:
         heed(ledger, checks, wall_time())

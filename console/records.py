@@ -17,7 +17,8 @@ from steadyhand.council.advisory import advisory_council
 from steadyhand.council.costs import after_models
 from steadyhand.decision.advice import advise
 from steadyhand.errors import UserError
-from steadyhand.execution.desk import new_ledger, prices
+from steadyhand.execution.desk import new_ledger
+from steadyhand.execution.pricing import prices
 from steadyhand.home import home
 from steadyhand.model.money import ZERO, plain
 from steadyhand.roster import assemble

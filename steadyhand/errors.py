@@ -19,6 +19,10 @@ class Unlisted(UserError, Unavailable):
     """The exchange has no such market: a mistake in a new config, and one symbol's outage to a desk that runs."""
 
 
+class WrongAccount(Unavailable):
+    """The key opens another account than the ledger's, so nothing may be done with it."""
+
+
 class Refused(Exception):
     """The venue said no, so the request certainly had no effect."""
 

@@ -2,15 +2,13 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
-from decimal import Decimal
 
 from steadyhand.clock import Clock
-from steadyhand.errors import Unavailable, UserError
+from steadyhand.errors import UserError
+from steadyhand.execution.pricing import prices
 from steadyhand.market.market import Market
-from steadyhand.market.recorded import RecordedMarket
 from steadyhand.model.instrument import Bar
 from steadyhand.portfolio.ledger import Ledger, open_ledger
 from steadyhand.settings.desk import Settings
@@ -24,7 +22,15 @@ class Vigil:
 
     sequence: int | None = None
     """None until this process has searched the venue for the desk's orders."""
-    searching: asyncio.Lock = field(default_factory=asyncio.Lock)
+    searching: asyncio.Task[None] | None = None
+    """The first search. It goes on when a caller stops waiting for it."""
+    searched: dict[str, datetime] = field(default_factory=dict)
+    """When it last tried to search each symbol."""
+    account_checked: bool = False
+    has_listed: bool = False
+    """It has read the account's open orders."""
+    unknown_orders: set[str] = field(default_factory=set)
+    """The desk's own orders that the last such list had, and the ledger did not."""
 
 
 @dataclass(slots=True)
@@ -43,20 +49,6 @@ class Desk:
     def recorded(self) -> bool:
         """Time stands still until the next bar, so waiting for the market is pointless."""
         return self.clock.market_time is not None
-
-
-async def prices(market: Market, symbols: Sequence[str], clock: Clock) -> dict[str, Decimal]:
-    """The current price of each symbol that has one."""
-    now, found = clock.now(), {}
-    if isinstance(market, RecordedMarket):
-        return market.prices(symbols, now)
-
-    async def ask(symbol: str) -> None:
-        with suppress(Unavailable):
-            found[symbol] = (await market.quote(symbol, now)).price
-
-    await asyncio.gather(*map(ask, symbols))
-    return found
 
 
 async def new_ledger(ledger_id: str, settings: Settings, market: Market, clock: Clock) -> Ledger:

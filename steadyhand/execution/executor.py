@@ -7,9 +7,10 @@ from dataclasses import replace
 from datetime import timedelta
 
 from steadyhand.clock import wall_time
-from steadyhand.errors import Refused, Unavailable
+from steadyhand.errors import Refused, Throttled, Unavailable
 from steadyhand.execution import orders
 from steadyhand.execution.desk import Desk
+from steadyhand.execution.identity import require_own_account
 from steadyhand.execution.protection import Unprotectable, close_unprotected, protect
 from steadyhand.execution.recovery import catch_up
 from steadyhand.execution.saga import Progress, Step
@@ -24,9 +25,11 @@ IMMEDIATE_WITHIN = timedelta(seconds=10)
 """An order that should not rest is cancelled if it is still open this long after its request expired."""
 MOST_FALLBACKS = 3
 _SEARCH_SECONDS = 3
+_RATE_LIMIT_PATIENCE = timedelta(seconds=60)
 
 
 async def perform(desk: Desk, step: Step, proposal: Proposal) -> Progress:
+    await require_own_account(desk)
     if not desk.recorded and (step == "record" or desk.vigil.sequence is None):
         step = await _after_catching_up(desk, step, proposal)
     await _STEPS[step](desk, proposal)
@@ -79,6 +82,8 @@ async def _clear(desk: Desk, proposal: Proposal) -> None:
 
 
 async def _submit(desk: Desk, proposal: Proposal) -> None:
+    if not (proposal.reduces or desk.recorded):
+        await desk.venue.wait_for_room()
     intent = await orders.send(desk, proposal.order.client_id)
     if proposal.role == "entry" and not desk.recorded:
         # The stop does not wait for the next two steps, which deal with whatever goes wrong here.
@@ -98,7 +103,7 @@ async def _follow(desk: Desk, proposal: Proposal) -> None:
         if intent.state != "open":
             break
         if proposal.role == "entry" and intent.filled > protected:
-            await protect(desk, proposal.order.symbol)
+            await _protect_patiently(desk, proposal.order.symbol)
             protected = intent.filled
         ledger = await desk.store.read(order_id)
         intent = ledger.intents[order_id]
@@ -140,7 +145,19 @@ async def _after_exit(desk: Desk, intent: Intent) -> None:
 
 async def _protect(desk: Desk, proposal: Proposal) -> None:
     if proposal.role != "rebalance":
-        await protect(desk, proposal.order.symbol)
+        await _protect_patiently(desk, proposal.order.symbol)
+
+
+async def _protect_patiently(desk: Desk, symbol: str) -> None:
+    """Sit out a rate limit, and leave a long one to the guard. A step that failed here would close the position."""
+    deadline = wall_time() + _RATE_LIMIT_PATIENCE
+    while True:
+        try:
+            return await protect(desk, symbol)
+        except Throttled as limit:
+            if wall_time() + timedelta(seconds=limit.seconds) > deadline:
+                return None
+            await asyncio.sleep(max(limit.seconds, orders.POLL_SECONDS))
 
 
 async def _abandon(desk: Desk, proposal: Proposal) -> None:

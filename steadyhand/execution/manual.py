@@ -9,6 +9,7 @@ from steadyhand.agents.market_data import MarketData, facts_of
 from steadyhand.agents.reading import read
 from steadyhand.errors import Refused
 from steadyhand.execution.desk import Desk
+from steadyhand.execution.pricing import known_prices
 from steadyhand.market.history import correlations, depth_of, history_of
 from steadyhand.model.intent import Proposal, Terms, client_id
 from steadyhand.model.money import round_down
@@ -70,7 +71,10 @@ async def _entry(desk: Desk, request: ManualOrder, request_id: str) -> Proposal:
         raise Refused(f"the market has no candles for {symbol}")
     correlated = await correlations(desk.market, [symbol], await desk.store.read(), settings, now)
     facts = facts_of(bar, last_close(now - _BAR_GRACE, settings.timeframe), settings, correlated.get(symbol, ()))
-    price = (await desk.market.quote(symbol, now)).price
+    quotes = await desk.market.quotes([symbol], now, known_prices(await desk.store.read(), settings))
+    if symbol in quotes.disputed:
+        raise Refused(f"the price of {symbol} is in doubt: {quotes.disputed[symbol]}")
+    price = quotes.of(symbol).price
     async with desk.store.edit() as ledger:
         ledger.mark(symbol, price)
         ledger.unpriced = [other for other in ledger.unpriced if other != symbol]

@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from steadyhand.clock import wall_time
-from steadyhand.errors import OutOfStep, Refused, Unavailable, UserError
+from steadyhand.errors import OutOfStep, Refused, Throttled, Unavailable, UserError
 from steadyhand.execution.desk import Desk
 from steadyhand.model.intent import Intent, Proposal
 from steadyhand.model.orders import OrderReport
@@ -17,6 +17,7 @@ from steadyhand.portfolio.booking import book_report, is_news, sellable
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.stops import on_tick
 from steadyhand.risk.approval import objection
+from steadyhand.risk.evidence import stop_report_needs_confirming
 from steadyhand.risk.review import judge
 from steadyhand.risk.rules import stopped
 
@@ -72,7 +73,9 @@ async def send(desk: Desk, order_id: str) -> Intent:
 async def sync(desk: Desk, intent: Intent) -> Intent:
     """Ask the venue, and book what it says."""
     asked = wall_time() if intent.state == "sending" else None
-    report = await desk.venue.lookup(intent.order)
+    report = await _lookup(desk, intent)
+    if report is not None and not desk.recorded and stop_report_needs_confirming(intent, report):
+        report = await _lookup(desk, intent) or replace(report, status="open", triggered=intent.triggered)
     if report is not None:
         return await _book(desk, intent, report) if is_news(intent, report) else intent
     if intent.not_after is None or (asked or wall_time()) <= intent.not_after + desk.venue.read_lag:
@@ -130,7 +133,7 @@ def _claim(desk: Desk, ledger: Ledger, intent: Intent) -> Intent:
     problem: str | None = None
     if intent.withdrawn:
         problem = "withdrawn before it was sent"
-    elif intent.sends >= MOST_SENDS:
+    elif intent.sends - intent.throttled >= MOST_SENDS:
         problem = f"gave up after {intent.sends} attempts: {intent.note}"
     elif proposal.reduces:
         position = ledger.positions.get(order.symbol)
@@ -154,6 +157,10 @@ def _abandon(ledger: Ledger, intent: Intent, problem: str, now: datetime) -> Int
     return ledger.move(intent, "abandoned", problem)
 
 
+async def _lookup(desk: Desk, intent: Intent) -> OrderReport | None:
+    return await desk.venue.lookup(intent.order, intent.venue_id)
+
+
 async def _book(desk: Desk, intent: Intent, report: OrderReport) -> Intent:
     async with desk.store.edit(intent.id) as ledger:
         return book_report(ledger, ledger.intents[intent.id], report)
@@ -162,6 +169,9 @@ async def _book(desk: Desk, intent: Intent, report: OrderReport) -> Intent:
 async def _refused(desk: Desk, intent: Intent, refusal: Refused) -> Intent:
     if isinstance(refusal, OutOfStep):
         await out_of_step(desk, refusal)
+    if isinstance(refusal, Throttled) and intent.proposal.role == "stop":
+        await _stop_throttled(desk, intent, refusal)
+        raise refusal
     if refusal.transient:
         await asyncio.sleep(POLL_SECONDS * 2**intent.sends)
         return await _release(desk, intent, str(refusal))
@@ -175,7 +185,20 @@ async def _refused(desk: Desk, intent: Intent, refusal: Refused) -> Intent:
         if current.state != "sending" or current.sends != intent.sends:
             return current
         ledger.report(desk.clock.now(), "order_refused", f"refused: {intent.proposal}: {refusal}", alert=True)
+        if intent.proposal.role == "exit" and intent.order.symbol in ledger.standing.short_since:
+            ledger.account.exits_refused.append(intent.order.symbol)
         return ledger.move(current, "refused", str(refusal))
+
+
+async def _stop_throttled(desk: Desk, stop: Intent, limit: Throttled) -> None:
+    """A rate limit is no reason to sell, so the stop stays to be sent again, however often."""
+    async with desk.store.edit(stop.id) as ledger:
+        current = ledger.intents[stop.id]
+        if (current.state, current.sends) == ("sending", stop.sends):
+            ledger.move(replace(current, throttled=current.throttled + 1), "recorded", str(limit))
+            if not current.throttled:
+                message = f"{stop.order.symbol} has no stop until a rate limit has passed: {limit}"
+                ledger.report(desk.clock.now(), "stop_delayed", message, alert=True)
 
 
 async def _renew_steps(desk: Desk, symbol: str) -> None:
@@ -201,11 +224,13 @@ async def _release(desk: Desk, intent: Intent, why: str) -> Intent:
 
 
 async def _vanished(desk: Desk, intent: Intent) -> Intent:
-    """An accepted order that the venue no longer knows. One such answer may be a lagging read, so it is asked again."""
+    """An accepted order that the venue no longer knows. A second lookup and the list of open orders must agree."""
     await asyncio.sleep(min(desk.venue.read_lag, timedelta(seconds=3)).total_seconds())
-    if (report := await desk.venue.lookup(intent.order)) is None:
+    if (report := await _lookup(desk, intent)) is None:
+        if any(seen.order.client_id == intent.id for seen in await desk.venue.open_orders([intent.order.symbol]) or ()):
+            return intent
         await desk.venue.cancel(intent.order)
-        report = await desk.venue.lookup(intent.order) or OrderReport("", "cancelled", intent.filled)
+        report = await _lookup(desk, intent) or OrderReport("", "cancelled", intent.filled)
     return await _book(desk, intent, report)
 
 

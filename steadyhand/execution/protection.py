@@ -5,8 +5,9 @@ from decimal import Decimal
 
 from steadyhand.errors import Unavailable
 from steadyhand.execution.account import was_short
-from steadyhand.execution.desk import Desk, prices
+from steadyhand.execution.desk import Desk
 from steadyhand.execution.orders import resolve, send, withdraw
+from steadyhand.execution.pricing import known_prices, prices
 from steadyhand.market.recorded import RecordedMarket
 from steadyhand.model.intent import Intent, Proposal, Role, client_id
 from steadyhand.model.money import ZERO
@@ -70,7 +71,8 @@ async def protect(desk: Desk, symbol: str) -> None:
 
 async def close_unprotected(desk: Desk, symbol: str) -> None:
     """Record an exit at market. A stop that is refused because the price has passed it is just a stop that was hit."""
-    current, opening = await prices(desk.market, [symbol], desk.clock), await _opening_price(desk, symbol)
+    known = known_prices(await desk.store.read(), desk.settings)
+    current, opening = await prices(desk.market, [symbol], desk.clock, known), await _opening_price(desk, symbol)
     async with desk.store.edit() as ledger:
         position, now = ledger.positions.get(symbol), desk.clock.now()
         if position is None or is_protected(ledger, position) or ledger.working(symbol, "exit"):

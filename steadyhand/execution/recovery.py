@@ -1,6 +1,7 @@
 """Finding the desk's own orders at the venue when its ledger lacks them, as after a restore from an older backup."""
 
-from collections.abc import Sequence
+import asyncio
+from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 from functools import partial
 
@@ -18,36 +19,51 @@ from steadyhand.venues.venue import insist
 
 _DELISTED = "delisted"
 _EVERY = timedelta(minutes=5)
-_OVERLAP = timedelta(minutes=10)
+_OVERLAP = timedelta(minutes=2)
 """Covers a venue's lagging lists, and a clock that is off."""
 _FIRST_SPAN = timedelta(days=30)
 """For a symbol that has not been searched yet."""
 
 
-async def catch_up(desk: Desk, *, regularly: bool = False) -> None:
+async def catch_up(desk: Desk) -> None:
     """Search unless this process has, and the ledger has only gone forward since."""
     vigil, seen = desk.vigil, desk.vigil.sequence
     ledger = await desk.store.read()
     if seen is not None and ledger.sequence < seen:
         vigil.sequence = None
-    if vigil.sequence is None:
-        async with vigil.searching:
-            if vigil.sequence is None:
-                await recover(desk)
-                vigil.sequence = (await desk.store.read()).sequence
+    if vigil.sequence is not None:
+        vigil.sequence = max(vigil.sequence, ledger.sequence)
         return
-    vigil.sequence = max(vigil.sequence, ledger.sequence)
-    if regularly and wall_time() - max(ledger.searched.values(), default=ledger.opened) > _EVERY:
-        await recover(desk)
+    if vigil.searching is None or vigil.searching.done():
+        vigil.searching = asyncio.create_task(_first_search(desk))
+        # Nobody may be waiting when it fails.
+        vigil.searching.add_done_callback(lambda task: task.cancelled() or task.exception())
+    await asyncio.shield(vigil.searching)
 
 
-async def recover(desk: Desk) -> None:
-    """Book every order since the last search that carries this ledger's mark. It places nothing."""
-    ledger, began, symbols = await desk.store.read(), wall_time(), desk.settings.symbols
+async def _first_search(desk: Desk) -> None:
+    await recover(desk)
+    desk.vigil.sequence = (await desk.store.read()).sequence
+
+
+async def search_what_is_due(desk: Desk) -> None:
+    """A few symbols in each round, those that have waited longest, so that no round grows with their number."""
+    ledger, tried = await desk.store.read(), desk.vigil.searched
+    last = {s: max(ledger.searched.get(s, ledger.opened), tried.get(s, ledger.opened)) for s in desk.settings.symbols}
+    due = sorted((symbol for symbol in last if wall_time() - last[symbol] > _EVERY), key=last.__getitem__)
+    if due and await desk.venue.has_room_for("search"):
+        await recover(desk, due[:most] if (most := desk.venue.symbols_per_search) else None)
+
+
+async def recover(desk: Desk, only: Sequence[str] | None = None, also: Sequence[Sighting] = ()) -> None:
+    """Book the desk's own orders since the last search, and those in `also`. It places nothing."""
+    ledger, began, symbols = await desk.store.read(), wall_time(), only or desk.settings.symbols
     adoptions, first = ledger.adoptions, max(ledger.opened, began - _FIRST_SPAN)
     since = {symbol: ledger.searched.get(symbol, first) - _OVERLAP for symbol in symbols}
     found = await desk.venue.orders(since, own_prefix(ledger.id))
-    sightings, delisted = [seen for each in found.values() for seen in each], [s for s in symbols if s not in found]
+    desk.vigil.searched |= dict.fromkeys(symbols, began)
+    sightings = list({seen.order.client_id: seen for each in (also, *found.values()) for seen in each}.values())
+    delisted = [symbol for symbol in symbols if symbol not in found]
     # Read after the venue: an intent is stored before it is sent, so one that is missing now has been lost.
     known = await desk.store.intents([seen.order.client_id for seen in sightings])
     lost = []
@@ -60,6 +76,10 @@ async def recover(desk: Desk) -> None:
             if seen.resting:
                 await desk.venue.cancel(intent.order)
             await orders.sync(desk, intent)
+    if lost and only:
+        # Lost fills are booked in one sequence, across all symbols.
+        await recover(desk)
+        return
     reports = await _reports(desk, lost, delisted) if lost else {}
     async with desk.store.edit() as ledger:
         if lost and ledger.adoptions != adoptions:
@@ -69,13 +89,14 @@ async def recover(desk: Desk) -> None:
             ended = known.keys() - ledger.intents.keys()
             adopt(ledger, desk.settings, [s for s in lost if s.order.client_id not in ended], reports, desk.clock.now())
         ledger.searched |= dict.fromkeys(found, began)
-        _block_delisted(ledger, delisted, desk.clock.now())
+        cleared = found.keys() if only else ledger.instruments.keys() - delisted
+        _block_delisted(ledger, delisted, cleared, desk.clock.now())
 
 
-def _block_delisted(ledger: Ledger, symbols: Sequence[str], now: datetime) -> None:
+def _block_delisted(ledger: Ledger, symbols: Sequence[str], cleared: Collection[str], now: datetime) -> None:
     """Their orders could not be searched, so an entry might repeat one."""
     blocks = ledger.standing.blocks
-    for key in [key for key, block in blocks.items() if block.code == _DELISTED and key not in symbols]:
+    for key in [key for key, block in blocks.items() if block.code == _DELISTED and key in cleared]:
         del blocks[key]
     for symbol in symbols:
         if symbol not in blocks:
@@ -85,12 +106,14 @@ def _block_delisted(ledger: Ledger, symbols: Sequence[str], now: datetime) -> No
 
 async def _reports(desk: Desk, lost: Sequence[Sighting], delisted: Sequence[str]) -> dict[str, OrderReport]:
     """Of the lost orders, and of those that the ledger takes for open, since their fills are booked in one sequence."""
-    working = [intent.order for intent in (await desk.store.read()).intents.values() if intent.working]
+    intents = {key: intent for key, intent in (await desk.store.read()).intents.items() if intent.working}
+    working = [intent.order for intent in intents.values()]
     wanted = {order.client_id: order for order in (*working, *(s.order for s in lost)) if order.symbol not in delisted}
     empty = {seen.order.client_id for seen in lost if not (seen.filled or seen.resting)}
     reports = {key: OrderReport("", "cancelled", ZERO) for key in empty}
     for key, order in wanted.items():
-        if key not in empty and (report := await insist(partial(desk.venue.lookup, order))):
+        venue_id = intents[key].venue_id if key in intents else ""
+        if key not in empty and (report := await insist(partial(desk.venue.lookup, order, venue_id))):
             if sum(fill.quantity for fill in report.fills) < report.filled:
                 raise Unavailable(f"the venue does not show the trades of order {key} yet")
             reports[key] = report

@@ -1,8 +1,10 @@
 """Live public prices from any exchange that ccxt knows."""
 
-from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import contextmanager
+import asyncio
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from datetime import datetime
+from decimal import Decimal
 
 import ccxt.async_support as ccxt
 import numpy as np
@@ -18,16 +20,24 @@ from steadyhand.market.client import (
     load_markets,
     market_symbol,
     perpetual_of,
-    positive,
 )
+from steadyhand.market.market import Quotes
 from steadyhand.market.merge import join_candles, join_funding
+from steadyhand.market.pace import CandlePace
+from steadyhand.market.price_check import PriceCheck
+from steadyhand.market.tickers import Tickers
 from steadyhand.model.candles import Candles, Funding
 from steadyhand.model.instrument import Instrument, Quote
-from steadyhand.model.money import ZERO
+from steadyhand.model.money import exact
 from steadyhand.model.timeframe import SECONDS, Timeframe, epoch, last_close
+from steadyhand.risk.evidence import KnownPrice, bar_needs_confirming
 from steadyhand.settings.exchange import ExchangeSettings
+from steadyhand.venues.venue import insist
 
 _RECENT_BARS_ONLY = {"kraken": 720}
+_SECOND_SOURCE_SECONDS = 5
+_CURRENT_SECONDS = 120
+"""A minute bar that opened longer ago than this says nothing about the present price."""
 
 
 class ExchangeMarket:
@@ -35,6 +45,8 @@ class ExchangeMarket:
         self._settings = settings
         self._client = connect(settings)
         self._perpetuals: ccxt.Exchange | None = None
+        self._check = PriceCheck(Tickers(self._client, self._asking, self._load), self._forming_close)
+        self._pace = CandlePace(self._client)
         self.recent_bars_only = _RECENT_BARS_ONLY.get(settings.id)
         """If the exchange serves only its latest bars, whatever it is asked for: how many."""
 
@@ -49,6 +61,19 @@ class ExchangeMarket:
         return {symbol: instrument(self._client, symbol) for symbol in symbols}
 
     async def candles(self, symbol: str, timeframe: Timeframe, now: datetime, count: int) -> Candles:
+        """If the last bar closes far from what is known, it is read again, and the nearer reading counts."""
+        bars = await self._pace(lambda: self._candles(symbol, timeframe, now, count))
+        known: list[float] = bars.close[-2:-1].tolist()
+        if price := self._check.believed.get(symbol):
+            known.append(float(price))
+        if not (len(bars) and bar_needs_confirming(bars.close.item(-1), known)):
+            return bars
+        again = await self._pace(lambda: self._candles(symbol, timeframe, now, count))
+        if not len(again) or again.time[-1] != bars.time[-1]:
+            return again
+        return min(again, bars, key=lambda read: abs(read.close.item(-1) - known[-1]))
+
+    async def _candles(self, symbol: str, timeframe: Timeframe, now: datetime, count: int) -> Candles:
         served = self.served_timeframe(timeframe)
         length, ratio = SECONDS[served], SECONDS[timeframe] // SECONDS[served]
         end, wanted = epoch(last_close(now, timeframe)), count * ratio
@@ -68,15 +93,10 @@ class ExchangeMarket:
         return join_funding([page async for page in self.funding_pages(symbol, epoch(after) + 1, epoch(until) + 1)])
 
     async def quote(self, symbol: str, now: datetime) -> Quote:
-        await self._load(self._client)
-        name = market_symbol(self._client, symbol)
-        with self._asking(f"the price of {symbol}"):
-            ticker = await self._client.fetch_ticker(name)
-            last, bid, ask = (positive(ticker.get(key)) for key in ("last", "bid", "ask"))
-        price = last or ((bid + ask) / 2 if bid and ask else ZERO)
-        if not price:
-            raise Unavailable(f"{self.source} gave no price for {symbol}")
-        return Quote(now, price, bid, ask) if 0 < bid <= ask else Quote(now, price, price, price)
+        return (await self.quotes([symbol], now, {})).of(symbol)
+
+    async def quotes(self, symbols: Sequence[str], now: datetime, known: Mapping[str, KnownPrice]) -> Quotes:
+        return await self._check.quotes(symbols, now, known)
 
     async def clock_offset(self) -> float:
         """How many seconds the exchange's clock is ahead of this machine's."""
@@ -163,6 +183,14 @@ class ExchangeMarket:
             raise Unavailable(f"{self.source} gave only unusable candles for {symbol}: {reason}")
         time, first = np.unique(rows.milliseconds[sound] // 1000, return_index=True)
         return Candles(timeframe, time, *np.ascontiguousarray(rows.values[sound][first].T))
+
+    async def _forming_close(self, symbol: str) -> Decimal | None:
+        with suppress(Unavailable, UserError, TimeoutError):
+            async with asyncio.timeout(_SECOND_SOURCE_SECONDS):
+                bars = await insist(lambda: self._bars(symbol, self.served_timeframe("1m"), None, 2))
+            if len(bars) and bars.time[-1] >= epoch(wall_time()) - _CURRENT_SECONDS:
+                return exact(bars.close.item(-1))
+        return None
 
     async def _load(self, client: ccxt.Exchange, *, again: bool = False) -> None:
         if again or not client.markets:

@@ -1,12 +1,30 @@
 """What the desk needs from a source of prices."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Protocol
 
+from steadyhand.errors import Unavailable
 from steadyhand.model.candles import Candles, Funding
 from steadyhand.model.instrument import Instrument, Quote
 from steadyhand.model.timeframe import Timeframe
+from steadyhand.risk.evidence import KnownPrice
+
+
+@dataclass(frozen=True, slots=True)
+class Quotes:
+    found: dict[str, Quote] = field(default_factory=dict)
+    disputed: dict[str, str] = field(default_factory=dict)
+    """The symbols whose price was read and is not believed, each with the reason."""
+    failed: dict[str, Unavailable] = field(default_factory=dict)
+
+    def of(self, symbol: str) -> Quote:
+        if symbol in self.disputed:
+            raise Unavailable(f"the price of {symbol} is in doubt: {self.disputed[symbol]}")
+        if symbol not in self.found:
+            raise self.failed.get(symbol) or Unavailable(f"the market gave no price for {symbol}")
+        return self.found[symbol]
 
 
 class Market(Protocol):
@@ -25,5 +43,8 @@ class Market(Protocol):
         """The settled rates of the symbol's perpetual; none if it has no perpetual."""
 
     async def quote(self, symbol: str, now: datetime) -> Quote: ...
+
+    async def quotes(self, symbols: Sequence[str], now: datetime, known: Mapping[str, KnownPrice]) -> Quotes:
+        """In a handful of requests. A price that surprises, given what is `known`, is confirmed first."""
 
     async def close(self) -> None: ...

@@ -10,10 +10,12 @@ from hashlib import sha256
 import numpy as np
 
 from steadyhand.errors import Unavailable
+from steadyhand.market.market import Quotes
 from steadyhand.model.candles import Candles, Funding
 from steadyhand.model.instrument import Bar, Instrument, Quote, assets
 from steadyhand.model.money import SATOSHI, ZERO, exact
 from steadyhand.model.timeframe import Timeframe, epoch, utc
+from steadyhand.risk.evidence import KnownPrice
 from steadyhand.settings.desk import Settings
 from steadyhand.settings.exchange import Steps
 
@@ -87,6 +89,9 @@ class RecordedMarket:
         if (price := self.prices((symbol,), now).get(symbol)) is None:
             raise Unavailable(f"the candles of {symbol} have not begun by {now:%F %H:%M}")
         return Quote(now, price, price, price)
+
+    async def quotes(self, symbols: Sequence[str], now: datetime, known: Mapping[str, KnownPrice]) -> Quotes:
+        return Quotes({symbol: Quote(now, price, price, price) for symbol, price in self.prices(symbols, now).items()})
 
     def prices(self, symbols: Sequence[str], now: datetime) -> dict[str, Decimal]:
         """Each symbol's last close; at the very start of its candles, its first open."""

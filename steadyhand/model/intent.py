@@ -125,6 +125,9 @@ class Intent:
     withdrawn: bool = False
     """It is being cancelled, so it is never sent again."""
     note: str = ""
+    venue_id: str = ""
+    throttled: int = 0
+    """How many of a stop's sends a rate limit turned away. They do not count as attempts."""
 
     @property
     def id(self) -> str:

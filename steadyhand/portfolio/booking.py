@@ -24,8 +24,10 @@ def book_report(ledger: Ledger, intent: Intent, report: OrderReport) -> Intent:
     """An order ends only once every fill that the venue counts is booked."""
     for fill in report.fills:
         intent = book_fill(ledger, intent, fill)
-    if report.triggered and not intent.triggered:
-        intent = replace(intent, triggered=True)
+    venue_id = report.venue_id or intent.venue_id
+    triggered = report.triggered or (intent.triggered and intent.filled > 0)
+    if (venue_id, triggered) != (intent.venue_id, intent.triggered):
+        intent = replace(intent, venue_id=venue_id, triggered=triggered)
     return ledger.move(intent, report.status if intent.filled >= report.filled else "open")
 
 
@@ -40,10 +42,13 @@ def book_fill(ledger: Ledger, intent: Intent, fill: Fill) -> Intent:
     return replace(intent, filled=intent.filled + fill.quantity, trade_ids=(*intent.trade_ids, fill.trade_id))
 
 
+def charge_key(charge: Fill | Payment) -> str:
+    return f"{charge.symbol} {charge.payment_id if isinstance(charge, Payment) else charge.trade_id}"
+
+
 def book_charge(ledger: Ledger, charge: Fill | Payment) -> None:
     """Funding or a liquidation, if it concerns a position of the desk."""
-    key = f"{charge.symbol} {charge.payment_id if isinstance(charge, Payment) else charge.trade_id}"
-    if key in ledger.charges:
+    if (key := charge_key(charge)) in ledger.charges:
         return
     position = ledger.positions.get(charge.symbol)
     if position and charge.time < position.opened:

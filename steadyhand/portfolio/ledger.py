@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from decimal import Decimal
 
+from steadyhand.model.account import AccountRecord
 from steadyhand.model.instrument import Instrument
 from steadyhand.model.intent import TRANSITIONS, Intent, Role, State
 from steadyhand.model.journal import Entry, Event
@@ -41,6 +42,7 @@ class Ledger:
     unpriced: list[str] = field(default_factory=list)
     """The symbols that a live market gave no price for in the latest cycle, so that their marks are old."""
     standing: Standing = field(default_factory=Standing)
+    account: AccountRecord = field(default_factory=AccountRecord)
     records: dict[str, TrackRecord] = field(default_factory=dict)
     scores: dict[str, float] = field(default_factory=dict)
     """The latest arbitration score of each position's owner."""

@@ -1,8 +1,11 @@
 """The desk's claim on a shared account, and how the ledger takes it when the owner has removed a part."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from datetime import datetime
 from decimal import Decimal
 
+from steadyhand.model.account import WriteDown, WrittenOffPosition
 from steadyhand.model.money import ZERO, plain, round_down
 from steadyhand.model.orders import Account, Fill
 from steadyhand.model.standing import Block
@@ -35,8 +38,12 @@ def missing(ledger: Ledger, key: str, claim: Decimal, account: Account) -> Decim
     if there >= claim:
         return ZERO
     held = sum(round_down(ledger.positions[s].quantity, ledger.instruments[s].step) for s in positions_in(ledger, key))
-    slight = there >= held and (claim - there) * ledger.prices[key] < ledger.capital * _SLIGHT
-    return ZERO if slight else claim - there
+    return ZERO if there >= held and is_slight(ledger, key, claim - there) else claim - there
+
+
+def is_slight(ledger: Ledger, key: str, amount: Decimal) -> bool:
+    """Whether a difference in a claim is too small to matter. None in a perpetual position is."""
+    return not amount if "/" in key else abs(amount) * ledger.prices[key] < ledger.capital * _SLIGHT
 
 
 def positions_in(ledger: Ledger, key: str) -> list[str]:
@@ -45,6 +52,64 @@ def positions_in(ledger: Ledger, key: str) -> list[str]:
 
 
 def write_down(ledger: Ledger, key: str, amount: Decimal, now: datetime) -> None:
+    """Take what is gone from the books, block entries, and keep what it takes to undo that."""
+    cash, dust, core, positions = dict(ledger.cash), dict(ledger.dust), dict(ledger.core), dict(ledger.positions)
+    withdrawn, watermarks = ledger.withdrawn, replace(ledger.standing.book)
+    signed = amount * positions[key].direction if key in positions else amount
+    _take(ledger, key, amount, now)
+    parts = []
+    for symbol, before in positions.items():
+        if (after := ledger.positions.get(symbol)) != before:
+            quantity, cost = (after.quantity, after.cost) if after else (ZERO, ZERO)
+            parts.append(
+                WrittenOffPosition(before, before.quantity - quantity, before.cost - cost, ledger.marks[symbol])
+            )
+    ledger.account.write_downs.append(
+        WriteDown(
+            key, signed, now, ledger.account.surplus.get(key), _less(cash, ledger.cash), _less(dust, ledger.dust),
+            _less(core, ledger.core), parts, ledger.withdrawn - withdrawn, watermarks,
+        )
+    )  # fmt: skip
+    symbols = _symbols_of(ledger, key)
+    message = (
+        f"the account holds {plain(amount)} {key} less than the desk's ledger, and no order of the desk explains it: "
+        f"no entries in {', '.join(symbols)} until `steadyhand reset`"
+    )
+    ledger.report(now, SHORTFALL, message, alert=True)
+    ledger.standing.blocks |= dict.fromkeys(symbols, Block(SHORTFALL, message))
+    ledger.standing.short_since.pop(key, None)
+
+
+def undo_write_downs(ledger: Ledger, key: str, now: datetime) -> None:
+    """Put back all that was written down of a claim, and lift the blocks that nothing else calls for."""
+    record, undone = ledger.account, ZERO
+    for each in [each for each in reversed(record.write_downs) if each.key == key]:
+        book_before = ledger.book_equity()
+        for amounts, taken in ((ledger.cash, each.cash), (ledger.dust, each.dust), (ledger.core, each.core)):
+            for asset, amount in taken.items():
+                credit(amounts, asset, amount)
+        for part in each.positions:
+            _reopen(ledger, part, now)
+        ledger.withdrawn -= each.value
+        if book_before <= 0 or (each is record.write_downs[-1] and each.time.date() == now.date()):
+            ledger.standing.book = each.watermarks
+        else:
+            _scale(ledger, book_before)
+        record.write_downs.remove(each)
+        undone += abs(each.amount)
+    still_short = {symbol for each in record.write_downs for symbol in _symbols_of(ledger, each.key)}
+    for symbol in _blocked(ledger, key) - still_short:
+        del ledger.standing.blocks[symbol]
+    message = f"the account shows the {plain(undone)} {key} again that was written down, so it is back in the ledger"
+    ledger.report(now, "shortfall_undone", message, alert=True)
+
+
+def forget_accepted(ledger: Ledger) -> None:
+    """A `reset` lifts the blocks, and with that the operator has accepted the write-downs."""
+    ledger.account.write_downs = [each for each in ledger.account.write_downs if _blocked(ledger, each.key)]
+
+
+def _take(ledger: Ledger, key: str, amount: Decimal, now: datetime) -> None:
     """What is gone leaves the books at the last price, so it is neither a profit nor a loss. Positions give last."""
     if key in ledger.positions:
         _close_part(ledger, key, amount, now)
@@ -66,21 +131,40 @@ def write_down(ledger: Ledger, key: str, amount: Decimal, now: datetime) -> None
         credit(ledger.cash, key, -amount)
     ledger.withdrawn += before - ledger.equity()
     if book_before > 0:
-        marks, share = ledger.standing.book, max(ZERO, ledger.book_equity()) / book_before
-        marks.last, marks.peak = marks.last * share, marks.peak * share
-        marks.day_start, marks.week_start = marks.day_start * share, marks.week_start * share
+        _scale(ledger, book_before)
 
 
-def block_entries(ledger: Ledger, key: str, amount: Decimal, now: datetime, *, again: bool) -> None:
-    """`again` alerts even if an earlier shortfall still blocks the same symbols."""
-    symbols = [symbol for symbol, instrument in ledger.instruments.items() if key in instrument.claims]
-    message = (
-        f"the account holds {plain(amount)} {key} less than the desk's ledger, and no order of the desk explains it: "
-        f"no entries in {', '.join(symbols)} until `steadyhand reset`"
+def _scale(ledger: Ledger, book_before: Decimal) -> None:
+    """Move the levels of the loss limits along with the book, so that a transfer is neither a gain nor a loss."""
+    marks, share = ledger.standing.book, max(ZERO, ledger.book_equity()) / book_before
+    marks.last, marks.peak = marks.last * share, marks.peak * share
+    marks.day_start, marks.week_start = marks.day_start * share, marks.week_start * share
+
+
+def _reopen(ledger: Ledger, part: WrittenOffPosition, now: datetime) -> None:
+    """A position that was closed has its result in a trade already, so its profit counts anew from that price."""
+    symbol, size, value = part.before.symbol, abs(part.quantity), part.quantity * part.price
+    if held := ledger.positions.get(symbol):
+        held = replace(held, exited=held.exited - size, exited_value=held.exited_value - abs(value))
+    else:
+        held = replace(part.before, opened=now, quantity=ZERO, cost=ZERO, cash_flow=ZERO, fees=ZERO)
+        held = replace(held, entered=size, entered_value=abs(value), exited=ZERO, exited_value=ZERO)
+    ledger.positions[symbol] = replace(
+        held, quantity=held.quantity + part.quantity, cost=held.cost + part.cost, cash_flow=held.cash_flow - value
     )
-    if again or not all(symbol in ledger.standing.blocks for symbol in symbols):
-        ledger.report(now, SHORTFALL, message, alert=True)
-    ledger.standing.blocks |= dict.fromkeys(symbols, Block(SHORTFALL, message))
+
+
+def _less(before: Mapping[str, Decimal], after: Mapping[str, Decimal]) -> dict[str, Decimal]:
+    return {key: taken for key in {*before, *after} if (taken := before.get(key, ZERO) - after.get(key, ZERO))}
+
+
+def _symbols_of(ledger: Ledger, key: str) -> list[str]:
+    return [symbol for symbol, instrument in ledger.instruments.items() if key in instrument.claims]
+
+
+def _blocked(ledger: Ledger, key: str) -> set[str]:
+    blocks = ledger.standing.blocks
+    return {symbol for symbol in _symbols_of(ledger, key) if symbol in blocks and blocks[symbol].code == SHORTFALL}
 
 
 def _close_part(ledger: Ledger, symbol: str, quantity: Decimal, now: datetime) -> Decimal:

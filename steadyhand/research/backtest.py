@@ -20,7 +20,8 @@ from steadyhand.ensemble.arbitration import arbitrate
 from steadyhand.errors import Refused, Unavailable, agent_failure
 from steadyhand.execution.desk import Desk, new_ledger
 from steadyhand.execution.executor import perform
-from steadyhand.execution.guard import at_rest, guard, observe, take_stock
+from steadyhand.execution.guard import at_rest, guard
+from steadyhand.execution.observation import observe, take_stock
 from steadyhand.execution.protection import Unprotectable
 from steadyhand.execution.saga import run_saga
 from steadyhand.market.history import correlations, depth_of, history_of

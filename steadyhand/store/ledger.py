@@ -10,6 +10,7 @@ from steadyhand.model.journal import Booking, Entry, EquityPoint, Event, Journal
 from steadyhand.model.orders import Payment
 from steadyhand.model.position import Trade
 from steadyhand.portfolio.ledger import Ledger
+from steadyhand.settings.exchange import ExchangeSettings
 from steadyhand.store.database import Connection, Database, decode, encode, storable
 
 T = TypeVar("T")
@@ -24,6 +25,21 @@ SELECT state, ARRAY(
 ) AS intents
 FROM ledgers WHERE id = $1
 """
+_LAST_FILLED = "SELECT body FROM intents WHERE ledger_id = $1 AND body ->> 'state' = 'filled' ORDER BY seq DESC LIMIT 1"
+_OTHERS = """
+SELECT other.desk, other.state FROM ledgers own JOIN ledgers other ON other.kind = 'live' AND other.id <> own.id
+WHERE own.id = $1 AND own.kind = 'live'
+    AND other.setup #>> '{settings,exchange,id}' = own.setup #>> '{settings,exchange,id}'
+    AND other.setup #>> '{settings,exchange,demo}' = own.setup #>> '{settings,exchange,demo}'
+"""
+
+
+async def live_ledgers_at(database: Database, exchange: ExchangeSettings) -> dict[str, Ledger]:
+    """By their desks' names, without their intents."""
+    rows = await database.fetch(
+        "SELECT desk, state FROM ledgers WHERE kind = 'live' AND setup #>> '{settings,exchange,id}' = $1", exchange.id
+    )
+    return {name: decode(Ledger, state) for name, state in rows}
 
 
 def ledger_state(ledger: Ledger) -> str:
@@ -44,6 +60,13 @@ class PostgresLedger:
             "SELECT client_id, body FROM intents WHERE ledger_id = $1 AND client_id = ANY($2)", self.ledger_id, ids
         )
         return {key: decode(Intent, body) for key, body in rows}
+
+    async def last_filled(self) -> Intent | None:
+        body = await self.database.fetchval(_LAST_FILLED, self.ledger_id)
+        return decode(Intent, body) if body else None
+
+    async def other_live_ledgers(self) -> dict[str, Ledger]:
+        return {name: decode(Ledger, state) for name, state in await self.database.fetch(_OTHERS, self.ledger_id)}
 
     @asynccontextmanager
     async def edit(self, including: str | None = None) -> AsyncIterator[Ledger]:

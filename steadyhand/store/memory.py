@@ -25,6 +25,12 @@ class MemoryLedger:
     async def intents(self, ids: Sequence[str]) -> dict[str, Intent]:
         return {key: self.journal.intents[key] for key in ids if key in self.journal.intents}
 
+    async def last_filled(self) -> Intent | None:
+        return next((intent for intent in reversed(self.journal.intents.values()) if intent.state == "filled"), None)
+
+    async def other_live_ledgers(self) -> dict[str, Ledger]:
+        return {}
+
     def edit(self, including: str | None = None) -> Self:
         if including or self._has_ended_intents:
             self._with(including)

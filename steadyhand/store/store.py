@@ -17,5 +17,11 @@ class LedgerStore(Protocol):
     async def intents(self, ids: Sequence[str]) -> dict[str, Intent]:
         """Those of them that were ever recorded."""
 
+    async def last_filled(self) -> Intent | None:
+        """The latest order that filled completely."""
+
+    async def other_live_ledgers(self) -> dict[str, Ledger]:
+        """Those of the other live desks at the same exchange, by name, without their intents."""
+
     def edit(self, including: str | None = None) -> AbstractAsyncContextManager[Ledger]:
         """Exclusive among all workers, and stored with its journal when the block ends. Await nothing slow in it."""

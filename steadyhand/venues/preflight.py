@@ -1,16 +1,18 @@
 """What has to be true of a key and its account before the first live order. It changes nothing at the venue."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
 from decimal import Decimal
 from typing import Literal
 
 from steadyhand.errors import Refused, Unavailable, UserError
+from steadyhand.model.account import AccountRecord
 from steadyhand.model.money import HUNDRED, ZERO, plain
 from steadyhand.model.orders import Account
 from steadyhand.model.standing import Block
 from steadyhand.portfolio.ledger import Ledger
+from steadyhand.portfolio.neighbours import new_desks_in, orphans, overclaims, sharing_the_account
 from steadyhand.settings.desk import Settings
 from steadyhand.venues.signed import Profile, SignedVenue
 from steadyhand.venues.venue import insist
@@ -40,6 +42,18 @@ async def preflight(venue: SignedVenue, settings: Settings, ledger: Ledger, *, o
     if opening:
         checks += [*_capital(ledger, account), *_minimums(settings, ledger)]
     return checks
+
+
+async def neighbour_checks(venue: SignedVenue, ledger: Ledger, others: Mapping[str, Ledger]) -> list[Check]:
+    """Warnings for a desk that is about to open beside others. `others` are the database's, at the same exchange."""
+    try:
+        account, account_id = await insist(venue.account), await venue.account_id()
+        found = new_desks_in(ledger, await venue.open_orders(list(ledger.instruments)) or ())
+    except (Refused, Unavailable):
+        return []
+    ledger = replace(ledger, account=AccountRecord(account_id, [venue.key_hash], other_desks=list(found)))
+    warnings = [*overclaims(ledger, sharing_the_account(ledger, others), account).values(), orphans(found, others)]
+    return [Check("other desks", "warning", detail) for detail in warnings if detail]
 
 
 def heed(ledger: Ledger, checks: Sequence[Check], now: datetime) -> None:

@@ -16,6 +16,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from functools import cache
+from hashlib import sha256
 from typing import Any, ClassVar, TypeVar, cast
 
 import ccxt.async_support as ccxt
@@ -119,6 +120,10 @@ class SignedVenue(Venue):
 
     async def account_id(self) -> str | None:
         return None
+
+    @property
+    def key_hash(self) -> str:
+        return sha256(f"{self._client.apiKey} {self._client.urls['api']['public']}".encode()).hexdigest()[:16]
 
     async def clock_offset(self) -> float:
         """Measure how many seconds the venue's clock is ahead of this machine's."""

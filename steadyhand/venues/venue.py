@@ -33,6 +33,10 @@ class Venue(Protocol):
     def symbols_per_search(self) -> int | None:
         """How many symbols `orders` covers in a request or two. None if their number makes no difference."""
 
+    @property
+    def key_hash(self) -> str:
+        """Tells this API key, at this address, from others without giving it away."""
+
     async def has_room_for(self, read: RoutineRead) -> bool:
         """Whether the rate limit can spare this read now. If not, the guard leaves it to a later round."""
 

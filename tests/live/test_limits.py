@@ -58,7 +58,7 @@ async def test_candles_are_chosen_by_time_and_stale_ones_allow_no_entry(exchange
 
 
 @on("binance", "binanceusdm")
-@pytest.mark.parametrize("limited", ["lookup", "public"])
+@pytest.mark.parametrize("limited", ["open_orders", "public"])
 async def test_during_a_ban_neither_prices_nor_orders_are_asked_for_and_the_stop_stays(bench, limited):
     await bench.buy()
     bench.exchange.inject(Answer(418, {}, {"Retry-After": "120"}), limited)

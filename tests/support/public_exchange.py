@@ -68,7 +68,8 @@ class PublicExchange:
             return reply
         symbols = {symbol.replace("/", ""): symbol for symbol in (*self.candles, *self.prices, *self.funding)}
         name = query.get("symbol") or query.get("pair")
-        if name and name not in symbols:
+        names = json.loads(query["symbols"]) if "symbols" in query else name.split(",") if name else list(symbols)
+        if not symbols.keys() >= set(names):
             return 400, {"code": -1121, "msg": "Invalid symbol."}
         symbol = symbols.get(name)
         match path:
@@ -82,9 +83,8 @@ class PublicExchange:
                 rows = [[at * 1000, *rest, at * 1000 + length - 1, "0", 1, "0", "0", "0"] for at, *rest in bars]
                 return 200, _page(rows, query, lambda row: row[0], 500)
             case "/api/v3/ticker/24hr" | "/fapi/v1/ticker/24hr":
-                last, bid, ask = self._ticker(symbol)
-                book = {} if path.startswith("/fapi") else {"bidPrice": bid, "askPrice": ask, "bidQty": "1"}
-                return 200, {"symbol": name, "lastPrice": last, "closeTime": int(self.clock() * 1000), **book}
+                tickers = [self._binance_ticker(path, each, symbols[each]) for each in names]
+                return 200, tickers[0] if name else tickers
             case "/api/v3/time" | "/fapi/v1/time":
                 return 200, {"serverTime": int(self.clock() * 1000)}
             case "/fapi/v1/fundingRate":
@@ -99,9 +99,14 @@ class PublicExchange:
                 bars = [bar for bar in self._bars(symbol, timeframe)[-720:] if bar[0] > int(query.get("since", 0))]
                 return _kraken({name: [[*bar[:5], bar[4], bar[5], 1] for bar in bars]})
             case "/0/public/Ticker":
-                last, bid, ask = self._ticker(symbol)
-                return _kraken({name: {"a": [ask, "1", "1"], "b": [bid, "1", "1"], "c": [last, "1"]}})
+                tickers = ((each, *self._ticker(symbols[each])) for each in names)
+                return _kraken({n: {"a": [a, "1", "1"], "b": [b, "1", "1"], "c": [c, "1"]} for n, c, b, a in tickers})
         return 404, {"code": -1, "msg": f"no such endpoint: {path}"}
+
+    def _binance_ticker(self, path, name, symbol):
+        last, bid, ask = self._ticker(symbol)
+        book = {} if path.startswith("/fapi") else {"bidPrice": bid, "askPrice": ask, "bidQty": "1"}
+        return {"symbol": name, "lastPrice": last, "closeTime": int(self.clock() * 1000), **book}
 
     def _bars(self, symbol, timeframe):
         if symbol not in self.candles or SECONDS[timeframe] % SECONDS[self.candles[symbol].timeframe]:
@@ -109,7 +114,12 @@ class PublicExchange:
         bars = self.candles[symbol].resample(timeframe)
         bars = bars[bars.time <= self.clock()]
         columns = (map(str, column.tolist()) for column in (bars.open, bars.high, bars.low, bars.close, bars.volume))
-        return list(zip(bars.time.tolist(), *columns, strict=True))
+        rows = list(zip(bars.time.tolist(), *columns, strict=True))
+        if rows and symbol in self.prices and bars.close_time[-1] > self.clock():
+            # The bar that is still forming closes at the ticker's price.
+            (at, first, high, low, _, volume), price = rows[-1], float(self.prices[symbol])
+            rows[-1] = (at, first, str(max(float(high), price)), str(min(float(low), price)), str(price), volume)
+        return rows
 
     def _ticker(self, symbol):
         if symbol in self.prices:

@@ -49,6 +49,8 @@ class PaperAccount:
     """By client id. As on Binance, an id is free again once its order has ended."""
     seen: dict[str, datetime] = field(default_factory=dict)
     """Up to when each symbol's prices have been played against its orders. On recorded bars it can be ahead of now."""
+    funding_read: dict[str, float] = field(default_factory=dict)
+    """When a live market was last asked for each contract's funding, in seconds since the epoch."""
     charges: list[Fill | Payment] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
     sequence: int = 0

@@ -1,13 +1,14 @@
 """The prices that paper orders meet."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Protocol
 
-from steadyhand.market.market import Market
+from steadyhand.market.market import Market, Quotes
 from steadyhand.model.candles import Funding
 from steadyhand.model.instrument import Bar, Quote
+from steadyhand.risk.evidence import KnownPrice
 
 _MINUTE = timedelta(minutes=1)
 _MOST_MINUTES = 30 * 24 * 60
@@ -24,6 +25,8 @@ class Tape(Protocol):
 
     async def quote(self, symbol: str, now: datetime) -> Quote: ...
 
+    async def quotes(self, symbols: Sequence[str], now: datetime, known: Mapping[str, KnownPrice]) -> Quotes: ...
+
     async def funding(self, symbol: str, after: datetime, until: datetime) -> Funding: ...
 
 
@@ -37,17 +40,19 @@ class LiveTape:
         return await self.quote(symbol, now)
 
     async def traded(self, symbol: str, since: datetime, now: datetime) -> Sequence[Bar]:
-        bars = []
-        if (minutes := (now - since) // _MINUTE) >= 2:
-            candles = await self._market.candles(symbol, "1m", now, min(minutes, _MOST_MINUTES))
-            bars = [Bar.of(candles, row) for row in range(len(candles))]
-        return [*bars, Bar.at(now, (await self.quote(symbol, now)).price)]
+        if (minutes := (now - since) // _MINUTE) < 2:
+            return ()
+        candles = await self._market.candles(symbol, "1m", now, min(minutes, _MOST_MINUTES))
+        return [Bar.of(candles, row) for row in range(len(candles))]
 
     def calm_until(self, symbol: str, now: datetime, floor: Decimal, ceiling: Decimal) -> datetime:
         return now
 
     async def quote(self, symbol: str, now: datetime) -> Quote:
         return await self._market.quote(symbol, now)
+
+    async def quotes(self, symbols: Sequence[str], now: datetime, known: Mapping[str, KnownPrice]) -> Quotes:
+        return await self._market.quotes(symbols, now, known)
 
     async def funding(self, symbol: str, after: datetime, until: datetime) -> Funding:
         return await self._market.funding(symbol, after, until)

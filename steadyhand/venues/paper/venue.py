@@ -1,21 +1,26 @@
 """The paper venue's side of the `Venue` protocol."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import takewhile
 
 from steadyhand.clock import Clock, wall_time
 from steadyhand.errors import Refused, Unavailable
+from steadyhand.market.market import Quotes
+from steadyhand.model.instrument import Bar
 from steadyhand.model.money import exact
 from steadyhand.model.orders import Account, Fill, Order, OrderReport, Payment, Sighting
 from steadyhand.model.timeframe import utc
-from steadyhand.venues.paper.account import Fault, PaperAccount, PaperStore
+from steadyhand.risk.evidence import KnownPrice
+from steadyhand.venues.paper.account import Fault, PaperAccount, PaperStore, Placed
 from steadyhand.venues.paper.matching import Matcher
 from steadyhand.venues.paper.tape import Tape
 from steadyhand.venues.venue import RoutineRead
 
 _FOR_EVER = datetime.max.replace(tzinfo=UTC)
+_FUNDING_READS = 3
+"""A live market gives funding rates for one symbol in a request, so the positions take turns."""
 
 
 @dataclass(slots=True)
@@ -28,6 +33,7 @@ class PaperVenue:
     read_lag: timedelta = timedelta(seconds=1)
     poll_seconds: float = 1
     symbols_per_search: int | None = None
+    key_hash: str = ""
 
     async def has_room_for(self, read: RoutineRead) -> bool:
         return True
@@ -36,7 +42,9 @@ class PaperVenue:
         """There is no limit to wait for."""
 
     async def open_orders(self, symbols: Sequence[str]) -> Sequence[Sighting] | None:
-        return None
+        """An order whose symbol has no price is left out, so that its lookup tells why."""
+        played = await self._advance_all({placed.order.symbol for placed in (await self.store.read()).resting.values()})
+        return [_sighting(p) for p in (await self.store.read()).resting.values() if p.order.symbol in played]
 
     async def account_id(self) -> str | None:
         return None
@@ -83,7 +91,7 @@ class PaperVenue:
         resting = list((await self.store.read()).resting.values())
         ended = await self.store.ended_since(min(since.values()))
         found = [
-            Sighting(placed.order, placed.time, placed.report.filled, placed.report.status == "open")
+            _sighting(placed)
             for key, placed in {placed.order.client_id: placed for placed in (*resting, *ended)}.items()
             if key.startswith(prefix)
         ]
@@ -96,9 +104,18 @@ class PaperVenue:
     async def charges(
         self, symbols: Sequence[str], since: datetime, shrunk: Sequence[str] | None = None
     ) -> Sequence[Fill | Payment]:
-        for symbol in list((await self.store.read()).contracts):
-            await self._advance(symbol)
-            await self._fund(symbol)
+        contracts = list((await self.store.read()).contracts)
+        if self.clock.market_time:
+            for symbol in contracts:
+                await self._advance(symbol)
+                await self._fund(symbol)
+        else:
+            await self._advance_all(contracts)
+            async with self.store.edit() as account:
+                due = sorted(contracts, key=lambda symbol: account.funding_read.get(symbol, 0))[:_FUNDING_READS]
+                account.funding_read |= dict.fromkeys(due, self.clock.now().timestamp())
+            for symbol in due:
+                await self._fund(symbol)
         latest = takewhile(lambda charge: charge.time >= since, reversed((await self.store.read()).charges))
         return [charge for charge in latest if charge.symbol in symbols][::-1]
 
@@ -114,7 +131,18 @@ class PaperVenue:
         async with self.store.edit() as account:
             account.faults = list(faults)
 
-    async def _advance(self, symbol: str) -> PaperAccount:
+    async def _advance_all(self, symbols: Collection[str]) -> set[str]:
+        """Play these symbols on one reading of their prices. Returns those that the market gave a price for."""
+        quotes = await self._quotes(await self.store.read(), symbols)
+        for symbol in quotes.found:
+            await self._advance(symbol, quotes)
+        return {*quotes.found, *quotes.disputed}
+
+    async def _quotes(self, account: PaperAccount, symbols: Collection[str]) -> Quotes:
+        known = {symbol: KnownPrice(None, *self.matcher.calm_range(account, symbol)) for symbol in symbols}
+        return await self.tape.quotes(list(symbols), self.clock.now(), known)
+
+    async def _advance(self, symbol: str, quotes: Quotes | None = None) -> PaperAccount:
         """Play what has traded since the last look, and give the account as that leaves it."""
         now, account = self.clock.now(), await self.store.read()
         since = account.seen.get(symbol)
@@ -123,6 +151,9 @@ class PaperVenue:
         if symbol not in account.contracts and all(p.order.symbol != symbol for p in account.resting.values()):
             return account
         bars = await self.tape.traded(symbol, since, now)
+        if self.clock.market_time is None:
+            quote = (quotes or await self._quotes(account, [symbol])).of(symbol)
+            bars = [*bars, Bar.at(quote.time, quote.price)]
         async with self.store.edit() as account:
             since = account.seen[symbol]
             for bar in bars:
@@ -141,6 +172,10 @@ class PaperVenue:
         async with self.store.edit() as account:
             for time, rate in zip(due.time.tolist(), due.rate.tolist(), strict=True):
                 self.matcher.pay_funding(account, symbol, utc(time), exact(rate), price)
+
+
+def _sighting(placed: Placed) -> Sighting:
+    return Sighting(placed.order, placed.time, placed.report.filled, placed.report.status == "open")
 
 
 def _acts(fault: Fault | None) -> bool:

@@ -1,0 +1,74 @@
+"""Making sure that a key opens the account that the ledger belongs to, before anything is done with it."""
+
+from contextlib import suppress
+from datetime import timedelta
+from functools import partial
+
+from steadyhand.clock import wall_time
+from steadyhand.errors import Delisted, Refused, Unavailable, WrongAccount
+from steadyhand.execution.desk import Desk
+from steadyhand.model.intent import own_prefix
+from steadyhand.portfolio.ledger import Ledger
+from steadyhand.portfolio.shortfall import claims, missing
+from steadyhand.risk.evidence import AccountEvidence, why_not_our_account
+from steadyhand.store.store import LedgerStore
+from steadyhand.venues.venue import Venue, insist
+
+_KEYS_KEPT = 8
+_ORDERS_KEPT_FOR = timedelta(days=60)
+"""Binance forgets an ended USD-M order after 90 days."""
+
+
+async def require_own_account(desk: Desk) -> None:
+    """A key that has passed once needs no request, so an outage of the account's endpoint holds up no stop."""
+    if desk.settings.mode != "live" or desk.vigil.account_checked:
+        return
+    if desk.venue.key_hash not in (await desk.store.read()).account.keys:
+        await check_account(desk.store, desk.venue)
+    desk.vigil.account_checked = True
+
+
+async def check_account(store: LedgerStore, venue: Venue) -> None:
+    """Learn the account and the key, or raise `WrongAccount`. It only reads at the venue."""
+    ledger = await store.read()
+    seen = await _evidence(ledger, store, venue)
+    if problem := why_not_our_account(ledger, seen):
+        raise WrongAccount(f"this key opens another account than the desk's: {problem}")
+    async with store.edit() as ledger:
+        record = ledger.account
+        record.id = seen.id or record.id
+        if venue.key_hash not in record.keys:
+            record.keys = [*record.keys, venue.key_hash][-_KEYS_KEPT:]
+
+
+async def _evidence(ledger: Ledger, store: LedgerStore, venue: Venue) -> AccountEvidence:
+    """It asks only as much as it takes to settle the question."""
+    known, key_is_known, account_id = ledger.account.id, venue.key_hash in ledger.account.keys, None
+    with suppress(Unavailable, Refused):
+        account_id = await insist(venue.account_id)
+    if (known and known == account_id) or (key_is_known and not (known and account_id)):
+        return AccountEvidence(account_id, key_is_known, None, {})
+    knows_our_orders, gone = await _knows_our_orders(ledger, store, venue), {}
+    if knows_our_orders is None and not (known and account_id):
+        account = await insist(venue.account)
+        gone = {key: part for key, claim in claims(ledger).items() if (part := missing(ledger, key, claim, account))}
+    return AccountEvidence(account_id, key_is_known, knows_our_orders, gone)
+
+
+async def _knows_our_orders(ledger: Ledger, store: LedgerStore, venue: Venue) -> bool | None:
+    placed = [intent for intent in ledger.intents.values() if intent.state == "open"]
+    if placed:
+        with suppress(Unavailable, Refused):
+            listed = await venue.open_orders(list({intent.order.symbol for intent in placed}))
+            if any(seen.order.client_id.startswith(own_prefix(ledger.id)) for seen in listed or ()):
+                return True
+    filled = await store.last_filled()
+    recent = [filled] if filled and wall_time() - filled.proposal.time < _ORDERS_KEPT_FOR else []
+    answer = None
+    for intent in (*recent, *placed[:2]):
+        with suppress(Delisted):
+            # By client id: another account has orders of its own under the venue's numbers.
+            if await insist(partial(venue.lookup, intent.order)):
+                return True
+            answer = False
+    return answer

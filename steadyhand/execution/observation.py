@@ -1,0 +1,149 @@
+"""The reading half of the guard's round: it books what has happened at the venue, and takes stock."""
+
+import asyncio
+from collections.abc import Awaitable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from decimal import Decimal
+from itertools import chain
+
+from steadyhand.errors import Refused, Unavailable
+from steadyhand.execution import orders
+from steadyhand.execution.desk import Desk
+from steadyhand.execution.pricing import book_prices
+from steadyhand.execution.recovery import recover
+from steadyhand.model.intent import Intent, own_prefix
+from steadyhand.model.journal import EquityPoint
+from steadyhand.model.orders import Sighting
+from steadyhand.model.timeframe import epoch
+from steadyhand.portfolio.booking import book_charge, charge_key
+from steadyhand.portfolio.ledger import Ledger
+from steadyhand.portfolio.neighbours import new_desks_in, note_other_desks
+from steadyhand.portfolio.shortfall import missing
+from steadyhand.risk.evidence import charge_needs_confirming, rests_unchanged
+from steadyhand.risk.losses import watch_losses
+from steadyhand.settings.desk import Settings
+
+_CHARGE_OVERLAP = timedelta(hours=2)
+"""A venue may list a charge some time after its stamp."""
+_PROBES = 4
+"""If the list of open orders and this many lookups all fail, the venue is down, and the rest are not tried."""
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    subject: str
+    cause: str
+    of_one_symbol: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.subject}: {self.cause}"
+
+
+async def problems_of(subject: str, work: Awaitable[object], *, of_one_symbol: bool = False) -> list[Problem]:
+    try:
+        await work
+    except (Unavailable, Refused) as error:
+        return [Problem(subject, str(error), of_one_symbol)]
+    return []
+
+
+async def observe(desk: Desk) -> list[Problem]:
+    """Book what has happened at the venue, and take stock. It places no order."""
+    settings, now = desk.settings, desk.clock.now()
+    # Prices come first, since the paper venue judges its own reading of them by these.
+    current = await book_prices(desk.market, await desk.store.read(), settings, now)
+    problems = await _book_orders(desk)
+    if settings.perpetual:
+        problems += await problems_of("funding and liquidations", _book_charges(desk))
+    if not (current.believed or current.disputed):
+        problems.append(Problem("the market", "it gives no prices"))
+    problems += [Problem(symbol, doubt, of_one_symbol=True) for symbol, doubt in current.disputed.items()]
+    async with desk.store.edit() as ledger:
+        take_stock(ledger, settings, current.believed, desk.clock.now())
+    return problems
+
+
+def take_stock(ledger: Ledger, settings: Settings, current: Mapping[str, Decimal], now: datetime) -> None:
+    """Value the books at the current prices, and check the loss limits."""
+    for symbol, price in current.items():
+        ledger.mark(symbol, price)
+    equity = ledger.book_equity()
+    watch_losses(ledger, settings, equity, now)
+    if (bar := epoch(now) // settings.bar_seconds) > ledger.equity_bar:
+        ledger.equity_bar = bar
+        whole = equity + ledger.value(ledger.core) + ledger.withdrawn
+        ledger.journal.append(EquityPoint(now, whole, bool(ledger.positions) or len(ledger.core) > 1))
+
+
+async def _book_orders(desk: Desk) -> list[Problem]:
+    """One list of open orders shows which of them have changed, and only those are looked up."""
+    changed = [intent for intent in (await desk.store.read()).intents.values() if intent.state == "open"]
+    if desk.recorded:
+        return [problem for intent in changed for problem in await _book_order(desk, intent)]
+    if not (changed or not desk.vigil.has_listed) or not await desk.venue.has_room_for("open_orders"):
+        return []
+    try:
+        listed = await desk.venue.open_orders([intent.order.symbol for intent in changed] or desk.settings.symbols)
+    except (Unavailable, Refused):
+        listed = None
+    else:
+        desk.vigil.has_listed = True
+    by_id = {seen.order.client_id: seen for seen in listed or ()}
+    # An order that its saga has ended meanwhile needs no lookup.
+    ledger = await desk.store.read()
+    still_open = (now for each in changed if (now := ledger.intents.get(each.id)) and now.state == "open")
+    changed = [intent for intent in still_open if not rests_unchanged(intent, by_id.get(intent.id))]
+    problems: list[Problem] = []
+    for group in (changed[:_PROBES], changed[_PROBES:]) if listed is None else (changed,):
+        if len(problems) < _PROBES:
+            problems += chain.from_iterable(await asyncio.gather(*(_book_order(desk, intent) for intent in group)))
+    if listed is not None:
+        problems += await problems_of("the desk's own orders", _heed_other_orders(desk, ledger, listed))
+    return problems
+
+
+async def _book_order(desk: Desk, intent: Intent) -> list[Problem]:
+    return await problems_of(intent.order.symbol, orders.sync(desk, intent), of_one_symbol=True)
+
+
+async def _heed_other_orders(desk: Desk, ledger: Ledger, listed: Sequence[Sighting]) -> None:
+    """Those of other desks are noted. One of this desk's own that the ledger lacks in two rounds is recovered."""
+    if new_desks_in(ledger, listed):
+        others = await desk.store.other_live_ledgers()
+        async with desk.store.edit() as edited:
+            note_other_desks(edited, listed, others, desk.clock.now())
+    unknown = {
+        key: seen
+        for seen in listed
+        if (key := seen.order.client_id).startswith(own_prefix(ledger.id)) and key not in ledger.intents
+    }
+    before, desk.vigil.unknown_orders = desk.vigil.unknown_orders, set(unknown)
+    if lasting := [seen for key, seen in unknown.items() if key in before]:
+        await recover(desk, also=lasting)
+
+
+async def _book_charges(desk: Desk) -> None:
+    ledger, now, symbols = await desk.store.read(), desk.clock.now(), desk.settings.symbols
+    overlap = _CHARGE_OVERLAP + timedelta(seconds=desk.settings.bar_seconds)
+    since = max(ledger.opened, (ledger.charged_until or ledger.opened) - overlap)
+    shrunk = await _shrunk(desk, ledger) if desk.settings.mode == "live" else None
+    charges = await desk.venue.charges(symbols, since, shrunk)
+    if not desk.recorded and any(
+        charge_key(charge) not in ledger.charges and charge_needs_confirming(ledger, charge) for charge in charges
+    ):
+        again = await desk.venue.charges(symbols, since, shrunk)
+        charges = [charge for charge in charges if charge in again]
+    async with desk.store.edit() as ledger:
+        for charge in charges:
+            book_charge(ledger, charge)
+        ledger.charged_until = now
+        ledger.charges = {key: time for key, time in ledger.charges.items() if time >= since - overlap}
+
+
+async def _shrunk(desk: Desk, ledger: Ledger) -> list[str]:
+    """The positions that the account shows less of. Only these can have been liquidated."""
+    if not ledger.positions:
+        return []
+    account = await desk.venue.account()
+    return [symbol for symbol, held in ledger.positions.items() if missing(ledger, symbol, held.quantity, account)]

@@ -1,0 +1,79 @@
+"""The prices that a desk values its books at."""
+
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from decimal import Decimal
+
+from steadyhand.clock import Clock
+from steadyhand.market.market import Market
+from steadyhand.market.recorded import RecordedMarket
+from steadyhand.portfolio.ledger import Ledger
+from steadyhand.portfolio.trailing import trails_at
+from steadyhand.risk.evidence import KnownPrice, moves_a_limit
+from steadyhand.risk.losses import watch_losses
+from steadyhand.settings.desk import Settings
+
+
+@dataclass(frozen=True, slots=True)
+class Prices:
+    believed: dict[str, Decimal]
+    disputed: dict[str, str] = field(default_factory=dict)
+    """The symbols whose price was read and is not believed, each with the reason."""
+
+
+async def prices(
+    market: Market, symbols: Sequence[str], clock: Clock, known: Mapping[str, KnownPrice] | None = None
+) -> dict[str, Decimal]:
+    """The current price of each symbol that has a believable one."""
+    return (await _read(market, symbols, clock.now(), known or {})).believed
+
+
+async def book_prices(market: Market, ledger: Ledger, settings: Settings, now: datetime) -> Prices:
+    """The prices of all the desk's symbols, confirmed wherever they would sell, move a stop or move a limit."""
+    if isinstance(market, RecordedMarket):
+        return Prices(market.prices(settings.symbols, now))
+    first = await _read(market, settings.symbols, now, known_prices(ledger, settings))
+    if not _would_move_a_limit(ledger, settings, first.believed, now):
+        return first
+    moved = {
+        symbol: KnownPrice(mark, mark, mark)
+        for symbol, price in first.believed.items()
+        if (mark := ledger.marks.get(symbol)) and mark != price and _is_held(ledger, symbol)
+    }
+    second = await _read(market, list(moved), now, moved)
+    unmoved = {symbol: price for symbol, price in first.believed.items() if symbol not in moved}
+    return Prices(unmoved | second.believed, first.disputed | second.disputed)
+
+
+def known_prices(ledger: Ledger, settings: Settings) -> dict[str, KnownPrice]:
+    known = {symbol: KnownPrice(price) for symbol, price in ledger.marks.items()}
+    for symbol, position in ledger.positions.items():
+        gains = [level for level in (position.target, trails_at(position, settings.sizing.trailing_pct)) if level]
+        if position.direction > 0:
+            known[symbol] = replace(known[symbol], floor=position.stop, ceiling=min([known[symbol].ceiling, *gains]))
+        else:
+            known[symbol] = replace(known[symbol], floor=max([known[symbol].floor, *gains]), ceiling=position.stop)
+    return known
+
+
+async def _read(market: Market, symbols: Sequence[str], now: datetime, known: Mapping[str, KnownPrice]) -> Prices:
+    quotes = await market.quotes(symbols, now, known)
+    return Prices({symbol: quote.price for symbol, quote in quotes.found.items()}, quotes.disputed)
+
+
+def _would_move_a_limit(ledger: Ledger, settings: Settings, current: Mapping[str, Decimal], now: datetime) -> bool:
+    standing = deepcopy(ledger.standing)
+    trial = replace(ledger, marks=dict(ledger.marks), prices=dict(ledger.prices), standing=standing, journal=[])
+    for symbol, price in current.items():
+        trial.mark(symbol, price)
+    watch_losses(trial, settings, trial.book_equity(), now)
+    # Each limit that is reached writes to the journal.
+    return bool(trial.journal) or moves_a_limit(ledger.standing, standing)
+
+
+def _is_held(ledger: Ledger, symbol: str) -> bool:
+    instrument = ledger.instruments[symbol]
+    coins = {instrument.base, instrument.quote} - {ledger.currency}
+    return symbol in ledger.positions or any(ledger.cash.get(coin) for coin in coins)

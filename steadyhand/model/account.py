@@ -1,0 +1,57 @@
+"""What a ledger remembers about the account that holds its money."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from decimal import Decimal
+
+from steadyhand.model.position import Position
+from steadyhand.model.standing import Watermarks
+
+
+@dataclass(frozen=True, slots=True)
+class WrittenOffPosition:
+    before: Position
+    quantity: Decimal
+    """The part that left the books, negative of a short."""
+    cost: Decimal
+    price: Decimal
+
+
+@dataclass(slots=True)
+class WriteDown:
+    """Everything that a shortfall took from the ledger, so that it can be put back."""
+
+    key: str
+    amount: Decimal
+    time: datetime
+    surplus: Decimal | None
+    """What the account held beyond every desk's claim before the shortfall, if that is known."""
+    cash: dict[str, Decimal]
+    dust: dict[str, Decimal]
+    core: dict[str, Decimal]
+    positions: list[WrittenOffPosition]
+    value: Decimal
+    watermarks: Watermarks
+    """As they were before."""
+    back_since: datetime | None = None
+    """Since when the account has shown it again."""
+
+
+@dataclass(slots=True)
+class AccountRecord:
+    id: str | None = None
+    """The venue's name for the account, if it gives one."""
+    keys: list[str] = field(default_factory=list)
+    """Hashes of the API keys that are known to open it."""
+    surplus: dict[str, Decimal] = field(default_factory=dict)
+    """What it held beyond every desk's claim, when it last covered this one's."""
+    contradicted: list[str] = field(default_factory=list)
+    """The shortfalls that a resting order speaks against, once the owner has been told."""
+    exits_refused: list[str] = field(default_factory=list)
+    """The shortfalls that the venue has borne out by refusing an exit."""
+    write_downs: list[WriteDown] = field(default_factory=list)
+    """Those that the operator has not yet accepted with a `reset`, oldest first."""
+    overclaimed: dict[str, datetime | None] = field(default_factory=dict)
+    """Since when desks have together claimed more of an asset than there is. None once the owner has been told."""
+    other_desks: list[str] = field(default_factory=list)
+    """How the client ids of other desks' orders in this account begin."""

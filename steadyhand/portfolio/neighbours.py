@@ -1,0 +1,93 @@
+"""Other desks in the same account: those of this database, and those whose ledger is not here."""
+
+import re
+from collections.abc import Iterable, Mapping
+from datetime import datetime, timedelta
+from decimal import Decimal
+
+from steadyhand.model.intent import own_prefix
+from steadyhand.model.money import ZERO, plain
+from steadyhand.model.orders import Account, Sighting
+from steadyhand.portfolio.ledger import Ledger
+from steadyhand.portfolio.shortfall import claims, is_slight
+
+_CLIENT_ID = re.compile("[0-9a-f]{32}")
+_PREFIXES_KEPT = 100
+
+
+def sharing_the_account(ledger: Ledger, others: Mapping[str, Ledger]) -> dict[str, Ledger]:
+    """Those of the other desks that have the same account id or key, or whose orders have been seen here."""
+    ours = ledger.account
+    return {
+        name: other
+        for name, other in others.items()
+        if (ours.id and ours.id == other.account.id)
+        or {*ours.keys} & {*other.account.keys}
+        or own_prefix(other.id) in ours.other_desks
+        or own_prefix(ledger.id) in other.account.other_desks
+    }
+
+
+def surpluses(ledger: Ledger, neighbours: Mapping[str, Ledger], account: Account) -> dict[str, Decimal]:
+    """What the account holds beyond every desk's claim, of all that this desk claims or has just written down."""
+    claimed = [claims(each) for each in (ledger, *neighbours.values())]
+    keys = {*claimed[0], *(each.key for each in ledger.account.write_downs)}
+    held = {key: account.contracts_in(key) if "/" in key else account.balances.get(key, ZERO) for key in keys}
+    return {key: held[key] - sum(amounts.get(key, ZERO) for amounts in claimed) for key in sorted(keys)}
+
+
+def overclaims(ledger: Ledger, neighbours: Mapping[str, Ledger], account: Account) -> dict[str, str]:
+    """By asset, a sentence on each that this desk and others together claim more of than there is."""
+    found = {}
+    theirs = {name: claims(other) for name, other in neighbours.items()}
+    for key, claim in claims(ledger).items():
+        rivals, there = {n: c[key] for n, c in theirs.items() if key in c}, account.balances.get(key, ZERO)
+        over = claim + sum(rivals.values()) - there
+        if rivals and "/" not in key and over > 0 and not is_slight(ledger, key, over):
+            others = ", ".join(f"the desk {name!r} {plain(amount)}" for name, amount in rivals.items())
+            found[key] = (
+                f"desks on this account together claim {plain(over)} {key} more than its {plain(there)}: this one "
+                f"claims {plain(claim)} and {others}. Deposit the difference, or one will spend what another counts on"
+            )
+    return found
+
+
+def report_overclaims(ledger: Ledger, found: Mapping[str, str], lag: timedelta, now: datetime) -> None:
+    """Alert once on each that has outlasted `lag`, since another desk's ledger may be a fill behind."""
+    record = ledger.account
+    record.overclaimed = {key: record.overclaimed.get(key, now) for key in found}
+    for key, since in record.overclaimed.items():
+        if since and now - since >= lag:
+            ledger.report(now, "overclaimed", found[key], alert=True)
+            record.overclaimed[key] = None
+
+
+def new_desks_in(ledger: Ledger, resting: Iterable[Sighting]) -> dict[str, list[Sighting]]:
+    """The stops that other desks have placed, by the start of their client ids, if not seen before."""
+    found: dict[str, list[Sighting]] = {}
+    for seen in resting:
+        prefix = own_prefix(seen.order.client_id)
+        is_new = prefix != own_prefix(ledger.id) and prefix not in ledger.account.other_desks
+        if is_new and seen.order.kind == "stop" and _CLIENT_ID.fullmatch(seen.order.client_id):
+            found.setdefault(prefix, []).append(seen)
+    return found
+
+
+def orphans(found: Mapping[str, list[Sighting]], others: Mapping[str, Ledger]) -> str | None:
+    """A sentence on the stops of desks that this database does not have."""
+    here = {own_prefix(other.id) for other in others.values()}
+    stops = [seen.order for prefix, listed in found.items() if prefix not in here for seen in listed]
+    if not stops:
+        return None
+    return (
+        f"the account has stops for {', '.join(f'{plain(stop.quantity)} {stop.symbol}' for stop in stops[:10])} that "
+        "look like those of a desk which this database lacks. This desk leaves those coins and stops alone. If a "
+        "database was lost, `steadyhand restore` its backup to take them back"
+    )
+
+
+def note_other_desks(ledger: Ledger, resting: Iterable[Sighting], others: Mapping[str, Ledger], now: datetime) -> None:
+    found = new_desks_in(ledger, resting)
+    ledger.account.other_desks = [*ledger.account.other_desks, *found][-_PREFIXES_KEPT:]
+    if message := orphans(found, others):
+        ledger.report(now, "unknown_desk", message, alert=True)

@@ -1,0 +1,23 @@
+"""Where a trailing stop goes."""
+
+from decimal import Decimal
+
+from steadyhand.model.instrument import Instrument
+from steadyhand.model.position import Position
+from steadyhand.portfolio.stops import on_tick
+
+_LEAST_TRAIL = Decimal("0.1")
+"""A stop is moved only by this share of its distance or more: each move leaves it away from the venue for a moment."""
+
+
+def trailed_stop(position: Position, best: Decimal, trailing_pct: Decimal, instrument: Instrument) -> Decimal | None:
+    """The new stop once the price has been at `best`, if it is worth moving."""
+    distance, direction = best * trailing_pct / 100, position.direction
+    stop = on_tick(best - direction * distance, direction, instrument)
+    return stop if (stop - position.stop) * direction >= distance * _LEAST_TRAIL else None
+
+
+def trails_at(position: Position, trailing_pct: Decimal | None) -> Decimal | None:
+    """About the price at which the stop moves next."""
+    share = 1 - position.direction * (trailing_pct or 0) * (1 + _LEAST_TRAIL) / 100
+    return position.stop / share if trailing_pct and share > 0 else None

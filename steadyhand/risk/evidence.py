@@ -1,0 +1,181 @@
+"""What must agree before the desk believes a reading. Every such rule is here, and docs/failures.md lists their uses.
+
+Selling, cancelling a stop, writing something off and moving the peak cannot be undone, so none of them may follow
+from one reply that disagrees with the rest of what the desk knows.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from decimal import Decimal
+
+from steadyhand.model.account import WriteDown
+from steadyhand.model.instrument import Quote
+from steadyhand.model.intent import Intent, own_prefix
+from steadyhand.model.money import ZERO
+from steadyhand.model.orders import Account, Fill, OrderReport, Payment, Sighting
+from steadyhand.model.standing import Standing
+from steadyhand.portfolio.ledger import Ledger
+from steadyhand.portfolio.shortfall import is_slight
+
+JUMP = Decimal("0.02")
+"""A price that is this far from the last believed one needs a second source."""
+PATIENCE = timedelta(seconds=30)
+"""Candles can be the ones that are stuck, so a ticker that disagrees with them for this long may be believed."""
+_AGREEMENT = Decimal("0.005")
+_OFF_THE_BOOK = Decimal("0.01")
+_WIDEST_SIDE = Decimal("0.1")
+_BAR_JUMP = 0.05
+_NEW_PEAK = Decimal("0.001")
+_LARGE_CHARGE = Decimal("0.005")
+_HIGHEST_FEE = Decimal("0.02")
+
+
+# Prices
+
+
+@dataclass(frozen=True, slots=True)
+class KnownPrice:
+    """The last believed price of a symbol, and the prices at which something would be done."""
+
+    price: Decimal | None = None
+    floor: Decimal = ZERO
+    ceiling: Decimal = Decimal("Infinity")
+
+
+def within_its_book(quote: Quote) -> Quote:
+    """A last price far from the bid and the ask gives way to them, and a side far from the price gives way to it."""
+    price = quote.price
+    if not quote.bid * (1 - _OFF_THE_BOOK) <= price <= quote.ask * (1 + _OFF_THE_BOOK):
+        price = _median(quote.bid, price, quote.ask)
+    bid, ask = (side if abs(side - price) <= price * _WIDEST_SIDE else price for side in (quote.bid, quote.ask))
+    return replace(quote, price=price, bid=bid, ask=ask)
+
+
+def needs_confirming(price: Decimal, known: KnownPrice) -> bool:
+    """Whether the price has jumped, or has newly reached a level at which something would be done."""
+    if known.price is None:
+        return True
+    return price != known.price and (
+        abs(price - known.price) > known.price * JUMP or not known.floor < price < known.ceiling
+    )
+
+
+def confirmed_price(known: KnownPrice, first: Decimal, second: Decimal) -> Decimal | None:
+    """The first reading if the second agrees. If both show a move, the smaller move. None if only one does."""
+    if abs(first - second) <= second * _AGREEMENT:
+        return first
+    if known.price is None:
+        return None
+    middle = _median(known.price, first, second)
+    return middle if needs_confirming(middle, known) else None
+
+
+def may_outlast_its_candles(price: Decimal, known: KnownPrice) -> bool:
+    """A price that has halved or doubled is never believed against the candles, or on a repeat alone."""
+    return known.price is None or known.price / 2 < price < known.price * 2
+
+
+def moves_a_limit(before: Standing, after: Standing) -> bool:
+    """Whether new prices, however small their moves, would raise the peak or set a new day's baseline."""
+    return after.book.peak > before.book.peak * (1 + _NEW_PEAK) or after.day > before.day
+
+
+def bar_needs_confirming(close: float, references: Iterable[float]) -> bool:
+    """Whether a bar closes far from the close before it, or from the believed price. A strategy may sell on it."""
+    return any(abs(close - reference) > reference * _BAR_JUMP for reference in references)
+
+
+def is_plausible_fee(fee_value: Decimal, traded_value: Decimal) -> bool:
+    """A fee in a third coin is valued by one ticker, and no venue charges more than this."""
+    return 0 < fee_value <= traded_value * _HIGHEST_FEE
+
+
+def _median(*prices: Decimal) -> Decimal:
+    return sorted(prices)[1]
+
+
+# Orders
+
+
+def stop_report_needs_confirming(stop: Intent, report: OrderReport) -> bool:
+    """Whether a report says that a stop has ended or fired, with no trade and no cancel of ours to show for it."""
+    if stop.proposal.role != "stop" or stop.state != "open" or stop.withdrawn or report.fills:
+        return False
+    return report.status == "cancelled" or (report.triggered and not stop.triggered)
+
+
+def rests_unchanged(intent: Intent, listed: Sighting | None) -> bool:
+    """Whether the list of open orders agrees with the ledger. If not, the order itself is looked up."""
+    return listed is not None and listed.filled == intent.filled and not (listed.triggered or intent.triggered)
+
+
+def charge_needs_confirming(ledger: Ledger, charge: Fill | Payment) -> bool:
+    """A payment has no trade behind it, so a large one must be listed twice."""
+    return isinstance(charge, Payment) and abs(charge.amount) > ledger.book_equity() * _LARGE_CHARGE
+
+
+# Balances
+
+
+def contradicts(ledger: Ledger, key: str, account: Account, resting: Sequence[Intent]) -> bool:
+    """Whether orders that rest at the venue speak against a balance or a position that is less than the ledger's.
+
+    On spot they lock what they would spend. A perpetual's stop locks nothing, but cancelling it would be the harm.
+    """
+    if key in ledger.positions:
+        return bool(resting)
+    locked = ZERO
+    for intent in resting:
+        order = intent.order
+        locked += (order.quantity - intent.filled) * (order.price or 0 if order.side == "buy" else 1)
+    return account.balances.get(key, ZERO) < locked
+
+
+def others_sold(ledger: Ledger, symbol: str, amount: Decimal, orders: Iterable[Sighting]) -> bool:
+    """Whether orders that are not the desk's have, on balance, closed this much of its position."""
+    position = ledger.positions[symbol]
+    traded = sum((seen.filled * seen.order.direction for seen in of_others(ledger, orders)), ZERO)
+    return -traded * position.direction >= amount - ledger.instruments[symbol].step and bool(traded)
+
+
+def of_others(ledger: Ledger, orders: Iterable[Sighting]) -> list[Sighting]:
+    return [seen for seen in orders if not seen.order.client_id.startswith(own_prefix(ledger.id))]
+
+
+def proves_wrong(ledger: Ledger, key: str, write_downs: Sequence[WriteDown], surplus: Decimal) -> bool:
+    """Whether the account shows again just what it did before these write-downs. Any other amount is a deposit."""
+    spare = surplus - sum(each.amount for each in write_downs)
+    before = write_downs[0].surplus
+    return is_slight(ledger, key, min(spare, ZERO) if before is None else spare - before)
+
+
+# Accounts
+
+
+@dataclass(frozen=True, slots=True)
+class AccountEvidence:
+    """What a key shows of the account behind it."""
+
+    id: str | None
+    key_is_known: bool
+    knows_our_orders: bool | None
+    """None if the ledger has no order that the venue must still know."""
+    missing: Mapping[str, Decimal]
+    """What the ledger holds and the account does not."""
+
+
+def why_not_our_account(ledger: Ledger, seen: AccountEvidence) -> str | None:
+    """The ledger's own orders are the best proof, then the account's id, then the key, and last the balances."""
+    known = ledger.account.id
+    if seen.knows_our_orders or (known and known == seen.id):
+        return None
+    if known and seen.id:
+        return f"its id is {seen.id}, and the desk's account is {known}"
+    if seen.key_is_known:
+        return None
+    if seen.knows_our_orders is False:
+        return "it has none of the desk's orders"
+    if seen.missing:
+        return f"the desk has no recent order to know it by, and it lacks the desk's {', '.join(seen.missing)}"
+    return None
