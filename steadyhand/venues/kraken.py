@@ -1,24 +1,28 @@
 """Kraken spot. Each private call needs a nonce above the key's last, and placing an order returns only its id."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from functools import partial
 from typing import Any, TypeVar
+from uuid import uuid4
 
 import ccxt.async_support as ccxt
 
 from steadyhand.clock import wall_time
 from steadyhand.errors import OutOfStep, Refused, Throttled, Unavailable
+from steadyhand.market.client import instrument
 from steadyhand.market.quiet import Quiet
 from steadyhand.model.money import ZERO, plain
 from steadyhand.model.orders import Account, Fill, Order, OrderReport, Payment, Sighting
 from steadyhand.venues.key_lock import KeyLock
 from steadyhand.venues.kraken_budget import HISTORY_COST, CallBudget, cost_of
 from steadyhand.venues.kraken_orders import OrderReader
-from steadyhand.venues.kraken_replies import Balance, Key, Listed, Placed, Reply, Time, Volume
+from steadyhand.venues.kraken_replies import Balance, Key, Listed, Placed, Reply, Status, Time, Volume
 from steadyhand.venues.signed import Absent, Params, Profile, Rejected, SignedVenue, told, too_late
 from steadyhand.venues.venue import RoutineRead, insist
 
@@ -26,6 +30,11 @@ T = TypeVar("T")
 
 # A deadline must be 2 s ahead, and Kraken tells its time in whole seconds.
 _SHORTEST_LIFE_SECONDS = 3.1
+_OPEN_ORDER_LIMITS = (60, 80, 225)
+"""For each pair, by tier."""
+_TAKING_NO_STOPS = ("maintenance", "cancel_only", "post_only", "limit_only")
+_STATUS_LIFE_SECONDS, _STATUS_WAIT_SECONDS = 10, 1
+_INVALID_KEY, _MOST_INVALID_KEYS, _LONGEST_KEY_PAUSE_SECONDS = "EAPI:Invalid key", 3, 300
 _COUNTER_FULL = "EAPI:Rate limit exceeded"
 # On the entry tier the call counter falls by one every 3 s, and the order counter by one a second.
 _THROTTLED = {
@@ -59,6 +68,10 @@ class Kraken(SignedVenue):
         self._reader = OrderReader(self, self.budget)
         self._key: Key | None = None
         self._key_read = False
+        self._open_in: Counter[str] = Counter()
+        self._invalid_keys, self._key_paused_until = 0, 0.0
+        self._statuses: dict[str, str] = {}
+        self._statuses_until, self._reading_statuses = 0.0, asyncio.Lock()
 
     async def close(self) -> None:
         self._reader.close()
@@ -96,22 +109,47 @@ class Kraken(SignedVenue):
 
     async def _send(self, api: str, method: str, path: str, params: Params, not_after: datetime | None) -> object:
         cost = cost_of(path)
+        if cost and time.monotonic() < self._key_paused_until:
+            raise Refused(self._quoted(_INVALID_KEY))
+        try:
+            async with self._turn_with_room(cost):
+                reply = await super()._send(api, method, path, params, not_after)
+        except Throttled as error:
+            if not (cost and _COUNTER_FULL in str(error)):
+                raise
+            await self.budget.note_exceeded()
+            # The next attempt waits for room in the budget.
+            raise Throttled(str(error), 0) from None
+        except Rejected as error:
+            if str(error.code).startswith(_INVALID_KEY):
+                self._pause_reads()
+            raise
+        self._invalid_keys, self._key_paused_until = 0, 0
+        return reply
+
+    @asynccontextmanager
+    async def _turn_with_room(self, cost: int) -> AsyncIterator[None]:
         while True:
             async with self._lock() as nonce:
+                began = time.monotonic()
                 if not (seconds := await self.budget.spend(cost) if cost else 0):
                     # ccxt signs with its own counter, which only this process knows. Just below ours, it gives ours.
                     self._client.nonce = partial(int, nonce)
                     self._client.options["lastNonce"] = nonce - 1
                     try:
-                        return await super()._send(api, method, path, params, not_after)
-                    except Throttled as error:
-                        if not (cost and _COUNTER_FULL in str(error)):
-                            raise
-                        await self.budget.note_exceeded()
-                        # The next attempt waits for room in the budget.
-                        raise Throttled(str(error), 0) from None
+                        yield
+                    finally:
+                        await self.budget.note_answered(cost, time.monotonic() - began)
+                    return
             # The lock is free meanwhile, so that no order waits behind a read.
             await asyncio.sleep(seconds)
+
+    def _pause_reads(self) -> None:
+        """Many requests with a deleted key lock this address out for 20 minutes, its next key included."""
+        self._invalid_keys += 1
+        if self._invalid_keys >= _MOST_INVALID_KEYS:
+            seconds = min(2 ** (self._invalid_keys - 2), _LONGEST_KEY_PAUSE_SECONDS)
+            self._key_paused_until = time.monotonic() + seconds / self.budget.speed
 
     async def post(self, shape: type[Reply[T]], path: str, params: Params, not_after: datetime | None = None) -> T:
         return (await self._private(shape, "private", "POST", path, params, not_after)).result
@@ -134,7 +172,7 @@ class Kraken(SignedVenue):
         asked, not_after = wall_time(), await self.budget.not_after(client_id)
         return not_after is not None and asked < not_after + self.read_lag
 
-    async def submit(self, order: Order, not_after: datetime) -> OrderReport:
+    async def _terms(self, order: Order) -> dict[str, str]:
         params = {
             "pair": (await self._market(order.symbol))["id"],
             "type": order.side,
@@ -151,7 +189,13 @@ class Kraken(SignedVenue):
             params["price"] = plain(price)
         if order.kind == "ioc":
             params["timeinforce"] = "IOC"
-        entry = order.side == "buy"
+        return params
+
+    async def submit(self, order: Order, not_after: datetime) -> OrderReport:
+        params, entry = await self._terms(order), order.side == "buy"
+        # Its stop would be refused if this order took the pair's last place and then filled in part.
+        if entry and order.kind == "limit" and self._open_in[params["pair"]] + 1 in _OPEN_ORDER_LIMITS:
+            raise Refused(f"kraken's limit of open orders in {order.symbol} may leave no place for the stop")
         if seconds := await self.budget.note_send(order.symbol, order.client_id, not_after, entry=entry):
             raise Throttled(f"kraken's rate limit for {order.symbol} leaves no room to replace its stop", seconds)
         self._reader.note_sent(order.client_id)
@@ -169,6 +213,9 @@ class Kraken(SignedVenue):
         return await self._reader.lookup(order, venue_id, int(market.get("info", {}).get("cost_decimals", 5)))
 
     async def cancel(self, order: Order) -> None:
+        if order.kind == "stop" and (status := await self._status(order.symbol)) in _TAKING_NO_STOPS:
+            reason = f"kraken has {order.symbol} in {status} mode, so nothing could take the place of its stop"
+            raise Refused(reason, transient=True)
         await self.budget.wait_to_cancel(order.symbol, stop=order.kind == "stop")
         if order.kind == "stop":
             # Nothing can take its place until it has been read again, so it stays while reads are rate limited.
@@ -185,12 +232,37 @@ class Kraken(SignedVenue):
         else:
             await self.budget.note_cancel(order.symbol)
 
+    async def _status(self, symbol: str) -> str:
+        """The mode of the whole exchange, or else of the pair. It is empty if Kraken does not tell at once."""
+        pair = (self._client.markets or {}).get(symbol, {}).get("id")
+        async with self._reading_statuses:
+            if pair and time.monotonic() >= self._statuses_until:
+                # One answer serves all the stops that a flatten cancels.
+                self._statuses = await self._read_statuses({pair, *self._open_in})
+                self._statuses_until = time.monotonic() + _STATUS_LIFE_SECONDS / self.budget.speed
+        whole = self._statuses.get("", "")
+        return whole if whole in _TAKING_NO_STOPS else self._statuses.get(pair, "")
+
+    async def _read_statuses(self, pairs: set[str]) -> dict[str, str]:
+        statuses = {}
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_STATUS_WAIT_SECONDS):
+                with suppress(Refused, Unavailable):
+                    statuses[""] = (await self._public(Reply[Status], "public", "SystemStatus")).result.status
+                with suppress(Refused, Unavailable):
+                    named = {"pair": ",".join(sorted(pairs))}
+                    rows = await self._public(Reply[dict[str, Status]], "public", "AssetPairs", named)
+                    statuses |= {pair: row.status for pair, row in rows.result.items()}
+        return statuses
+
     async def open_orders(self, symbols: Sequence[str]) -> Sequence[Sighting] | None:
         markets = await self._listed(symbols)
         try:
-            return _sightings(await self._reader.open(), markets)
+            sightings = _sightings(await self._reader.open(), markets)
         except Absent:
             return None
+        self._open_in = Counter(markets[seen.order.symbol]["id"] for seen in sightings)
+        return sightings
 
     async def orders(self, since: Mapping[str, datetime], prefix: str) -> Mapping[str, Sequence[Sighting]]:
         if not (markets := await self._listed(since)):
@@ -244,7 +316,24 @@ class Kraken(SignedVenue):
             can_trade=needed <= set(key.permissions) if key else None,
             can_withdraw="withdraw-funds" in key.permissions if key else None,
             taker_pct={names[name]: row.fee for name, row in fees.items() if name in names},
+            restriction=self._restriction,
         )
+
+    async def _restriction(self, symbol: str) -> str | None:
+        """Kraken only checks an order that has `validate`. Even so, this one bids a single tick and cannot rest."""
+        await self._market(symbol)
+        steps = instrument(self._client, symbol)
+        quantity = max(steps.min_quantity, steps.min_notional / steps.tick) // steps.step * steps.step + steps.step
+        params = await self._terms(Order(uuid4().hex, symbol, "buy", quantity, "ioc", steps.tick))
+        try:
+            await self.post(Reply[object], "AddOrder", params | {"validate": "true"})
+        except Rejected as error:
+            if str(error.code).startswith("EAccount:"):
+                return str(error)
+            # An order that gets as far as its price, its size or the funds is not restricted.
+            if not str(error.code).startswith(("EOrder:", "EGeneral:Invalid arguments")):
+                raise
+        return None
 
 
 def _sightings(rows: Mapping[str, Listed], markets: Mapping[str, Mapping[str, Any]]) -> list[Sighting]:

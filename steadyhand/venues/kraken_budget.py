@@ -116,6 +116,11 @@ class CallBudget:
 
         return await self._edit(count)
 
+    async def note_answered(self, cost: int, seconds: float) -> None:
+        """A slow call may have reached Kraken only now, when the model has already let its points fall."""
+        if cost and seconds * self.speed > 1:
+            await self._note(lambda counters: counters.sent.raise_to(cost))
+
     async def note_exceeded(self) -> None:
         """Kraken says that its counter is full, so something else has used the key."""
 

@@ -32,6 +32,10 @@ class Time(BaseModel):
     unixtime: int
 
 
+class Status(BaseModel):
+    status: str = "online"
+
+
 class Placed(BaseModel):
     txid: list[str] = Field(min_length=1)
 

@@ -1,6 +1,8 @@
 """What has to be true of a key and its account before the first live order. It changes nothing at the venue."""
 
+import asyncio
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from decimal import Decimal
@@ -19,6 +21,7 @@ from steadyhand.venues.venue import insist
 
 _DRIFT_SECONDS = 2
 _WORST_DRIFT_SECONDS = 60
+_RESTRICTIONS_SECONDS = {"new desk": 30, "open desk": 2}
 _CENT = Decimal("0.01")
 
 
@@ -37,6 +40,7 @@ async def preflight(venue: SignedVenue, settings: Settings, ledger: Ledger, *, o
     except (Refused, Unavailable) as error:
         return [Check("key", "failed" if opening else "warning", f"the account could not be read: {error}")]
     checks = [*_key(profile), await _clock(venue), _fees(settings, profile)]
+    checks += await _restrictions(settings, profile, opening=opening)
     if venue.perpetual:
         checks += _margin(settings, profile)
     if opening:
@@ -80,6 +84,25 @@ def _key(profile: Profile) -> Iterator[Check]:
         yield Check("withdrawals", "failed", "the key can withdraw; use one without that permission")
     else:
         yield Check("withdrawals", "ok", "the key cannot withdraw")
+
+
+async def _restrictions(settings: Settings, profile: Profile, *, opening: bool) -> list[Check]:
+    """Each symbol takes a request. An open desk's guard waits for the preflight, so there they get little time."""
+    if profile.restriction is None:
+        return []
+    answers = {}
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_RESTRICTIONS_SECONDS["new desk" if opening else "open desk"]):
+            for symbol in settings.symbols:
+                with suppress(Refused, Unavailable):
+                    answers[symbol] = await profile.restriction(symbol)
+    if restricted := [symbol for symbol, reason in answers.items() if reason]:
+        detail = f"the account may not trade {', '.join(restricted)} ({answers[restricted[0]]}); change `symbols`"
+        return [Check("restrictions", "failed", detail)]
+    if unknown := len(settings.symbols) - len(answers):
+        detail = f"for {unknown} of the symbols, the venue did not tell in time whether the account may trade them"
+        return [Check("restrictions", "warning", detail)]
+    return [Check("restrictions", "ok", "the account may trade every symbol")]
 
 
 async def _clock(venue: SignedVenue) -> Check:

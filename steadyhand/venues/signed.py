@@ -66,6 +66,8 @@ class Profile:
     hedged: bool | None = None
     multi_asset: bool | None = None
     margins: dict[str, Margin] = field(default_factory=dict)
+    restriction: Callable[[str], Awaitable[str | None]] | None = None
+    """Asks the venue why the account may not trade a symbol. It answers None if the account may."""
 
 
 class SignedVenue(Venue):

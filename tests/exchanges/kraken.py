@@ -94,6 +94,7 @@ class Kraken(Exchange):
         """How many requests each counter has turned away: `calls`, a pair's name, `public` or `OHLC` and a pair."""
         self.restricted = set()
         """Assets that the account's country may not trade."""
+        self.system_status = "online"
         self.status = {}
         """By market, one such as `cancel_only`."""
         self.order_minimums = {}
@@ -103,6 +104,7 @@ class Kraken(Exchange):
 
     def routes(self):
         public = {"Assets": self.assets, "AssetPairs": self.pairs, "OHLC": self.ohlc, "Ticker": self.ticker}
+        public["SystemStatus"] = lambda _: {"status": self.system_status}
         private = {
             "AddOrder": ("submit", self.add_order),
             "CancelOrder": ("cancel", self.cancel_order),
@@ -247,7 +249,7 @@ class Kraken(Exchange):
         return {"txid": [f"O{order.id}"], "descr": description}
 
     def check_order(self, market, params):
-        kind, status = params["ordertype"], self.status.get(market.name, "online")
+        kind, status = params["ordertype"], self.status.get(market.name, self.system_status)
         if kind not in ("market", "limit", "stop-loss") or (kind == "market") == ("price" in params):
             raise self.error("parameter")
         if not CLIENT_ID.fullmatch(params.get("cl_ord_id", "none")):
