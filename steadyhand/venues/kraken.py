@@ -296,6 +296,7 @@ class Kraken(SignedVenue):
         except Refused as refusal:
             if refusal.transient:
                 raise
+            self._key = None
         self._key_read = True
         return self._key
 

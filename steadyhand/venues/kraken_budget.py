@@ -87,11 +87,12 @@ class _Counters:
 
 
 class CallBudget:
+    speed = 1.0
+    """How many times faster than at Kraken the counters fall. Only tests change it."""
+
     def __init__(self, lock: KeyLock) -> None:
         self._lock = lock
         self._editing, self._admitting = asyncio.Lock(), asyncio.Lock()
-        self.speed = 1.0
-        """How many times faster than at Kraken the counters fall. Only tests change it."""
 
     async def pause(self, seconds: float) -> None:
         await asyncio.sleep(seconds / self.speed)

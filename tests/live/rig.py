@@ -24,7 +24,8 @@ class LiveRig(Rig):
 
     async def launch(self, *arguments, keyed=True):
         environment = os.environ | (self.key if keyed else {})
-        return await self.spawn("-m", "console", *arguments, "--config", self.config, env=environment)
+        module = "tests.live.fast_kraken" if getattr(self.live, "speed", 1) > 1 else "console"
+        return await self.spawn("-m", module, *arguments, "--config", self.config, env=environment)
 
     async def run(self, *options):
         """`steadyhand run`. Returns its process once the first cycle has ended."""
