@@ -11,7 +11,7 @@ from steadyhand.market.market import Market
 from steadyhand.market.recorded import RecordedMarket
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.trailing import trails_at
-from steadyhand.risk.evidence import KnownPrice, moves_a_limit
+from steadyhand.risk.evidence import KnownPrice, moves_a_limit, needs_confirming
 from steadyhand.risk.losses import watch_losses
 from steadyhand.settings.desk import Settings
 
@@ -34,17 +34,20 @@ async def book_prices(market: Market, ledger: Ledger, settings: Settings, now: d
     """The prices of all the desk's symbols, confirmed wherever they would sell, move a stop or move a limit."""
     if isinstance(market, RecordedMarket):
         return Prices(market.prices(settings.symbols, now))
-    first = await _read(market, settings.symbols, now, known_prices(ledger, settings))
+    known = known_prices(ledger, settings)
+    first = await _read(market, settings.symbols, now, known)
     if not _would_move_a_limit(ledger, settings, first.believed, now):
         return first
-    moved = {
+    unchecked = {
         symbol: KnownPrice(mark, mark, mark)
         for symbol, price in first.believed.items()
-        if (mark := ledger.marks.get(symbol)) and mark != price and _is_held(ledger, symbol)
+        if (mark := ledger.marks.get(symbol, price)) != price
+        and not needs_confirming(price, known[symbol])
+        and _is_held(ledger, symbol)
     }
-    second = await _read(market, list(moved), now, moved)
-    unmoved = {symbol: price for symbol, price in first.believed.items() if symbol not in moved}
-    return Prices(unmoved | second.believed, first.disputed | second.disputed)
+    second = await _read(market, list(unchecked), now, unchecked)
+    others = {symbol: price for symbol, price in first.believed.items() if symbol not in unchecked}
+    return Prices(others | second.believed, first.disputed | second.disputed)
 
 
 def known_prices(ledger: Ledger, settings: Settings) -> dict[str, KnownPrice]:

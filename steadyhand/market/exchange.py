@@ -45,7 +45,9 @@ class ExchangeMarket:
         self._settings = settings
         self._client = connect(settings)
         self._perpetuals: ccxt.Exchange | None = None
-        self._check = PriceCheck(Tickers(self._client, self._asking, self._load), self._forming_close)
+        self._check = PriceCheck(
+            Tickers(self._client, self._asking, self._load), self._forming_close, self._book_middle
+        )
         self._pace = CandlePace(self._client)
         self.recent_bars_only = _RECENT_BARS_ONLY.get(settings.id)
         """If the exchange serves only its latest bars, whatever it is asked for: how many."""
@@ -190,6 +192,13 @@ class ExchangeMarket:
                 bars = await insist(lambda: self._bars(symbol, self.served_timeframe("1m"), None, 2))
             if len(bars) and bars.time[-1] >= epoch(wall_time()) - _CURRENT_SECONDS:
                 return exact(bars.close.item(-1))
+        return None
+
+    async def _book_middle(self, symbol: str) -> Decimal | None:
+        with suppress(Unavailable, UserError, TimeoutError), self._asking(f"the order book of {symbol}"):
+            async with asyncio.timeout(_SECOND_SOURCE_SECONDS):
+                book = await self._client.fetch_order_book(market_symbol(self._client, symbol), 5)
+            return (exact(book["bids"][0][0]) + exact(book["asks"][0][0])) / 2
         return None
 
     async def _load(self, client: ccxt.Exchange, *, again: bool = False) -> None:

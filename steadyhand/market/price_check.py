@@ -11,11 +11,10 @@ from steadyhand.market.market import Quotes
 from steadyhand.model.instrument import Quote
 from steadyhand.model.money import plain
 from steadyhand.risk.evidence import (
-    PATIENCE,
     KnownPrice,
     confirmed_price,
-    may_outlast_its_candles,
     needs_confirming,
+    repeated_price,
     within_its_book,
 )
 
@@ -24,11 +23,15 @@ _MOST_CANDLES = 4
 _REPEAT_SECONDS = 0.3
 
 
+Source = Callable[[str], Awaitable[Decimal | None]]
+"""Gives a symbol's present price, or None if it cannot."""
+
+
 @dataclass(slots=True)
 class PriceCheck:
     tickers: Callable[[Sequence[str], datetime], Awaitable[Quotes]]
-    forming_close: Callable[[str], Awaitable[Decimal | None]]
-    """The latest price in a symbol's candles, or None if they do not reach the present."""
+    forming_close: Source
+    book_middle: Source
     believed: dict[str, Decimal] = field(default_factory=dict)
     _disputed_since: dict[str, datetime] = field(default_factory=dict)
 
@@ -48,43 +51,34 @@ class PriceCheck:
         return read
 
     async def _confirm(self, first: Mapping[str, Quote], known: Mapping[str, KnownPrice], now: datetime) -> Quotes:
-        """By the candles, and where they do not settle it, by reading the ticker again."""
+        """By the candles. Where they do not settle it, by the ticker again, and last by the order book."""
         moves = {s: max(q.price / was, was / q.price) for s, q in first.items() if (was := known[s].price)}
-        asked = sorted(moves, key=moves.__getitem__, reverse=True)[:_MOST_CANDLES]
-        answers = await asyncio.gather(*map(self.forming_close, asked))
-        closes = {symbol: close for symbol, close in zip(asked, answers, strict=True) if close}
-        checked = Quotes()
-        for symbol, close in closes.items():
-            if price := confirmed_price(known[symbol], first[symbol].price, close):
-                checked.found[symbol] = _at(first[symbol], price)
+        closes = await _ask(self.forming_close, sorted(moves, key=moves.__getitem__, reverse=True)[:_MOST_CANDLES])
+        checked = Quotes(_confirmed(first, closes, known))
         if not (left := [symbol for symbol in first if symbol not in checked.found]):
             return checked
-        # If the candles refute most of the tickers that they were asked about, the others are no better.
-        repeat_counts = 2 * len(checked.found) >= len(closes)
         if moves:
             await asyncio.sleep(_REPEAT_SECONDS)
         again = (await self._read(left, now)).found
-        for symbol in left:
-            quote, candle = again.get(symbol), closes.get(symbol)
-            if quote and (price := self._settle(known[symbol], symbol, first[symbol], quote, candle, repeat_counts)):
-                checked.found[symbol] = _at(quote, price)
+        checked.found.update({s: quote for s, quote in again.items() if not needs_confirming(quote.price, known[s])})
+        checked.found.update(_confirmed(again, closes, known))
+        middles = await _ask(self.book_middle, [s for s in again if s in closes and s not in checked.found])
+        checked.found.update(_confirmed(again, middles, known))
+        # If the other sources refute most of the tickers that they were asked about, the rest are no better.
+        refuted = 2 * len(closes.keys() - checked.found.keys()) > len(closes)
+        for symbol in (symbol for symbol in left if symbol not in checked.found):
+            if symbol in middles:
+                self._disputed_since.pop(symbol, None)
+            lasted = wall_time() - self._disputed_since.setdefault(symbol, wall_time())
+            quote, price = again.get(symbol), first[symbol].price
+            if quote and (
+                repeated := repeated_price(known[symbol], price, quote.price, lasted, refuted or symbol in closes)
+            ):
+                checked.found[symbol] = _at(quote, repeated)
             else:
-                other = f"its candles say {plain(candle)}" if candle else "nothing confirms that"
-                checked.disputed[symbol] = f"its ticker says {plain(first[symbol].price)}, and {other}"
+                other = f"its candles say {plain(closes[symbol])}" if symbol in closes else "nothing confirms that"
+                checked.disputed[symbol] = f"its ticker says {plain(price)}, and {other}"
         return checked
-
-    def _settle(
-        self, known: KnownPrice, symbol: str, first: Quote, again: Quote, close: Decimal | None, repeat_counts: bool
-    ) -> Decimal | None:
-        if not needs_confirming(again.price, known):
-            return again.price
-        if close and (price := confirmed_price(known, again.price, close)):
-            return price
-        price, modest = confirmed_price(known, again.price, first.price), may_outlast_its_candles(again.price, known)
-        lasted = wall_time() - self._disputed_since.setdefault(symbol, wall_time()) >= PATIENCE
-        if close or not repeat_counts:
-            return price if modest and lasted else None
-        return price if modest or lasted else None
 
     async def _read(self, symbols: Sequence[str], now: datetime) -> Quotes:
         read = await self.tickers(symbols, now)
@@ -92,6 +86,18 @@ class PriceCheck:
 
     def _known(self, symbol: str, given: KnownPrice) -> KnownPrice:
         return given if given.price else replace(given, price=self.believed.get(symbol))
+
+
+async def _ask(source: Source, symbols: Sequence[str]) -> dict[str, Decimal]:
+    answers = await asyncio.gather(*map(source, symbols))
+    return {symbol: price for symbol, price in zip(symbols, answers, strict=True) if price}
+
+
+def _confirmed(
+    quotes: Mapping[str, Quote], seconds: Mapping[str, Decimal], known: Mapping[str, KnownPrice]
+) -> dict[str, Quote]:
+    prices = {s: confirmed_price(known[s], quotes[s].price, seconds[s]) for s in quotes if s in seconds}
+    return {symbol: _at(quotes[symbol], price) for symbol, price in prices.items() if price}
 
 
 def _at(quote: Quote, price: Decimal) -> Quote:

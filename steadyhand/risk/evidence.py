@@ -21,14 +21,13 @@ from steadyhand.portfolio.shortfall import is_slight
 JUMP = Decimal("0.02")
 """A price that is this far from the last believed one needs a second source."""
 PATIENCE = timedelta(seconds=30)
-"""Candles can be the ones that are stuck, so a ticker that disagrees with them for this long may be believed."""
 _AGREEMENT = Decimal("0.005")
 _OFF_THE_BOOK = Decimal("0.01")
 _WIDEST_SIDE = Decimal("0.1")
 _BAR_JUMP = 0.05
 _NEW_PEAK = Decimal("0.001")
 _LARGE_CHARGE = Decimal("0.005")
-_HIGHEST_FEE = Decimal("0.02")
+_HIGHEST_FEE = Decimal("0.005")
 
 
 # Prices
@@ -71,9 +70,17 @@ def confirmed_price(known: KnownPrice, first: Decimal, second: Decimal) -> Decim
     return middle if needs_confirming(middle, known) else None
 
 
-def may_outlast_its_candles(price: Decimal, known: KnownPrice) -> bool:
-    """A price that has halved or doubled is never believed against the candles, or on a repeat alone."""
-    return known.price is None or known.price / 2 < price < known.price * 2
+def repeated_price(
+    known: KnownPrice, first: Decimal, again: Decimal, lasted: timedelta, contradicted: bool
+) -> Decimal | None:
+    """What a ticker proves by repeating itself, when no other source has confirmed it.
+
+    Alone it is enough. A price that has halved or doubled, or that candles contradict, must also last, since the
+    candles may be the ones that are stuck. One that does both is never believed.
+    """
+    modest = known.price is None or known.price / 2 < again < known.price * 2
+    doubts = contradicted + (not modest)
+    return confirmed_price(known, again, first) if doubts == 0 or (doubts == 1 and lasted >= PATIENCE) else None
 
 
 def moves_a_limit(before: Standing, after: Standing) -> bool:
@@ -87,7 +94,7 @@ def bar_needs_confirming(close: float, references: Iterable[float]) -> bool:
 
 
 def is_plausible_fee(fee_value: Decimal, traded_value: Decimal) -> bool:
-    """A fee in a third coin is valued by one ticker, and no venue charges more than this."""
+    """A fee in a third coin is valued by one ticker, and Binance never charges this much."""
     return 0 < fee_value <= traded_value * _HIGHEST_FEE
 
 

@@ -18,6 +18,7 @@ from steadyhand.market.quiet import Quiet
 from steadyhand.model.instrument import assets
 from steadyhand.model.money import SATOSHI, ZERO, exact, plain
 from steadyhand.model.orders import Fill, Order, OrderKind, OrderReport, Side, Sighting
+from steadyhand.risk.evidence import is_plausible_fee
 from steadyhand.venues.signed import Absent, Params, Rejected, SignedVenue, T, told, too_late
 from steadyhand.venues.venue import insist
 
@@ -288,7 +289,9 @@ class Binance(SignedVenue):
             fee_value = done.commission
         elif fee_asset == base:
             fee_value = done.commission * done.price
-        elif (price := await self._fee_price(f"{fee_asset}/{symbol.partition('/')[2]}")) is not None:
+        elif (price := await self._fee_price(f"{fee_asset}/{symbol.partition('/')[2]}")) and is_plausible_fee(
+            done.commission * price, value
+        ):
             fee_value = (done.commission * price).quantize(SATOSHI)
         else:
             # The fee itself is exact. Its worth only feeds reports, so the listed rate beats holding up a stop.

@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.chaos.run import chaos
+from tests.chaos.run import ACTS, chaos, named_acts
 from tests.exchanges.clients import EXCHANGES
 
 parser = argparse.ArgumentParser(prog="make chaos ARGS=", description=__doc__)
@@ -16,6 +16,7 @@ parser.add_argument("--orders", type=int, default=1000, help="entries and exits;
 parser.add_argument("--seed", type=int, default=1)
 parser.add_argument("--exchange", choices=EXCHANGES, default="binance")
 parser.add_argument("--without-lookup", action="store_true", help="resend after a lost reply, which must fail the run")
+parser.add_argument("--acts", type=named_acts, default=ACTS, help="only these, such as calm,lies,weather+kill")
 options = parser.parse_args()
 # The run's own connections complain whenever it kills a server.
 logging.disable(logging.ERROR)

@@ -13,6 +13,8 @@ class Report:
     fills: int = 0
     seconds: float = 0
     load: float = 0
+    limits_hit: int = 0
+    """Requests that the exchange's own counters turned away."""
     faults: Counter = field(default_factory=Counter)
     findings: dict = field(default_factory=dict)
     calm: list = field(default_factory=list)
@@ -25,13 +27,14 @@ class Report:
     def __str__(self):
         verdict = [f"FAILED: {kind}: {cases}" for kind, cases in self.findings.items()] or [
             "PASSED: no doubled order, no fill lost or booked twice, no position left without its stop, "
-            "and the balances equal the ledger"
+            "nothing sold or cancelled without a cause, no command undone, and the balances equal the ledger"
         ]
         return "\n".join(
             [
                 f"{self.title}: {self.orders} entries and exits, {self.stops} stops and {self.fills} fills "
                 f"in {self.seconds:.0f} s, at a mean load of {self.load:.1f}",
                 "Faults: " + ", ".join(f"{count} {kind}" for kind, count in sorted(self.faults.items())),
+                f"Requests over the exchange's rate limits: {self.limits_hit}",
                 f"From a fill to its stop, without a fault: {spread(self.calm)}",
                 f"From a worker's death to protection: {spread(self.killed)}",
                 f"Every spell without a stop, under any fault: {spread(self.bare)}",

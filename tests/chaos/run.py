@@ -19,10 +19,14 @@ from temporalio.client import WorkflowFailureError, WorkflowUpdateFailedError
 from temporalio.service import RPCError
 
 from steadyhand.store.database import DATABASE_ERRORS
+from steadyhand.store.desks import find_desk
+from tests.chaos.causes import Causes
 from tests.chaos.crew import Worker
 from tests.chaos.report import Report
+from tests.chaos.scenes import SCENES
 from tests.exchanges.clients import EXCHANGES
 from tests.exchanges.engine import Listing
+from tests.exchanges.lies import Lies
 from tests.exchanges.server import AFTER
 from tests.live.audit import bare_spells, discrepancies
 from tests.live.rig import LiveRig
@@ -30,15 +34,21 @@ from tests.support.services import kill, running_services, up
 from workflows.desk import DeskWorkflow
 
 COINS = ("BTC", "ETH", "SOL", "XRP", "ADA", "DOT", "LTC", "UNI")
-# Each act: its faults, the symbols that trade at once, and the moves that each makes.
+# Each act: its faults, the symbols that trade at once, and the moves that each makes. One with no moves is a scene.
 ACTS = (
     ((), 2, 18),
     (("weather",), 8, 6),
+    (("lies",), 5, 0),
     (("kill",), 4, 2),
+    (("reset",), 3, 0),
     (("weather", "freeze"), 8, 3),
+    (("commands",), 3, 0),
     (("kill",), 4, 2),
+    (("lies",), 5, 0),
     (("weather", "temporal"), 8, 3),
+    (("commands",), 3, 0),
     (("kill",), 4, 2),
+    (("lies",), 5, 0),
     (("weather", "postgres"), 8, 3),
     (("weather", "kill"), 8, 3),
 )
@@ -53,11 +63,18 @@ PATIENCE = 180
 LIMITS = dict.fromkeys(("daily_loss_pct", "weekly_loss_pct", "close_only_drawdown_pct", "max_drawdown_pct"), 90)
 
 
+def named_acts(names):
+    by_name = {"+".join(act[0]) or "calm": act for act in ACTS}
+    return [by_name[name] for name in names.split(",")]
+
+
 async def chaos(home, orders=1000, seed=1, exchange="binance", without_lookup=False, acts=ACTS, say=lambda line: None):
     """`home` is this process's STEADYHAND_HOME. The acts repeat until there are `orders`, or one fails."""
     async with AsyncExitStack() as stack:
         endpoints = stack.enter_context(running_services(home))
         server = stack.enter_context(EXCHANGES[exchange]())
+        # Other tests let the exchange's counters fall faster than the real ones do.
+        server.speed = 1
         rig = await stack.enter_async_context(LiveRig(endpoints, home))
         run = Run(rig, server, seed, Report(f"{exchange}, seed {seed}"))
         await run.open(stack, "tests.chaos.without_lookup" if without_lookup else "console")
@@ -70,8 +87,10 @@ async def chaos(home, orders=1000, seed=1, exchange="binance", without_lookup=Fa
                 break
         report.seconds, report.load = time.monotonic() - began, mean(loads)
         report.bare = [until - since for _, since, until in bare_spells(server.engine) if until]
+        report.faults += run.lies.told
+        report.limits_hit = sum(getattr(server, "exceeded", {}).values())
         if report.findings:
-            for _, event in (await rig.store.events())[-20:]:
+            for _, event in (await rig.store.events())[-40:]:
                 say(f"{event.time:%T} {event.kind}: {event.message}")
         return report
 
@@ -81,6 +100,8 @@ class Run:
         self.rig, self.exchange, self.engine, self.report = rig, exchange, exchange.engine, report
         self.random, self.sky = random.Random(seed), random.Random(f"{seed} weather")
         self.traders = {coin: random.Random(f"{seed} {coin}") for coin in COINS}
+        self.lies, self.causes = Lies(exchange), Causes(self.engine)
+        self.read_lag = 5 if exchange.id == "kraken" else 10
 
     async def open(self, stack, module):
         rig, engine = self.rig, self.engine
@@ -88,6 +109,7 @@ class Run:
             engine.markets.setdefault(f"{coin}USDT", Listing(coin, "USDT", Decimal(40)))
         engine.fee_rate = Decimal("0.001")
         self.prices = {name: market.price for name, market in engine.markets.items()}
+        self.past_prices = {name: [price * Decimal("0.9")] for name, price in self.prices.items()}
         self.opening = dict(engine.balances)
         rig.trade_on(
             self.exchange,
@@ -107,6 +129,13 @@ class Run:
 
     async def act(self, faults, symbols, moves):
         await asyncio.gather(*(worker.start() for worker in self.workers if not worker.alive))
+        if not moves:
+            coins = self.random.sample(COINS, symbols)
+            await asyncio.gather(*(self.buy(coin) for coin in coins if coin in self.flat()))
+            await self.audit()
+            await SCENES[faults[0]](self, coins)
+            await self.audit()
+            return
         began, stormy = time.time(), "weather" in faults
         with self.weather(stormy):
             blows = [asyncio.create_task(self.blow(fault, symbols)) for fault in faults if fault != "weather"]
@@ -139,6 +168,8 @@ class Run:
         def spoil(request):
             if self.sky.random() < SPOILED_SHARE:
                 self.report.faults[fault := self.sky.choice(WEATHER)] += 1
+                if request.operation == "stop" and fault in ("drop_request", "503"):
+                    self.causes.lost_stop(request)
                 return fault
             return None
 
@@ -180,6 +211,7 @@ class Run:
 
         def lose(request):
             strike(request)
+            self.causes.lost_stop(request)
             return "drop_request"
 
         if unsent:
@@ -201,30 +233,49 @@ class Run:
 
     async def trade(self, coin, moves, stormy):
         """Opens, adds and closes. In a storm the price also jumps: to just past the stop, or far beyond its limit."""
-        trader, name, symbol = self.traders[coin], f"{coin}USDT", self.exchange.symbol(coin)
+        trader, name = self.traders[coin], f"{coin}USDT"
         market = self.engine.markets[name]
         for _ in range(moves):
             move = trader.choices(("buy", "close", "jump"), (2, 6, 2 * stormy))[0]
-            notional, depth = trader.randint(500, 1500), trader.choice((Decimal("0.998"), Decimal("0.97")))
-            stops = self.engine.stops(name)
+            depth, stops = trader.choice((Decimal("0.998"), Decimal("0.97"))), self.engine.stops(name)
             if stops and move == "jump":
                 self.report.faults["price jump"] += 1
-                self.engine.move(name, stops[0].trigger * depth // market.tick * market.tick)
-                move = "close"
-            if not stops and market.price < self.prices[name]:
-                self.engine.move(name, self.prices[name])
-            if stops and move == "close":
-                await self.order("close", symbol)
-            else:
-                await self.order("buy", symbol, notional=notional)
+                with self.causes.to_close(name):
+                    self.engine.move(name, stops[0].trigger * depth // market.tick * market.tick)
+                self.past_prices[name].append(market.price)
+            await (self.close(coin) if stops and move != "buy" else self.buy(coin))
 
-    async def order(self, action, symbol, **terms):
+    def flat(self):
+        return [coin for coin in COINS if not self.engine.stops(f"{coin}USDT")]
+
+    async def buy(self, coin):
+        """After a jump, the price comes back first. The target lies above every price that is true."""
+        name = f"{coin}USDT"
+        self.engine.move(name, self.prices[name])
+        terms = {"notional": self.traders[coin].randint(500, 1500), "target": self.prices[name] * Decimal("1.1")}
+        self.causes.buys[name] += 1
+        if await self.order("buy", coin, **terms) == "refused":
+            self.causes.buys[name] -= 1
+
+    async def close(self, coin):
+        spell = self.causes.begin(f"{coin}USDT")
+        if await self.order("close", coin) != "unknown":
+            spell.until = time.time()
+
+    async def order(self, action, coin, **terms):
         """A request that fails is not repeated: whether it became an order is for the audit to judge."""
         try:
             async with asyncio.timeout(PATIENCE):
-                await (await self.rig.order(action, symbol, **terms)).result()
-        except (WorkflowFailureError, WorkflowUpdateFailedError, RPCError):
+                await (await self.rig.order(action, self.exchange.symbol(coin), **terms)).result()
+        except (WorkflowFailureError, WorkflowUpdateFailedError, RPCError) as error:
             await asyncio.sleep(1)
+            return "refused" if isinstance(error, WorkflowUpdateFailedError) else "unknown"
+        return "done"
+
+    async def guarded(self):
+        """The time of the guard's last round."""
+        with suppress(*DATABASE_ERRORS):
+            return (await find_desk(self.rig.database, self.rig.name)).guarded
 
     async def audit(self):
         rig, deadline = self.rig, time.monotonic() + PATIENCE
@@ -237,7 +288,16 @@ class Run:
                     findings["orders that never ended"] = working
                 if bare := [name for name, _, until in bare_spells(self.engine) if until is None]:
                     findings["positions without their stop"] = bare
+                if ledger.standing.short_since:
+                    findings["shortfalls that never ended"] = list(ledger.standing.short_since)
             await asyncio.sleep(0.5 if findings else 0)
+        self.causes.end_all()
+        findings |= self.causes.findings()
+        if written_off := [trade.symbol for trade in await rig.store.trades() if trade.exit_reason == "owner"]:
+            findings["positions written off"] = written_off
+        # The account never gains, since nothing is bought below the price that it comes back to.
+        if not findings and ledger.standing.book.peak > ledger.capital * Decimal("1.0001"):
+            findings["a peak that never was"] = ledger.standing.book.peak
         self.report.findings |= findings
         kinds = Counter(bool(order.trigger) for order in self.engine.orders)
         self.report.orders, self.report.stops, self.report.fills = kinds[False], kinds[True], len(self.engine.trades)

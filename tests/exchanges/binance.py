@@ -59,6 +59,7 @@ class _Binance(Exchange):
             ("GET", f"{prefix}/exchangeInfo"): ("public", self.exchange_info),
             ("GET", f"{prefix}/klines"): ("public", self.klines),
             ("GET", f"{prefix}/ticker/24hr"): ("public", partial(self.tickers, self.ticker)),
+            ("GET", f"{prefix}/depth"): ("public", self.depth),
             ("GET", f"{prefix}/ticker/bookTicker"): ("public", partial(self.tickers, self.book_ticker)),
             ("GET", f"{prefix}/openOrders"): ("open_orders", self.open_orders),
             ("POST", f"{prefix}/order"): ("submit", self.new_order),
@@ -115,6 +116,10 @@ class _Binance(Exchange):
 
     def book_ticker(self, market):
         return {"symbol": market.name, **dict.fromkeys(("bidPrice", "askPrice"), text(market.price))}
+
+    def depth(self, params):
+        level = [[text(self.market(params).price), "1.00000000"]]
+        return {"lastUpdateId": 1, "bids": level, "asks": level}
 
     def resting(self, params):
         names = {market.name for market in self.chosen(params)}

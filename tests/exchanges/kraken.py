@@ -105,6 +105,7 @@ class Kraken(Exchange):
     def routes(self):
         public = {"Assets": self.assets, "AssetPairs": self.pairs, "OHLC": self.ohlc, "Ticker": self.ticker}
         public["SystemStatus"] = lambda _: {"status": self.system_status}
+        public["Depth"] = self.depth
         private = {
             "AddOrder": ("submit", self.add_order),
             "CancelOrder": ("cancel", self.cancel_order),
@@ -223,6 +224,10 @@ class Kraken(Exchange):
             name: {"a": [price, "1", "1.000"], "b": [price, "1", "1.000"], "c": [price, "0.1"]}
             for name, price in prices.items()
         }
+
+    def depth(self, params):
+        level = [[f"{self.market(params['pair']).price:f}", "1.000", int(self.engine.now())]]
+        return {params["pair"]: {"asks": level, "bids": level}}
 
     def add_order(self, params):
         if "deadline" in params:

@@ -1,0 +1,69 @@
+"""A paper desk on a live market's prices."""
+
+import secrets
+from contextlib import asynccontextmanager
+from decimal import Decimal as D
+
+import pytest
+
+from steadyhand.clock import Clock
+from steadyhand.config import build_settings
+from steadyhand.execution.desk import Desk, new_ledger
+from steadyhand.market.exchange import ExchangeMarket
+from steadyhand.store.memory import MemoryLedger, MemoryPaper
+from steadyhand.venues.paper.account import PaperAccount
+from steadyhand.venues.paper.matching import Matcher
+from steadyhand.venues.paper.tape import LiveTape
+from steadyhand.venues.paper.venue import PaperVenue
+from tests.exchanges.clients import EXCHANGES
+from tests.exchanges.engine import Listing
+from tests.exchanges.lies import ALWAYS, Lies
+from tests.support.memory import Bench
+
+
+@asynccontextmanager
+async def paper_bench(exchange, coins):
+    keys = {
+        "symbols": [exchange.symbol(coin) for coin in coins],
+        "strategies": [],
+        "risk": {"limit_correlation": False},
+    }
+    settings = build_settings(keys | {"exchange": {"id": exchange.id, "base_url": exchange.url}})
+    market, clock = ExchangeMarket(settings.exchange), Clock()
+    market._client.enableRateLimit = False
+    try:
+        store = MemoryLedger(await new_ledger(secrets.token_hex(16), settings, market, clock))
+        matcher = Matcher(store.ledger.instruments, settings.costs, 1)
+        venue = PaperVenue(MemoryPaper(PaperAccount(dict(settings.capital))), LiveTape(market), matcher, clock)
+        yield Bench(Desk(settings, store, venue, market, clock, secrets.token_bytes(32)), store)
+    finally:
+        await market.close()
+
+
+async def test_a_wrong_ticker_fires_no_paper_stop_and_a_true_one_does(monkeypatch):
+    monkeypatch.setattr("steadyhand.market.price_check._REPEAT_SECONDS", 0)
+    with EXCHANGES["binance"]() as exchange:
+        lies = Lies(exchange)
+        async with paper_bench(exchange, ["ETH"]) as bench:
+            await bench.order("buy", "ETH/USDT", 500, 1980)
+            for price, times in ((20, 1), (20, 2), (1975, ALWAYS)):
+                lies.ticker("ETHUSDT", price, times=times)
+                await bench.guard()
+                assert bench.stops == [(D("0.25"), 1980)]
+            exchange.engine.move("ETHUSDT", 1975)
+            await bench.guard()
+            assert [trade.exit_reason for trade in bench.journal.trades] == ["stop"]
+
+
+@pytest.mark.parametrize("name", ["binance", "binanceusdm"])
+async def test_a_round_asks_for_the_prices_of_all_positions_together(name):
+    with EXCHANGES[name]() as exchange:
+        coins = [f"C{number}" for number in range(15)]
+        exchange.engine.markets |= {f"{coin}USDT": Listing(coin, "USDT", D(10)) for coin in coins}
+        async with paper_bench(exchange, coins) as bench:
+            for coin in coins:
+                await bench.order("buy", exchange.symbol(coin), 50, "9.5")
+            await bench.guard()
+            exchange.requests.clear()
+            await bench.guard()
+            assert len(bench.stops) == 15 and len(exchange.requests) <= 6
