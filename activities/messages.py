@@ -155,23 +155,27 @@ class ReflectCall(Message):
     by_model: bool
 
 
-class SwitchCall(Message):
+class UpdateCall(Message):
     desk: DeskRef
+    update_id: str | None = None
+    """Of the update that asks for this."""
+
+
+class SwitchCall(UpdateCall):
     switch: Switch
+    signal_number: int | None = None
+    """How many signals of this name the run had before the one that asks for this."""
 
 
-class ForgetCall(Message):
-    desk: DeskRef
+class ForgetCall(UpdateCall):
     agent: str
 
 
-class ManualCall(Message):
-    desk: DeskRef
+class ManualCall(UpdateCall):
     request: ManualOrder
     request_id: str
     level: int
 
 
-class ReconfigureCall(Message):
-    desk: DeskRef
+class ReconfigureCall(UpdateCall):
     settings: Settings

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
+from activities.commands import signal_command, update_command
 from activities.desks import Desks
 from activities.messages import (
     DeskRef,
@@ -16,6 +17,7 @@ from activities.messages import (
     Plan,
     ReconfigureCall,
     SwitchCall,
+    UpdateCall,
 )
 from steadyhand.agents.panel import panel_of
 from steadyhand.clock import Clock, wall_time
@@ -27,12 +29,16 @@ from steadyhand.isolation.loading import load_roster
 from steadyhand.market.recorded import RecordedMarket
 from steadyhand.model.intent import Proposal
 from steadyhand.portfolio.amendment import obstacles
+from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.snapshot import Snapshot, snapshot
-from steadyhand.risk.controls import throw
+from steadyhand.risk.commands import Command
 from steadyhand.settings.desk import Settings
+from steadyhand.store.commands import apply_switch, forget_agent, later_command, record_command
+from steadyhand.store.database import Connection, storable
 from steadyhand.store.desks import Setup, note_health, revise
 
 REFUSED = "Refused"
+_STORED = "SELECT true FROM events WHERE ledger_id = $1 AND alert AND (time, kind, message) = ($2, $3, $4)"
 
 
 def refusal(reason: object) -> ApplicationError:
@@ -77,33 +83,46 @@ class Operation:
     async def report(self, news: News) -> None:
         """It is on the desk's queue, so that the owner hears of it when the account's workers are what is missing."""
         async with (await self.desks.open(news.desk)).ledger.transaction() as (ledger, connection):
-            ledger.journal.extend(news.events)
+            for event in news.events:
+                # A retry, or a reset of the workflow, brings the same alerts again.
+                if not await connection.fetchval(_STORED, ledger.id, event.time, event.kind, storable(event.message)):
+                    ledger.journal.append(event)
             if news.health:
                 await note_health(connection, ledger.id, news.health)
 
     @activity.defn
     async def switch(self, call: SwitchCall) -> Snapshot:
-        async with (await self.desks.open(call.desk)).ledger.edit() as ledger:
-            throw(ledger, call.switch, Clock(call.desk.market_time).now())
+        if call.switch == "reset":
+            command = await self._update("reset", call)
+        else:
+            command = await signal_command(self.desks.database, call.switch, call.signal_number)
+        async with (await self.desks.open(call.desk)).ledger.transaction() as (ledger, connection):
+            if call.switch == "reset":
+                await _refuse_if_overruled(connection, ledger, command)
+            await apply_switch(connection, ledger, call.switch, command, Clock(call.desk.market_time).now())
         return snapshot(ledger, wall_time())
 
     @activity.defn
     async def forget(self, call: ForgetCall) -> None:
-        desk = await self.desks.open(call.desk)
-        await desk.cycles.forget(call.agent)
-        await desk.council.forget(call.agent)
-        async with desk.ledger.edit() as ledger:
-            ledger.report(Clock(call.desk.market_time).now(), "agent_reset", f"the operator reset {call.agent}")
+        command, desk = await self._update("reset --agent", call), await self.desks.open(call.desk)
+        async with desk.ledger.transaction() as (ledger, connection):
+            if await record_command(connection, ledger.id, command):
+                await forget_agent(connection, ledger.id, call.agent)
+                ledger.report(Clock(call.desk.market_time).now(), "agent_reset", f"the operator reset {call.agent}")
 
     @activity.defn
     async def manual_order(self, call: ManualCall) -> Proposal:
-        desk = (await self.desks.open(call.desk)).at(None)
+        """The order's client id comes from the update's id, so a repeat of the update finds the order that it made."""
+        command, opened = await self._update("order", call), await self.desks.open(call.desk)
         try:
-            verdict = await review_manual(desk, call.request, call.request_id, call.level)
+            verdict = await review_manual(opened.at(None), call.request, call.request_id, call.level)
         except Refused as error:
             raise refusal(error) from None
-        async with desk.store.edit() as ledger:
-            ledger.report(wall_time(), "manual_order", str(verdict))
+        async with opened.ledger.transaction() as (ledger, connection):
+            if not (verdict.proposal.reduces or verdict.denials):
+                await _refuse_if_overruled(connection, ledger, command)
+            if await record_command(connection, ledger.id, command):
+                ledger.report(wall_time(), "manual_order", str(verdict))
         if verdict.denials:
             raise refusal(verdict)
         return verdict.proposal
@@ -111,7 +130,7 @@ class Operation:
     @activity.defn
     async def reconfigure(self, call: ReconfigureCall) -> list[str]:
         """Returns the changes."""
-        desk = await self.desks.reopen(call.desk.ledger_id)
+        command, desk = await self._update("reconfigure", call), await self.desks.reopen(call.desk.ledger_id)
         try:
             roster = await load_roster(call.settings)
             settings = roster.settings
@@ -124,6 +143,9 @@ class Operation:
         marks = await prices(market, list(added), Clock())
         changes = described(differences(desk.settings, settings))
         async with desk.ledger.transaction() as (ledger, connection):
+            if not await record_command(connection, ledger.id, command):
+                return changes
+            await _refuse_if_overruled(connection, ledger, command)
             if problems := obstacles(desk.settings, settings, ledger):
                 raise refusal("; ".join(problems))
             ledger.instruments |= added
@@ -136,6 +158,16 @@ class Operation:
             ledger.report(wall_time(), "reconfigure", "; ".join(changes) or "the strategies were loaded again")
             await revise(connection, ledger.id, Setup(settings, roster.lineup, market.source))
         return changes
+
+    async def _update(self, name: str, call: UpdateCall) -> Command:
+        if command := await update_command(self.desks.database, name, call.update_id):
+            return command
+        raise refusal(f"this {name} was sent before the desk's workflow was reset, and is not carried out again")
+
+
+async def _refuse_if_overruled(connection: Connection, ledger: Ledger, command: Command) -> None:
+    if later := await later_command(connection, ledger, command):
+        raise refusal(f"a {later} may have come after this {command.name}; send it again if you still want it")
 
 
 def _panel_plan(settings: Settings) -> PanelPlan | None:

@@ -12,7 +12,7 @@ from temporalio.client import WorkflowFailureError, WorkflowUpdateFailedError
 from temporalio.service import RPCError
 
 from console.options import settings_of
-from console.session import carry_out, stored_desk, temporal
+from console.session import carry_out, named_desk, postgres, stored_desk, temporal
 from console.status import show_status
 from console.terminal import note, print_json
 from steadyhand.clock import wall_time
@@ -22,7 +22,8 @@ from steadyhand.model.money import plain
 from steadyhand.risk.controls import Switch
 from steadyhand.store.ledger import PostgresLedger
 from workers.launch import DeskHandle, handle_of
-from workers.remote import current_status, live_status, throw_switch
+from workers.remote import current_status, live_status
+from workers.switching import send_switch
 from workflows.desk import DeskWorkflow, OrderRequest, ResetRequest
 from workflows.labels import reason
 
@@ -54,12 +55,24 @@ def status(config: Path | None, name: str | None, as_json: bool) -> None:
 
 def switch(which: Switch, config: Path | None, name: str | None, as_json: bool) -> None:
     async def command() -> None:
-        async with stored_desk(config, name) as (database, desk):
-            signalled = await throw_switch(temporal, database, desk, which)
+        desk_name = named_desk(config, name)
+        sent = await send_switch(temporal, postgres, desk_name, which)
+        if not (sent.stored or sent.signalled):
+            raise UserError(f"the {which} was not delivered: {sent.problems}")
+        if not sent.stored:
+            note(sent.problems)
+            message = f"Temporal has the {which}, which the desk stores and carries out once Postgres answers."
+            if which == "flatten":
+                message += " Until then no position is closed."
+            _say(message, as_json, paused=None, halted=None, signalled=True, stored=False)
+            if which == "flatten":
+                raise typer.Exit(1)
+            return
+        async with stored_desk(None, desk_name) as (database, desk):
             store = PostgresLedger(database, desk.ledger_id)
-            if not signalled:
+            if not sent.signalled:
                 note("Temporal has no running desk to tell. This is stored, and holds when the desk runs again.")
-            elif which == "flatten" and await live_status(handle_of(await temporal(), desk.settings.name)):
+            elif which == "flatten" and await live_status(handle_of(await temporal(), desk_name)):
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_FLATTEN_SECONDS):
                         while (await store.read()).positions:
@@ -71,7 +84,9 @@ def switch(which: Switch, config: Path | None, name: str | None, as_json: bool) 
         if which == "flatten":
             left = ", ".join(ledger.positions)
             message = f"{message} Still open, until a worker closes them: {left}." if left else "Halted, and flat."
-        _say(message, as_json, paused=standing.paused, halted=bool(standing.halt), signalled=signalled)
+        _say(
+            message, as_json, paused=standing.paused, halted=bool(standing.halt), signalled=sent.signalled, stored=True
+        )
         if which == "flatten" and ledger.positions:
             raise typer.Exit(1)
 

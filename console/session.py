@@ -3,7 +3,7 @@
 import asyncio
 import errno
 from collections.abc import AsyncIterator, Coroutine
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -49,10 +49,18 @@ async def started_services() -> AsyncIterator[tuple[Client, Database, services.E
 @asynccontextmanager
 async def stored_desk(config: Path | None, name: str | None) -> AsyncIterator[tuple[Database, StoredDesk]]:
     """The desk that `--desk` names, or else the config. It needs only Postgres."""
-    # Only the name is read, so that a mistake elsewhere in the file does not stand between the operator and `halt`.
-    name = name or desk_name(config_path(config))
-    async with open_database(services.database_url(home())) as database:
+    name = named_desk(config, name)
+    async with postgres() as database:
         yield database, await desk_named(database, name)
+
+
+def named_desk(config: Path | None, name: str | None) -> str:
+    """Only the name is read, so that a mistake elsewhere in the file does not stand between the operator and `halt`."""
+    return name or desk_name(config_path(config))
+
+
+def postgres() -> AbstractAsyncContextManager[Database]:
+    return open_database(services.database_url(home()))
 
 
 async def temporal() -> Client:

@@ -34,7 +34,7 @@ from steadyhand.settings.desk import Settings
 from steadyhand.store.database import DATABASE_ERRORS, Database, open_database
 from steadyhand.store.desks import StoredDesk, find_desk, require_kind
 from workers import services
-from workers.duties import check_environment, finish_orders, on_duty
+from workers.duties import check_environment, finish_orders, on_duty, watching
 from workers.launch import open_desk, start_desk
 from workers.monitoring import Monitoring, monitored
 from workers.queues import ROLES, Role, queues_of
@@ -113,6 +113,7 @@ async def _working(
             monitored(client, database, monitoring, stop) if monitoring else nullcontext(),
             on_duty(database, settings),
             serving(client, database, queues, accounts=accounts) as desks,
+            watching(client, desks, settings, queues),
         ):
             yield desks, stop
             await finish_orders(database, settings.task_queue)

@@ -2,17 +2,24 @@
 
 import asyncio
 import os
+from collections.abc import Awaitable, Callable
+from time import monotonic
+from typing import TypeVar
 
 from temporalio.api.enums.v1 import IndexedValueType
 from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest, ListSearchAttributesRequest
 from temporalio.client import Client
 from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.envconfig import ClientConfig, ClientConnectConfig
-from temporalio.service import RPCError
+from temporalio.service import RPCError, RPCStatusCode
 
 from steadyhand.errors import UserError
 from workers.telemetry import runtime
 from workflows.labels import DESK, OUTCOME
+
+T = TypeVar("T")
+_CACHE_SECONDS = 75
+"""A cluster keeps namespaces for 2 to 10 s, and the attributes of Elasticsearch for a minute."""
 
 
 async def connect(address: str) -> Client:
@@ -30,7 +37,21 @@ async def connect(address: str) -> Client:
         raise UserError(f"cannot reach Temporal at {address}: {cause}. Check TEMPORAL_ADDRESS.") from None
 
 
-async def ensure_searchable(client: Client) -> bool:
+async def with_search_attributes(client: Client, start: Callable[[bool], Awaitable[T]]) -> T:
+    """Call `start` with whether it may use the search attributes. Temporal's caches hide new ones for some seconds."""
+    deadline = monotonic() + _CACHE_SECONDS
+    searchable = await _ensure_searchable(client)
+    while searchable and monotonic() < deadline:
+        try:
+            return await start(True)
+        except RPCError as error:
+            if "search attribute" not in error.message.lower():
+                raise
+        await asyncio.sleep(0.5)
+    return await start(False)
+
+
+async def _ensure_searchable(client: Client) -> bool:
     """Register the search attributes if they are missing. Where that is not allowed, desks run without them."""
     try:
         request = ListSearchAttributesRequest(namespace=client.namespace)
@@ -39,6 +60,6 @@ async def ensure_searchable(client: Client) -> bool:
         if missing := {key.name: keyword for key in (DESK, OUTCOME) if key.name not in known}:
             addition = AddSearchAttributesRequest(namespace=client.namespace, search_attributes=missing)
             await client.operator_service.add_search_attributes(addition)
-    except RPCError:
-        return False
+    except RPCError as error:
+        return error.status == RPCStatusCode.ALREADY_EXISTS
     return True

@@ -1,13 +1,15 @@
-"""What a worker does beside Temporal's tasks: alerts, the heartbeat, pruning, and leaving in good order."""
+"""What a worker does beside Temporal's tasks: alerts, the watchdog, the heartbeat, pruning, and a clean stop."""
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 
 from prometheus_client import Counter
+from temporalio.client import Client
 
+from activities.desks import Desks
 from steadyhand.alerts.courier import Courier
 from steadyhand.alerts.destinations import beat, destinations, heartbeat_url
 from steadyhand.alerts.notices import notice_silence, summarise_day
@@ -19,6 +21,7 @@ from steadyhand.store.database import DATABASE_ERRORS, Database
 from steadyhand.store.desks import all_desks, desks_on_queue, find_desk
 from steadyhand.store.ledger import PostgresLedger
 from steadyhand.store.pruning import prune
+from workers.watchdog import LOOK_SECONDS, Watchdog
 
 log = logging.getLogger(__name__)
 HEARTBEATS = Counter("steadyhand_heartbeats", "Calls to the heartbeat URL.", ["outcome"])
@@ -65,6 +68,18 @@ async def on_duty(database: Database, settings: Settings) -> AsyncIterator[None]
         with suppress(*DATABASE_ERRORS):
             await asyncio.wait_for(courier.dispatch(), 2)
         await courier.settle(_LAST_ALERTS_SECONDS)
+
+
+@asynccontextmanager
+async def watching(client: Client, desks: Desks, settings: Settings, queues: Collection[str]) -> AsyncIterator[None]:
+    """The watchdog over the workflows of every desk on the config's queues."""
+    watchdog = Watchdog(client, desks, settings.task_queue, queues)
+    task = asyncio.create_task(_every(LOOK_SECONDS, watchdog.look))
+    try:
+        yield
+    finally:
+        task.cancel()
+        watchdog.stop()
 
 
 async def heartbeat(database: Database, name: str, url: str) -> None:

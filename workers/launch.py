@@ -17,7 +17,7 @@ from steadyhand.market.recording import Recording
 from steadyhand.roster import Roster
 from steadyhand.store.database import Database, encode
 from steadyhand.store.desks import Setup, StoredDesk, create_desk, find_desk, require_kind, unfinished_replay
-from workers.connection import ensure_searchable
+from workers.connection import with_search_attributes
 from workers.queues import queue_of
 from workflows.desk import MOST_EVENTS, DeskStart, DeskWorkflow
 from workflows.labels import attributes, desk_id
@@ -53,29 +53,35 @@ async def open_replay(database: Database, roster: Roster, recording: Recording, 
 async def start_desk(client: Client, desk: StoredDesk, most_events: int = MOST_EVENTS) -> DeskHandle:
     """Starts its workflow, or rejoins the running one."""
     settings = desk.settings
-    ref = DeskRef(
-        ledger_id=desk.ledger_id,
-        name=settings.name,
-        revision=desk.revision,
-        market_time=desk.setup.recording.start if desk.setup.recording else None,
-        account_queue=queue_of("account", settings),
-        searchable=await ensure_searchable(client),
-    )
     deciders = ", ".join(desk.setup.lineup.strategies) or "manual orders"
-    handle = await client.start_workflow(
-        DeskWorkflow.run,
-        DeskStart(desk=ref, most_events=most_events),
-        id=desk_id(settings.name),
-        task_queue=queue_of("desk", settings),
-        id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
-        task_timeout=TASK_TIMEOUT,
-        search_attributes=attributes(ref),
-        memo={"ledger": desk.ledger_id},
-        static_summary=f"{desk.kind}: {deciders} on {settings.timeframe}",
-    )
+
+    async def start(searchable: bool) -> DeskHandle:
+        ref = DeskRef(
+            ledger_id=desk.ledger_id,
+            name=settings.name,
+            revision=desk.revision,
+            market_time=desk.setup.recording.start if desk.setup.recording else None,
+            account_queue=queue_of("account", settings),
+            searchable=searchable,
+        )
+        return await client.start_workflow(
+            "Desk",
+            DeskStart(desk=ref, most_events=most_events),
+            id=desk_id(settings.name),
+            task_queue=queue_of("desk", settings),
+            id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+            task_timeout=TASK_TIMEOUT,
+            search_attributes=attributes(ref),
+            memo={"ledger": desk.ledger_id},
+            static_summary=f"{desk.kind}: {deciders} on {settings.timeframe}",
+        )
+
+    handle = await with_search_attributes(client, start)
     if await (await handle.describe()).memo_value("ledger", None) != desk.ledger_id:
         raise UserError(
-            f"Temporal runs a {handle.id} for a ledger in another database: terminate it, or use another name"
+            f"Temporal runs {handle.id} for a ledger that this database does not have. If the database was lost, put "
+            "its backup back with `steadyhand restore`: the old desk's coins and stops may still be at the exchange. "
+            "Otherwise check DATABASE_URL. Only if you want a new desk, terminate that workflow or use another name."
         )
     return handle_of(client, settings.name)
 

@@ -1,7 +1,6 @@
 """Asking and telling a desk, whether or not a worker is up."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from datetime import timedelta
 
@@ -14,10 +13,7 @@ from temporalio.common import QueryRejectCondition
 from temporalio.service import RPCError
 
 from steadyhand.clock import wall_time
-from steadyhand.errors import UserError
-from steadyhand.model.timeframe import utc
 from steadyhand.portfolio.snapshot import snapshot
-from steadyhand.risk.controls import Switch, throw
 from steadyhand.store.cycles import CycleStore
 from steadyhand.store.database import Database
 from steadyhand.store.desks import StoredDesk
@@ -57,18 +53,3 @@ async def stored_status(database: Database, desk: StoredDesk, live: Status | Non
 async def current_status(client: Client | None, database: Database, desk: StoredDesk) -> Status:
     live = await live_status(handle_of(client, desk.settings.name)) if client and not desk.finished else None
     return await stored_status(database, desk, live)
-
-
-async def throw_switch(
-    temporal: Callable[[], Awaitable[Client]], database: Database, desk: StoredDesk, switch: Switch
-) -> bool:
-    """Stored first, so that it holds with no worker and no Temporal. Returns whether the workflow was told too."""
-    async with PostgresLedger(database, desk.ledger_id).edit() as ledger:
-        throw(
-            ledger, switch, utc(ledger.equity_bar * desk.settings.bar_seconds) if desk.kind == "replay" else wall_time()
-        )
-    try:
-        await handle_of(await temporal(), desk.settings.name).signal(switch, rpc_timeout=PATIENCE)
-    except (UserError, RPCError):
-        return False
-    return True

@@ -9,11 +9,15 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from steadyhand.clock import wall_time
 from steadyhand.errors import UserError
+from steadyhand.risk.commands import Command
 from steadyhand.store.backup import load, read_manifest
+from steadyhand.store.commands import database_time, record_command
 from steadyhand.store.database import Database
 from steadyhand.store.ledger import PostgresLedger
 from workflows.labels import desk_id
 
+RESTORED = "the database was restored from a backup"
+"""The reason with which a restore terminates workflows."""
 _OTHERS = """
 SELECT count(*) FROM pg_stat_activity
 WHERE datname = current_database() AND application_name = 'steadyhand' AND pid <> pg_backend_pid()
@@ -33,8 +37,10 @@ async def restore(client: Client, database: Database, path: Path) -> None:
     async with database.acquire() as connection, connection.transaction():
         replaced = await connection.fetch(_QUEUES)
         await load(connection, path)
+        now = await database_time(connection)
         for row in await connection.fetch("SELECT id FROM ledgers WHERE kind <> 'replay'"):
             async with PostgresLedger(database, row["id"]).edit_within(connection) as ledger:
+                await record_command(connection, ledger.id, Command(f"restore {now}", "restore", now, now))
                 ledger.standing.paused = True
                 message = f"restored from the backup of {taken:%F %T} UTC, and paused until `steadyhand resume`"
                 ledger.report(wall_time(), "restore", message, alert=True)
@@ -50,7 +56,7 @@ async def _end_workflows(client: Client, desks: Sequence[Record]) -> None:
         }
     for workflow in workflows:
         try:
-            await client.get_workflow_handle(workflow).terminate(reason="the database was restored from a backup")
+            await client.get_workflow_handle(workflow).terminate(reason=RESTORED)
         except RPCError as error:
             if error.status != RPCStatusCode.NOT_FOUND:
                 raise

@@ -22,6 +22,7 @@ from steadyhand.home import signing_key
 from steadyhand.store.database import Database
 from steadyhand.venues.venue import Venue
 from workers.queues import Role
+from workers.reruns import NoReruns
 from workers.telemetry import Labelling
 from workflows.cycle import CycleWorkflow
 from workflows.desk import DeskWorkflow
@@ -81,7 +82,7 @@ async def serving(
                 workflows=WORKFLOWS if role == "desk" else (),
                 activities=activities_of(role, desks),
                 workflow_runner=RUNNER,
-                interceptors=[Labelling(), *interceptors],
+                interceptors=[Labelling(), NoReruns(), *interceptors],
                 max_concurrent_workflow_tasks=_WORKFLOW_TASKS,
                 max_concurrent_activities=_DESK_ACTIVITIES if role == "desk" else None,
                 graceful_shutdown_timeout=DRAIN,

@@ -16,6 +16,7 @@ from workflows import policies
 from workflows.cycle_state import CycleMetadata, CycleState, Phase
 from workflows.labels import label_outcome, order_id, reason, root_cause
 from workflows.order import start_order
+from workflows.resets import ResetDetector
 
 
 class CycleStart(Message):
@@ -46,6 +47,7 @@ class CycleWorkflow:
         self._last_values: list[str] = []
         self._doubt: str | None = None
         self._alerts: list[Event] = []
+        self._resets = ResetDetector()
 
     @workflow.query
     def status(self) -> CycleState:
@@ -87,6 +89,7 @@ class CycleWorkflow:
 
     async def _ask(self, phase: Phase, *agents: str, about: tuple[str, ...] = ()) -> None:
         """Runs them side by side, and takes in their results in the order given, however they finish."""
+        self._end_if_reset()
         state = self._state
         state.phase, state.running = phase, list(agents)
         call = AgentCall(
@@ -158,6 +161,7 @@ class CycleWorkflow:
         state.merge("executor", AgentResult(error is None, latency_ms, error=error), [line for line, _ in ends])
 
     async def _order(self, proposal: Proposal) -> tuple[str, bool]:
+        self._end_if_reset()
         self._state.metadata.orders.append(order_id(proposal.order.client_id))
         try:
             saga = await start_order(self._start.desk, proposal)
@@ -171,7 +175,12 @@ class CycleWorkflow:
         note = f", {progress.note}" if progress.note else ""
         return f"{proposal}: {progress.state}, {plain(progress.filled)} filled{note}", False
 
+    def _end_if_reset(self) -> None:
+        if self._resets.was_reset():
+            raise ApplicationError("the cycle was reset in Temporal, and no bar is decided twice", non_retryable=True)
+
     async def _log(self, error: str | None) -> None:
+        self._end_if_reset()
         state, about, desk = self._state, self._state.metadata, self._start.desk
         state.phase = "logging"
         about.outcome = "failed" if error else "ordered" if about.orders else "vetoed" if about.vetoes else "no orders"

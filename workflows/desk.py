@@ -1,15 +1,18 @@
 """Desk: the long-lived workflow of one account. It guards, starts a cycle for each bar, and hears the operator."""
 
 import asyncio
+from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
+from typing import NoReturn
 
 from temporalio import workflow
+from temporalio.common import RawValue
 from temporalio.exceptions import ActivityError, ApplicationError
 
 from activities.messages import DeskRef, ForgetCall, Loaded, ManualCall, Message, ReconfigureCall, SwitchCall
-from activities.operation import refusal
+from activities.operation import REFUSED, refusal
 from steadyhand.execution.manual import ManualOrder
 from steadyhand.model.intent import Proposal
 from steadyhand.model.journal import Event
@@ -19,7 +22,8 @@ from steadyhand.risk.health import Health
 from steadyhand.settings.desk import Settings
 from workflows import policies
 from workflows.breakers import Breakers
-from workflows.labels import order_id, reason
+from workflows.labels import order_id, reason, root_cause
+from workflows.resets import ResetDetector
 from workflows.rounds import SETTLE, Rounds
 from workflows.status import Status, status_of
 
@@ -46,23 +50,24 @@ class ResetRequest(Message):
     agent: str | None = None
 
 
-@workflow.defn(name="Desk", failure_exception_types=policies.FAILURES)
+@workflow.defn(name="Desk")
 class DeskWorkflow:
     @workflow.init
-    def __init__(self, start: DeskStart) -> None:
-        self._start = start
+    def __init__(self, given: RawValue = policies.NO_INPUT) -> None:
+        self._start = start = policies.read_input(given, DeskStart)
+        self._resets = ResetDetector()
         self._breakers = Breakers(start.health, list(start.events))
         self._rounds = Rounds(start.desk, start.loaded, self._breakers) if start.loaded else None
         self._switches: list[Switch] = []
-        """Heard, and not yet stored."""
+        """The operator's commands that have arrived and are not in Postgres yet."""
+        self._signals: Counter[Switch] = Counter()
         self._switching = asyncio.Lock()
         self._guard_now = False
 
     @workflow.run
-    async def run(self, start: DeskStart) -> Status:
+    async def run(self, given: RawValue = policies.NO_INPUT) -> Status:
         if self._rounds is None:
-            loaded = await policies.start("load_desk", start.desk, start.desk, Loaded)
-            self._rounds = Rounds(start.desk, loaded, self._breakers)
+            self._rounds = Rounds(self._start.desk, await self._load(), self._breakers)
         rounds = self._rounds
         if end := rounds.plan.replay_end:
             await self._replay(rounds, end)
@@ -71,23 +76,59 @@ class DeskWorkflow:
         await workflow.wait_condition(workflow.all_handlers_finished)
         return self.status()
 
+    async def _load(self) -> Loaded:
+        """A desk that has been running waits however long Postgres is away."""
+        while True:
+            try:
+                return await policies.start("load_desk", self._start.desk, self._start.desk, Loaded)
+            except ActivityError as error:
+                if _is_refusal(error) or _is_cancelled() or not workflow.info().continued_run_id:
+                    raise
+
     async def _trade(self, rounds: Rounds) -> None:
         watch = asyncio.create_task(self._keep_guard(rounds))
         while True:
             if self._cycle_is_due(rounds):
                 await rounds.guard_live()
+                if self._switches and workflow.patched("commands-before-cycle"):
+                    await workflow.wait_condition(lambda: not self._switches)
+                await self._leave_if_interrupted()
                 if self._cycle_is_due(rounds):
                     await rounds.cycle(rounds.last_close())
+            await self._leave_if_interrupted()
             with suppress(TimeoutError):
                 await workflow.wait_condition(
-                    lambda: self._history_is_long() or watch.done() or self._cycle_is_due(rounds),
+                    lambda: (
+                        self._resets.was_reset()
+                        or self._history_is_long()
+                        or watch.done()
+                        or self._cycle_is_due(rounds)
+                    ),
                     timeout=rounds.next_close() + SETTLE - workflow.now(),
                     timeout_summary="until the next bar closes",
                 )
+            await self._leave_if_interrupted()
             if watch.done():
                 watch.result()
             if self._history_is_long():
                 await self._continue_as_new(rounds)
+
+    async def _leave_if_interrupted(self) -> None:
+        """A cancel can look like the failure of an activity, which the desk would otherwise outlive."""
+        if _is_cancelled() and workflow.patched("leave-when-cancelled"):
+            raise asyncio.CancelledError
+        if self._resets.was_reset():
+            await self._start_afresh()
+
+    async def _start_afresh(self) -> NoReturn:
+        """After a reset, all that this run knows is out of date. The next one loads the desk from Postgres."""
+        message = (
+            "the desk's workflow was reset in Temporal. It goes on from its ledger, and repeats no command or order"
+        )
+        alert = Event(workflow.now(), "workflow_reset", message, alert=True)
+        await workflow.wait_condition(workflow.all_handlers_finished)
+        events = [*self._breakers.events[-100:], alert]
+        workflow.continue_as_new(DeskStart(desk=self._start.desk, most_events=self._start.most_events, events=events))
 
     async def _keep_guard(self, rounds: Rounds) -> None:
         """A desk that starts with a cycle due guards before that cycle."""
@@ -102,6 +143,7 @@ class DeskWorkflow:
     async def _replay(self, rounds: Rounds, end: datetime) -> None:
         while (now := rounds.ref.market_time) and now < end:
             report = await rounds.guard()
+            await self._leave_if_interrupted()
             await rounds.cycle(now)
             rounds.ref = rounds.ref.model_copy(update={"market_time": min(report.next_open or end, end)})
             if self._history_is_long():
@@ -120,6 +162,7 @@ class DeskWorkflow:
     async def _continue_as_new(self, rounds: Rounds) -> None:
         """A round of the guard that this cuts short is made up for by the next run's first."""
         await workflow.wait_condition(workflow.all_handlers_finished)
+        await self._leave_if_interrupted()
         loaded = Loaded(
             plan=rounds.plan, snapshot=rounds.snapshot, last_cycle=rounds.last_cycle, resume_at=rounds.ref.market_time
         )
@@ -166,18 +209,25 @@ class DeskWorkflow:
         agents = rounds.plan.agents
         if request.agent not in agents:
             raise refusal(f"{request.agent!r} is not an agent that can be reset; these are: {', '.join(agents)}")
-        await policies.start("forget", ForgetCall(desk=rounds.ref, agent=request.agent), rounds.ref, type(None))
+        try:
+            call = ForgetCall(desk=rounds.ref, agent=request.agent, update_id=_update_id())
+            await policies.start("forget", call, rounds.ref, type(None))
+        except ActivityError as error:
+            raise refusal(reason(error)) from None
         self._breakers.drop({request.agent}, rounds.plan)
 
     @workflow.update
     async def order(self, request: OrderRequest) -> str:
         """Returns the id of the order's saga."""
+        began_after_reset = self._resets.was_reset()
         rounds = await self._ready()
         if request.symbol not in rounds.plan.symbols:
             raise refusal(f"{request.symbol} is not one of this desk's symbols: {', '.join(rounds.plan.symbols)}")
         async with self._switching:
             level = self._breakers.health.level
-        call = ManualCall(desk=rounds.ref, request=request, request_id=str(workflow.uuid4()), level=level)
+        call = ManualCall(
+            desk=rounds.ref, request=request, request_id=_update_id(), update_id=_update_id(), level=level
+        )
         try:
             proposal = await policies.start(
                 "manual_order", call, rounds.ref, Proposal, f"{request.action} {request.symbol}"
@@ -185,6 +235,8 @@ class DeskWorkflow:
         except ActivityError as error:
             raise refusal(reason(error)) from None
         self._refuse_if_late(request)
+        if self._resets.was_reset() and not began_after_reset:
+            raise refusal("this order was sent before the desk's workflow was reset, and is not carried out again")
         await rounds.order(proposal)
         return order_id(proposal.order.client_id)
 
@@ -198,7 +250,7 @@ class DeskWorkflow:
         """Returns the changes. They hold from the next cycle."""
         rounds = await self._ready()
         try:
-            call = ReconfigureCall(desk=rounds.ref, settings=settings)
+            call = ReconfigureCall(desk=rounds.ref, settings=settings, update_id=_update_id())
             changes = await policies.start("reconfigure", call, rounds.ref, list[str])
         except ActivityError as error:
             raise refusal(reason(error)) from None
@@ -224,17 +276,42 @@ class DeskWorkflow:
         return self._rounds
 
     async def _throw(self, switch: Switch) -> None:
-        """Switches are stored in the order in which they were heard, however long Postgres is away."""
+        """Commands are stored in the order in which they arrived, however long Postgres is away."""
         self._switches.append(switch)
+        origin = {"update_id": _update_id()} if switch == "reset" else {"signal_number": self._signals[switch]}
+        self._signals[switch] += 1
         stopping = switch in ("halt", "flatten")
-        if stopping and self._rounds:
+        if stopping and self._rounds and not self._resets.was_reset():
             self._rounds.cancel_cycle()
         async with self._switching:
             rounds = await self._ready()
-            while True:
-                with suppress(ActivityError):
-                    call = SwitchCall(desk=rounds.ref, switch=switch)
-                    rounds.see(await policies.start("switch", call, rounds.ref, Snapshot, switch))
-                    break
-            self._switches.pop(0)
+            call = SwitchCall.model_validate({"desk": rounds.ref, "switch": switch, **origin})
+            try:
+                rounds.see(await _store(call))
+            finally:
+                self._switches.pop(0)
         self._guard_now |= stopping
+
+
+async def _store(call: SwitchCall) -> Snapshot:
+    while True:
+        try:
+            return await policies.start("switch", call, call.desk, Snapshot, call.switch)
+        except ActivityError as error:
+            if call.update_id and _is_refusal(error):
+                raise refusal(reason(error)) from None
+
+
+def _update_id() -> str:
+    """Unlike anything that workflow code could make up, it is the same after a reset of the workflow."""
+    update = workflow.current_update_info()
+    assert update
+    return update.id
+
+
+def _is_refusal(error: ActivityError) -> bool:
+    return getattr(root_cause(error), "type", None) == REFUSED
+
+
+def _is_cancelled() -> bool:
+    return workflow.cancellation_reason() is not None

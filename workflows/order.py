@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 from temporalio import workflow
+from temporalio.common import RawValue
 from temporalio.exceptions import ActivityError, ApplicationError, WorkflowAlreadyStartedError
 
 from activities.messages import DeskRef, Message, News, StepCall
@@ -13,6 +14,7 @@ from steadyhand.model.intent import Proposal
 from steadyhand.model.journal import Event
 from workflows import policies
 from workflows.labels import attributes, label_outcome, order_id, reason, root_cause
+from workflows.resets import ResetDetector
 
 _INTERRUPTIBLE: tuple[Step, ...] = ("clear", "submit", "follow")
 """A cancelled saga begins none of these. All other steps run to their end, since they keep the position safe."""
@@ -23,16 +25,19 @@ class OrderStart(Message):
     proposal: Proposal
 
 
-@workflow.defn(name="Order", failure_exception_types=policies.FAILURES)
+@workflow.defn(name="Order")
 class OrderWorkflow:
     @workflow.init
-    def __init__(self, start: OrderStart) -> None:
-        self._desk, self._proposal = start.desk, start.proposal
+    def __init__(self, given: RawValue = policies.NO_INPUT) -> None:
+        self._start = policies.read_input(given, OrderStart)
+        self._desk, self._proposal = self._start.desk, self._start.proposal
+        self._resets = ResetDetector()
         self._cancelled = False
 
     @workflow.run
-    async def run(self, start: OrderStart) -> Progress:
+    async def run(self, given: RawValue = policies.NO_INPUT) -> Progress:
         outcome = await run_saga(self._proposal.role, self._perform)
+        self._start_again_if_reset()
         progress = outcome.progress
         if progress:
             label_outcome(self._desk, progress.state)
@@ -54,7 +59,13 @@ class OrderWorkflow:
             await policies.start("report", News(desk=desk, events=[alert]), desk, type(None), alert.message)
         raise ApplicationError(reason(error), type=getattr(root_cause(error), "type", None), non_retryable=True)
 
+    def _start_again_if_reset(self) -> None:
+        """The first step ends the saga of an order that has ended. A later one could touch a newer position."""
+        if self._resets.was_reset():
+            workflow.continue_as_new(self._start)
+
     async def _perform(self, step: Step) -> Progress:
+        self._start_again_if_reset()
         if self._cancelled and step in _INTERRUPTIBLE:
             raise asyncio.CancelledError
         call = StepCall(desk=self._desk, step=step, proposal=self._proposal)
@@ -75,8 +86,9 @@ async def start_order(
     """None if the order's saga is running already."""
     try:
         return await workflow.start_child_workflow(
-            OrderWorkflow.run,
+            "Order",
             OrderStart(desk=desk, proposal=proposal),
+            result_type=Progress,
             id=order_id(proposal.order.client_id),
             parent_close_policy=workflow.ParentClosePolicy.ABANDON,
             cancellation_type=workflow.ChildWorkflowCancellationType.ABANDON,

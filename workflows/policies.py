@@ -1,6 +1,6 @@
 """For each activity: its queue, its patience, and what the cycle does without it.
 
-Temporal's defaults are unsafe here: retries never end, and a plain exception leaves a workflow stuck, not failed.
+Temporal's defaults are unsafe here, because their retries never end.
 """
 
 from dataclasses import dataclass, replace
@@ -8,7 +8,9 @@ from datetime import timedelta
 from typing import Literal, TypeVar
 
 from temporalio import workflow
-from temporalio.common import RetryPolicy
+from temporalio.api.common.v1 import Payload
+from temporalio.common import RawValue, RetryPolicy
+from temporalio.exceptions import ApplicationError
 
 from activities.messages import DeskRef
 from steadyhand.execution.executor import FOLLOW_FOR
@@ -18,11 +20,12 @@ T = TypeVar("T")
 Fallback = Literal["leave_out", "last_values", "no_entries", "fail_cycle"]
 
 FAILURES = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
-"""These fail a workflow. Nondeterminism is not among them: it waits for a worker with the right code."""
+"""These fail a workflow that is of no use later, such as a cycle. A desk or an order's saga waits for a fix instead."""
 TASK_TIMEOUT = timedelta(seconds=5)
 """How long a dead worker can hold up a workflow."""
 HEARTBEAT = timedelta(seconds=5)
 """How long a dead worker can hold up an activity that heartbeats."""
+NO_INPUT = RawValue(Payload(metadata={"encoding": b"binary/null"}))
 _REPLAY_ATTEMPTS = 200
 
 
@@ -96,6 +99,19 @@ POLICIES = {
 def policy_of(name: str) -> Policy:
     """A strategy, or an agent that one brings, is left out of a cycle in which it fails."""
     return POLICIES.get(name) or POLICIES.get(name.partition(".")[0], _ANALYST)
+
+
+def read_input(given: RawValue, kind: type[T]) -> T:
+    """Bad input fails a workflow at once. From its own previous run it is a bug, which waits for a fix."""
+    try:
+        start = workflow.payload_converter().from_payload(given.payload, kind)
+        if not isinstance(start, kind):
+            raise TypeError(f"the input must be a JSON object with the fields of {kind.__name__}")
+    except Exception as error:
+        if workflow.info().continued_run_id:
+            raise
+        raise ApplicationError(str(error)[:2000], type="BadInput", non_retryable=True) from None
+    return start
 
 
 def llm_queue(desk_queue: str) -> str:

@@ -1,20 +1,37 @@
 """The buttons: pause, resume, halt and flatten."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Literal
 
-from fastapi import APIRouter, HTTPException, Response
+from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
 
-from console.dashboard.desk import Desk
+from console.dashboard.rendering import problem
+from console.dashboard.sources import sources_of
 from console.session import temporal
-from workers.remote import throw_switch
+from steadyhand.store.database import Database, storable
+from steadyhand.store.desks import find_desk
+from workers.switching import send_switch
 
 router = APIRouter()
 
 
 @router.post("/desks/{name}/{switch}")
-async def throw(desk: Desk, switch: Literal["pause", "resume", "halt", "flatten"]) -> Response:
-    if desk.replay:
-        raise HTTPException(409, "A replay runs on its own, so that it gives the backtest's result.")
-    told = await throw_switch(temporal, desk.database, desk.stored, switch)
-    return RedirectResponse(desk.url if told else f"{desk.url}?stored={switch}", 303)
+async def throw(request: Request, name: str, switch: Literal["pause", "resume", "halt", "flatten"]) -> Response:
+    @asynccontextmanager
+    async def postgres() -> AsyncIterator[Database]:
+        database = await sources_of(request).database()
+        if not (desk := await find_desk(database, storable(name))):
+            raise HTTPException(404, f"There is no desk named {name}.")
+        if desk.kind == "replay":
+            raise HTTPException(409, "A replay runs on its own, so that it gives the backtest's result.")
+        yield database
+
+    sent = await send_switch(temporal, postgres, name, switch)
+    if sent.stored:
+        return RedirectResponse(f"/desks/{name}" if sent.signalled else f"/desks/{name}?stored={switch}", 303)
+    if sent.signalled:
+        why = f"Postgres does not answer. Temporal has the {switch}, and the desk carries it out when Postgres is back."
+        return problem(request, 202, f"The {switch} is sent, and not yet stored", why)
+    return problem(request, 502, f"The {switch} was not delivered", sent.problems)

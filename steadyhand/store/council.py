@@ -37,10 +37,6 @@ class CouncilStore:
             *(self.ledger_id, agent, time, encode(memory)),
         )
 
-    async def forget(self, agent: str) -> None:
-        query = "DELETE FROM council_memory WHERE ledger_id = $1 AND agent = $2"
-        await self.database.execute(query, self.ledger_id, agent)
-
     async def unreflected(self, strategy: str, count: int) -> list[int]:
         """The numbers of the strategy's closed trades that wait for a reflection, oldest first."""
         rows = await self.database.fetch(

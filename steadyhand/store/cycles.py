@@ -10,6 +10,7 @@ import asyncpg
 from steadyhand.agents.agent import Agent
 from steadyhand.agents.reading import Memory
 from steadyhand.decision.record import AgentResult, Analysis, CycleLog, CycleRecord, Outputs, output_type
+from steadyhand.errors import UserError
 from steadyhand.model.intent import Intent
 from steadyhand.store.database import Database, decode, encode, storable
 from steadyhand.store.llm_calls import PostgresCallLog
@@ -23,10 +24,13 @@ class CycleStore:
     ledger_id: str
 
     async def begin(self, cycle: str, time: datetime) -> None:
+        """A cycle that never ended may begin again, and one that has ended may not."""
         await self.database.execute(
             "INSERT INTO cycles (id, ledger_id, time) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
             *(cycle, self.ledger_id, time),
         )
+        if await self.database.fetchval("SELECT ended FROM cycles WHERE id = $1", cycle):
+            raise UserError(f"the bar that closed at {time:%F %H:%M} has been decided already")
 
     async def end(self, log: CycleLog) -> None:
         """The first word on a cycle stands."""
@@ -103,11 +107,6 @@ class CycleStore:
                 (self.ledger_id, agent.name, symbol, json.dumps(agent.values), memory.bar, json.dumps(memory.reading))
                 for symbol, memory in memories.items()
             ],
-        )
-
-    async def forget(self, agent: str) -> None:
-        await self.database.execute(
-            "DELETE FROM agent_memory WHERE ledger_id = $1 AND agent = $2", self.ledger_id, agent
         )
 
 

@@ -15,6 +15,8 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
+from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 from temporalio.client import WorkflowFailureError
 from temporalio.service import RPCError
 
@@ -177,6 +179,17 @@ class Rig:
 
     async def start_desk(self, most_events=MOST_EVENTS):
         self.handle = await start_desk(self.client, self.desk, most_events)
+
+    async def reset_workflow(self, workflow_id, event_id, run_id=None):
+        """Does what `temporal workflow reset --event-id` does, and returns the new run."""
+        request = ResetWorkflowExecutionRequest(
+            namespace=self.client.namespace,
+            workflow_execution=WorkflowExecution(workflow_id=workflow_id, run_id=run_id),
+            workflow_task_finish_event_id=event_id,
+            request_id=secrets.token_hex(16),
+        )
+        reply = await self.client.workflow_service.reset_workflow_execution(request)
+        return self.client.get_workflow_handle(workflow_id, run_id=reply.run_id)
 
     async def start_worker(self, interceptors=()):
         await self._worker.enter_async_context(

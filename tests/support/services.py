@@ -9,7 +9,10 @@ from unittest import mock
 from workers import services
 from workers.services.ports import spare_ports
 from workers.services.postgres import Postgres
-from workers.services.temporal import Temporal
+from workers.services.temporal import SPEED, Temporal
+
+CACHING = ("system.forceSearchAttributesCacheRefreshOnRead=false", 'system.namespaceCacheRefreshInterval="2s"')
+"""A real Temporal's defaults, which the development server overrides."""
 
 
 def use_spare_ports(home):
@@ -22,7 +25,7 @@ def use_spare_ports(home):
 @contextmanager
 def running_services(home):
     """Yields the home's Endpoints. TEMPORAL_ADDRESS and DATABASE_URL are unset until the block ends."""
-    with mock.patch.dict(os.environ):
+    with mock.patch.dict(os.environ), mock.patch("workers.services.temporal.SPEED", (*SPEED, *CACHING)):
         for server in (Temporal, Postgres):
             os.environ.pop(server.variable, None)
         if not (home / "services").exists():

@@ -1,0 +1,43 @@
+"""The record of the operator's commands. Its times are Postgres's own, which every machine shares."""
+
+from datetime import datetime
+
+from steadyhand.portfolio.ledger import Ledger
+from steadyhand.risk.commands import Command, overruled_by
+from steadyhand.risk.controls import Switch, throw
+from steadyhand.store.database import Connection, Database, storable
+
+
+async def database_time(database: Database | Connection) -> datetime:
+    now: datetime = await database.fetchval("SELECT clock_timestamp()")
+    return now
+
+
+async def record_command(connection: Connection, ledger_id: str, command: Command) -> bool:
+    """Returns whether the command is new."""
+    query = "INSERT INTO commands VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING RETURNING true"
+    return bool(await connection.fetchval(query, ledger_id, storable(command.id), command.name, command.issued))
+
+
+async def later_command(connection: Connection, ledger: Ledger, command: Command) -> str | None:
+    """The name of a later command that overrules this one, if there is one."""
+    now = await database_time(connection)
+    query = "SELECT name, max(issued) FROM commands WHERE ledger_id = $1 AND id <> $2 AND issued <= $3 GROUP BY name"
+    rows = await connection.fetch(query, ledger.id, storable(command.id), now)
+    return overruled_by(command, {row[0]: row[1] for row in rows}, ledger.standing, now)
+
+
+async def apply_switch(connection: Connection, ledger: Ledger, switch: Switch, command: Command, now: datetime) -> None:
+    """Under the ledger's lock, carry the command out, unless it has been seen before or a later one overrules it."""
+    if not await record_command(connection, ledger.id, command):
+        return
+    if later := await later_command(connection, ledger, command):
+        ledger.report(now, "command_ignored", f"an earlier {switch} was ignored, because a {later} came after it")
+    else:
+        throw(ledger, switch, now)
+
+
+async def forget_agent(connection: Connection, ledger_id: str, agent: str) -> None:
+    """Delete what the agent has learned."""
+    for table in ("agent_memory", "council_memory"):
+        await connection.execute(f"DELETE FROM {table} WHERE ledger_id = $1 AND agent = $2", ledger_id, agent)

@@ -1,0 +1,64 @@
+"""A desk whose workflow has ended or is stuck."""
+
+from contextlib import AsyncExitStack, asynccontextmanager
+from decimal import Decimal
+
+import pytest
+from temporalio.client import WorkflowExecutionStatus
+
+from steadyhand.venues.paper.account import Fault
+from tests.support.rig import BTC, until
+from workers.duties import watching
+from workers.queues import queues_of
+from workflows.rounds import Rounds
+
+
+@asynccontextmanager
+async def two_watchdogs(rig, monkeypatch):
+    monkeypatch.setattr("workers.duties.LOOK_SECONDS", 0.2)
+    async with AsyncExitStack() as stack:
+        for _ in range(2):
+            await stack.enter_async_context(watching(rig.client, rig._desks, rig.settings, queues_of(rig.settings)))
+        yield
+
+
+@pytest.mark.parametrize(("how", "said"), [("cancel", "was cancelled"), ("terminate", "was terminated")])
+async def test_an_ended_desk_is_one_alert_and_keeps_no_entry_and_no_fill_without_a_stop(rig, monkeypatch, how, said):
+    await rig.start()
+    await rig.venue.misbehave(Fault("submit", "partial", kind="limit", share=Decimal("0.4")))
+    saga = await rig.order(limit=round(rig.price() * Decimal("0.99"), 2))
+    await rig.ledger(lambda ledger: ledger.positions)
+    async with two_watchdogs(rig, monkeypatch):
+        await getattr(rig.handle, how)()
+        assert (await saga.result())["state"] == "cancelled"
+        await rig.assert_safe()
+        stops = len(await rig.sent(kind="stop"))
+        await rig.venue.cancel((await rig.store.read()).working(BTC, "stop").order)
+
+        async def replaced():
+            return len(await rig.sent(kind="stop")) > stops
+
+        await until(replaced)
+        await rig.assert_safe()
+    (alert,) = await rig.events("workflow_ended")
+    assert alert.alert and said in alert.message
+
+
+async def test_a_bug_in_the_desks_code_is_an_alert_and_waits_for_a_fix_while_flatten_still_works(rig, monkeypatch):
+    await rig.start()
+    await rig.buy()
+
+    async def broken(rounds):
+        raise TypeError("a slip of ours")
+
+    async with two_watchdogs(rig, monkeypatch):
+        with monkeypatch.context() as release:
+            release.setattr(Rounds, "guard_live", broken)
+            await until(lambda: rig.events("workflow_stuck"))
+            await rig.handle.signal("flatten")
+            await rig.ledger(lambda ledger: not ledger.positions)
+            assert (await rig.handle.describe()).status == WorkflowExecutionStatus.RUNNING
+        await rig.status(lambda status: status.state == "halted" and not status.positions)
+    (alert,) = await rig.events("workflow_stuck")
+    assert alert.alert and "a slip of ours" in alert.message
+    assert len(await rig.events("flatten")) == 1
