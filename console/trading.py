@@ -79,7 +79,7 @@ def worker(roles: Sequence[str], config: Path | None, preset: str | None, live: 
                 else nullcontext(),
             ):
                 if "llm" in queues.values():
-                    await _check_models(database, desk, desk.settings if desk and mistake else settings)
+                    await _check_models(database, desk.settings if desk and mistake else settings)
                 note(f"Working on {', '.join(queues)}.")
                 await stop.wait()
 
@@ -137,7 +137,7 @@ async def _run(
                 raise UserError(f"this desk's task_queue is {known.settings.task_queue!r}, and cannot change")
             async with _working(client, database, settings, queues, live, monitoring) as (desks, stop):
                 if "llm" in queues.values():
-                    await _check_models(database, known, known.settings if known and mistake else settings)
+                    await _check_models(database, known.settings if known and mistake else settings)
                 desk = known or await open_desk(database, await _required(loading), desks.exchange(settings.exchange))
                 require_kind(desk, settings.mode)
                 handle = await start_desk(client, desk)
@@ -168,11 +168,11 @@ async def _already_open(database: Database, settings: Settings, mistake: UserErr
     return desk
 
 
-async def _check_models(database: Database, desk: StoredDesk | None, settings: Settings) -> None:
+async def _check_models(database: Database, settings: Settings) -> None:
     """A desk that may hold positions runs without its models sooner than not at all."""
     try:
         check_ready(settings)
     except UserError as error:
-        if desk is None:
+        if not (desk := await find_desk(database, settings.name)):
             raise
         await warn(database, desk, "load_failed", str(error))

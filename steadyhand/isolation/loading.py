@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
@@ -117,8 +116,7 @@ def _declare(entry: str, settings: Settings) -> list[Declaration]:
 
 def _import_all(modules: tuple[str, ...]) -> None:
     for module in modules:
-        with suppress(ImportError):
-            import_module(module)
+        import_module(module)
 
 
 def _without_secrets(settings: Settings) -> Mapping[str, str]:

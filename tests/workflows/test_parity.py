@@ -4,10 +4,11 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from steadyhand.config import amend, load_settings
+from steadyhand.config import amend, build_settings, load_settings
 from steadyhand.market.recording import Recording
 from steadyhand.settings.presets import PRESETS
 from tests.support.parity import assert_equal_runs, both_runs
+from tests.support.strategies import Counting, named
 
 START = datetime(2024, 1, 1, tzinfo=UTC)
 
@@ -19,4 +20,13 @@ async def test_a_replay_has_the_backtests_fills_and_profit(rig, preset):
     # A short history makes the desk continue as new several times on the way.
     backtested, replayed = await both_runs(rig.client, rig.database, settings, recording, most_events=60)
     assert backtested.journal.bookings
+    assert_equal_runs(backtested, replayed)
+
+
+async def test_a_users_strategy_in_its_own_process_has_the_backtests_fills_and_profit(rig):
+    keys = {"strategies": named(Counting), "parameters": {"counting": {"first": 1}}, "symbols": ["BTC/USDT"]}
+    settings = build_settings(keys | {"health": {"agent_timeout_seconds": 120}})
+    recording = Recording(START, START + timedelta(seconds=5 * settings.bar_seconds), seed=1)
+    backtested, replayed = await both_runs(rig.client, rig.database, settings, recording)
+    assert backtested.journal.trades
     assert_equal_runs(backtested, replayed)
