@@ -8,7 +8,7 @@ from steadyhand.alerts.courier import Courier
 from steadyhand.clock import Clock, wall_time
 from steadyhand.errors import Refused, Unavailable, UserError, WrongAccount
 from steadyhand.execution.desk import new_ledger
-from steadyhand.execution.identity import check_account
+from steadyhand.execution.identity import learn_account
 from steadyhand.market.exchange import ExchangeMarket
 from steadyhand.settings.desk import Settings
 from steadyhand.store.database import Database
@@ -67,7 +67,7 @@ async def _check_again(database: Database, desk: StoredDesk, settings: Settings,
         )
     store = PostgresLedger(database, desk.ledger_id)
     try:
-        await check_account(store, venue)
+        await learn_account(store, venue)
     except WrongAccount as error:
         message = f"a worker was not started, and has touched nothing, because {error}"
         courier = Courier(database)

@@ -21,6 +21,7 @@ from steadyhand.portfolio.shortfall import claims, forget_accepted, missing, pos
 from steadyhand.risk.evidence import contradicts, of_others, others_sold, proves_wrong
 
 _LOOK_SECONDS = 1
+_SURPLUSES_KEPT = 3
 _OTHERS_ORDERS_SPAN = timedelta(days=6)
 """How far back the owner's own sale is looked for."""
 
@@ -157,7 +158,8 @@ async def _look(desk: Desk, *, settle: bool = False) -> _Look:
             if not (amount := missing(ledger, key, claim, account)):
                 standing.short_since.pop(key, None)
                 if key not in written:
-                    record.surplus[key] = surplus[key]
+                    earlier = [each for each in record.surpluses.get(key, ()) if each != surplus[key]]
+                    record.surpluses[key] = [*earlier, surplus[key]][-_SURPLUSES_KEPT:]
                 continue
             if contradicts(ledger, key, account, sent):
                 look.contradicted.add(key)

@@ -24,19 +24,25 @@ async def require_own_account(desk: Desk) -> None:
     if desk.settings.mode != "live" or desk.vigil.account_checked:
         return
     if desk.venue.key_hash not in (await desk.store.read()).account.keys:
-        await check_account(desk.store, desk.venue)
+        await learn_account(desk.store, desk.venue)
     desk.vigil.account_checked = True
 
 
-async def check_account(store: LedgerStore, venue: Venue) -> None:
-    """Learn the account and the key, or raise `WrongAccount`. It only reads at the venue."""
+async def check_account(store: LedgerStore, venue: Venue) -> str | None:
+    """Return the account's id, or raise `WrongAccount`. It changes nothing, at the venue or in the ledger."""
     ledger = await store.read()
     seen = await _evidence(ledger, store, venue)
     if problem := why_not_our_account(ledger, seen):
         raise WrongAccount(f"this key opens another account than the desk's: {problem}")
+    return seen.id
+
+
+async def learn_account(store: LedgerStore, venue: Venue) -> None:
+    """Check the account, and remember it and the key."""
+    account_id = await check_account(store, venue)
     async with store.edit() as ledger:
         record = ledger.account
-        record.id = seen.id or record.id
+        record.id = account_id or record.id
         if venue.key_hash not in record.keys:
             record.keys = [*record.keys, venue.key_hash][-_KEYS_KEPT:]
 

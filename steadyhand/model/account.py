@@ -24,8 +24,8 @@ class WriteDown:
     key: str
     amount: Decimal
     time: datetime
-    surplus: Decimal | None
-    """What the account held beyond every desk's claim before the shortfall, if that is known."""
+    surpluses: list[Decimal]
+    """The record's, as they were before the shortfall."""
     cash: dict[str, Decimal]
     dust: dict[str, Decimal]
     core: dict[str, Decimal]
@@ -43,8 +43,8 @@ class AccountRecord:
     """The venue's name for the account, if it gives one."""
     keys: list[str] = field(default_factory=list)
     """Hashes of the API keys that are known to open it."""
-    surplus: dict[str, Decimal] = field(default_factory=dict)
-    """What it held beyond every desk's claim, when it last covered this one's."""
+    surpluses: dict[str, list[Decimal]] = field(default_factory=dict)
+    """The last few amounts that it showed beyond every desk's claim. The very last may have been a lagging read."""
     contradicted: list[str] = field(default_factory=list)
     """The shortfalls that a resting order speaks against, once the owner has been told."""
     exits_refused: list[str] = field(default_factory=list)

@@ -66,8 +66,8 @@ def write_down(ledger: Ledger, key: str, amount: Decimal, now: datetime) -> None
             )
     ledger.account.write_downs.append(
         WriteDown(
-            key, signed, now, ledger.account.surplus.get(key), _less(cash, ledger.cash), _less(dust, ledger.dust),
-            _less(core, ledger.core), parts, ledger.withdrawn - withdrawn, watermarks,
+            key, signed, now, ledger.account.surpluses.get(key, []), _less(cash, ledger.cash),
+            _less(dust, ledger.dust), _less(core, ledger.core), parts, ledger.withdrawn - withdrawn, watermarks,
         )
     )  # fmt: skip
     symbols = _symbols_of(ledger, key)

@@ -153,8 +153,7 @@ def of_others(ledger: Ledger, orders: Iterable[Sighting]) -> list[Sighting]:
 def proves_wrong(ledger: Ledger, key: str, write_downs: Sequence[WriteDown], surplus: Decimal) -> bool:
     """Whether the account shows again just what it did before these write-downs. Any other amount is a deposit."""
     spare = surplus - sum(each.amount for each in write_downs)
-    before = write_downs[0].surplus
-    return is_slight(ledger, key, min(spare, ZERO) if before is None else spare - before)
+    return any(is_slight(ledger, key, spare - before) for before in write_downs[0].surpluses or [max(spare, ZERO)])
 
 
 # Accounts

@@ -7,8 +7,9 @@ from contextlib import AsyncExitStack
 from activities.desks import Desks
 from steadyhand.clock import Clock, wall_time
 from steadyhand.config import differences
-from steadyhand.errors import Refused, Unavailable, UserError
+from steadyhand.errors import Refused, Unavailable, UserError, WrongAccount
 from steadyhand.execution.desk import new_ledger
+from steadyhand.execution.identity import check_account
 from steadyhand.execution.protection import is_protected
 from steadyhand.model.money import ZERO, plain
 from steadyhand.portfolio.ledger import Ledger
@@ -87,6 +88,14 @@ async def _account(database: Database, desk: StoredDesk | None, settings: Settin
             stack.push_async_callback(venue.close)
             market = desks.exchange(settings.exchange)
             ledger = await store.read() if store else await new_ledger("", settings, market, Clock())
+            try:
+                if store:
+                    await check_account(store, venue)
+            except WrongAccount as error:
+                yield Finding("key", "failed", str(error), "Use a key of the desk's own account.")
+                return
+            except (Refused, Unavailable):
+                pass  # The preflight says why the account cannot be read.
             for check in await preflight(signed, settings, ledger, opening=desk is None):
                 if check.name != "clock":
                     remedy = "Change that at the exchange or in the config, and start the account's worker again."
