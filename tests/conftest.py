@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from steadyhand.market.binance_markets import market_list
 from steadyhand.market.quiet import quiet_at
 from tests.support.services import running_services
 
@@ -44,8 +45,9 @@ def home(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def no_rate_limit():
-    """A later test's exchange may get the port of one that asked for a pause."""
+    """A later test's exchange may get the port of one that asked for a pause, or that listed other markets."""
     quiet_at.cache_clear()
+    market_list.cache_clear()
 
 
 @pytest.fixture(scope="session")

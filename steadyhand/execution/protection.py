@@ -1,27 +1,38 @@
 """Every position has a stop at the venue for what is held, or it is closed."""
 
+import re
+from dataclasses import replace
 from datetime import datetime, timedelta
 from decimal import Decimal
 
 from steadyhand.errors import Unavailable
 from steadyhand.execution.account import was_short
 from steadyhand.execution.desk import Desk
+from steadyhand.execution.filter_checks import HALTED, is_halted, is_trading, nears_band, reference_price
 from steadyhand.execution.orders import resolve, send, withdraw
 from steadyhand.execution.pricing import known_prices, prices
 from steadyhand.market.recorded import RecordedMarket
+from steadyhand.model.instrument import Instrument
 from steadyhand.model.intent import Intent, Proposal, Role, client_id
-from steadyhand.model.money import ZERO
+from steadyhand.model.money import ZERO, plain
 from steadyhand.model.orders import Order
 from steadyhand.model.position import Position
 from steadyhand.model.standing import Block
 from steadyhand.portfolio.booking import sellable, sweep_dust
+from steadyhand.portfolio.filters import allowed_stop, stop_obstacle
 from steadyhand.portfolio.ledger import Ledger
-from steadyhand.portfolio.stops import closing_side, stop_limit
+from steadyhand.portfolio.stops import closing_side, on_tick, stop_limit
+from steadyhand.venues.filtering import FilteringVenue
 
 STOPS_FAILING = "stops_failing"
 STOP_RETRIAL = timedelta(hours=1)
 """Only a real stop can show that stops work again, so after this long one entry may try."""
 _ROUNDS = 12
+_KEPT = "kept, since a new stop would be refused"
+_OUTSIDE_BAND = re.compile("PERCENT_PRICE|price band")
+_WOULD_TRIGGER = re.compile("trigger", re.IGNORECASE)
+_STEPS_NEARER = tuple(map(Decimal, ("0.1", "0.2", "0.3", "0.5", "0.5", "0.5")))
+"""After each refusal for the price band, the share of its distance to the price by which the next stop is nearer."""
 
 
 class Unprotectable(Exception):
@@ -33,13 +44,20 @@ def is_protected(ledger: Ledger, position: Position) -> bool:
 
 
 def protects(ledger: Ledger, stop: Intent | None, position: Position) -> bool:
-    return stop is not None and stop.state == "open" and _fits(ledger, stop, position)
+    if stop is None or stop.state != "open" or stop.order.trigger != position.stop:
+        return False
+    return _fits(ledger, stop, position)
 
 
 async def protect(desk: Desk, symbol: str) -> None:
-    """Take steps until the stop at the venue is the one that the ledger calls for."""
-    opening = await _opening_price(desk, symbol)
+    """Take steps until the stop at the venue is the one that the ledger calls for, or the nearest that is allowed.
+
+    `Throttled` passes upward with the stop still recorded: a rate limit is no reason to close a position.
+    """
+    opening = latest = await _opening_price(desk, symbol)
+    nearer, steps = None, iter(_STEPS_NEARER)
     for _ in range(_ROUNDS):
+        trading, reference = await _venue_state(desk, symbol)
         async with desk.store.edit() as ledger:
             now = desk.clock.now()
             sweep_dust(ledger, symbol, now, opening)
@@ -47,22 +65,39 @@ async def protect(desk: Desk, symbol: str) -> None:
             # A spot stop would lock the coins that the exit is selling. Its saga protects what it leaves.
             if ledger.working(symbol, "exit"):
                 return
+            price, instrument = latest or ledger.marks.get(symbol, ZERO), ledger.instruments[symbol]
             if stop is None and position:
-                stop = _record_stop(ledger, position, now)
+                if not trading:
+                    raise Unavailable(f"no stop can be placed for {symbol} now: {HALTED}")
+                stop = _record_stop(ledger, position, _trigger(position, nearer, price, reference, instrument), now)
             if stop is None:
                 return
-            instrument = ledger.instruments[symbol]
             fits = position is not None and _fits(ledger, stop, position)
-            if fits and stop.state == "open":
+            if position and fits and stop.state == "open":
+                _take_trigger(ledger, position, stop, now)
                 _stops_work(ledger)
                 return
+            if position and instrument.filters and _still_serves(stop, position):
+                obstacle = stop_obstacle(position.quantity, position.stop, price, reference or price, instrument)
+                if obstacle := obstacle if trading else HALTED:
+                    _keep(ledger, stop, obstacle, now)
+                    return
         if not fits:
             await withdraw(desk, stop.id)
             continue
         stop = await resolve(desk, await send(desk, stop.id))
         if stop.state == "refused" and not desk.recorded:
-            renewed = (await desk.store.read()).instruments[symbol] != instrument
-            if renewed or await was_short(desk, symbol):
+            if not await is_trading(desk, symbol):
+                raise Unavailable(f"no stop can be placed for {symbol} now: {HALTED}")
+            # A stop that was moved and would trigger at once was moved from a price that is no longer true.
+            overshot = position and stop.order.trigger != position.stop and _WOULD_TRIGGER.search(stop.note)
+            if overshot or _OUTSIDE_BAND.search(stop.note):
+                latest = await _current_price(desk, symbol) or price
+                share = next(steps, None)
+                nearer = None if overshot else _nearer_trigger(stop.order, latest, share, instrument)
+                if nearer or (overshot and share):
+                    continue
+            elif (await desk.store.read()).instruments[symbol] != instrument or await was_short(desk, symbol):
                 continue
         if stop.state == "refused" or (stop.state in ("abandoned", "cancelled") and stop.sends and not stop.withdrawn):
             raise Unprotectable(stop.note or "the venue cancelled the stop")
@@ -71,14 +106,15 @@ async def protect(desk: Desk, symbol: str) -> None:
 
 async def close_unprotected(desk: Desk, symbol: str) -> None:
     """Record an exit at market. A stop that is refused because the price has passed it is just a stop that was hit."""
-    known = known_prices(await desk.store.read(), desk.settings)
-    current, opening = await prices(desk.market, [symbol], desk.clock, known), await _opening_price(desk, symbol)
+    if is_halted(desk, symbol):
+        return
+    current, opening = await _current_price(desk, symbol), await _opening_price(desk, symbol)
     async with desk.store.edit() as ledger:
         position, now = ledger.positions.get(symbol), desk.clock.now()
         if position is None or is_protected(ledger, position) or ledger.working(symbol, "exit"):
             return
-        if symbol in current:
-            ledger.mark(symbol, current[symbol])
+        if current:
+            ledger.mark(symbol, current)
         if is_breached(position, ledger.marks[symbol]) or (opening and is_breached(position, opening)):
             record_exit(ledger, position, "stop", now)
             return
@@ -100,28 +136,100 @@ def record_exit(ledger: Ledger, position: Position, reason: str, now: datetime, 
     _record(ledger, order, "exit", position, reason, now)
 
 
+async def _current_price(desk: Desk, symbol: str) -> Decimal | None:
+    known = known_prices(await desk.store.read(), desk.settings)
+    return (await prices(desk.market, [symbol], desk.clock, known)).get(symbol)
+
+
 async def _opening_price(desk: Desk, symbol: str) -> Decimal | None:
     """On recorded bars the ledger has the last close, while the venue takes or refuses an order at this price."""
     quote = await desk.market.dealing(symbol, desk.clock.now()) if isinstance(desk.market, RecordedMarket) else None
     return quote.price if quote else None
 
 
+async def _venue_state(desk: Desk, symbol: str) -> tuple[bool, Decimal | None]:
+    """Whether the market takes orders, and the centre of its price band. Each is asked for only when it matters."""
+    if not isinstance(desk.venue, FilteringVenue):
+        return True, None
+    ledger = await desk.store.read()
+    position, stop = ledger.positions.get(symbol), ledger.working(symbol, "stop")
+    if position is None or (stop and _fits(ledger, stop, position)):
+        return True, None
+    if (stop or is_halted(desk, symbol)) and not await is_trading(desk, symbol):
+        return False, None
+    return True, await reference_price(desk, symbol) if stop or nears_band(ledger, symbol) else None
+
+
+def _trigger(
+    position: Position, nearer: Decimal | None, price: Decimal, reference: Decimal | None, instrument: Instrument
+) -> Decimal:
+    """The position's stop, moved as far towards the price as the venue's limits require and never up to it."""
+    direction = position.direction
+    wanted = on_tick(nearer or position.stop, direction, instrument)
+    if (wanted - position.stop) * direction < 0:
+        wanted = position.stop
+    for centre in filter(None, (reference, price)):
+        if (price - (trigger := allowed_stop(wanted, direction, centre, instrument))) * direction > 0:
+            return trigger
+    return wanted
+
+
+def _nearer_trigger(refused: Order, price: Decimal, share: Decimal | None, instrument: Instrument) -> Decimal | None:
+    """The next trigger to try after a refusal for the price band. None if there is no room for one."""
+    if share is None or (trigger := refused.trigger) is None:
+        return None
+    nearer = on_tick(trigger + (price - trigger) * share, -refused.direction, instrument)
+    return nearer if (nearer - price) * refused.direction > 0 else None
+
+
+def _take_trigger(ledger: Ledger, position: Position, stop: Intent, now: datetime) -> None:
+    """A stop that had to be nearer becomes the position's once it rests. It never moves back out."""
+    trigger = stop.order.trigger
+    if trigger is None or trigger == position.stop:
+        return
+    ledger.positions[position.symbol] = replace(position, stop=trigger)
+    if abs(trigger - position.stop) >= ledger.instruments[position.symbol].tick:
+        message = (
+            f"the stop of {position.symbol} rests at {plain(trigger)} instead of {plain(position.stop)}, "
+            "which is outside the venue's price band"
+        )
+        ledger.report(now, "stop_moved", message, alert=True)
+
+
+def _still_serves(stop: Intent, position: Position) -> bool:
+    """Whether the stop rests and would close nothing but the position, so that it is better than none."""
+    if stop.state != "open" or stop.withdrawn or stop.triggered or stop.order.direction == position.direction:
+        return False
+    return stop.order.quantity - stop.filled <= abs(position.quantity)
+
+
+def _keep(ledger: Ledger, stop: Intent, obstacle: str, now: datetime) -> None:
+    if stop.note != _KEPT:
+        ledger.put(replace(stop, note=_KEPT))
+        order = stop.order
+        kept = f"the stop for {plain(order.quantity)} {order.symbol} at {plain(order.trigger or ZERO)}"
+        ledger.report(now, "stop_kept", f"{kept} stays, since a new one would be refused: {obstacle}", alert=True)
+
+
 def _fits(ledger: Ledger, stop: Intent, position: Position) -> bool:
+    """Whether the order is for what is held, at the position's stop or nearer to the price."""
     order = stop.order
-    if stop.withdrawn or order.trigger != position.stop or order.direction == position.direction:
+    if stop.withdrawn or order.trigger is None or order.direction == position.direction:
+        return False
+    if order.trigger != position.stop and (order.trigger - position.stop) * position.direction < 0:
         return False
     return ZERO <= abs(position.quantity) - (order.quantity - stop.filled) < ledger.instruments[order.symbol].step
 
 
-def _record_stop(ledger: Ledger, position: Position, now: datetime) -> Intent | None:
+def _record_stop(ledger: Ledger, position: Position, trigger: Decimal, now: datetime) -> Intent | None:
     symbol = position.symbol
-    limit = stop_limit(position.stop, position.direction, ledger.instruments[symbol])
+    limit = stop_limit(trigger, position.direction, ledger.instruments[symbol])
     if not (quantity := sellable(ledger, symbol, limit)):
         if ledger.working(symbol, "entry"):
             return None
         raise Unprotectable("the position is too small for a stop")
     side = closing_side(position.direction)
-    order = Order(_next_id(ledger, now), symbol, side, quantity, "stop", limit, position.stop, reduce_only=True)
+    order = Order(_next_id(ledger, now), symbol, side, quantity, "stop", limit, trigger, reduce_only=True)
     return _record(ledger, order, "stop", position, "stop", now)
 
 

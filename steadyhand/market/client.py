@@ -8,8 +8,10 @@ from decimal import Decimal
 
 import ccxt.async_support as ccxt
 
-from steadyhand.errors import Unlisted, UserError
-from steadyhand.market.quiet import Quiet, pause_asked, quiet_at
+from steadyhand.errors import Unavailable, Unlisted, UserError
+from steadyhand.market.binance_filters import with_filters
+from steadyhand.market.binance_markets import MarketReader, market_list
+from steadyhand.market.quiet import Quiet, quiet_at
 from steadyhand.model.instrument import Instrument, assets
 from steadyhand.model.money import SATOSHI, ZERO, exact
 from steadyhand.settings.exchange import ExchangeSettings
@@ -35,6 +37,8 @@ def connect(settings: ExchangeSettings, credentials: tuple[str, str] | None = No
             # ccxt picks these error tables by the real host name.
             for match in ("exact", "broad"):
                 client.exceptions[match] = client.exceptions[match] | client.exceptions[kind].get(match, {})
+        if kind != "inverse":
+            client.market_reader = MarketReader(client, market_list(settings))
     if settings.demo:
         if not client.urls.get("demo") or settings.id == "binanceus":
             raise UserError(f"{settings.id} has no demo trading. Remove `demo` from [exchange].")
@@ -71,7 +75,7 @@ def instrument(client: ccxt.Exchange, symbol: str) -> Instrument:
     contract = positive(market.get("contractSize")) or 1
     # ccxt gives Kraken's number of decimals, where the tick may be wider.
     tick = market["info"].get("tick_size") if client.id == "kraken" else None
-    return Instrument(
+    listed = Instrument(
         symbol,
         *assets(symbol),
         tick=positive(float(tick) if tick else steps.get("price")) or SATOSHI,
@@ -80,6 +84,7 @@ def instrument(client: ccxt.Exchange, symbol: str) -> Instrument:
         min_notional=positive(market["limits"]["cost"]["min"]),
         perpetual=bool(market["swap"]),
     )
+    return with_filters(listed, market["info"]) if client.id in BINANCE_MARKETS else listed
 
 
 def _insist_on_json(client: ccxt.Exchange) -> None:
@@ -99,12 +104,15 @@ def _keep_quiet(client: ccxt.Exchange, quiet: Quiet) -> None:
 
     async def fetch_politely(*request: object, **named: object) -> object:
         if left := await quiet.wait():
-            raise ccxt.RateLimitExceeded(f"its rate limit holds for another {left:.0f} s")
+            raise Unavailable(str(quiet.refusal(client.id, left)))
         return await fetch(*request, **named)
 
-    def handle(status: int, reason: str, url: str, method: str, headers: Mapping[str, str], *reply: object) -> None:
-        quiet.keep(pause_asked(status, headers) or 0)
-        handle_errors(status, reason, url, method, headers, *reply)
+    def handle(
+        status: int, reason: str, url: str, method: str, headers: Mapping[str, str], text: str, *reply: object
+    ) -> None:
+        if throttled := quiet.heed(client.id, status, headers, text):
+            raise Unavailable(str(throttled))
+        handle_errors(status, reason, url, method, headers, text, *reply)
 
     client.fetch, client.handle_errors = fetch_politely, handle
 

@@ -12,7 +12,7 @@ import numpy as np
 from steadyhand.errors import Unavailable
 from steadyhand.market.market import Quotes
 from steadyhand.model.candles import Candles, Funding
-from steadyhand.model.instrument import Bar, Instrument, Quote, assets
+from steadyhand.model.instrument import Bar, Filters, Instrument, Quote, assets
 from steadyhand.model.money import SATOSHI, ZERO, exact
 from steadyhand.model.timeframe import Timeframe, epoch, utc
 from steadyhand.risk.evidence import KnownPrice
@@ -137,4 +137,6 @@ class RecordedMarket:
         tick, step = _BINANCE_STEPS.get((base, quote), (SATOSHI, SATOSHI))
         least = _MIN_NOTIONAL.get(quote, ZERO) if given.min_notional is None else given.min_notional
         step = given.step or step
-        return Instrument(symbol, base, quote, given.tick or tick, step, step, least, self._settings.perpetual)
+        band = given.price_band_pct
+        filters = Filters(buy_ceiling=1 + band / 100, sell_floor=1 - band / 100) if band else None
+        return Instrument(symbol, base, quote, given.tick or tick, step, step, least, self._settings.perpetual, filters)

@@ -5,7 +5,7 @@ from datetime import datetime
 from decimal import Decimal
 
 from steadyhand.model.candles import Candles
-from steadyhand.model.money import exact
+from steadyhand.model.money import ZERO, exact
 from steadyhand.model.timeframe import utc
 
 
@@ -13,6 +13,27 @@ def assets(symbol: str) -> tuple[str, str]:
     """The base and the quote of `BTC/USDT`, or of the perpetual `BTC/USDT:USDT`."""
     base, _, quote = symbol.partition(":")[0].partition("/")
     return base, quote
+
+
+@dataclass(frozen=True, slots=True)
+class Filters:
+    """A venue's limits on an order, beyond its steps and minimums. Zero means that there is no such limit."""
+
+    min_price: Decimal = ZERO
+    max_price: Decimal = ZERO
+    buy_floor: Decimal = ZERO
+    """This and the next three are the price band: multiples of the recent price, between which a limit must lie."""
+    buy_ceiling: Decimal = ZERO
+    sell_floor: Decimal = ZERO
+    sell_ceiling: Decimal = ZERO
+    max_quantity: Decimal = ZERO
+    max_market_quantity: Decimal = ZERO
+    max_notional: Decimal = ZERO
+    max_market_notional: Decimal = ZERO
+    max_position: Decimal = ZERO
+    takes_stops: bool = True
+    market_stops: bool = False
+    """A stop becomes a market order, so the limits on those bind it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +46,7 @@ class Instrument:
     min_quantity: Decimal
     min_notional: Decimal
     perpetual: bool = False
+    filters: Filters | None = None
 
     @property
     def held_as(self) -> str:

@@ -16,6 +16,7 @@ from steadyhand.model.position import Position
 from steadyhand.model.signal import Signal
 from steadyhand.portfolio.book import Book
 from steadyhand.portfolio.booking import sellable
+from steadyhand.portfolio.filters import largest_position
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.stops import closing_side, on_tick, price_cap
 from steadyhand.settings.desk import Settings
@@ -145,6 +146,8 @@ def _size(choice: Choice, situation: Situation, book: Book) -> tuple[Proposal | 
     room = min(_room(signal, book) / unit, book.buying_power(symbol) / max(cap, price) * HEADROOM)
     if room < change:
         note += "; cut to the cash, exposure and mandate that are left"
+    if (largest := largest_position(instrument, max(cap, price))) and largest - held < min(change, room):
+        room, note = largest - held, f"{note}; cut to the venue's largest position of {plain(largest)}"
     quantity = round_down(min(change, room), instrument.step)
     if room < change and not instrument.tradable(quantity, price):
         return None, f"{note}, which is too little"

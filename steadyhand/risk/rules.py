@@ -11,6 +11,7 @@ from steadyhand.model.intent import Facts, Proposal, Terms
 from steadyhand.model.money import HUNDRED, exact, plain, round_down
 from steadyhand.model.standing import Standing
 from steadyhand.portfolio.book import Book
+from steadyhand.portfolio.filters import largest_position, order_obstacle, stop_obstacle
 from steadyhand.portfolio.stops import stop_limit
 from steadyhand.settings.risk import Limits, Mandate, Weekday
 
@@ -119,6 +120,10 @@ def venue_accepts_order(entry: Entry, book: Book, limits: Limits) -> Denial | No
             f"{plain(instrument.min_quantity)} {instrument.base}, {plain(instrument.min_notional)} {instrument.quote}"
         )
         return Denial("below_minimum", f"{plain(entry.quantity)} is under the venue's minimum ({least})")
+    if obstacle := order_obstacle(entry.proposal.order, entry.proposal.price, instrument):
+        return Denial("venue_filter", obstacle)
+    if (largest := largest_position(instrument, entry.price)) and _held_after(entry, book) > largest:
+        return Denial("venue_filter", f"the position would be over the venue's largest of {plain(largest)}")
     return None
 
 
@@ -129,6 +134,12 @@ def venue_accepts_stop(entry: Entry, book: Book, limits: Limits) -> Denial | Non
     held = round_down(_held_after(entry, book) * (1 - book.settings.costs.fee_pct / 100), instrument.step)
     if limit <= 0 or not (instrument.perpetual or instrument.tradable(held, limit)):
         return Denial("stop_too_small", f"a stop for {plain(held)} at {plain(limit)} is under the venue's minimum")
+    if instrument.filters and held:
+        # A resting entry fills at its limit, while the band's centre may still be where the market is now.
+        obstacle = stop_obstacle(
+            entry.direction * held, entry.terms.stop, entry.price, entry.proposal.price, instrument
+        )
+        return Denial("venue_filter", obstacle) if obstacle else None
     return None
 
 

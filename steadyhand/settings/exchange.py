@@ -42,3 +42,5 @@ class Steps(Section):
     """The quantity step."""
     min_notional: Decimal | None = Field(None, ge=0)
     """The smallest order, in the quote currency."""
+    price_band_pct: Decimal | None = Field(None, ge=2, lt=100)
+    """How far under the price the exchange takes a sell, and over it a buy. On spot, a wider stop is moved inside."""

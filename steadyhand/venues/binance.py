@@ -2,8 +2,10 @@
 
 import asyncio
 import time
+from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from functools import partial
@@ -14,12 +16,16 @@ from pydantic import AliasChoices, BaseModel, ConfigDict, Field, OnErrorOmit
 from pydantic.alias_generators import to_camel
 
 from steadyhand.errors import Delisted, OutOfStep, Refused, Throttled, Unavailable
-from steadyhand.market.quiet import Quiet
+from steadyhand.market.client import instrument
+from steadyhand.market.quiet import Blocked, Quiet
 from steadyhand.model.instrument import assets
+from steadyhand.model.intent import is_core_id
 from steadyhand.model.money import SATOSHI, ZERO, exact, plain
 from steadyhand.model.orders import Fill, Order, OrderKind, OrderReport, Side, Sighting
+from steadyhand.portfolio.filters import first_piece
 from steadyhand.risk.evidence import is_plausible_fee
-from steadyhand.venues.signed import Absent, Params, Rejected, SignedVenue, T, told, too_late
+from steadyhand.venues.binance_limits import LimitedBinance
+from steadyhand.venues.signed import Absent, Params, Rejected, T, told, too_late
 from steadyhand.venues.venue import insist
 
 PAGE = 1000
@@ -29,9 +35,11 @@ NOTHING_TO_CANCEL = (-2011, NO_SUCH_ORDER)
 _ARCHIVED = -2026
 """An order that ended without a fill more than 90 days ago."""
 _STALE = (-1021, -5028)
-_THROTTLED = (-1003, -1015)
+_THROTTLED = (-1003, -1008, -1015)
 _RESTING = ("NEW", "PENDING_NEW", "PARTIALLY_FILLED", "PENDING_CANCEL")
 _DUPLICATE = -4116
+_BY_CLIENT_ID = ("order", "origClientOrderId")
+_BLOCKED_LIST_SECONDS = 600
 _MOST_LISTED_BY_SYMBOL = 2
 """The open orders of all symbols weigh 80 on spot and 40 on USD-M, and those of one symbol 6 and 1."""
 _NO_MARKET = (-1121, -1122)
@@ -114,6 +122,14 @@ class _OpenOrder(_PastOrder):
     symbol: str
 
 
+class Counted(Reply):
+    """An open order of any type, as far as the limits on their number need it."""
+
+    client_id: str = Field("", validation_alias=AliasChoices("clientOrderId", "clientAlgoId"))
+    type: str = ""
+    stop_price: Decimal = ZERO
+
+
 Row = TypeVar("Row", bound=Dated)
 
 
@@ -123,7 +139,7 @@ class Restrictions(Reply):
     enable_futures: bool | None = None
 
 
-class Binance(SignedVenue):
+class Binance(LimitedBinance):
     symbols_per_search = 1
     public_api: ClassVar[str]
     private_api: ClassVar[str]
@@ -133,7 +149,48 @@ class Binance(SignedVenue):
 
     def __init__(self, client: ccxt.Exchange, quiet: Quiet) -> None:
         super().__init__(client, quiet)
+        self._list_answered, self._list_blocked = False, float("-inf")
         self._fee_prices: dict[str, tuple[float, Decimal | None]] = {}
+
+    async def submit(self, order: Order, not_after: datetime) -> OrderReport:
+        name = (await self._market(order.symbol))["id"]
+        if order.kind in ("ioc", "limit") and not (order.reduce_only or is_core_id(order.client_id)):
+            await self._require_room_for_stop(order)
+        try:
+            return _of_whole(order, await self._place(await self._first_piece(order), not_after))
+        except Rejected:
+            self._reader.shared.doubted.add(name)
+            raise
+
+    async def lookup(self, order: Order, venue_id: str = "") -> OrderReport | None:
+        report = await self._report(order)
+        return report and _of_whole(order, report)
+
+    async def cancel(self, order: Order) -> None:
+        if order.kind == "stop":
+            await self._wait_to_cancel_stop()
+        path, name = ("algoOrder", "clientAlgoId") if order.kind == "stop" and self.perpetual else _BY_CLIENT_ID
+        params = {**await self._named(order.symbol), name: order.client_id}
+        try:
+            await self._private(Reply, self.private_api, "DELETE", path, params)
+        except Rejected as error:
+            if error.code not in NOTHING_TO_CANCEL:
+                raise
+
+    @abstractmethod
+    async def _place(self, order: Order, not_after: datetime) -> OrderReport: ...
+
+    @abstractmethod
+    async def _report(self, order: Order) -> OrderReport | None: ...
+
+    async def _first_piece(self, order: Order) -> Order:
+        """An exit over the largest market order is cut to fit. The saga orders the rest, as after any partial fill."""
+        if order.kind != "market" or not order.reduce_only:
+            return order
+        listed = instrument(self._client, order.symbol)
+        by_value = listed.filters and listed.filters.max_market_notional
+        price = await self.reference_price(order.symbol) if by_value else None
+        return replace(order, quantity=first_piece(order.quantity, price or ZERO, listed))
 
     def _judge(self, body: object) -> None:
         if not isinstance(body, dict) or not str(body.get("code")).removeprefix("-").isdecimal():
@@ -166,9 +223,6 @@ class Binance(SignedVenue):
     async def _told(self, shape: type[T], path: str, params: Params) -> T | None:
         return await told(lambda: self._private(shape, self.private_api, "GET", path, params))
 
-    async def _named(self, symbol: str) -> Params:
-        return {"symbol": (await self._market(symbol))["id"]}
-
     async def _placing(self, order: Order) -> dict[str, str | int]:
         """The fields of a market, immediate-or-cancel or limit order."""
         fields = {**await self._named(order.symbol), "side": order.side.upper(), "quantity": plain(order.quantity)}
@@ -189,7 +243,10 @@ class Binance(SignedVenue):
             raise
 
     async def open_orders(self, symbols: Sequence[str]) -> Sequence[Sighting] | None:
+        if self._list_is_blocked():
+            return None
         names = {market["id"]: symbol for symbol, market in (await self._listed(symbols)).items()}
+        await self._keep_quiet(self._quiet)
         scopes: list[Params] = [{"symbol": name} for name in names] if len(names) <= _MOST_LISTED_BY_SYMBOL else [{}]
         found: list[Sighting] = []
         for scope in scopes:
@@ -199,12 +256,28 @@ class Binance(SignedVenue):
                 continue
             except (Absent, Rejected):
                 return None
+            except Blocked:
+                # A proxy may deny this one path, and the pause that each try begins would hold up all the others.
+                if self._list_answered:
+                    raise
+                self._list_blocked = time.monotonic()
+                return None
+            self._list_answered = True
         return found
 
     async def _open_orders(self, scope: Params, names: Mapping[str, str]) -> list[Sighting]:
         """A row that cannot be read is left out, so that an unusual order of the owner's does not hide the rest."""
         rows = await self._private(list[OnErrorOmit[_OpenOrder]], self.private_api, "GET", "openOrders", scope)
         return [row.sighting(names[row.symbol]) for row in rows if row.symbol in names]
+
+    async def _resting(self, scope: Params) -> list[tuple[str, bool]]:
+        if self._list_is_blocked():
+            return []
+        rows = await self._private(list[Counted], self.private_api, "GET", "openOrders", scope)
+        return [(row.client_id, bool(row.stop_price) or row.type.startswith(("STOP", "TAKE_PROFIT"))) for row in rows]
+
+    def _list_is_blocked(self) -> bool:
+        return time.monotonic() - self._list_blocked < _BLOCKED_LIST_SECONDS
 
     async def orders(self, since: Mapping[str, datetime], prefix: str) -> Mapping[str, Sequence[Sighting]]:
         found: dict[str, list[Sighting]] = {}
@@ -244,13 +317,6 @@ class Binance(SignedVenue):
                 start = end["endTime"]
             else:
                 return list(rows.values())
-
-    async def _cancel(self, symbol: str, path: str, which: Params) -> None:
-        try:
-            await self._private(Reply, self.private_api, "DELETE", path, {**await self._named(symbol), **which})
-        except Rejected as error:
-            if error.code not in NOTHING_TO_CANCEL:
-                raise
 
     async def _fills(self, symbol: str, side: Side, client_id: str, state: OrderState) -> tuple[Fill, ...]:
         if not state.executed_qty:
@@ -306,10 +372,17 @@ class Binance(SignedVenue):
         if time.monotonic() - read > 60:
             with suppress(Refused, Unavailable, TimeoutError):
                 async with asyncio.timeout(FEE_PRICE_SECONDS):
+                    await self._keep_quiet(self._quiet)
                     named = await self._named(symbol)
                     price = (await self._public(_Ticker, self.public_api, "ticker/24hr", named)).last_price
             self._fee_prices[symbol] = time.monotonic(), price
         return price
+
+
+def _of_whole(order: Order, report: OrderReport) -> OrderReport:
+    """A piece of an exit that has filled leaves the rest of it unsold."""
+    is_piece = order.kind == "market" and report.status == "filled" and report.filled < order.quantity
+    return replace(report, status="cancelled") if is_piece else report
 
 
 def moment(milliseconds: int) -> datetime:

@@ -44,7 +44,7 @@ class BinanceSpot(Binance):
     trades_path = "myTrades"
     window_ms = 86_400_000 - 60_000
 
-    async def submit(self, order: Order, not_after: datetime) -> OrderReport:
+    async def _place(self, order: Order, not_after: datetime) -> OrderReport:
         params = await self._placing(order) | {"newClientOrderId": order.client_id, "newOrderRespType": "FULL"}
         if order.kind == "stop":
             params |= await self._stop(order)
@@ -67,16 +67,13 @@ class BinanceSpot(Binance):
         limit = {"price": plain(order.price), "timeInForce": "GTC"}
         return {"type": "STOP_LOSS_LIMIT", "stopPrice": plain(order.trigger), **limit}
 
-    async def lookup(self, order: Order, venue_id: str = "") -> OrderReport | None:
+    async def _report(self, order: Order) -> OrderReport | None:
         state = await self._order(order.symbol, {"origClientOrderId": order.client_id})
         if state is None:
             return None
         fills = await self._fills(order.symbol, order.side, order.client_id, state)
         # A stop that has triggered and sold nothing lies above the market, which the guard sees from the price.
         return state.report(fills, triggered=order.kind == "stop" and state.executed_qty > 0)
-
-    async def cancel(self, order: Order) -> None:
-        await self._cancel(order.symbol, "order", {"origClientOrderId": order.client_id})
 
     async def account(self) -> Account:
         account = await self._private(_Account, "private", "GET", "account", {})

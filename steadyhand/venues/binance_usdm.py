@@ -12,7 +12,7 @@ from pydantic import OnErrorOmit
 from steadyhand.errors import Delisted, Refused
 from steadyhand.model.money import HUNDRED, ZERO, plain
 from steadyhand.model.orders import Account, Fill, Order, OrderReport, Payment, Sighting
-from steadyhand.venues.binance import NO_SUCH_ORDER, Binance, Dated, OrderState, Reply, moment, side_of
+from steadyhand.venues.binance import NO_SUCH_ORDER, Binance, Counted, Dated, OrderState, Reply, moment, side_of
 from steadyhand.venues.signed import Absent, Margin, Params, Profile, Rejected
 
 # History is served for less than seven days at a time.
@@ -99,7 +99,7 @@ class BinanceUsdm(Binance):
     trades_path = "userTrades"
     window_ms = _WINDOW_MS
 
-    async def submit(self, order: Order, not_after: datetime) -> OrderReport:
+    async def _place(self, order: Order, not_after: datetime) -> OrderReport:
         params = await self._placing(order)
         if order.reduce_only or order.kind == "stop":
             params["reduceOnly"] = "true"
@@ -113,7 +113,7 @@ class BinanceUsdm(Binance):
         algo = await self._private(_Algo, "fapiPrivate", "POST", "algoOrder", params, not_after)
         return OrderReport(algo.algo_id, "open", ZERO)
 
-    async def lookup(self, order: Order, venue_id: str = "") -> OrderReport | None:
+    async def _report(self, order: Order) -> OrderReport | None:
         if order.kind == "stop":
             return await self._lookup_stop(order)
         state = await self._order(order.symbol, {"origClientOrderId": order.client_id})
@@ -136,12 +136,6 @@ class BinanceUsdm(Binance):
         # "FINISHED" says nothing about a fill, so the stop stays open until its real order can be read.
         return OrderReport(algo.algo_id, "open", ZERO, triggered=algo.algo_status != "NEW")
 
-    async def cancel(self, order: Order) -> None:
-        if order.kind == "stop":
-            await self._cancel(order.symbol, "algoOrder", {"clientAlgoId": order.client_id})
-        else:
-            await self._cancel(order.symbol, "order", {"origClientOrderId": order.client_id})
-
     async def _sightings(self, symbol: str, since: datetime) -> list[Sighting]:
         past, named = await self._past_orders(symbol, since), await self._named(symbol)
         try:
@@ -158,6 +152,12 @@ class BinanceUsdm(Binance):
         algos = await self._private(list[OnErrorOmit[_OpenAlgo]], "fapiPrivate", "GET", "openAlgoOrders", scope)
         stops = [algo.sighting(names[algo.symbol]) for algo in algos if algo.symbol in names]
         return stops + await super()._open_orders(scope, names)
+
+    async def _resting(self, scope: Params) -> list[tuple[str, bool]]:
+        if self._list_is_blocked():
+            return []
+        algos = await self._private(list[Counted], "fapiPrivate", "GET", "openAlgoOrders", scope)
+        return [(algo.client_id, True) for algo in algos] + await super()._resting(scope)
 
     async def account_id(self) -> str | None:
         try:

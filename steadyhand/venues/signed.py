@@ -24,7 +24,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from steadyhand.errors import Delisted, OutOfStep, Refused, Throttled, Unavailable, UserError
 from steadyhand.market.client import load_markets, market_symbol
-from steadyhand.market.quiet import Quiet, pause_asked
+from steadyhand.market.quiet import Blocked, Quiet
 from steadyhand.model.orders import Sighting
 from steadyhand.venues.venue import RoutineRead, Venue, insist
 
@@ -185,11 +185,13 @@ class SignedVenue(Venue):
                 # A stop must not wait for a time server: the last measurement, or this machine's clock, will do.
                 with suppress(Refused, Unavailable, TimeoutError):
                     await asyncio.wait_for(self.clock_offset(), _CLOCK_WAIT_SECONDS)
+                await self._keep_quiet(quiet)
             try:
                 return self._read(shape, path, await self._send(api, method, path, params, not_after))
             except Throttled as error:
                 quiet.keep(error.seconds)
-                if attempts == _ATTEMPTS:
+                # After a firewall's second refusal the pause is still short enough for other calls to sit out.
+                if attempts == _ATTEMPTS or (attempts > 1 and isinstance(error, Blocked)):
                     raise
             except OutOfStep:
                 self._measured = float("-inf")
@@ -199,7 +201,7 @@ class SignedVenue(Venue):
     async def _send(self, api: str, method: str, path: str, params: Params, not_after: datetime | None) -> object:
         async with self._turn() as ordering:
             # The venue's time is read first. A process frozen between these lines then shortens the request's life.
-            venue_now = time.time() if self._epoch is None else self._epoch + time.monotonic()
+            venue_now = self._venue_now()
             life = self.request_life.total_seconds()
             if not_after is not None:
                 life = min(life, (not_after - datetime.now(UTC)).total_seconds())
@@ -213,9 +215,12 @@ class SignedVenue(Venue):
             sending = self._client.fetch(request["url"], method, request["headers"], request["body"])
             return await self._guarded(path, sending)
 
+    def _venue_now(self) -> float:
+        return time.time() if self._epoch is None else self._epoch + time.monotonic()
+
     async def _keep_quiet(self, quiet: Quiet) -> None:
         if left := await quiet.wait():
-            raise Throttled(f"{self._client.id}'s rate limit holds for another {left:.0f} s", left)
+            raise quiet.refusal(self._client.id, left)
 
     async def _guarded(self, subject: str, call: Awaitable[T]) -> T:
         try:
@@ -233,18 +238,17 @@ class SignedVenue(Venue):
         raise Unavailable(f"{self._client.id}'s answer for {subject} could not be read")
 
     def _handle_errors(
-        self, status: int, _reason: str, _url: str, _method: str, headers: Mapping[str, str], _text: str, body: object,
+        self, status: int, _reason: str, _url: str, _method: str, headers: Mapping[str, str], text: str, body: object,
         *_request: object,
     ) -> None:  # fmt: skip
         name = self._client.id
-        if (seconds := pause_asked(status, headers)) is not None:
-            self._quiet.keep(seconds)
-            raise Throttled(f"{name}'s rate limit was hit (HTTP {status})", seconds)
+        if throttled := self._quiet.heed(name, status, headers, text):
+            raise throttled
         if status in (404, 405, 501):
             raise Absent(f"{name} has no such endpoint (HTTP {status})")
         if status < 500:
             self._judge(body)
-        if status in (401, 403, 451):
+        if status == 401:
             raise Refused(f"{name} denies this machine access (HTTP {status})")
         if status != 200:
             raise Unavailable(f"{name} answered HTTP {status}")

@@ -4,23 +4,37 @@ import hashlib
 import hmac
 import json
 import re
-from decimal import Decimal
+from collections import defaultdict
 from functools import partial
 from typing import ClassVar
 
+from tests.exchanges.binance_filters import SpotFilters, UsdmFilters, text
+from tests.exchanges.binance_limits import Limits, spot_weight, usdm_weight
 from tests.exchanges.engine import Denied, Engine
 from tests.exchanges.server import Answer, Exchange
 
 DAY_MS = 86_400_000
 SECONDS = {"m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+EXCHANGE_FILTERS = {"EXCHANGE_MAX_NUM_ORDERS": "maxNumOrders", "EXCHANGE_MAX_NUM_ALGO_ORDERS": "maxNumAlgoOrders"}
+SPOT_PARAMETERS = {
+    "time": "",
+    "exchangeInfo": "symbol symbols permissions showPermissionSets symbolStatus",
+    "klines": "symbol interval startTime endTime timeZone limit",
+    "avgPrice": "symbol",
+    "depth": "symbol limit symbolStatus",
+    "ticker/24hr": "symbol symbols type symbolStatus",
+    "ticker/bookTicker": "symbol symbols symbolStatus",
+    "order": "symbol side type timeInForce quantity price stopPrice newClientOrderId newOrderRespType",
+    "one order": "symbol orderId origClientOrderId",
+    "openOrders": "symbol",
+    "allOrders": "symbol orderId startTime endTime limit",
+    "myTrades": "symbol orderId startTime endTime fromId limit",
+    "account": "omitZeroBalances",
+}
 
 
 def ms(seconds):
     return int(seconds * 1000)
-
-
-def text(amount):
-    return f"{amount or Decimal(0):.8f}"
 
 
 class _Binance(Exchange):
@@ -30,6 +44,8 @@ class _Binance(Exchange):
         "timestamp": (400, -1021, "Timestamp for this request is outside of the recvWindow."),
         "characters": (400, -1100, "Illegal characters found in a parameter."),
         "parameter": (400, -1102, "A mandatory parameter was not sent, was empty/null, or malformed."),
+        "unread": (400, -1104, "Not all sent parameters were read."),
+        "not_required": (400, -1106, "A parameter was sent when not required."),
         "symbol": (400, -1121, "Invalid symbol."),
         "window": (400, -1127, "Lookup interval is too big."),
         "rate_limit": (429, -1003, "Too much request weight used."),
@@ -38,8 +54,37 @@ class _Binance(Exchange):
         "not_found": (400, -2013, "Order does not exist."),
     }
 
+    def __init__(self, engine, filters, weight, orders):
+        super().__init__(engine)
+        self.filters = defaultdict(filters)
+        """By the market's name."""
+        self.exchange_filters = {}
+        self.filter_failures = []
+        self.limits = Limits(engine.now, weight, orders)
+        engine.rules = self.check_filters
+
+    def act(self, request, handler):
+        if request.path.startswith("/sapi"):
+            return super().act(request, handler)
+        path, placing, placed = request.path.split("/", 3)[3], request.method == "POST", False
+        try:
+            self.limits.admit(self.weight(request.method, path, request.params))
+            self.check_parameters(request, path)
+            if placing:
+                self.limits.admit_order()
+            body, placed = super().act(request, handler), placing
+            # Spot counts only the orders that have not filled.
+            if placed and (self.engine.perpetual or not self.engine.orders[-1].trades):
+                self.limits.count_order()
+        finally:
+            request.reply_headers |= self.limits.headers(placed=placed)
+        return body
+
+    def check_parameters(self, request, path):
+        """Only spot refuses parameters that it does not know."""
+
     def error(self, word):
-        status, code, message = self.errors[word]
+        status, code, message = self.errors.get(word) or (400, -1013, f"Filter failure: {word}")
         headers = {"Retry-After": str(self.retry_after)} if status == 429 else {}
         return Answer(status, {"code": code, "msg": message}, headers)
 
@@ -74,22 +119,40 @@ class _Binance(Exchange):
             raise self.error("symbol")
         return self.engine.markets[params["symbol"]]
 
-    def exchange_info(self, _):
-        return {"timezone": "UTC", "symbols": [self.listing(market) for market in self.engine.markets.values()]}
+    def exchange_info(self, params):
+        markets = self.engine.markets.values() if self.engine.perpetual else self.chosen(params)
+        return {
+            "timezone": "UTC",
+            "rateLimits": self.limits.published(),
+            "exchangeFilters": [
+                {"filterType": kind, field: self.exchange_filters[kind]}
+                for kind, field in EXCHANGE_FILTERS.items()
+                if kind in self.exchange_filters
+            ],
+            "symbols": [self.listing(market, params) for market in markets],
+        }
 
-    def listing(self, market):
+    def listing(self, market, params):
+        filters = self.filters[market.name]
         return {
             "symbol": market.name,
-            "status": "TRADING",
+            "status": filters.status,
             "baseAsset": market.base,
             "quoteAsset": market.quote,
             "baseAssetPrecision": 8,
             "quotePrecision": 8,
-            "filters": [
-                {"filterType": "PRICE_FILTER", "minPrice": text(market.tick), "tickSize": text(market.tick)},
-                {"filterType": "LOT_SIZE", "minQty": text(market.step), "stepSize": text(market.step)},
-            ],
+            "filters": [{"filterType": kind, **row} for kind, row in filters.rows(market).items()],
         }
+
+    def check_filters(self, order):
+        counts = {"EXCHANGE_MAX_NUM_ORDERS": len(self.engine.resting)}
+        counts["EXCHANGE_MAX_NUM_ALGO_ORDERS"] = len(self.engine.stops()) if order.trigger else 0
+        failures = self.filters[order.market.name].failures(self.engine, order)
+        failures |= {kind: counts[kind] >= limit for kind, limit in self.exchange_filters.items()}
+        for kind, failed in failures.items():
+            if failed:
+                self.filter_failures.append(kind)
+                raise Denied(kind)
 
     def klines(self, params):
         seconds = int(params["interval"][:-1]) * SECONDS[params["interval"][-1]]
@@ -134,6 +197,8 @@ class _Binance(Exchange):
     def place(self, params, client_id, trigger=None):
         limited = params["type"] in ("LIMIT", "STOP_LOSS_LIMIT")
         amounts = [params[name] for name in ("quantity", "price") if name in params] + ([trigger] if trigger else [])
+        if not limited and ("price" in params or "timeInForce" in params):
+            raise self.error("not_required")
         if (
             not re.fullmatch(r"[\w-]{1,36}", client_id)
             or not all(re.fullmatch(r"\d{1,20}(\.\d{1,20})?", amount) for amount in amounts)
@@ -187,11 +252,17 @@ class _Binance(Exchange):
                 order.status
             ],
             "side": order.side.upper(),
+            "type": self.order_type(order),
             "timeInForce": "IOC" if order.immediate else "GTC",
             "stopPrice": text(order.trigger),
             "time": ms(order.time),
             "updateTime": ms(order.ended or order.time),
         }
+
+    def order_type(self, order):
+        if order.trigger and not self.engine.perpetual:
+            return "STOP_LOSS_LIMIT" if order.price else "STOP_LOSS"
+        return "LIMIT" if order.price else "MARKET"
 
     def dated(self, params, rows, stamp="time"):
         start = int(params["startTime"])
@@ -247,16 +318,18 @@ class BinanceSpot(_Binance):
         "refuse": (400, -2010, "This action is disabled on this account."),
         "step": (400, -1013, "Filter failure: LOT_SIZE"),
         "tick": (400, -1013, "Filter failure: PRICE_FILTER"),
-        "notional": (400, -1013, "Filter failure: NOTIONAL"),
-        "too_many_stops": (400, -1013, "Filter failure: MAX_NUM_ALGO_ORDERS"),
+        "closed": (400, -2010, "Market is closed."),
     }
+    weight = staticmethod(spot_weight)
 
     def __init__(self):
-        super().__init__(Engine(fee_in="received"))
+        super().__init__(Engine(fee_in="received"), SpotFilters, 6000, {10: 100, 86_400: 200_000})
+        self.exchange_filters = {"EXCHANGE_MAX_NUM_ORDERS": 1000, "EXCHANGE_MAX_NUM_ALGO_ORDERS": 200}
         self.order_types = ["LIMIT", "LIMIT_MAKER", "MARKET", "STOP_LOSS_LIMIT", "TAKE_PROFIT_LIMIT"]
 
     def routes(self):
         return self.shared_routes("/api/v3") | {
+            ("GET", "/api/v3/avgPrice"): ("public", self.average_price),
             ("GET", "/api/v3/account"): ("account", self.account),
             ("GET", "/api/v3/myTrades"): ("trades", self.my_trades),
             ("GET", "/fapi/v1/exchangeInfo"): ("public", lambda _: {"symbols": []}),
@@ -265,17 +338,29 @@ class BinanceSpot(_Binance):
     def operation(self, request, listed):
         return "stop" if listed == "submit" and "stopPrice" in request.params else listed
 
-    def listing(self, market):
-        listing = super().listing(market) | {"orderTypes": self.order_types, "isSpotTradingAllowed": True}
-        listing["filters"].append({"filterType": "NOTIONAL", "minNotional": text(market.min_notional)})
-        return listing
+    def check_parameters(self, request, path):
+        known = SPOT_PARAMETERS["one order" if path == "order" and request.method != "POST" else path].split()
+        signed = [] if request.operation in ("public", "time") else ["timestamp", "recvWindow", "signature"]
+        if request.params.keys() - {*known, *signed}:
+            raise self.error("unread")
+
+    def listing(self, market, params):
+        shown = params.get("showPermissionSets") != "false"
+        groups = [["SPOT", *(f"TRD_GRP_{number:03}" for number in range(4, 230))]] if shown else []
+        own = {"orderTypes": self.order_types, "isSpotTradingAllowed": True, "permissionSets": groups}
+        return super().listing(market, params) | own
+
+    def average_price(self, params):
+        return {"mins": 5, "price": text(self.engine.average(self.market(params).name))}
 
     def ticker(self, market):
         return super().ticker(market) | self.book_ticker(market)
 
     def new_order(self, params):
-        if params["type"] not in self.order_types or "reduceOnly" in params:
+        if params["type"] not in self.order_types:
             raise self.error("parameter")
+        if "stopPrice" in params and not params["type"].startswith("STOP"):
+            raise self.error("not_required")
         order = self.place(params, params["newClientOrderId"], params.get("stopPrice"))
         fills = [self.execution(trade) | {"tradeId": trade.id} for trade in order.trades]
         if params.get("newOrderRespType", "ACK" if order.trigger else "FULL") == "ACK":
@@ -313,14 +398,21 @@ class BinanceUsdm(_Binance):
         "refuse": (400, -4400, "Futures Trading Quantitative Rules violated."),
         "step": (400, -1111, "Precision is over the maximum defined for this asset."),
         "tick": (400, -4014, "Price not increased by tick size."),
-        "notional": (400, -4164, "Order's notional must be no smaller than 5 (unless you choose reduce only)."),
-        "too_many_stops": (400, -4045, "Reach max stop order limit."),
+        "MIN_NOTIONAL": (400, -4164, "Order's notional must be no smaller than 5 (unless you choose reduce only)."),
+        "MAX_NUM_ALGO_ORDERS": (400, -4045, "Reach max stop order limit."),
+        "MAX_NUM_ORDERS": (400, -2025, "Reach max open order limit."),
+        "PRICE_FILTER": (400, -4013, "Price less than min price, or greater than max price."),
+        "PERCENT_PRICE": (400, -4016, "Limit price is outside the mark price's multiplier."),
+        "LOT_SIZE": (400, -4005, "Quantity greater than max quantity."),
+        "MARKET_LOT_SIZE": (400, -4005, "Quantity greater than max quantity."),
+        "closed": (400, -4140, "Invalid symbol status for opening position."),
         "use_algo": (400, -4120, "Order type not supported for this endpoint."),
     }
     ALGO_IDS = 3_000_000
+    weight = staticmethod(usdm_weight)
 
     def __init__(self):
-        super().__init__(Engine(perpetual=True))
+        super().__init__(Engine(perpetual=True), UsdmFilters, 2400, {10: 300, 60: 1200})
         self.hedged = False
         self.multi_asset = False
         self.margin_type = "CROSSED"
@@ -348,10 +440,8 @@ class BinanceUsdm(_Binance):
             ("GET", "/fapi/v1/multiAssetsMargin"): told(lambda: {"multiAssetsMargin": self.multi_asset}),
         }
 
-    def listing(self, market):
-        listing = super().listing(market) | {"contractType": "PERPETUAL", "marginAsset": market.quote}
-        listing["filters"].append({"filterType": "MIN_NOTIONAL", "notional": text(market.min_notional)})
-        return listing
+    def listing(self, market, params):
+        return super().listing(market, params) | {"contractType": "PERPETUAL", "marginAsset": market.quote}
 
     def book_ticker(self, market):
         return super().book_ticker(market) | {"time": ms(self.engine.now())}

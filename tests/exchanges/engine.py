@@ -8,6 +8,7 @@ from functools import wraps
 from itertools import count
 
 D = Decimal
+AVERAGE_SECONDS = 300
 
 
 class Denied(Exception):
@@ -115,10 +116,29 @@ class Engine:
         """Seconds for which reads miss a new order or trade."""
         self.depth = lambda order: [order.left]
         """The pieces that the book offers an order when it arrives or triggers."""
+        self.rules = self.plain_rules
+        """Raises `Denied` for an order that comes through the API and breaks a limit of its market."""
+        self._past = {}
         self._ids = count(1001)
 
     def now(self):
         return time.time() + self.skew
+
+    @locked
+    def average(self, name):
+        """Of the last five minutes, with the same volume in every second."""
+        until, price, total = time.monotonic(), self.markets[name].price, D(0)
+        start = until - AVERAGE_SECONDS
+        self._past[name] = [move for move in self._past.get(name, ()) if move[0] > start]
+        for moved, before in reversed(self._past[name]):
+            total += (before - price) * D(moved - start) / AVERAGE_SECONDS
+            price = before
+        return (self.markets[name].price + total).quantize(D("1e-8"))
+
+    @locked
+    def settle(self, name):
+        """The price has stood where it is for five minutes."""
+        self._past.pop(name, None)
 
     def visible(self, things):
         return [thing for thing in things if thing.visible_at <= time.monotonic()]
@@ -180,13 +200,10 @@ class Engine:
             raise Denied("step")
         if any(price is not None and (price <= 0 or price % market.tick) for price in (order.price, order.trigger)):
             raise Denied("tick")
+        (self.rules if order.by == "api" else self.plain_rules)(order)
         price = order.price or order.trigger or market.price
-        if order.quantity * price < market.min_notional and not order.reduce_only:
-            raise Denied("notional")
         if order.trigger and (order.trigger - market.price) * order.sign <= 0:
             raise Denied("would_trigger")
-        if order.trigger and len(self.stops(market.name)) >= 5:
-            raise Denied("too_many_stops")
         if not self.perpetual:
             fee = self.fee_rate if self.fee_in == "quote" else 0
             buying = order.side == "buy"
@@ -198,6 +215,16 @@ class Engine:
                 raise Denied("reduce_only")
         elif sum(map(abs, self.costs.values())) + order.quantity * price > self.balances[market.quote] * 3:
             raise Denied("funds")
+
+    def plain_rules(self, order):
+        market = order.market
+        if (
+            order.quantity * (order.price or order.trigger or market.price) < market.min_notional
+            and not order.reduce_only
+        ):
+            raise Denied("notional")
+        if order.trigger and len(self.stops(market.name)) >= 5:
+            raise Denied("too_many_stops")
 
     def _take(self, order):
         if order.price is None or (order.price - order.market.price) * order.sign >= 0:
@@ -263,6 +290,8 @@ class Engine:
     def move(self, name, price):
         """The market jumps to this price, with no trade in between."""
         market = self.markets[name]
+        if self.orders:  # Before the first order, a move sets the price that has always been.
+            self._past.setdefault(name, []).append((time.monotonic(), market.price))
         market.price = D(price)
         for order in [order for order in self.resting.values() if order.market is market]:
             if order.trigger and not order.triggered:

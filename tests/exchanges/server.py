@@ -29,6 +29,7 @@ class Request:
     """`submit`, `stop`, `lookup`, `trades`, `cancel`, `open_orders`, `account`, `history`, `profile`, `time` or
     `public`."""
     time: float = field(default_factory=time.time)
+    reply_headers: dict = field(default_factory=dict)
 
     @property
     def params(self):
@@ -49,7 +50,7 @@ class Fault:
 
 
 class Exchange:
-    """A protocol front gives `routes`, `authenticate`, `error`, and may refine `operation`."""
+    """A protocol front gives `routes`, `authenticate`, `error`, and may refine `operation` and `act`."""
 
     id: str
     key = "MarkedKey7f3a9c1e5b2d4f60"
@@ -105,6 +106,11 @@ class Exchange:
     def operation(self, request, listed):
         return listed
 
+    def act(self, request, handler):
+        if request.operation not in ("public", "time"):
+            self.authenticate(request)
+        return handler(request.params)
+
     def serve(self, request):
         """The answer, and the fault to apply to it on its way."""
         listed, handler = self._routes.get((request.method, request.path), ("unknown", None))
@@ -123,9 +129,7 @@ class Exchange:
             return self.error(fault), None
         try:
             with self.engine.lock:
-                if request.operation not in ("public", "time"):
-                    self.authenticate(request)
-                answer = Answer(200, self.distort(request, handler(request.params)))
+                answer = Answer(200, self.distort(request, self.act(request, handler)))
         except Answer as refusal:
             answer = refusal
         self.after(request)
@@ -170,7 +174,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(answer.status)
         self.send_header("Content-Type", "text/html" if is_page else "application/json")
         self.send_header("Content-Length", str(len(payload)))
-        for name, value in answer.headers.items():
+        for name, value in (request.reply_headers | answer.headers).items():
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(payload[: len(payload) // 2] if fault == "cut" else payload)

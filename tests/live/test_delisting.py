@@ -7,6 +7,7 @@ import pytest
 from steadyhand.execution.desk import Vigil
 from steadyhand.execution.guard import guard
 from steadyhand.execution.recovery import recover
+from steadyhand.market import binance_markets
 from steadyhand.market.client import load_markets
 from steadyhand.portfolio.amendment import obstacles
 from steadyhand.venues import signed
@@ -31,7 +32,8 @@ async def delist(bench, *, restart=True):
 
 
 @pytest.fixture
-async def bench(exchange):
+async def bench(exchange, monkeypatch):
+    monkeypatch.setattr(binance_markets, "LIFE_SECONDS", 0)
     async with live_bench(exchange, ("ETH", "XRP")) as bench:
         yield bench
 

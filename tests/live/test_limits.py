@@ -22,7 +22,7 @@ WIDE = {"daily_loss_pct": 50, "weekly_loss_pct": 50, "risk_per_trade_pct": 50}
 
 async def test_after_a_halt_and_a_restart_a_waiting_entry_is_never_sent_while_stops_and_exits_work(exchange):
     async with live_bench(exchange, ("ETH", "SOL"), risk=WIDE | {"max_drawdown_pct": 5}) as bench:
-        await bench.buy(4000, 1500)
+        await bench.buy(4000, 1650)
         waiting = (await bench.ask("buy", exchange.symbol("SOL"), 1000, 90)).proposal
         await orders.record(bench.desk, waiting)
         bench.move(1745)
@@ -31,7 +31,7 @@ async def test_after_a_halt_and_a_restart_a_waiting_entry_is_never_sent_while_st
         bench.store.ledger, bench.desk.vigil = decode(Ledger, encode(bench.ledger)), Vigil()
         await execute(bench.desk, waiting)
         assert (bench.ledger.equity(), bench.ledger.standing.halt.by) == (9490, "drawdown")
-        assert (len(bench.sent("buy")), bench.stops) == (1, [(2, 1500)])
+        assert (len(bench.sent("buy")), bench.stops) == (1, [(2, 1650)])
         await bench.close()
         assert bench.position == 0
 

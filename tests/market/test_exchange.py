@@ -11,7 +11,7 @@ from steadyhand.market.client import connect
 from steadyhand.market.exchange import ExchangeMarket
 from steadyhand.market.merge import bar_values
 from steadyhand.market.synthetic import synthetic_candles, synthetic_funding
-from steadyhand.model.instrument import Instrument
+from steadyhand.model.instrument import Filters, Instrument
 from steadyhand.settings.exchange import ExchangeSettings
 from tests.support.public_exchange import PublicExchange
 
@@ -82,7 +82,8 @@ async def test_kraken_gives_its_last_720_bars_and_a_timeframe_it_lacks_is_resamp
 async def test_an_instrument_keeps_the_users_symbol_and_exact_steps(exchange, id, symbol, perpetual):
     steps = map(Decimal, ("0.01", "0.00001", "0.00001", "5"))
     async with opened(exchange.url, id) as market:
-        assert await market.instruments([symbol]) == {symbol: Instrument(symbol, "BTC", "USDT", *steps, perpetual)}
+        expected = Instrument(symbol, "BTC", "USDT", *steps, perpetual, Filters(market_stops=perpetual))
+        assert await market.instruments([symbol]) == {symbol: expected}
 
 
 async def test_a_quote_without_a_book_uses_the_last_price(exchange):
@@ -141,7 +142,7 @@ async def test_a_closed_port_is_unavailable_and_named():
 async def test_with_keys_markets_still_load_in_one_public_request(exchange):
     async with connect(ExchangeSettings(base_url=exchange.url + "/", demo=True), ("key", "secret")) as client:
         await client.load_markets()
-    assert exchange.requests == [("/api/v3/exchangeInfo", {})]
+    assert exchange.requests == [("/api/v3/exchangeInfo", {"showPermissionSets": "false"})]
 
 
 def test_demo_mode_switches_hosts_where_there_is_one():

@@ -1,12 +1,36 @@
 """Binance's lists of open orders, its account ids and its limits."""
 
+import asyncio
+import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from steadyhand.errors import Refused, Throttled, Unavailable
+from steadyhand.market.exchange import ExchangeMarket
+from steadyhand.market.quiet import Quiet
+from steadyhand.settings.exchange import ExchangeSettings
 from tests.exchanges.clients import on, order, send
+from tests.exchanges.server import Answer
 
 both = on("binance", "binanceusdm")
+FIREWALL = Answer(403, "<html>Request blocked</html>")
+
+
+@pytest.fixture
+async def market(exchange):
+    market = ExchangeMarket(ExchangeSettings(id=exchange.id, base_url=exchange.url))
+    yield market
+    await market.close()
+
+
+def begin_at(exchange, second):
+    """Set the exchange's clock to this second of a minute, at about noon."""
+    exchange.engine.skew = 43_200 + second - time.time() % 86_400
+
+
+def lists_of_markets(exchange):
+    return [request.params for request in exchange.requests if request.path.endswith("exchangeInfo")]
 
 
 @both
@@ -55,3 +79,126 @@ async def test_liquidations_are_looked_for_only_where_a_position_has_shrunk(exch
     [closed] = await venue.charges(symbols, since, shrunk=symbols[1:])
     assert closed.symbol == symbols[1]
     assert [request.params.get("symbol") for request in exchange.seen("history")] == [None, "ETHUSDT"]
+
+
+@both
+async def test_prices_and_orders_share_one_reading_of_the_markets(exchange, venue, market):
+    symbol = exchange.symbol("ETH")
+    await asyncio.gather(market.instruments([symbol]), send(venue, order(symbol, "buy", "1")))
+    await market.instruments([symbol])
+    assert lists_of_markets(exchange) == [{} if exchange.engine.perpetual else {"showPermissionSets": "false"}]
+
+
+@on("binance")
+async def test_a_server_that_refuses_the_parameter_is_asked_without_it(exchange, market):
+    exchange.inject(exchange.error("unread"), "public")
+    assert (await market.instruments(["ETH/USDT"]))["ETH/USDT"].base == "ETH"
+    assert lists_of_markets(exchange) == [{"showPermissionSets": "false"}, {}]
+
+
+@on("binance")
+async def test_only_the_markets_in_use_are_parsed(exchange, market):
+    parsed, parse = [], market._client.parse_market
+    market._client.parse_market = lambda row: parsed.append(row["symbol"]) or parse(row)
+    await market.quote("ETH/USDT", datetime.now(UTC))
+    assert parsed == ["ETHUSDT"]
+
+
+@both
+async def test_routine_reads_give_way_as_the_weight_is_used_up(exchange, venue):
+    begin_at(exchange, 1)
+    for percent, allowed in ((65, 3), (10, 2), (10, 1), (10, 0)):
+        exchange.limits.spend(exchange.limits.weight * percent // 100)
+        await venue.account()
+        room = [await venue.has_room_for(read) for read in ("open_orders", "account", "search")]
+        assert room == [True] * allowed + [False] * (3 - allowed)
+
+
+@both
+async def test_an_entry_waits_for_the_next_minute_while_a_stop_goes_out(exchange, venue):
+    symbol = exchange.symbol("ETH")
+    await send(venue, order(symbol, "buy", "1"))
+    begin_at(exchange, 58)
+    await venue.clock_offset()
+    exchange.limits.spend(exchange.limits.weight * 9 // 10)
+    await send(venue, order(symbol, "sell", "1", "stop", "1881", "1900"))
+    await venue.wait_for_room()
+    assert exchange.engine.now() % 60 < 58 and not exchange.limits.refused
+
+
+@on("binance")
+async def test_a_burst_of_entries_leaves_room_in_the_order_count_for_their_stops(exchange, venue):
+    exchange.limits.orders[10] = 20
+    await venue.open_orders(["ETH/USDT"])
+    waiting = [asyncio.create_task(venue.wait_for_room()) for _ in range(20)]
+    await asyncio.sleep(0)
+    assert sum(task.done() for task in waiting) == 6
+    for task in waiting:
+        task.cancel()
+
+
+@on("binance")
+async def test_the_end_of_the_days_order_count_is_kept_for_protection(exchange, venue):
+    begin_at(exchange, 1)
+    exchange.limits.orders[86_400] = 3
+    exchange.engine.deposit("ETH", 2)
+    stops = [order("ETH/USDT", "sell", "1", "stop", "1881", "1900") for _ in range(2)]
+    for stop in stops:
+        await send(venue, stop)
+    await venue.wait_for_room()
+    with pytest.raises(Refused, match="kept for stops"):
+        await send(venue, order("ETH/USDT", "buy", "1", "ioc", "2010"))
+    with pytest.raises(Throttled, match="no room"):
+        await venue.cancel(stops[0])
+    assert len(exchange.engine.stops()) == 2
+
+
+@on("binance")
+async def test_a_client_that_is_turned_away_is_never_banned(exchange, venue, market):
+    begin_at(exchange, 1)
+    exchange.limits.spend(exchange.limits.weight)
+    for _ in range(20):
+        with pytest.raises(Refused):
+            await venue.account()
+        with pytest.raises(Unavailable):
+            await market.quote("ETH/USDT", datetime.now(UTC))
+    assert exchange.limits.refused == {429: 1}
+
+
+def test_a_firewalls_pause_doubles_until_a_request_passes():
+    quiet, pauses = Quiet(), []
+    for status in (403, 403, 403, 200, 403):
+        quiet.until = 0
+        pauses.append(getattr(quiet.heed("binance", status, {}, ""), "seconds", None))
+    assert pauses == [1, 2, 4, None, 1]
+    assert quiet.heed("binance", 403, {}, "").seconds == 1, "one that was under way at the same time"
+
+
+def test_a_ban_without_a_header_lasts_until_the_time_in_its_message():
+    text = f"Way too many requests; IP(1.2.3.4) banned until {int(time.time() + 300) * 1000}."
+    assert 290 < Quiet().heed("binanceusdm", 418, {}, text).seconds <= 300
+
+
+@on("binance")
+async def test_a_firewall_that_stops_prices_pauses_orders_and_is_named(exchange, venue, market):
+    exchange.inject(Answer(403, FIREWALL.body, {"Retry-After": "30"}), "public")
+    with pytest.raises(Unavailable, match="firewall"):
+        await market.instruments(["ETH/USDT"])
+    with pytest.raises(Throttled, match="HTTP 403"):
+        await venue.account()
+    assert len(exchange.requests) == 1
+
+
+@on("binance")
+async def test_a_proxy_that_forbids_the_list_of_open_orders_is_not_asked_again(exchange, venue):
+    exchange.inject(Answer(403, FIREWALL.body, {"Retry-After": "0"}), "open_orders", times=99)
+    assert [await venue.open_orders(["ETH/USDT"]) for _ in range(3)] == [None] * 3
+    await send(venue, order("ETH/USDT", "buy", "1", "ioc", "2010"))
+    assert len(exchange.seen("open_orders")) == 2
+
+
+@both
+async def test_a_restricted_location_is_explained_with_what_works_there(exchange, market):
+    exchange.inject(Answer(451, {"code": 0, "msg": "Service unavailable from a restricted location."}), "public")
+    with pytest.raises(Unavailable, match=r'(?s)HTTP 451.*id = "kraken".*id = "binanceus"'):
+        await market.instruments([exchange.symbol("ETH")])

@@ -8,6 +8,7 @@ from decimal import Decimal
 from steadyhand.model.instrument import Bar, Instrument, Quote
 from steadyhand.model.money import ONE, SATOSHI, ZERO, plain, round_down
 from steadyhand.model.orders import Fill, Order, OrderReport, Payment
+from steadyhand.portfolio.filters import order_obstacle
 from steadyhand.portfolio.ledger import credit
 from steadyhand.portfolio.stops import closing_side, on_tick, price_cap
 from steadyhand.settings.exchange import Costs
@@ -31,6 +32,10 @@ class Matcher:
             return "the quantity or the price is not on the market's steps"
         if order.trigger and quote and (quote.price - order.trigger) * order.direction >= 0:
             return "the stop would trigger at once"
+        # An exit may be of any size, since a live one is sent in pieces.
+        is_exit = order.kind == "market" and order.reduce_only
+        if quote and not is_exit and (obstacle := order_obstacle(order, quote.price, instrument)):
+            return obstacle
         price = order.price or order.trigger or self._taking(order, quote.price if quote else ZERO)
         if instrument.perpetual and order.reduce_only:
             return None if self._reducible(account, order) else "there is no position to reduce"

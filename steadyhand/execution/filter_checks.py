@@ -1,0 +1,54 @@
+"""Asking the venue how its filters stand, before a stop is placed or a good one is cancelled."""
+
+from decimal import Decimal
+
+from steadyhand.execution.desk import Desk
+from steadyhand.model.intent import Proposal
+from steadyhand.portfolio.filters import exit_obstacle
+from steadyhand.portfolio.ledger import Ledger
+from steadyhand.venues.filtering import FilteringVenue
+
+HALTED = "the venue has halted trading in this market"
+
+
+async def obstacle_to_exit(desk: Desk, proposal: Proposal) -> str | None:
+    """Why the position's stop should not be cancelled for this exit: it, or the stop for the rest, would be refused."""
+    symbol = proposal.order.symbol
+    if not await is_trading(desk, symbol):
+        return HALTED
+    ledger = await desk.store.read()
+    if (position := ledger.positions.get(symbol)) is None:
+        return None
+    instrument, price = ledger.instruments[symbol], ledger.marks[symbol]
+    quantity = proposal.order.quantity if proposal.exposure else abs(position.quantity)
+    # The average only matters to a stop for the rest, and to an order near the minimum.
+    matters = proposal.exposure or quantity * price < 2 * instrument.min_notional
+    reference = await reference_price(desk, symbol) if matters else None
+    return exit_obstacle(position, quantity, price, reference or price, instrument)
+
+
+async def is_trading(desk: Desk, symbol: str) -> bool:
+    """Bring the ledger's filters of this symbol up to date, and tell whether its market takes orders."""
+    if not isinstance(desk.venue, FilteringVenue):
+        return True
+    instrument = await desk.venue.current_instrument(symbol)
+    if instrument and instrument != (await desk.store.read()).instruments[symbol]:
+        async with desk.store.edit() as ledger:
+            ledger.instruments[symbol] = instrument
+    return not is_halted(desk, symbol)
+
+
+def is_halted(desk: Desk, symbol: str) -> bool:
+    return isinstance(desk.venue, FilteringVenue) and desk.venue.is_halted(symbol)
+
+
+async def reference_price(desk: Desk, symbol: str) -> Decimal | None:
+    return await desk.venue.reference_price(symbol) if isinstance(desk.venue, FilteringVenue) else None
+
+
+def nears_band(ledger: Ledger, symbol: str) -> bool:
+    """Whether the position's stop is over half way to the band's edge, so that its centre is worth asking for."""
+    position, instrument = ledger.positions.get(symbol), ledger.instruments[symbol]
+    if position is None or instrument.perpetual or not (instrument.filters and instrument.filters.sell_floor):
+        return False
+    return position.stop < ledger.marks[symbol] * (1 + instrument.filters.sell_floor) / 2

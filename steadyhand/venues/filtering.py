@@ -1,0 +1,22 @@
+"""What a venue with filters can tell beyond the `Venue` protocol."""
+
+from abc import ABC, abstractmethod
+from decimal import Decimal
+
+from steadyhand.model.instrument import Instrument
+
+
+class FilteringVenue(ABC):
+    """No call here fails or takes more than about a second, since stops and exits wait for them."""
+
+    @abstractmethod
+    async def current_instrument(self, symbol: str) -> Instrument | None:
+        """The market's steps and filters, read within the last seconds if that was possible."""
+
+    @abstractmethod
+    def is_halted(self, symbol: str) -> bool:
+        """Whether the market took no orders when it was last read."""
+
+    @abstractmethod
+    async def reference_price(self, symbol: str) -> Decimal | None:
+        """The average price around which the price band lies, if the venue tells it."""
