@@ -35,6 +35,7 @@ _OPEN_ORDER_LIMITS = (60, 80, 225)
 _TAKING_NO_STOPS = ("maintenance", "cancel_only", "post_only", "limit_only")
 _STATUS_LIFE_SECONDS, _STATUS_WAIT_SECONDS = 10, 1
 _INVALID_KEY, _MOST_INVALID_KEYS, _LONGEST_KEY_PAUSE_SECONDS = "EAPI:Invalid key", 3, 300
+_KEY_LIFE_SECONDS = 60
 _COUNTER_FULL = "EAPI:Rate limit exceeded"
 # On the entry tier the call counter falls by one every 3 s, and the order counter by one a second.
 _THROTTLED = {
@@ -63,11 +64,11 @@ class Kraken(SignedVenue):
     def __init__(self, client: ccxt.Exchange, lock: KeyLock) -> None:
         # Its private calls are counted by key, apart from prices.
         super().__init__(client, Quiet())
-        self._lock = lock
+        self._lock, self._queue = lock, asyncio.Lock()
         self.budget = CallBudget(lock)
         self._reader = OrderReader(self, self.budget)
         self._key: Key | None = None
-        self._key_read = False
+        self._key_read_at: float | None = None
         self._open_in: Counter[str] = Counter()
         self._invalid_keys, self._key_paused_until = 0, 0.0
         self._statuses: dict[str, str] = {}
@@ -130,7 +131,7 @@ class Kraken(SignedVenue):
     @asynccontextmanager
     async def _turn_with_room(self, cost: int) -> AsyncIterator[None]:
         while True:
-            async with self._lock() as nonce:
+            async with self._queue, self._lock() as nonce:
                 began = time.monotonic()
                 if not (seconds := await self.budget.spend(cost) if cost else 0):
                     # ccxt signs with its own counter, which only this process knows. Just below ours, it gives ours.
@@ -167,6 +168,10 @@ class Kraken(SignedVenue):
 
     async def wait_for_room(self) -> None:
         await self.budget.wait_to_enter()
+
+    async def wait_for_queue(self) -> None:
+        async with self._queue:
+            pass
 
     async def may_be_hidden(self, client_id: str) -> bool:
         asked, not_after = wall_time(), await self.budget.not_after(client_id)
@@ -285,19 +290,22 @@ class Kraken(SignedVenue):
         return Account(balances, {})
 
     async def account_id(self) -> str | None:
-        if not self._key_read:
+        # A key never moves to another account.
+        if self._key_read_at is None:
             await self._read_key()
         return self._key.iban.replace(" ", "") if self._key and self._key.iban else None
 
     async def _read_key(self) -> Key | None:
-        """A key never moves to another account, so its answer is kept. Some accounts lack the call."""
+        """A worker asks for both the profile and the account's id at its start. Some accounts lack the call."""
+        if self._key_read_at and (time.monotonic() - self._key_read_at) * self.budget.speed < _KEY_LIFE_SECONDS:
+            return self._key
         try:
             self._key = await insist(partial(self._call, Reply[Key], "GetApiKeyInfo", {}))
         except Refused as refusal:
             if refusal.transient:
                 raise
             self._key = None
-        self._key_read = True
+        self._key_read_at = time.monotonic()
         return self._key
 
     async def charges(

@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import TypeVar
+from uuid import uuid4
 
 from pydantic import BaseModel
 
@@ -45,6 +46,8 @@ class _Usage(BaseModel):
     """When each counter will have fallen to zero."""
     granted: dict[str, float] = {}
     """When each kind of routine read last had its turn."""
+    entering: str = ""
+    """The worker that sent the last entry."""
     sends: dict[str, datetime] = {}
     """The `not_after` of the latest orders, by client id."""
 
@@ -91,7 +94,7 @@ class CallBudget:
     """How many times faster than at Kraken the counters fall. Only tests change it."""
 
     def __init__(self, lock: KeyLock) -> None:
-        self._lock = lock
+        self._lock, self._worker = lock, uuid4().hex
         self._editing, self._admitting = asyncio.Lock(), asyncio.Lock()
 
     async def pause(self, seconds: float) -> None:
@@ -149,14 +152,14 @@ class CallBudget:
         await self._wait(lambda counters: counters.reserved.seconds_until(_ROUTINE_CEILING - HISTORY_COST))
 
     async def wait_to_enter(self) -> None:
-        """Entries go in groups, whose fills one call can read."""
+        """Entries go in groups, whose fills one call can read. Workers share no calls, so a group has one worker."""
 
         def admit(counters: _Counters) -> float:
-            seconds = max(
-                counters.reserved.seconds_until(_ENTRY_CEILING), counters.entries.seconds_until(_ENTRIES_AT_ONCE - 1)
-            )
+            beside = _ENTRIES_AT_ONCE - 1 if counters.usage.entering == self._worker else 0
+            seconds = max(counters.reserved.seconds_until(_ENTRY_CEILING), counters.entries.seconds_until(beside))
             if not seconds:
                 counters.entries.add(1)
+                counters.usage.entering = self._worker
             return seconds
 
         async with self._admitting:

@@ -33,6 +33,9 @@ class Caller(Protocol):
     async def post(self, shape: type[Reply[T]], path: str, params: Params) -> T:
         """Make a private call whose turn has been reserved."""
 
+    async def wait_for_queue(self) -> None:
+        """Wait for the calls that this process already has under way."""
+
     async def may_be_hidden(self, client_id: str) -> bool:
         """Whether the order was sent so lately that its absence from a read would prove nothing."""
 
@@ -223,7 +226,10 @@ class OrderReader:
         return await self._caller.post(shape, path, params)
 
     async def _turn(self, cost: int) -> None:
-        await asyncio.gather(self._budget.pause(_GATHER_SECONDS), self._budget.reserve(cost))
+        """The calls ahead of a query may lead to more ids, so its own are chosen after them."""
+        await self._budget.reserve(cost)
+        await self._caller.wait_for_queue()
+        await self._budget.pause(_GATHER_SECONDS)
 
     async def _routine_turn(self) -> None:
         while not await self._budget.grant_routine("lookup", 1):

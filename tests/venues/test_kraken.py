@@ -1,6 +1,7 @@
 """What Kraken's calls cost, and what its errors and modes mean."""
 
 import asyncio
+import time
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal as D
 
@@ -68,6 +69,17 @@ async def test_lookups_at_the_same_time_share_their_calls_and_no_trade_is_read_t
     assert calls(exchange) == ["QueryOrders", "QueryTrades"]
     assert await venue.lookup(wanted[0]) == reports[0]
     assert calls(exchange) == ["QueryOrders"]
+
+
+async def test_orders_sent_together_to_a_slow_exchange_are_read_together(exchange, venue):
+    async def buy():
+        return await venue.lookup(*await bought(venue))
+
+    await venue.account()
+    calls(exchange)
+    venue.budget.speed, exchange.weather = 1, lambda _: time.sleep(0.06)
+    assert [report.status for report in await asyncio.gather(*(buy() for _ in range(4)))] == ["filled"] * 4
+    assert calls(exchange) == ["AddOrder"] * 4 + ["QueryOrders"]
 
 
 async def test_a_lookup_that_fails_midway_keeps_the_trades_that_it_has(exchange, venue):
@@ -159,9 +171,10 @@ async def test_the_open_orders_are_one_call_whatever_the_owner_has_placed(exchan
     assert len(exchange.seen("open_orders")) == len(calls(exchange)) == 1
 
 
-async def test_the_account_id_comes_with_the_profile(exchange, venue):
-    await venue.profile([ETH])
+async def test_the_account_id_and_the_profile_share_a_call(exchange, venue):
+    venue.budget.speed = 1
     assert await venue.account_id() == f"AA00{exchange.account_id}"
+    assert (await venue.profile([ETH])).can_trade
     assert calls(exchange).count("GetApiKeyInfo") == 1
     exchange.account_id = None
     async with venue_at(exchange) as untold:
@@ -206,6 +219,24 @@ async def test_a_stop_is_not_cancelled_while_the_market_takes_no_other(exchange,
     await venue.budget.pause(10)
     await venue.cancel(stop)
     assert not exchange.engine.stops()
+
+
+async def test_the_polls_of_a_resting_entry_are_routine_until_it_is_cancelled_or_seen_to_change(exchange, venue):
+    async def no_room(kind, cost):
+        asked.set()
+        return False
+
+    [first, second], asked = await bought(venue, 2, "limit", "1950"), asyncio.Event()
+    await asyncio.gather(venue.lookup(first), venue.lookup(second))
+    venue.budget.grant_routine = no_room
+    poll = asyncio.create_task(venue.lookup(first))
+    await asked.wait()
+    await venue.cancel(first)
+    assert (await venue.lookup(first)).status == "cancelled"
+    exchange.engine.fill(exchange.engine.find(second.client_id), "0.05")
+    await venue.open_orders([ETH])
+    assert (await venue.lookup(second)).filled == D("0.05")
+    assert poll.cancel()
 
 
 async def test_a_resting_entry_does_not_take_the_pairs_last_place(exchange, venue):

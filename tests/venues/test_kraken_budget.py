@@ -61,8 +61,13 @@ async def test_as_the_counter_fills_entries_wait_first_then_searches_and_lookups
     assert not await goes(budget.reserve(1))
 
 
-async def test_entries_go_four_at_a_time(budget):
-    assert [await goes(budget.wait_to_enter()) for _ in range(5)] == [True] * 4 + [False]
+async def test_entries_go_four_at_a_time_from_one_worker(budget, lock):
+    other = CallBudget(lock)
+    assert await goes(budget.wait_to_enter())
+    assert not await goes(other.wait_to_enter())
+    assert [await goes(budget.wait_to_enter()) for _ in range(4)] == [True] * 3 + [False]
+    lock.now += 5
+    assert await goes(other.wait_to_enter())
 
 
 async def test_guards_that_ask_every_second_all_get_turns_and_leave_room_for_entries(lock):
