@@ -80,8 +80,9 @@ async def start_desk(client: Client, desk: StoredDesk, most_events: int = MOST_E
     if await (await handle.describe()).memo_value("ledger", None) != desk.ledger_id:
         raise UserError(
             f"Temporal runs {handle.id} for a ledger that this database does not have. If the database was lost, put "
-            "its backup back with `steadyhand restore`: the old desk's coins and stops may still be at the exchange. "
-            "Otherwise check DATABASE_URL. Only if you want a new desk, terminate that workflow or use another name."
+            "its backup back with `steadyhand restore FILE --replace`, because the old desk's coins and stops may "
+            "still be at the exchange. Otherwise check DATABASE_URL. Only if you want a new desk, terminate that "
+            "workflow or use another name."
         )
     return handle_of(client, settings.name)
 

@@ -29,6 +29,8 @@ from workflows.status import Status, status_of
 
 MOST_EVENTS = 500
 """A worker that takes a desk over must replay its history within one task's timeout, on a busy machine too."""
+_CYCLE_AFTER_RESET_SECONDS = 3
+"""How long a running cycle gets to end after a reset. The next run takes up one that has not."""
 
 
 class DeskStart(Message):
@@ -66,6 +68,19 @@ class DeskWorkflow:
 
     @workflow.run
     async def run(self, given: RawValue = policies.NO_INPUT) -> Status:
+        """The work is a task of its own, because after a reset it may be waiting for a cycle that ended long ago."""
+        work = asyncio.create_task(self._work())
+        reset = asyncio.create_task(workflow.wait_condition(self._resets.was_reset))
+        while not (work.done() or reset.done()):
+            try:
+                await workflow.wait([work, reset], return_when=asyncio.FIRST_COMPLETED)
+            except asyncio.CancelledError:
+                work.cancel()
+        if work.done():
+            return work.result()
+        await self._start_afresh()
+
+    async def _work(self) -> Status:
         if self._rounds is None:
             self._rounds = Rounds(self._start.desk, await self._load(), self._breakers)
         rounds = self._rounds
@@ -92,33 +107,28 @@ class DeskWorkflow:
                 await rounds.guard_live()
                 if self._switches and workflow.patched("commands-before-cycle"):
                     await workflow.wait_condition(lambda: not self._switches)
-                await self._leave_if_interrupted()
+                await self._stop_if_interrupted()
                 if self._cycle_is_due(rounds):
                     await rounds.cycle(rounds.last_close())
-            await self._leave_if_interrupted()
+            await self._stop_if_interrupted()
             with suppress(TimeoutError):
                 await workflow.wait_condition(
-                    lambda: (
-                        self._resets.was_reset()
-                        or self._history_is_long()
-                        or watch.done()
-                        or self._cycle_is_due(rounds)
-                    ),
+                    lambda: self._history_is_long() or watch.done() or self._cycle_is_due(rounds),
                     timeout=rounds.next_close() + SETTLE - workflow.now(),
                     timeout_summary="until the next bar closes",
                 )
-            await self._leave_if_interrupted()
+            await self._stop_if_interrupted()
             if watch.done():
                 watch.result()
             if self._history_is_long():
                 await self._continue_as_new(rounds)
 
-    async def _leave_if_interrupted(self) -> None:
+    async def _stop_if_interrupted(self) -> None:
         """A cancel can look like the failure of an activity, which the desk would otherwise outlive."""
         if _is_cancelled() and workflow.patched("leave-when-cancelled"):
             raise asyncio.CancelledError
         if self._resets.was_reset():
-            await self._start_afresh()
+            await workflow.wait_condition(lambda: False)  # The run is about to continue as new.
 
     async def _start_afresh(self) -> NoReturn:
         """After a reset, all that this run knows is out of date. The next one loads the desk from Postgres."""
@@ -126,6 +136,10 @@ class DeskWorkflow:
             "the desk's workflow was reset in Temporal. It goes on from its ledger, and repeats no command or order"
         )
         alert = Event(workflow.now(), "workflow_reset", message, alert=True)
+        with suppress(TimeoutError):
+            await workflow.wait_condition(
+                lambda: not (self._rounds and self._rounds.running_cycle), timeout=_CYCLE_AFTER_RESET_SECONDS
+            )
         await workflow.wait_condition(workflow.all_handlers_finished)
         events = [*self._breakers.events[-100:], alert]
         workflow.continue_as_new(DeskStart(desk=self._start.desk, most_events=self._start.most_events, events=events))
@@ -143,7 +157,7 @@ class DeskWorkflow:
     async def _replay(self, rounds: Rounds, end: datetime) -> None:
         while (now := rounds.ref.market_time) and now < end:
             report = await rounds.guard()
-            await self._leave_if_interrupted()
+            await self._stop_if_interrupted()
             await rounds.cycle(now)
             rounds.ref = rounds.ref.model_copy(update={"market_time": min(report.next_open or end, end)})
             if self._history_is_long():
@@ -162,7 +176,7 @@ class DeskWorkflow:
     async def _continue_as_new(self, rounds: Rounds) -> None:
         """A round of the guard that this cuts short is made up for by the next run's first."""
         await workflow.wait_condition(workflow.all_handlers_finished)
-        await self._leave_if_interrupted()
+        await self._stop_if_interrupted()
         loaded = Loaded(
             plan=rounds.plan, snapshot=rounds.snapshot, last_cycle=rounds.last_cycle, resume_at=rounds.ref.market_time
         )

@@ -6,6 +6,7 @@ from decimal import Decimal
 import pytest
 from temporalio.client import WorkflowExecutionStatus
 
+from steadyhand.store.desks import StoredDesk
 from steadyhand.venues.paper.account import Fault
 from tests.support.rig import BTC, until
 from workers.duties import watching
@@ -42,6 +43,21 @@ async def test_an_ended_desk_is_one_alert_and_keeps_no_entry_and_no_fill_without
         await rig.assert_safe()
     (alert,) = await rig.events("workflow_ended")
     assert alert.alert and said in alert.message
+
+
+async def test_a_desk_whose_guard_has_fallen_silent_gets_its_stop_back_from_the_watchdog(rig, monkeypatch):
+    await rig.start()
+    await rig.buy()
+    await rig.stop_worker()
+    await rig.venue.cancel((await rig.store.read()).working(BTC, "stop").order)
+    monkeypatch.setattr(StoredDesk, "is_guarded", lambda desk, now: False)
+
+    async def replaced():
+        return len(await rig.sent(kind="stop")) == 2
+
+    async with two_watchdogs(rig, monkeypatch):
+        await until(replaced)
+        await rig.assert_safe()
 
 
 async def test_a_bug_in_the_desks_code_is_an_alert_and_waits_for_a_fix_while_flatten_still_works(rig, monkeypatch):

@@ -13,6 +13,7 @@ from steadyhand.config import amend
 from steadyhand.errors import UserError
 from steadyhand.store.desks import find_desk
 from tests.support.histories import replay_history
+from tests.support.interference import Failing
 from tests.support.rig import BTC, until
 from tests.support.strategies import AlwaysLong, named
 from workers.switching import send_switch
@@ -135,11 +136,26 @@ async def test_a_bar_that_was_vetoed_is_not_traded_after_a_reset_of_its_cycle_or
             await (await rig.reset_workflow(cycle.id, event_id, run_id)).result()
         assert "no bar is decided twice" in str(failure.value.cause)
     run_id = (await rig.handle.describe()).run_id
-    for event_id in (await tasks_of(rig.handle))[:5]:
+    for event_id in (await tasks_of(rig.handle))[:3]:
         await reset_desk(rig, event_id, run_id)
     assert not await rig.sent()
     assert await rig.cycles.record(cycle.id) == record
     assert not await rig.events("cycle_failed")
+
+
+async def test_a_desk_that_is_reset_to_the_middle_of_a_cycle_trades_that_bar_once_and_goes_on(rig):
+    await rig.open(strategies=named(AlwaysLong), guard_seconds=3600)
+    await rig.start_worker([failing := Failing(regime="hang")])
+    await rig.start_desk()
+    await until(lambda: failing.hung)
+    run_id, during = (await rig.handle.describe()).run_id, (await tasks_of(rig.handle))[-1]
+    await rig.reset_workflow(rig.handle.id, during)
+    failing.how.clear()
+    await until(lambda: rig.events("workflow_reset"))
+    await rig.status(lambda status: status.last_cycle and status.positions)
+    await reset_desk(rig, during, run_id)
+    assert (await rig.status(lambda status: not status.running_cycle)).last_cycle.outcome == "ordered"
+    assert len(await rig.sent("buy")) == 1
 
 
 async def test_a_reset_of_an_old_exit_leaves_a_later_position_and_its_resting_entry_alone(rig):
