@@ -40,6 +40,7 @@ ENDINGS = {
 }
 _STUCK_AT_ATTEMPT = 3
 """A busy machine can fail a workflow task once."""
+_TASK_FAILURES = (EventType.EVENT_TYPE_WORKFLOW_TASK_FAILED, EventType.EVENT_TYPE_WORKFLOW_TASK_TIMED_OUT)
 _PATIENCE = timedelta(seconds=3)
 _ALERTED = "SELECT true FROM events WHERE ledger_id = $1 AND alert AND kind = $2 AND starts_with(message, $3)"
 
@@ -75,11 +76,12 @@ async def report_outage(client: Client, database: Database, desk: StoredDesk, ou
         kind, subject = "workflow_ended", f"{subject} {outage.ending}"
         rest = ". No cycle runs and resting entries are withdrawn. `steadyhand run` starts the desk again"
     else:
-        done = max(
-            (e.event_id for e in events if e.event_type == EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED), default=0
-        )
-        failures = (e.workflow_task_failed_event_attributes.failure.message for e in events[done:] if not is_reset(e))
-        cause = next(filter(None, failures), "its tasks time out")[:300]
+        completed = EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED
+        done = max((event.event_id for event in events if event.event_type == completed), default=0)
+        if not (failures := [event for event in events[done:] if event.event_type in _TASK_FAILURES]):
+            return  # It has recovered since it was described.
+        messages = (e.workflow_task_failed_event_attributes.failure.message for e in failures if not is_reset(e))
+        cause = next(filter(None, messages), "its tasks time out")[:300]
         kind, subject = "workflow_stuck", f"{subject} is stuck after event {done}:"
         rest = f" {cause}. It waits for a worker with mended code, and the account's workers guard meanwhile"
     signals = await signals_in(client, outage.workflow_id, events)

@@ -76,9 +76,9 @@ class DeskWorkflow:
                 await workflow.wait([work, reset], return_when=asyncio.FIRST_COMPLETED)
             except asyncio.CancelledError:
                 work.cancel()
-        if work.done():
-            return work.result()
-        await self._start_afresh()
+        if not work.done():
+            await self._start_afresh()
+        return work.result()
 
     async def _work(self) -> Status:
         if self._rounds is None:

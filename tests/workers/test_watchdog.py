@@ -75,6 +75,6 @@ async def test_a_bug_in_the_desks_code_is_an_alert_and_waits_for_a_fix_while_fla
             await rig.ledger(lambda ledger: not ledger.positions)
             assert (await rig.handle.describe()).status == WorkflowExecutionStatus.RUNNING
         await rig.status(lambda status: status.state == "halted" and not status.positions)
-    (alert,) = await rig.events("workflow_stuck")
-    assert alert.alert and "a slip of ours" in alert.message
+    alerts = await rig.events("workflow_stuck")
+    assert [alert.alert and "a slip of ours" in alert.message for alert in alerts] == [True], alerts
     assert len(await rig.events("flatten")) == 1

@@ -78,6 +78,15 @@ async def test_without_postgres_it_says_so_and_recovers(endpoints, monkeypatch, 
         assert (await measured(site))["steadyhand_postgres_up"] == 1
 
 
+async def test_without_postgres_a_halt_is_still_signalled_and_the_page_says_so(rig, monkeypatch, dead_address):
+    await rig.start()
+    monkeypatch.setenv("DATABASE_URL", f"postgresql://desk@{dead_address}/desk")
+    async with serving_dashboard() as site:
+        assert "The halt is sent, and not yet stored" in (await site.post(f"/desks/{rig.name}/halt")).text
+        assert "The halt was not delivered" in (await site.post("/desks/no-such-desk/halt")).text
+    await rig.ledger(lambda ledger: ledger.standing.halt)
+
+
 async def test_a_silent_connection_is_given_up_and_other_pages_keep_theirs(endpoints, monkeypatch):
     monkeypatch.setattr(sources, "_CHECK", timedelta(seconds=1))
     held = sources.Sources()
