@@ -95,6 +95,9 @@ def undo_write_downs(ledger: Ledger, key: str, now: datetime) -> None:
             ledger.standing.book = each.watermarks
         else:
             _scale(ledger, book_before)
+        if (halt := ledger.standing.halt) and halt.by == "drawdown" and halt.since > each.time:
+            # It was measured on a part of the book. If the whole is that far down too, the next round halts again.
+            ledger.standing.halt = None
         record.write_downs.remove(each)
         undone += abs(each.amount)
     still_short = {symbol for each in record.write_downs for symbol in _symbols_of(ledger, each.key)}

@@ -176,6 +176,20 @@ async def test_cash_that_was_written_down_on_a_wrong_reading_comes_back(bench, l
     bench.assert_sound()
 
 
+@on("binance")
+async def test_a_halt_that_only_the_written_down_book_reached_goes_with_the_write_down(bench, lies):
+    await bench.buy(stop=1700)
+    lies.balance_without("USDT")
+    await guard_past_the_lag(bench)
+    bench.move(1790)
+    await bench.guard()
+    assert bench.ledger.standing.halt
+    lies.stop()
+    await guard_past_the_lag(bench)
+    await bench.guard()
+    assert (bench.ledger.standing.halt, bench.ledger.standing.book.peak, pnl(bench)) == (None, 10_000, -210)
+
+
 @spot
 @pytest.mark.parametrize("gone", ["0.4", "1"])
 async def test_coins_that_were_written_down_and_are_there_again_get_their_stop_back(bench, gone):
