@@ -155,9 +155,11 @@ async def _venue_state(desk: Desk, symbol: str) -> tuple[bool, Decimal | None]:
     position, stop = ledger.positions.get(symbol), ledger.working(symbol, "stop")
     if position is None or (stop and _fits(ledger, stop, position)):
         return True, None
-    if (stop or is_halted(desk, symbol)) and not await is_trading(desk, symbol):
+    # A ledger of release 0.1.0 has no filters.
+    unknown = ledger.instruments[symbol].filters is None
+    if (stop or unknown or is_halted(desk, symbol)) and not await is_trading(desk, symbol):
         return False, None
-    return True, await reference_price(desk, symbol) if stop or nears_band(ledger, symbol) else None
+    return True, await reference_price(desk, symbol) if stop or unknown or nears_band(ledger, symbol) else None
 
 
 def _trigger(

@@ -21,6 +21,7 @@ Row = dict[str, Any]
 LIFE_SECONDS = 60
 """A list that is younger than this is not read again."""
 _NEVER_DELIVERED = 4_133_404_800_000
+_SHORTER = {"showPermissionSets": "false"}
 _BAD_REQUEST = (400, 404, 422)
 _RATE_LIMITS = TypeAdapter(list[OnErrorOmit[RateLimit]])
 
@@ -36,6 +37,8 @@ class MarketList:
     """ccxt's symbols, by Binance's."""
     exchange_filters: list[Row] = field(default_factory=list)
     read: float = float("-inf")
+    takes_shorter: bool = True
+    """The server can leave out the permission sets, which are over half of the list."""
     doubted: set[str] = field(default_factory=set)
     """Binance's symbols whose filters may have changed. The next load reads these and no others."""
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -64,7 +67,8 @@ class MarketReader:
 
     async def reread(self, name: str) -> None:
         """Read one market again. USD-M serves only its whole list, which is small."""
-        reply = None if self._perpetual else await self._ask({"symbol": name})
+        params = {"symbol": name} | (_SHORTER if self.shared.takes_shorter else {})
+        reply = None if self._perpetual else await self._ask(params)
         if reply and (rows := [row for row in reply["symbols"] if row.get("symbol") == name]):
             self.shared.rows |= self._by_symbol(rows)
             self.shared.doubted.discard(name)
@@ -84,7 +88,8 @@ class MarketReader:
         return markets
 
     async def _read_all(self) -> None:
-        reply = None if self._perpetual else await self._ask({})
+        reply = None if self._perpetual else await self._ask(_SHORTER)
+        self.shared.takes_shorter = reply is not None
         reply = reply or await self._fetch({})
         if not (rows := self._by_symbol(reply["symbols"])):
             raise ccxt.BadResponse("the list is empty")
@@ -98,7 +103,7 @@ class MarketReader:
         """None if the server does not take the parameters, like an older server or a proxy."""
         self._status = 0
         try:
-            return await self._fetch({**params, "showPermissionSets": "false"})
+            return await self._fetch(params)
         except Exception:
             if self._status not in _BAD_REQUEST:
                 raise

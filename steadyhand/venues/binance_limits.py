@@ -26,6 +26,8 @@ from steadyhand.venues.signed import Params, SignedVenue
 from steadyhand.venues.venue import RoutineRead
 
 FILTERS_LIFE_SECONDS = 5
+HALT_LIFE_SECONDS = 15
+"""Older news of a halt holds up no stop and no exit."""
 AVERAGE_LIFE_SECONDS = 1
 CHECK_SECONDS = 1
 """How long an order or a cancel waits for a read that only checks it."""
@@ -96,8 +98,9 @@ class LimitedBinance(SignedVenue, FilteringVenue):
     def is_halted(self, symbol: str) -> bool:
         with suppress(UserError):
             if self._client.markets:
-                listing = self._client.markets[market_symbol(self._client, symbol)]["info"]
-                return bool(listing.get("status", "TRADING") != "TRADING")
+                market = self._client.markets[market_symbol(self._client, symbol)]
+                read = max(self._reader.shared.read, self._filters_read.get(market["id"], float("-inf")))
+                return _is_closed(market) and time.monotonic() - read < HALT_LIFE_SECONDS
         return False
 
     async def reference_price(self, symbol: str) -> Decimal | None:
@@ -125,7 +128,7 @@ class LimitedBinance(SignedVenue, FilteringVenue):
         """Refuse an entry whose stop the venue would refuse, for a reason that only the venue knows."""
         symbol = entry.symbol
         market = await self._market(symbol)
-        if self.is_halted(symbol) and await self.current_instrument(symbol) and self.is_halted(symbol):
+        if _is_closed(market) and await self.current_instrument(symbol) and self.is_halted(symbol):
             raise Refused(f"{self._client.id} has halted trading in {symbol}")
         if self._seconds_until_room({"ORDERS": 2}, _ENTRY_SHARE) > _LONGEST_WAIT_SECONDS:
             raise Refused(f"the rest of the day's orders at {self._client.id} is kept for stops and exits")
@@ -166,6 +169,10 @@ class LimitedBinance(SignedVenue, FilteringVenue):
 
     def _seconds_until_room(self, needs: Mapping[Counter, int], share: float) -> float:
         return self._reader.shared.usage.seconds_until_room(needs, share, self._venue_now())
+
+
+def _is_closed(market: Mapping[str, Mapping[str, object]]) -> bool:
+    return market["info"].get("status", "TRADING") != "TRADING"
 
 
 def _order_limits(rows: list[dict[str, object]], scope: str) -> dict[bool, int]:

@@ -15,7 +15,7 @@ class FilteringVenue(ABC):
 
     @abstractmethod
     def is_halted(self, symbol: str) -> bool:
-        """Whether the market took no orders when it was last read."""
+        """Whether a recent reading says that the market takes no orders."""
 
     @abstractmethod
     async def reference_price(self, symbol: str) -> Decimal | None:

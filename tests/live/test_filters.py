@@ -211,10 +211,17 @@ async def test_a_partial_exit_is_held_back_when_the_rest_could_have_no_stop(benc
 
 
 @spot
-async def test_a_ledger_without_filters_learns_them_from_one_refusal_by_asking_for_one_symbol(bench):
+async def test_a_ledger_without_filters_learns_them_before_its_next_stop(bench):
     bench.ledger.instruments[bench.symbol] = replace(bench.ledger.instruments[bench.symbol], filters=None)
     await bench.buy(stop=1550)
-    assert (bench.stops, bench.sent("sell")) == ([(1, D("1624.25"))], [])
+    assert (bench.stops, bench.exchange.filter_failures) == ([(1, D("1624.25"))], [])
+
+
+@spot
+async def test_a_band_that_has_narrowed_is_learned_from_one_refusal_by_asking_for_one_symbol(bench):
+    bench.exchange.filters["ETHUSDT"].ask_band = (D("0.9"), D(5))
+    await bench.buy(stop=1700)
+    assert (bench.stops, bench.exchange.filter_failures) == ([(1, D("1827.28"))], ["PERCENT_PRICE_BY_SIDE"])
     asked = [request.params.get("symbol") for request in bench.exchange.requests if "exchangeInfo" in request.path]
     assert asked[0] is None and set(asked[1:]) == {"ETHUSDT"}
 
@@ -225,3 +232,14 @@ async def test_a_stop_that_meets_the_firewall_is_placed_later_and_nothing_is_sol
     bench.exchange.inject(Answer(403, "<html>Request blocked</html>", {"Retry-After": "0"}), "stop", times=11)
     await bench.buy()
     assert (bench.stops, bench.sent("sell"), bench.ledger.standing.blocks) == ([(1, 1900)], [], {})
+
+
+@spot
+async def test_old_news_of_a_halt_holds_up_no_exit(bench, monkeypatch):
+    await bench.buy()
+    closing = (await bench.ask("close", bench.symbol)).proposal
+    bench.exchange.filters["ETHUSDT"].status = "HALT"
+    assert await obstacle_to_exit(bench.desk, closing)
+    bench.exchange.absent.add("/api/v3/exchangeInfo")
+    monkeypatch.setattr(binance_limits, "HALT_LIFE_SECONDS", 0)
+    assert await obstacle_to_exit(bench.desk, closing) is None

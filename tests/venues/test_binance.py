@@ -90,10 +90,11 @@ async def test_prices_and_orders_share_one_reading_of_the_markets(exchange, venu
 
 
 @on("binance")
-async def test_a_server_that_refuses_the_parameter_is_asked_without_it(exchange, market):
+async def test_a_server_that_refuses_the_parameter_is_asked_without_it(exchange, market, venue):
     exchange.inject(exchange.error("unread"), "public")
     assert (await market.instruments(["ETH/USDT"]))["ETH/USDT"].base == "ETH"
-    assert lists_of_markets(exchange) == [{"showPermissionSets": "false"}, {}]
+    await venue.current_instrument("ETH/USDT")
+    assert lists_of_markets(exchange) == [{"showPermissionSets": "false"}, {}, {"symbol": "ETHUSDT"}]
 
 
 @on("binance")
