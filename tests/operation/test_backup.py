@@ -98,7 +98,7 @@ async def test_a_restore_brings_back_every_table_and_a_damaged_file_changes_noth
 
     await restore(rig.client, rig.database, file)
     restored = await contents(rig.database)
-    assert {table for table in saved if saved[table] != restored[table]} == {"ledgers", "events"}
+    assert {table for table in saved if saved[table] != restored[table]} == {"ledgers", "events", "commands"}
     assert (await rig.store.read()).standing.paused
     assert (await rig.handle.describe()).status == WorkflowExecutionStatus.TERMINATED
 

@@ -3,6 +3,7 @@
 import asyncio
 import socket
 from contextlib import nullcontext
+from datetime import timedelta
 from decimal import Decimal
 
 import pytest
@@ -11,6 +12,7 @@ from temporalio.client import WorkflowFailureError, WorkflowUpdateFailedError
 
 from steadyhand.config import amend
 from steadyhand.errors import UserError
+from steadyhand.store.commands import database_time
 from steadyhand.store.desks import find_desk
 from tests.support.histories import replay_history
 from tests.support.interference import Failing
@@ -182,3 +184,17 @@ async def test_a_halt_reaches_the_desk_while_postgres_does_not_answer(rig, monke
     assert (halt.code, halt.json["signalled"], halt.json["stored"]) == (0, True, False)
     assert "Postgres does not answer" in halt.err
     await rig.ledger(lambda ledger: ledger.standing.halt)
+
+
+async def test_a_later_signal_wins_when_temporals_clock_is_an_hour_behind_the_databases(rig, monkeypatch):
+    async def ahead(database):
+        return await database_time(database) + timedelta(hours=1)
+
+    for module in ("activities.commands", "steadyhand.store.commands", "workers.switching"):
+        monkeypatch.setattr(f"{module}.database_time", ahead)
+    await rig.open()
+    await store_only(rig, "resume")
+    await rig.start_worker()
+    await rig.start_desk()
+    await rig.handle.signal("pause")
+    assert (await recorded(rig, 2)).paused
