@@ -27,6 +27,7 @@ class Vigil:
     searched: dict[str, datetime] = field(default_factory=dict)
     """When it last tried to search each symbol."""
     account_checked: bool = False
+    has_filters: bool = False
     has_listed: bool = False
     """It has read the account's open orders."""
     unknown_orders: set[str] = field(default_factory=set)

@@ -10,9 +10,10 @@ from steadyhand.clock import wall_time
 from steadyhand.errors import Refused, Throttled, Unavailable
 from steadyhand.execution import orders
 from steadyhand.execution.desk import Desk
+from steadyhand.execution.filter_checks import obstacle_to_exit
 from steadyhand.execution.identity import require_own_account
 from steadyhand.execution.protection import Unprotectable, close_unprotected, protect
-from steadyhand.execution.recovery import catch_up
+from steadyhand.execution.recovery import SEARCH_SECONDS, catch_up
 from steadyhand.execution.saga import Progress, Step
 from steadyhand.model.intent import Intent, Proposal, client_id
 from steadyhand.model.money import ZERO
@@ -24,7 +25,6 @@ FOLLOW_FOR = timedelta(minutes=5)
 IMMEDIATE_WITHIN = timedelta(seconds=10)
 """An order that should not rest is cancelled if it is still open this long after its request expired."""
 MOST_FALLBACKS = 3
-_SEARCH_SECONDS = 3
 _RATE_LIMIT_PATIENCE = timedelta(seconds=60)
 
 
@@ -52,7 +52,7 @@ async def _after_catching_up(desk: Desk, step: Step, proposal: Proposal) -> Step
     """A restored ledger could repeat an order. So only what makes a position safer goes ahead without a search."""
     adds_risk = step in ("record", "submit") and not proposal.reduces
     try:
-        await asyncio.wait_for(catch_up(desk), None if adds_risk else _SEARCH_SECONDS)
+        await asyncio.wait_for(catch_up(desk), None if adds_risk else SEARCH_SECONDS)
     except (Unavailable, Refused, TimeoutError) as error:
         if adds_risk and step == "record":
             raise Unavailable(f"the venue's list of orders could not be read: {error}") from None
@@ -78,7 +78,10 @@ async def _clear(desk: Desk, proposal: Proposal) -> None:
         may_rest = desk.settings.mode == "live" and desk.settings.perpetual and symbol not in ledger.netted
         if may_rest and stop.state == "open" and not (await orders.sync(desk, stop)).triggered:
             return
-        await orders.withdraw(desk, stop.id)
+        if ledger.instruments[symbol].filters and (obstacle := await obstacle_to_exit(desk, proposal)):
+            await orders.give_up(desk, proposal.order.client_id, f"the stop stays, since {obstacle}")
+        else:
+            await orders.withdraw(desk, stop.id)
 
 
 async def _submit(desk: Desk, proposal: Proposal) -> None:
@@ -136,11 +139,14 @@ async def _after_exit(desk: Desk, intent: Intent) -> None:
             return
         if intent.filled and proposal.exposure:
             ledger.positions[symbol] = replace(position, exposure=proposal.exposure)
-        rest = sellable(ledger, symbol, ledger.marks[symbol], intent.order.quantity - intent.filled)
-        wanted = intent.state == "cancelled" and rest and proposal.fallbacks < MOST_FALLBACKS
+        whole = max(proposal.order.quantity, intent.order.quantity)
+        rest = sellable(ledger, symbol, ledger.marks[symbol], whole - intent.filled)
+        # An exit that is over the venue's largest order goes in pieces, and those are no failed attempts.
+        fallbacks = proposal.fallbacks + (intent.state == "cancelled")
+        wanted = intent.state in ("filled", "cancelled") and rest and fallbacks <= MOST_FALLBACKS
         if wanted and next_id not in ledger.intents and not ledger.working(symbol, "exit"):
             order = replace(intent.order, client_id=next_id, quantity=rest)
-            ledger.put(Intent(replace(proposal, order=order, fallbacks=proposal.fallbacks + 1), order))
+            ledger.put(Intent(replace(proposal, order=order, fallbacks=fallbacks), order))
 
 
 async def _protect(desk: Desk, proposal: Proposal) -> None:

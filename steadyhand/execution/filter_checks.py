@@ -1,11 +1,15 @@
 """Asking the venue how its filters stand, before a stop is placed or a good one is cancelled."""
 
+from contextlib import suppress
+from dataclasses import replace
 from decimal import Decimal
 
+from steadyhand.errors import Unlisted
 from steadyhand.execution.desk import Desk
 from steadyhand.model.intent import Proposal
 from steadyhand.portfolio.filters import exit_obstacle
 from steadyhand.portfolio.ledger import Ledger
+from steadyhand.risk.evidence import believed_instrument
 from steadyhand.venues.filtering import FilteringVenue
 
 HALTED = "the venue has halted trading in this market"
@@ -32,10 +36,24 @@ async def is_trading(desk: Desk, symbol: str) -> bool:
     if not isinstance(desk.venue, FilteringVenue):
         return True
     instrument = await desk.venue.current_instrument(symbol)
-    if instrument and instrument != (await desk.store.read()).instruments[symbol]:
+    known = (await desk.store.read()).instruments[symbol]
+    if instrument and (believed := believed_instrument(known, instrument)) != known:
         async with desk.store.edit() as ledger:
-            ledger.instruments[symbol] = instrument
+            ledger.instruments[symbol] = believed
     return not is_halted(desk, symbol)
+
+
+async def learn_filters(desk: Desk) -> None:
+    """Once in each process, since filters change, and a ledger of release 0.1.0 has none."""
+    if desk.vigil.has_filters:
+        return
+    blocks = (await desk.store.read()).standing.blocks
+    with suppress(Unlisted):
+        current = await desk.market.instruments([symbol for symbol in desk.settings.symbols if symbol not in blocks])
+        async with desk.store.edit() as ledger:
+            for symbol, instrument in current.items():
+                ledger.instruments[symbol] = replace(ledger.instruments[symbol], filters=instrument.filters)
+    desk.vigil.has_filters = True
 
 
 def is_halted(desk: Desk, symbol: str) -> bool:

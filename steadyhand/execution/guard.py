@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 
 from steadyhand.execution.account import reconcile
 from steadyhand.execution.desk import Desk
+from steadyhand.execution.filter_checks import learn_filters
 from steadyhand.execution.identity import require_own_account
 from steadyhand.execution.observation import Problem, observe, problems_of
 from steadyhand.execution.protection import (
@@ -17,7 +18,7 @@ from steadyhand.execution.protection import (
     protects,
     record_exit,
 )
-from steadyhand.execution.recovery import catch_up, search_what_is_due
+from steadyhand.execution.recovery import catch_up_or_go_on, search_what_is_due
 from steadyhand.model.instrument import Bar
 from steadyhand.model.intent import WORKING, Intent, Proposal
 from steadyhand.model.position import Position
@@ -44,12 +45,13 @@ async def guard(desk: Desk) -> Round:
 async def _live_round(desk: Desk) -> list[Problem]:
     if problems := await problems_of("the account", require_own_account(desk)):
         return problems
-    problems = await problems_of("the desk's own orders", catch_up(desk))
+    problems = await problems_of("the desk's own orders", catch_up_or_go_on(desk))
     problems += await _round(desk)
     # These come last, so that no stop waits for them. They may find a position, or take away a stop.
     ledger = await desk.store.read()
     tried = _unsettled(ledger, _stops(ledger))
     problems += await problems_of("the desk's own orders", search_what_is_due(desk))
+    problems += await problems_of("the market", learn_filters(desk))
     if await desk.venue.has_room_for("account"):
         problems += await problems_of("the account", reconcile(desk))
     ledger = await desk.store.read()

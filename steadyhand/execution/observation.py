@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from itertools import chain
 
+from steadyhand.clock import wall_time
 from steadyhand.errors import Refused, Unavailable
 from steadyhand.execution import orders
 from steadyhand.execution.desk import Desk
@@ -81,6 +82,7 @@ async def _book_orders(desk: Desk) -> list[Problem]:
     changed = [intent for intent in (await desk.store.read()).intents.values() if intent.state == "open"]
     if desk.recorded:
         return [problem for intent in changed for problem in await _book_order(desk, intent)]
+    changed = [intent for intent in changed if not _is_being_read(desk, intent)]
     if not (changed or not desk.vigil.has_listed) or not await desk.venue.has_room_for("open_orders"):
         return []
     try:
@@ -101,6 +103,12 @@ async def _book_orders(desk: Desk) -> list[Problem]:
     if listed is not None:
         problems += await problems_of("the desk's own orders", _heed_other_orders(desk, ledger, listed))
     return problems
+
+
+def _is_being_read(desk: Desk, intent: Intent) -> bool:
+    """An order that fills at once is its saga's to read. A second reader would only use up the rate limit."""
+    is_new = intent.not_after is not None and wall_time() < intent.not_after + desk.venue.read_lag
+    return is_new and intent.order.kind in ("market", "ioc")
 
 
 async def _book_order(desk: Desk, intent: Intent) -> list[Problem]:

@@ -14,6 +14,7 @@ from steadyhand.model.orders import OrderReport
 from steadyhand.model.standing import Block
 from steadyhand.portfolio.book import Book
 from steadyhand.portfolio.booking import book_report, is_news, sellable
+from steadyhand.portfolio.filters import first_piece
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.stops import on_tick
 from steadyhand.risk.approval import objection
@@ -122,6 +123,13 @@ async def withdraw(desk: Desk, order_id: str) -> Intent:
     raise Unavailable(f"order {order_id} could not be cancelled")
 
 
+async def give_up(desk: Desk, order_id: str, problem: str) -> None:
+    """End an order that has not been sent, and tell the owner."""
+    async with desk.store.edit(order_id) as ledger:
+        if (intent := ledger.intents[order_id]).state == "recorded":
+            _abandon(ledger, intent, problem, desk.clock.now(), alert=True)
+
+
 async def out_of_step(desk: Desk, error: OutOfStep) -> None:
     """The venue has measured its clock again and retried by now. The guard lifts this when a request next passes."""
     async with desk.store.edit() as ledger:
@@ -141,6 +149,8 @@ def _claim(desk: Desk, ledger: Ledger, intent: Intent) -> Intent:
         quantity = sellable(ledger, order.symbol, ledger.marks[order.symbol], at_most)
         if position is None or position.direction == order.direction or not quantity:
             return ledger.move(intent, "abandoned", "nothing is left to close")
+        if proposal.role == "exit":
+            quantity = first_piece(quantity, ledger.marks[order.symbol], ledger.instruments[order.symbol])
         order = replace(order, quantity=quantity, reduce_only=True)
     elif denial := stopped(ledger.standing):
         problem = denial.message
@@ -152,8 +162,8 @@ def _claim(desk: Desk, ledger: Ledger, intent: Intent) -> Intent:
     return ledger.move(replace(intent, order=order, sends=intent.sends + 1, not_after=not_after), "sending")
 
 
-def _abandon(ledger: Ledger, intent: Intent, problem: str, now: datetime) -> Intent:
-    ledger.report(now, "order_abandoned", f"not sent: {intent.proposal}: {problem}", alert=intent.sends > 0)
+def _abandon(ledger: Ledger, intent: Intent, problem: str, now: datetime, *, alert: bool = False) -> Intent:
+    ledger.report(now, "order_abandoned", f"not sent: {intent.proposal}: {problem}", alert=alert or intent.sends > 0)
     return ledger.move(intent, "abandoned", problem)
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
 
@@ -17,6 +18,9 @@ from steadyhand.portfolio.adoption import adopt
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.venues.venue import insist
 
+SEARCH_SECONDS = 3
+"""How long a stop or an exit waits for a worker's first search."""
+_OLD_LEDGER_SECONDS = 60
 _DELISTED = "delisted"
 _EVERY = timedelta(minutes=5)
 _OVERLAP = timedelta(minutes=2)
@@ -41,6 +45,14 @@ async def catch_up(desk: Desk) -> None:
     await asyncio.shield(vigil.searching)
 
 
+async def catch_up_or_go_on(desk: Desk) -> None:
+    """A slow search must not hold up the stops. A ledger that may come from a backup waits longer for it."""
+    searched = max((await desk.store.read()).searched.values(), default=None)
+    is_recent = searched is not None and wall_time() - searched < 2 * _EVERY
+    with suppress(TimeoutError):
+        await asyncio.wait_for(catch_up(desk), SEARCH_SECONDS if is_recent else _OLD_LEDGER_SECONDS)
+
+
 async def _first_search(desk: Desk) -> None:
     await recover(desk)
     desk.vigil.sequence = (await desk.store.read()).sequence
@@ -48,6 +60,8 @@ async def _first_search(desk: Desk) -> None:
 
 async def search_what_is_due(desk: Desk) -> None:
     """A few symbols in each round, those that have waited longest, so that no round grows with their number."""
+    if desk.vigil.sequence is None:
+        return
     ledger, tried = await desk.store.read(), desk.vigil.searched
     last = {s: max(ledger.searched.get(s, ledger.opened), tried.get(s, ledger.opened)) for s in desk.settings.symbols}
     due = sorted((symbol for symbol in last if wall_time() - last[symbol] > _EVERY), key=last.__getitem__)

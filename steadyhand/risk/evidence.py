@@ -10,7 +10,7 @@ from datetime import timedelta
 from decimal import Decimal
 
 from steadyhand.model.account import WriteDown
-from steadyhand.model.instrument import Quote
+from steadyhand.model.instrument import Instrument, Quote
 from steadyhand.model.intent import Intent, own_prefix
 from steadyhand.model.money import ZERO
 from steadyhand.model.orders import Account, Fill, OrderReport, Payment, Sighting
@@ -115,6 +115,16 @@ def stop_report_needs_confirming(stop: Intent, report: OrderReport) -> bool:
 def rests_unchanged(intent: Intent, listed: Sighting | None) -> bool:
     """Whether the list of open orders agrees with the ledger. If not, the order itself is looked up."""
     return listed is not None and listed.filled == intent.filled and not (listed.triggered or intent.triggered)
+
+
+def believed_instrument(known: Instrument, listed: Instrument) -> Instrument:
+    """A step or a minimum that has grown over tenfold could make a position dust, so it waits for a refusal."""
+    pairs = (
+        (known.step, listed.step),
+        (known.min_quantity, listed.min_quantity),
+        (known.min_notional, listed.min_notional),
+    )
+    return replace(known, filters=listed.filters) if any(new > 10 * old > 0 for old, new in pairs) else listed
 
 
 def charge_needs_confirming(ledger: Ledger, charge: Fill | Payment) -> bool:

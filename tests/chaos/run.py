@@ -59,6 +59,8 @@ FROZEN_SECONDS = 16
 MOST_ROUNDS = 10
 """An act trades on until its blow has fallen: a desk that is still recovering from the last one refuses orders."""
 PATIENCE = 180
+QUEUE_PATIENCE = 900
+"""For an order, which on Kraken waits behind the others until the call counter has room for it."""
 # Nothing but the faults is to keep orders from the exchange.
 LIMITS = dict.fromkeys(("daily_loss_pct", "weekly_loss_pct", "close_only_drawdown_pct", "max_drawdown_pct"), 90)
 
@@ -88,7 +90,7 @@ async def chaos(home, orders=1000, seed=1, exchange="binance", without_lookup=Fa
         report.seconds, report.load = time.monotonic() - began, mean(loads)
         report.bare = [until - since for _, since, until in bare_spells(server.engine) if until]
         report.faults += run.lies.told
-        report.limits_hit = sum(getattr(server, "exceeded", {}).values())
+        report.limits_hit = (server.exceeded if exchange == "kraken" else server.limits.refused).total()
         if report.findings:
             for _, event in (await rig.store.events())[-40:]:
                 say(f"{event.time:%T} {event.kind}: {event.message}")
@@ -265,7 +267,7 @@ class Run:
     async def order(self, action, coin, **terms):
         """A request that fails is not repeated: whether it became an order is for the audit to judge."""
         try:
-            async with asyncio.timeout(PATIENCE):
+            async with asyncio.timeout(QUEUE_PATIENCE):
                 await (await self.rig.order(action, self.exchange.symbol(coin), **terms)).result()
         except (WorkflowFailureError, WorkflowUpdateFailedError, RPCError) as error:
             await asyncio.sleep(1)
