@@ -26,6 +26,7 @@ FOLLOW_FOR = timedelta(minutes=5)
 IMMEDIATE_WITHIN = timedelta(seconds=10)
 """An order that should not rest is cancelled if it is still open this long after its request expired."""
 MOST_FALLBACKS = 3
+_EXIT_HELD_BACK = "kept, since an exit would be refused"
 _RATE_LIMIT_PATIENCE = timedelta(seconds=60)
 
 
@@ -79,10 +80,21 @@ async def _clear(desk: Desk, proposal: Proposal) -> None:
         may_rest = desk.settings.mode == "live" and desk.settings.perpetual and symbol not in ledger.netted
         if may_rest and stop.state == "open" and not (await orders.sync(desk, stop)).triggered:
             return
-        if ledger.instruments[symbol].filters and (obstacle := await obstacle_to_exit(desk, proposal)):
-            await orders.give_up(desk, proposal.order.client_id, f"the stop stays, since {obstacle}")
+        if stop.state == "open" and not desk.recorded and (obstacle := await obstacle_to_exit(desk, proposal)):
+            await _hold_back(desk, proposal, obstacle)
         else:
             await orders.withdraw(desk, stop.id)
+
+
+async def _hold_back(desk: Desk, proposal: Proposal, obstacle: str) -> None:
+    """Give up an exit that the venue would refuse. The guard may order it again each round, so it alerts once."""
+    async with desk.store.edit(proposal.order.client_id) as ledger:
+        if (intent := ledger.intents[proposal.order.client_id]).state == "recorded":
+            ledger.move(intent, "abandoned", obstacle)
+        if (stop := ledger.working(proposal.order.symbol, "stop")) and stop.note != _EXIT_HELD_BACK:
+            ledger.put(replace(stop, note=_EXIT_HELD_BACK))
+            message = f"not sent, and the stop stays: {proposal}: {obstacle}"
+            ledger.report(desk.clock.now(), "stop_kept", message, alert=True)
 
 
 async def _submit(desk: Desk, proposal: Proposal) -> None:

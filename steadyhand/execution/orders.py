@@ -123,13 +123,6 @@ async def withdraw(desk: Desk, order_id: str) -> Intent:
     raise Unavailable(f"order {order_id} could not be cancelled")
 
 
-async def give_up(desk: Desk, order_id: str, problem: str) -> None:
-    """End an order that has not been sent, and tell the owner."""
-    async with desk.store.edit(order_id) as ledger:
-        if (intent := ledger.intents[order_id]).state == "recorded":
-            _abandon(ledger, intent, problem, desk.clock.now(), alert=True)
-
-
 async def out_of_step(desk: Desk, error: OutOfStep) -> None:
     """The venue has measured its clock again and retried by now. The guard lifts this when a request next passes."""
     async with desk.store.edit() as ledger:
@@ -162,8 +155,8 @@ def _claim(desk: Desk, ledger: Ledger, intent: Intent) -> Intent:
     return ledger.move(replace(intent, order=order, sends=intent.sends + 1, not_after=not_after), "sending")
 
 
-def _abandon(ledger: Ledger, intent: Intent, problem: str, now: datetime, *, alert: bool = False) -> Intent:
-    ledger.report(now, "order_abandoned", f"not sent: {intent.proposal}: {problem}", alert=alert or intent.sends > 0)
+def _abandon(ledger: Ledger, intent: Intent, problem: str, now: datetime) -> Intent:
+    ledger.report(now, "order_abandoned", f"not sent: {intent.proposal}: {problem}", alert=intent.sends > 0)
     return ledger.move(intent, "abandoned", problem)
 
 

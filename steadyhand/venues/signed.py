@@ -10,8 +10,8 @@ import logging
 import re
 import time
 from abc import abstractmethod
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
@@ -25,8 +25,7 @@ from pydantic import TypeAdapter, ValidationError
 from steadyhand.errors import Delisted, OutOfStep, Refused, Throttled, Unavailable, UserError
 from steadyhand.market.client import load_markets, market_symbol
 from steadyhand.market.quiet import Blocked, Quiet
-from steadyhand.model.orders import Sighting
-from steadyhand.venues.venue import RoutineRead, Venue, insist
+from steadyhand.venues.venue import Venue, insist
 
 T = TypeVar("T")
 Params = Mapping[str, str | int]
@@ -107,22 +106,6 @@ class SignedVenue(Venue):
     @abstractmethod
     async def profile(self, symbols: list[str]) -> Profile: ...
 
-    def _turn(self) -> AbstractAsyncContextManager[Params]:
-        """Held while a request is signed and sent; gives the fields that put it in order."""
-        return nullcontext({})
-
-    async def has_room_for(self, read: RoutineRead) -> bool:
-        return True
-
-    async def wait_for_room(self) -> None:
-        """There is no limit to wait for."""
-
-    async def open_orders(self, symbols: Sequence[str]) -> Sequence[Sighting] | None:
-        return None
-
-    async def account_id(self) -> str | None:
-        return None
-
     @property
     def key_hash(self) -> str:
         return sha256(f"{self._client.apiKey} {self._client.urls['api']['public']}".encode()).hexdigest()[:16]
@@ -199,21 +182,20 @@ class SignedVenue(Venue):
                     raise
 
     async def _send(self, api: str, method: str, path: str, params: Params, not_after: datetime | None) -> object:
-        async with self._turn() as ordering:
-            # The venue's time is read first. A process frozen between these lines then shortens the request's life.
-            venue_now = self._venue_now()
-            life = self.request_life.total_seconds()
-            if not_after is not None:
-                life = min(life, (not_after - datetime.now(UTC)).total_seconds())
-            stamp = self._stamp(venue_now, life, placing=not_after is not None)
-            try:
-                request = self._client.sign(path, [api], method, {**params, **ordering, **stamp})
-            except ccxt.NotSupported:
-                raise Absent(f"{self._client.id} has no {path} here") from None
-            except (ccxt.BaseError, ValueError):
-                raise Refused(f"the key or the secret is not in the form that {self._client.id} issues") from None
-            sending = self._client.fetch(request["url"], method, request["headers"], request["body"])
-            return await self._guarded(path, sending)
+        # The venue's time is read first. A process frozen between these lines then shortens the request's life.
+        venue_now = self._venue_now()
+        life = self.request_life.total_seconds()
+        if not_after is not None:
+            life = min(life, (not_after - datetime.now(UTC)).total_seconds())
+        stamp = self._stamp(venue_now, life, placing=not_after is not None)
+        try:
+            request = self._client.sign(path, [api], method, {**params, **stamp})
+        except ccxt.NotSupported:
+            raise Absent(f"{self._client.id} has no {path} here") from None
+        except (ccxt.BaseError, ValueError):
+            raise Refused(f"the key or the secret is not in the form that {self._client.id} issues") from None
+        sending = self._client.fetch(request["url"], method, request["headers"], request["body"])
+        return await self._guarded(path, sending)
 
     def _venue_now(self) -> float:
         return time.time() if self._epoch is None else self._epoch + time.monotonic()

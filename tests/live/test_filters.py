@@ -243,3 +243,15 @@ async def test_old_news_of_a_halt_holds_up_no_exit(bench, monkeypatch):
     bench.exchange.absent.add("/api/v3/exchangeInfo")
     monkeypatch.setattr(binance_limits, "HALT_LIFE_SECONDS", 0)
     assert await obstacle_to_exit(bench.desk, closing) is None
+
+
+@spot
+async def test_an_exit_during_a_halt_leaves_the_stop_and_alerts_once(bench):
+    await bench.buy()
+    bench.exchange.filters["ETHUSDT"].status = "HALT"
+    await bench.close()
+    await bench.close()
+    assert (bench.stops, bench.exchange.seen("cancel"), len(bench.events("stop_kept"))) == ([(1, 1900)], [], 1)
+    bench.exchange.filters["ETHUSDT"].status = "TRADING"
+    await bench.close()
+    assert (bench.position, bench.stops) == (0, [])
