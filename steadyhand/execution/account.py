@@ -16,12 +16,18 @@ from steadyhand.model.money import plain
 from steadyhand.model.orders import Account, OrderReport
 from steadyhand.portfolio.booking import book_report
 from steadyhand.portfolio.ledger import Ledger
-from steadyhand.portfolio.neighbours import overclaims, report_overclaims, sharing_the_account, surpluses
+from steadyhand.portfolio.neighbours import (
+    forget_surpluses,
+    note_surplus,
+    overclaims,
+    report_overclaims,
+    sharing_the_account,
+    surpluses,
+)
 from steadyhand.portfolio.shortfall import claims, forget_accepted, missing, positions_in, undo_write_downs, write_down
-from steadyhand.risk.evidence import contradicts, of_others, others_sold, proves_wrong
+from steadyhand.risk.evidence import agreed_since, contradicts, of_others, others_sold, proves_wrong
 
 _LOOK_SECONDS = 1
-_SURPLUSES_KEPT = 3
 _OTHERS_ORDERS_SPAN = timedelta(days=6)
 """How far back the owner's own sale is looked for."""
 
@@ -57,7 +63,7 @@ async def reconcile(desk: Desk) -> None:
     for key in sold & ledger.standing.short_since.keys():
         for intent in _sent(ledger, key):
             if intent.proposal.role == "stop":
-                await orders.withdraw(desk, intent.id)
+                await orders.withdraw(desk, intent.id, for_shortfall=True)
     await _look(desk, settle=True)
 
 
@@ -76,13 +82,11 @@ async def _stop_proves(desk: Desk, key: str, amount: Decimal) -> bool:
         return False
     if not (symbols := positions_in(ledger, key)) or not await desk.venue.has_room_for("search"):
         return True
-    since = {symbol: max(ledger.positions[symbol].opened, wall_time() - _OTHERS_ORDERS_SPAN) for symbol in symbols}
+    # The lists go by when an order was placed. On spot an older one would have locked other coins than the desk's.
+    earliest = wall_time() - _OTHERS_ORDERS_SPAN
+    since = {s: earliest if key in ledger.positions else max(agreed_since(ledger, s), earliest) for s in symbols}
     listed = await desk.venue.orders(since, "")
-    return not any(
-        others_sold(ledger, symbol, amount, (seen for seen in found if seen.time >= since[symbol]))
-        for symbol, found in listed.items()
-        if symbol in ledger.positions
-    )
+    return not any(others_sold(ledger, symbol, amount, found) for symbol, found in listed.items())
 
 
 async def _report_contradiction(desk: Desk, short: Mapping[str, Decimal]) -> None:
@@ -151,6 +155,7 @@ async def _look(desk: Desk, *, settle: bool = False) -> _Look:
         surplus = surpluses(ledger, neighbours, account)
         forget_accepted(ledger)
         written = {each.key for each in record.write_downs}
+        forget_surpluses(record, current.keys() | written)
         for key, claim in current.items():
             sent = _sent(ledger, key)
             if claim != before.get(key) or not all(map(_rests, sent)):
@@ -158,14 +163,13 @@ async def _look(desk: Desk, *, settle: bool = False) -> _Look:
             if not (amount := missing(ledger, key, claim, account)):
                 standing.short_since.pop(key, None)
                 if key not in written:
-                    earlier = [each for each in record.surpluses.get(key, ()) if each != surplus[key]]
-                    record.surpluses[key] = [*earlier, surplus[key]][-_SURPLUSES_KEPT:]
+                    note_surplus(record, key, surplus[key], asked)
                 continue
             if contradicts(ledger, key, account, sent):
                 look.contradicted.add(key)
             if asked - standing.short_since.setdefault(key, wall_time()) >= desk.venue.read_lag:
                 look.short[key] = amount
-        for key in written:
+        for key in sorted(written):
             if current.get(key) == before.get(key) and _is_back(ledger, key, surplus[key], asked, desk.venue.read_lag):
                 look.back.append(key)
         if settle and not look.contradicted:
@@ -209,4 +213,6 @@ def _sent(ledger: Ledger, key: str) -> list[Intent]:
 
 
 def _rests(intent: Intent) -> bool:
-    return intent.state == "open" and intent.order.kind in ("limit", "stop") and not intent.triggered
+    return (
+        intent.state == "open" and intent.order.kind in ("limit", "stop") and not (intent.triggered or intent.withdrawn)
+    )

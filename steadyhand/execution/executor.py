@@ -18,7 +18,6 @@ from steadyhand.execution.saga import Progress, Step
 from steadyhand.model.intent import Intent, Proposal, client_id
 from steadyhand.model.money import ZERO
 from steadyhand.portfolio.booking import sellable
-from steadyhand.portfolio.filters import first_piece
 from steadyhand.portfolio.ledger import Ledger
 
 FOLLOW_FOR = timedelta(minutes=5)
@@ -152,15 +151,11 @@ async def _after_exit(desk: Desk, intent: Intent) -> None:
             return
         if intent.filled and proposal.exposure:
             ledger.positions[symbol] = replace(position, exposure=proposal.exposure)
-        whole, instrument = max(proposal.order.quantity, intent.order.quantity), ledger.instruments[symbol]
-        rest = sellable(ledger, symbol, ledger.marks[symbol], whole - intent.filled)
-        # An exit that is over the venue's largest order goes in pieces, and those are no failed attempts.
-        fallbacks = proposal.fallbacks + (intent.state == "cancelled")
-        in_pieces = intent.state == "filled" and first_piece(whole, ledger.marks[symbol], instrument) < whole
-        wanted = (in_pieces or intent.state == "cancelled") and rest and fallbacks <= MOST_FALLBACKS
+        rest = sellable(ledger, symbol, ledger.marks[symbol], intent.order.quantity - intent.filled)
+        wanted = intent.state == "cancelled" and rest and proposal.fallbacks < MOST_FALLBACKS
         if wanted and next_id not in ledger.intents and not ledger.working(symbol, "exit"):
             order = replace(intent.order, client_id=next_id, quantity=rest)
-            ledger.put(Intent(replace(proposal, order=order, fallbacks=fallbacks), order))
+            ledger.put(Intent(replace(proposal, order=order, fallbacks=proposal.fallbacks + 1), order))
 
 
 async def _protect(desk: Desk, proposal: Proposal) -> None:

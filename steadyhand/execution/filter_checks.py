@@ -6,10 +6,11 @@ from decimal import Decimal
 
 from steadyhand.errors import Unlisted
 from steadyhand.execution.desk import Desk
+from steadyhand.model.instrument import Instrument
 from steadyhand.model.intent import Proposal
 from steadyhand.portfolio.filters import exit_obstacle
 from steadyhand.portfolio.ledger import Ledger
-from steadyhand.risk.evidence import believed_instrument
+from steadyhand.risk.evidence import average_needs_confirming, believed_instrument
 from steadyhand.venues.filtering import FilteringVenue
 
 HALTED = "the venue has halted trading in this market"
@@ -23,7 +24,7 @@ async def obstacle_to_exit(desk: Desk, proposal: Proposal) -> str | None:
     ledger = await desk.store.read()
     if (position := ledger.positions.get(symbol)) is None:
         return None
-    instrument, price = ledger.instruments[symbol], ledger.marks[symbol]
+    instrument, price = await listed_instrument(desk, symbol) or ledger.instruments[symbol], ledger.marks[symbol]
     quantity = proposal.order.quantity if proposal.exposure else abs(position.quantity)
     # The average only matters to a stop for the rest, and to an order near the minimum.
     matters = proposal.exposure or quantity * price < 2 * instrument.min_notional
@@ -36,8 +37,8 @@ async def is_trading(desk: Desk, symbol: str) -> bool:
     if not isinstance(desk.venue, FilteringVenue):
         return True
     instrument = await desk.venue.current_instrument(symbol)
-    known = (await desk.store.read()).instruments[symbol]
-    if instrument and (believed := believed_instrument(known, instrument)) != known:
+    ledger = await desk.store.read()
+    if instrument and (believed := believed_instrument(ledger, instrument)) != ledger.instruments[symbol]:
         async with desk.store.edit() as ledger:
             ledger.instruments[symbol] = believed
     return not is_halted(desk, symbol)
@@ -60,8 +61,19 @@ def is_halted(desk: Desk, symbol: str) -> bool:
     return isinstance(desk.venue, FilteringVenue) and desk.venue.is_halted(symbol)
 
 
+async def listed_instrument(desk: Desk, symbol: str) -> Instrument | None:
+    """As the venue lists it now. That is enough to keep a stop, even where the ledger does not believe it yet."""
+    return await desk.venue.current_instrument(symbol) if isinstance(desk.venue, FilteringVenue) else None
+
+
 async def reference_price(desk: Desk, symbol: str) -> Decimal | None:
-    return await desk.venue.reference_price(symbol) if isinstance(desk.venue, FilteringVenue) else None
+    if not isinstance(desk.venue, FilteringVenue):
+        return None
+    average = await desk.venue.reference_price(symbol)
+    if average and average_needs_confirming(average, (await desk.store.read()).marks[symbol]):
+        again = await desk.venue.reference_price(symbol, again=True)
+        return min(average, again) if again else None
+    return average
 
 
 def nears_band(ledger: Ledger, symbol: str) -> bool:

@@ -51,7 +51,9 @@ async def _evidence(ledger: Ledger, store: LedgerStore, venue: Venue) -> Account
     """It asks only as much as it takes to settle the question."""
     known, key_is_known, account_id = ledger.account.id, venue.key_hash in ledger.account.keys, None
     with suppress(Unavailable, Refused):
-        account_id = await insist(venue.account_id)
+        read = await insist(venue.account_id)
+        # An id that is new to the ledger must be read twice.
+        account_id = read if read in (None, known) or read == await insist(venue.account_id) else None
     if (known and known == account_id) or (key_is_known and not (known and account_id)):
         return AccountEvidence(account_id, key_is_known, None, {})
     knows_our_orders, gone = await _knows_our_orders(ledger, store, venue), {}

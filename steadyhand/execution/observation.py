@@ -83,7 +83,9 @@ async def _book_orders(desk: Desk) -> list[Problem]:
     if desk.recorded:
         return [problem for intent in changed for problem in await _book_order(desk, intent)]
     changed = [intent for intent in changed if not _is_being_read(desk, intent)]
-    if not (changed or not desk.vigil.has_listed) or not await desk.venue.has_room_for("open_orders"):
+    if not (changed or desk.vigil.unknown_orders or not desk.vigil.has_listed) or not await desk.venue.has_room_for(
+        "open_orders"
+    ):
         return []
     try:
         listed = await desk.venue.open_orders([intent.order.symbol for intent in changed] or desk.settings.symbols)
@@ -151,7 +153,8 @@ async def _book_charges(desk: Desk) -> None:
 
 async def _shrunk(desk: Desk, ledger: Ledger) -> list[str]:
     """The positions that the account shows less of. Only these can have been liquidated."""
-    if not ledger.positions:
-        return []
+    if not ledger.positions or desk.clock.now() - (ledger.charged_until or ledger.opened) > _CHARGE_OVERLAP / 2:
+        # A later round would not look back this far, so one stale reply must not decide it.
+        return list(ledger.positions)
     account = await desk.venue.account()
     return [symbol for symbol, held in ledger.positions.items() if missing(ledger, symbol, held.quantity, account)]

@@ -14,11 +14,10 @@ from steadyhand.model.orders import OrderReport
 from steadyhand.model.standing import Block
 from steadyhand.portfolio.book import Book
 from steadyhand.portfolio.booking import book_report, is_news, sellable
-from steadyhand.portfolio.filters import first_piece
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.stops import on_tick
 from steadyhand.risk.approval import objection
-from steadyhand.risk.evidence import stop_report_needs_confirming
+from steadyhand.risk.evidence import report_needs_confirming
 from steadyhand.risk.review import judge
 from steadyhand.risk.rules import stopped
 
@@ -75,7 +74,7 @@ async def sync(desk: Desk, intent: Intent) -> Intent:
     """Ask the venue, and book what it says."""
     asked = wall_time() if intent.state == "sending" else None
     report = await _lookup(desk, intent)
-    if report is not None and not desk.recorded and stop_report_needs_confirming(intent, report):
+    if report is not None and not desk.recorded and report_needs_confirming(intent, report):
         report = await _lookup(desk, intent) or replace(report, status="open", triggered=intent.triggered)
     if report is not None:
         return await _book(desk, intent, report) if is_news(intent, report) else intent
@@ -101,7 +100,7 @@ async def resolve(desk: Desk, intent: Intent) -> Intent:
     return intent
 
 
-async def withdraw(desk: Desk, order_id: str) -> Intent:
+async def withdraw(desk: Desk, order_id: str, *, for_shortfall: bool = False) -> Intent:
     """End an order, whatever its state, and book what filled before the cancel arrived."""
     for attempt in range(_CANCEL_TRIES):
         async with desk.store.edit(order_id) as ledger:
@@ -110,6 +109,10 @@ async def withdraw(desk: Desk, order_id: str) -> Intent:
                 intent = ledger.move(intent, "abandoned", "withdrawn before it was sent")
             elif intent.working and not intent.withdrawn:
                 intent = ledger.put(replace(intent, withdrawn=True))
+                if not for_shortfall:
+                    # The order has spoken against any shortfall so far, so that has to last anew without it.
+                    for key in ledger.instruments[intent.order.symbol].claims:
+                        ledger.standing.short_since.pop(key, None)
         intent = await resolve(desk, intent)
         if intent.state == "open":
             try:
@@ -142,8 +145,6 @@ def _claim(desk: Desk, ledger: Ledger, intent: Intent) -> Intent:
         quantity = sellable(ledger, order.symbol, ledger.marks[order.symbol], at_most)
         if position is None or position.direction == order.direction or not quantity:
             return ledger.move(intent, "abandoned", "nothing is left to close")
-        if proposal.role == "exit":
-            quantity = first_piece(quantity, ledger.marks[order.symbol], ledger.instruments[order.symbol])
         order = replace(order, quantity=quantity, reduce_only=True)
     elif denial := stopped(ledger.standing):
         problem = denial.message
@@ -188,6 +189,7 @@ async def _refused(desk: Desk, intent: Intent, refusal: Refused) -> Intent:
         if current.state != "sending" or current.sends != intent.sends:
             return current
         ledger.report(desk.clock.now(), "order_refused", f"refused: {intent.proposal}: {refusal}", alert=True)
+        # Only a perpetual's shortfall goes by its symbol. A spot exit is sent after its stop has been cancelled.
         if intent.proposal.role == "exit" and intent.order.symbol in ledger.standing.short_since:
             ledger.account.exits_refused.append(intent.order.symbol)
         return ledger.move(current, "refused", str(refusal))

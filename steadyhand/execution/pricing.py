@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from decimal import Decimal
 
 from steadyhand.clock import Clock
@@ -73,7 +73,8 @@ def _would_move_a_limit(ledger: Ledger, settings: Settings, current: Mapping[str
         trial.mark(symbol, price)
     watch_losses(trial, settings, trial.book_equity(), now)
     # Each limit that is reached writes to the journal.
-    return bool(trial.journal) or moves_a_limit(ledger.standing, standing)
+    next_round = now + timedelta(seconds=2 * settings.guard_seconds)
+    return bool(trial.journal) or moves_a_limit(ledger.standing, standing, next_round)
 
 
 def _is_held(ledger: Ledger, symbol: str) -> bool:

@@ -8,7 +8,14 @@ from decimal import Decimal
 from steadyhand.errors import Unavailable
 from steadyhand.execution.account import was_short
 from steadyhand.execution.desk import Desk
-from steadyhand.execution.filter_checks import HALTED, is_halted, is_trading, nears_band, reference_price
+from steadyhand.execution.filter_checks import (
+    HALTED,
+    is_halted,
+    is_trading,
+    listed_instrument,
+    nears_band,
+    reference_price,
+)
 from steadyhand.execution.orders import resolve, send, withdraw
 from steadyhand.execution.pricing import known_prices, prices
 from steadyhand.market.recorded import RecordedMarket
@@ -22,6 +29,7 @@ from steadyhand.portfolio.booking import sellable, sweep_dust
 from steadyhand.portfolio.filters import allowed_stop, stop_obstacle
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.stops import closing_side, on_tick, stop_limit
+from steadyhand.risk.evidence import needs_a_refusal
 from steadyhand.venues.filtering import FilteringVenue
 
 STOPS_FAILING = "stops_failing"
@@ -57,7 +65,7 @@ async def protect(desk: Desk, symbol: str) -> None:
     opening = latest = await _opening_price(desk, symbol)
     nearer, steps = None, iter(_STEPS_NEARER)
     for _ in range(_ROUNDS):
-        trading, reference = await _venue_state(desk, symbol)
+        trading, reference, listed = await _venue_state(desk, symbol)
         async with desk.store.edit() as ledger:
             now = desk.clock.now()
             sweep_dust(ledger, symbol, now, opening)
@@ -78,7 +86,9 @@ async def protect(desk: Desk, symbol: str) -> None:
                 _stops_work(ledger)
                 return
             if position and instrument.filters and _still_serves(stop, position):
-                obstacle = stop_obstacle(position.quantity, position.stop, price, reference or price, instrument)
+                obstacle = stop_obstacle(
+                    position.quantity, position.stop, price, reference or price, listed or instrument
+                )
                 if obstacle := obstacle if trading else HALTED:
                     _keep(ledger, stop, obstacle, now)
                     return
@@ -147,19 +157,20 @@ async def _opening_price(desk: Desk, symbol: str) -> Decimal | None:
     return quote.price if quote else None
 
 
-async def _venue_state(desk: Desk, symbol: str) -> tuple[bool, Decimal | None]:
-    """Whether the market takes orders, and the centre of its price band. Each is asked for only when it matters."""
+async def _venue_state(desk: Desk, symbol: str) -> tuple[bool, Decimal | None, Instrument | None]:
+    """Whether the market takes orders, the centre of its price band, and its listing. Each only when it matters."""
     if not isinstance(desk.venue, FilteringVenue):
-        return True, None
+        return True, None, None
     ledger = await desk.store.read()
     position, stop = ledger.positions.get(symbol), ledger.working(symbol, "stop")
     if position is None or (stop and _fits(ledger, stop, position)):
-        return True, None
+        return True, None, None
     # A ledger of release 0.1.0 has no filters.
     unknown = ledger.instruments[symbol].filters is None
     if (stop or unknown or is_halted(desk, symbol)) and not await is_trading(desk, symbol):
-        return False, None
-    return True, await reference_price(desk, symbol) if stop or unknown or nears_band(ledger, symbol) else None
+        return False, None, None
+    reference = await reference_price(desk, symbol) if stop or unknown or nears_band(ledger, symbol) else None
+    return True, reference, await listed_instrument(desk, symbol) if stop else None
 
 
 def _trigger(
@@ -171,7 +182,8 @@ def _trigger(
     if (wanted - position.stop) * direction < 0:
         wanted = position.stop
     for centre in filter(None, (reference, price)):
-        if (price - (trigger := allowed_stop(wanted, direction, centre, instrument))) * direction > 0:
+        trigger = allowed_stop(wanted, direction, centre, instrument)
+        if (price - trigger) * direction > 0 and (nearer or not needs_a_refusal(trigger, wanted, price)):
             return trigger
     return wanted
 

@@ -14,12 +14,13 @@ from steadyhand.risk.evidence import (
     KnownPrice,
     confirmed_price,
     needs_confirming,
+    reaches_a_level,
     repeated_price,
     within_its_book,
 )
 
 _MOST_CANDLES = 4
-"""Candles cost a request for each symbol, so when a whole market moves only the largest moves are checked by them."""
+"""Candles cost a request for each symbol, so of the moves that reach no stop or target only the largest get them."""
 _REPEAT_SECONDS = 0.3
 
 
@@ -34,6 +35,8 @@ class PriceCheck:
     book_middle: Source
     believed: dict[str, Decimal] = field(default_factory=dict)
     _disputed_since: dict[str, datetime] = field(default_factory=dict)
+    _refuted: set[str] = field(default_factory=set)
+    """The symbols whose candles last disagreed. They go last, so that a lasting error cannot keep others unchecked."""
 
     async def quotes(self, symbols: Sequence[str], now: datetime, known: Mapping[str, KnownPrice]) -> Quotes:
         read = await self._read(symbols, now)
@@ -53,8 +56,12 @@ class PriceCheck:
     async def _confirm(self, first: Mapping[str, Quote], known: Mapping[str, KnownPrice], now: datetime) -> Quotes:
         """By the candles. Where they do not settle it, by the ticker again, and last by the order book."""
         moves = {s: max(q.price / was, was / q.price) for s, q in first.items() if (was := known[s].price)}
-        closes = await _ask(self.forming_close, sorted(moves, key=moves.__getitem__, reverse=True)[:_MOST_CANDLES])
+        acting = [symbol for symbol in moves if reaches_a_level(first[symbol].price, known[symbol])]
+        others = sorted(moves.keys() - acting, key=lambda symbol: (symbol in self._refuted, -moves[symbol], symbol))
+        closes = await _ask(self.forming_close, [*acting, *others[:_MOST_CANDLES]])
         checked = Quotes(_confirmed(first, closes, known))
+        refuted = closes.keys() - checked.found.keys()
+        self._refuted = (self._refuted - closes.keys()) | refuted
         if not (left := [symbol for symbol in first if symbol not in checked.found]):
             return checked
         if moves:
@@ -64,16 +71,15 @@ class PriceCheck:
         checked.found.update(_confirmed(again, closes, known))
         middles = await _ask(self.book_middle, [s for s in again if s in closes and s not in checked.found])
         checked.found.update(_confirmed(again, middles, known))
-        # If the other sources refute most of the tickers that they were asked about, the rest are no better.
-        refuted = 2 * len(closes.keys() - checked.found.keys()) > len(closes)
         for symbol in (symbol for symbol in left if symbol not in checked.found):
-            if symbol in middles:
+            quote, price, repeated = again.get(symbol), first[symbol].price, None
+            # A reply that is wrong about one symbol proves nothing about the others by repeating itself.
+            if symbol in middles or (refuted and symbol not in closes):
                 self._disputed_since.pop(symbol, None)
-            lasted = wall_time() - self._disputed_since.setdefault(symbol, wall_time())
-            quote, price = again.get(symbol), first[symbol].price
-            if quote and (
-                repeated := repeated_price(known[symbol], price, quote.price, lasted, refuted or symbol in closes)
-            ):
+            elif quote:
+                lasted = wall_time() - self._disputed_since.setdefault(symbol, wall_time())
+                repeated = repeated_price(known[symbol], price, quote.price, lasted, symbol in closes)
+            if quote and repeated:
                 checked.found[symbol] = _at(quote, repeated)
             else:
                 other = f"its candles say {plain(closes[symbol])}" if symbol in closes else "nothing confirms that"

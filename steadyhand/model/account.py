@@ -31,8 +31,10 @@ class WriteDown:
     core: dict[str, Decimal]
     positions: list[WrittenOffPosition]
     value: Decimal
+    book_value: Decimal
+    """The trading book's part of the value."""
     watermarks: Watermarks
-    """As they were before."""
+    """Of the whole book, before this and any earlier write-down that can still be undone."""
     back_since: datetime | None = None
     """Since when the account has shown it again."""
 
@@ -45,6 +47,8 @@ class AccountRecord:
     """Hashes of the API keys that are known to open it."""
     surpluses: dict[str, list[Decimal]] = field(default_factory=dict)
     """The last few amounts that it showed beyond every desk's claim. The very last may have been a lagging read."""
+    surplus_since: dict[str, datetime] = field(default_factory=dict)
+    """When it first showed the last of them."""
     contradicted: list[str] = field(default_factory=list)
     """The shortfalls that a resting order speaks against, once the owner has been told."""
     exits_refused: list[str] = field(default_factory=list)

@@ -76,6 +76,8 @@ class Sighting:
     resting: bool
     triggered: bool = False
     """The list shows that this stop has fired."""
+    updated: datetime | None = None
+    """When it last filled or ended, if the list tells."""
 
 
 @dataclass(frozen=True, slots=True)

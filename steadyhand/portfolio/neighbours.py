@@ -1,10 +1,11 @@
 """Other desks in the same account: those of this database, and those whose ledger is not here."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime, timedelta
 from decimal import Decimal
 
+from steadyhand.model.account import AccountRecord
 from steadyhand.model.intent import own_prefix
 from steadyhand.model.money import ZERO, plain
 from steadyhand.model.orders import Account, Sighting
@@ -13,6 +14,7 @@ from steadyhand.portfolio.shortfall import claims, is_slight
 
 _CLIENT_ID = re.compile("[0-9a-f]{32}")
 _PREFIXES_KEPT = 100
+_SURPLUSES_KEPT = 3
 
 
 def sharing_the_account(ledger: Ledger, others: Mapping[str, Ledger]) -> dict[str, Ledger]:
@@ -33,7 +35,21 @@ def surpluses(ledger: Ledger, neighbours: Mapping[str, Ledger], account: Account
     claimed = [claims(each) for each in (ledger, *neighbours.values())]
     keys = {*claimed[0], *(each.key for each in ledger.account.write_downs)}
     held = {key: account.contracts_in(key) if "/" in key else account.balances.get(key, ZERO) for key in keys}
+    # Another desk may have written down on the same wrong reading, and will claim that again.
+    claimed += [{each.key: each.amount} for other in neighbours.values() for each in other.account.write_downs]
     return {key: held[key] - sum(amounts.get(key, ZERO) for amounts in claimed) for key in sorted(keys)}
+
+
+def note_surplus(record: AccountRecord, key: str, surplus: Decimal, seen: datetime) -> None:
+    if (earlier := record.surpluses.get(key, []))[-1:] != [surplus]:
+        record.surpluses[key] = [*(each for each in earlier if each != surplus), surplus][-_SURPLUSES_KEPT:]
+        record.surplus_since[key] = seen
+
+
+def forget_surpluses(record: AccountRecord, kept: Collection[str]) -> None:
+    for key in [key for key in record.surpluses if key not in kept]:
+        del record.surpluses[key]
+        record.surplus_since.pop(key, None)
 
 
 def overclaims(ledger: Ledger, neighbours: Mapping[str, Ledger], account: Account) -> dict[str, str]:

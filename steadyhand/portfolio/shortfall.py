@@ -54,7 +54,8 @@ def positions_in(ledger: Ledger, key: str) -> list[str]:
 def write_down(ledger: Ledger, key: str, amount: Decimal, now: datetime) -> None:
     """Take what is gone from the books, block entries, and keep what it takes to undo that."""
     cash, dust, core, positions = dict(ledger.cash), dict(ledger.dust), dict(ledger.core), dict(ledger.positions)
-    withdrawn, watermarks = ledger.withdrawn, replace(ledger.standing.book)
+    withdrawn, book, pending = ledger.withdrawn, ledger.book_equity(), ledger.account.write_downs
+    watermarks = replace(pending[0].watermarks if pending else ledger.standing.book)
     signed = amount * positions[key].direction if key in positions else amount
     _take(ledger, key, amount, now)
     parts = []
@@ -67,7 +68,8 @@ def write_down(ledger: Ledger, key: str, amount: Decimal, now: datetime) -> None
     ledger.account.write_downs.append(
         WriteDown(
             key, signed, now, ledger.account.surpluses.get(key, []), _less(cash, ledger.cash),
-            _less(dust, ledger.dust), _less(core, ledger.core), parts, ledger.withdrawn - withdrawn, watermarks,
+            _less(dust, ledger.dust), _less(core, ledger.core), parts, ledger.withdrawn - withdrawn,
+            book - ledger.book_equity(), watermarks,
         )
     )  # fmt: skip
     symbols = _symbols_of(ledger, key)
@@ -78,28 +80,22 @@ def write_down(ledger: Ledger, key: str, amount: Decimal, now: datetime) -> None
     ledger.report(now, SHORTFALL, message, alert=True)
     ledger.standing.blocks |= dict.fromkeys(symbols, Block(SHORTFALL, message))
     ledger.standing.short_since.pop(key, None)
+    ledger.account.surplus_since[key] = now
 
 
 def undo_write_downs(ledger: Ledger, key: str, now: datetime) -> None:
     """Put back all that was written down of a claim, and lift the blocks that nothing else calls for."""
-    record, undone = ledger.account, ZERO
+    record, undone, first = ledger.account, ZERO, ledger.account.write_downs[0]
     for each in [each for each in reversed(record.write_downs) if each.key == key]:
-        book_before = ledger.book_equity()
         for amounts, taken in ((ledger.cash, each.cash), (ledger.dust, each.dust), (ledger.core, each.core)):
             for asset, amount in taken.items():
                 credit(amounts, asset, amount)
         for part in each.positions:
             _reopen(ledger, part, now)
         ledger.withdrawn -= each.value
-        if book_before <= 0 or (each is record.write_downs[-1] and each.time.date() == now.date()):
-            ledger.standing.book = each.watermarks
-        else:
-            _scale(ledger, book_before)
-        if (halt := ledger.standing.halt) and halt.by == "drawdown" and halt.since > each.time:
-            # It was measured on a part of the book. If the whole is that far down too, the next round halts again.
-            ledger.standing.halt = None
         record.write_downs.remove(each)
         undone += abs(each.amount)
+    _restore_watermarks(ledger, first, now)
     still_short = {symbol for each in record.write_downs for symbol in _symbols_of(ledger, each.key)}
     for symbol in _blocked(ledger, key) - still_short:
         del ledger.standing.blocks[symbol]
@@ -142,6 +138,20 @@ def _scale(ledger: Ledger, book_before: Decimal) -> None:
     marks, share = ledger.standing.book, max(ZERO, ledger.book_equity()) / book_before
     marks.last, marks.peak = marks.last * share, marks.peak * share
     marks.day_start, marks.week_start = marks.day_start * share, marks.week_start * share
+
+
+def _restore_watermarks(ledger: Ledger, first: WriteDown, now: datetime) -> None:
+    """What was measured on a part of the book is dropped. If the whole has reached a limit, the next round says so."""
+    standing, equity = ledger.standing, ledger.book_equity()
+    marks = standing.book = replace(first.watermarks)
+    if whole := equity + sum(each.book_value for each in ledger.account.write_downs):
+        _scale(ledger, whole)
+    if now.date() > first.time.date():
+        marks.day_start, marks.day_lost = equity, False
+    if now.isocalendar()[:2] > first.time.isocalendar()[:2]:
+        marks.week_start, marks.week_lost = equity, False
+    if standing.halt and standing.halt.by == "drawdown" and standing.halt.since > first.time:
+        standing.halt = None
 
 
 def _reopen(ledger: Ledger, part: WrittenOffPosition, now: datetime) -> None:

@@ -6,17 +6,19 @@ from one reply that disagrees with the rest of what the desk knows.
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from decimal import Decimal
 
 from steadyhand.model.account import WriteDown
 from steadyhand.model.instrument import Instrument, Quote
 from steadyhand.model.intent import Intent, own_prefix
-from steadyhand.model.money import ZERO
+from steadyhand.model.money import ZERO, round_down
 from steadyhand.model.orders import Account, Fill, OrderReport, Payment, Sighting
 from steadyhand.model.standing import Standing
+from steadyhand.model.timeframe import DAY, epoch
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.shortfall import is_slight
+from steadyhand.portfolio.stops import stop_limit
 
 JUMP = Decimal("0.02")
 """A price that is this far from the last believed one needs a second source."""
@@ -27,6 +29,7 @@ _WIDEST_SIDE = Decimal("0.1")
 _BAR_JUMP = 0.05
 _NEW_PEAK = Decimal("0.001")
 _LARGE_CHARGE = Decimal("0.005")
+_NEAREST_MOVED_STOP = Decimal("0.05")
 _HIGHEST_FEE = Decimal("0.005")
 
 
@@ -60,6 +63,11 @@ def needs_confirming(price: Decimal, known: KnownPrice) -> bool:
     )
 
 
+def reaches_a_level(price: Decimal, known: KnownPrice) -> bool:
+    """Whether an order would follow. A range of no width asks for any move to be confirmed, and names no level."""
+    return known.floor < known.ceiling and not known.floor < price < known.ceiling
+
+
 def confirmed_price(known: KnownPrice, first: Decimal, second: Decimal) -> Decimal | None:
     """The first reading if the second agrees. If both show a move, the smaller move. None if only one does."""
     if abs(first - second) <= second * _AGREEMENT:
@@ -83,9 +91,19 @@ def repeated_price(
     return confirmed_price(known, again, first) if doubts == 0 or (doubts == 1 and lasted >= PATIENCE) else None
 
 
-def moves_a_limit(before: Standing, after: Standing) -> bool:
-    """Whether new prices, however small their moves, would raise the peak or set a new day's baseline."""
-    return after.book.peak > before.book.peak * (1 + _NEW_PEAK) or after.day > before.day
+def moves_a_limit(before: Standing, after: Standing, next_round: datetime) -> bool:
+    """Whether new prices, however small their moves, would raise the peak or become the next day's baseline."""
+    return after.book.peak > before.book.peak * (1 + _NEW_PEAK) or epoch(next_round) // DAY > after.day
+
+
+def average_needs_confirming(average: Decimal, price: Decimal) -> bool:
+    """Whether the centre of a price band lies so far above the price that it would pull a stop towards a sale."""
+    return average > price * (1 + JUMP)
+
+
+def needs_a_refusal(trigger: Decimal, wanted: Decimal, price: Decimal) -> bool:
+    """Whether a filter would move a stop so near to the price that the venue must refuse the wanted one first."""
+    return abs(price - trigger) < min(price * _NEAREST_MOVED_STOP, abs(price - wanted) / 2)
 
 
 def bar_needs_confirming(close: float, references: Iterable[float]) -> bool:
@@ -105,11 +123,12 @@ def _median(*prices: Decimal) -> Decimal:
 # Orders
 
 
-def stop_report_needs_confirming(stop: Intent, report: OrderReport) -> bool:
-    """Whether a report says that a stop has ended or fired, with no trade and no cancel of ours to show for it."""
-    if stop.proposal.role != "stop" or stop.state != "open" or stop.withdrawn or report.fills:
+def report_needs_confirming(intent: Intent, report: OrderReport) -> bool:
+    """Whether a report says that a resting order has ended or fired, with no new trade or cancel of ours behind it."""
+    if intent.order.kind not in ("stop", "limit") or intent.state != "open" or intent.withdrawn:
         return False
-    return report.status == "cancelled" or (report.triggered and not stop.triggered)
+    is_over = report.status == "cancelled" or (report.triggered and not intent.triggered)
+    return is_over and len(report.fills) <= len(intent.trade_ids)
 
 
 def rests_unchanged(intent: Intent, listed: Sighting | None) -> bool:
@@ -117,14 +136,14 @@ def rests_unchanged(intent: Intent, listed: Sighting | None) -> bool:
     return listed is not None and listed.filled == intent.filled and not (listed.triggered or intent.triggered)
 
 
-def believed_instrument(known: Instrument, listed: Instrument) -> Instrument:
-    """A step or a minimum that has grown over tenfold could make a position dust, so it waits for a refusal."""
-    pairs = (
-        (known.step, listed.step),
-        (known.min_quantity, listed.min_quantity),
-        (known.min_notional, listed.min_notional),
-    )
-    return replace(known, filters=listed.filters) if any(new > 10 * old > 0 for old, new in pairs) else listed
+def believed_instrument(ledger: Ledger, listed: Instrument) -> Instrument:
+    """Steps and minimums by which a position would be too small to sell wait until the venue refuses an order."""
+    known, position = ledger.instruments[listed.symbol], ledger.positions.get(listed.symbol)
+    if position is None:
+        return listed
+    lowest = stop_limit(min(position.stop, ledger.marks[listed.symbol]), 1, listed)
+    sellable = listed.tradable(round_down(abs(position.quantity), listed.step), lowest)
+    return listed if sellable else replace(known, filters=listed.filters)
 
 
 def charge_needs_confirming(ledger: Ledger, charge: Fill | Payment) -> bool:
@@ -150,10 +169,21 @@ def contradicts(ledger: Ledger, key: str, account: Account, resting: Sequence[In
 
 
 def others_sold(ledger: Ledger, symbol: str, amount: Decimal, orders: Iterable[Sighting]) -> bool:
-    """Whether orders that are not the desk's have, on balance, closed this much of its position."""
-    position = ledger.positions[symbol]
-    traded = sum((seen.filled * seen.order.direction for seen in of_others(ledger, orders)), ZERO)
-    return -traded * position.direction >= amount - ledger.instruments[symbol].step and bool(traded)
+    """Whether the owner's trades since the account last agreed have used up the surplus, and this much more."""
+    position, instrument = ledger.positions[symbol], ledger.instruments[symbol]
+    since, desks = agreed_since(ledger, symbol), ledger.account.other_desks
+    traded = sum(
+        seen.filled * seen.order.direction
+        for seen in of_others(ledger, orders)
+        if (seen.updated or seen.time) >= since and own_prefix(seen.order.client_id) not in desks
+    )
+    surplus = max(ZERO, ledger.account.surpluses.get(instrument.held_as, [ZERO])[-1] * position.direction)
+    return bool(traded) and -traded * position.direction >= amount + surplus - instrument.step
+
+
+def agreed_since(ledger: Ledger, symbol: str) -> datetime:
+    """Since when the account has shown the surplus that is on record. Earlier trades are already part of that."""
+    return ledger.account.surplus_since.get(ledger.instruments[symbol].held_as, ledger.positions[symbol].opened)
 
 
 def of_others(ledger: Ledger, orders: Iterable[Sighting]) -> list[Sighting]:
@@ -162,8 +192,9 @@ def of_others(ledger: Ledger, orders: Iterable[Sighting]) -> list[Sighting]:
 
 def proves_wrong(ledger: Ledger, key: str, write_downs: Sequence[WriteDown], surplus: Decimal) -> bool:
     """Whether the account shows again just what it did before these write-downs. Any other amount is a deposit."""
-    spare = surplus - sum(each.amount for each in write_downs)
-    return any(is_slight(ledger, key, spare - before) for before in write_downs[0].surpluses or [max(spare, ZERO)])
+    amount = sum((each.amount for each in write_downs), ZERO)
+    errors = (surplus - amount - before for before in write_downs[0].surpluses or [max(surplus - amount, ZERO)])
+    return any(is_slight(ledger, key, error) and 2 * abs(error) < abs(amount) for error in errors)
 
 
 # Accounts
@@ -186,7 +217,7 @@ def why_not_our_account(ledger: Ledger, seen: AccountEvidence) -> str | None:
     known = ledger.account.id
     if seen.knows_our_orders or (known and known == seen.id):
         return None
-    if known and seen.id:
+    if known and seen.id and not (seen.key_is_known and seen.knows_our_orders is None):
         return f"its id is {seen.id}, and the desk's account is {known}"
     if seen.key_is_known:
         return None

@@ -115,7 +115,8 @@ class _PastOrder(OrderState, Dated):
         price, trigger = None if kind == "market" else self.price or self.stop_price, self.stop_price or None
         order = Order(self.client_order_id, symbol, side_of(self.side), self.orig_qty, kind, price, trigger)
         triggered = kind == "stop" and self.executed_qty > 0
-        return Sighting(order, moment(self.time), self.executed_qty, self.status in _RESTING, triggered)
+        updated = moment(self.update_time) if self.update_time else None
+        return Sighting(order, moment(self.time), self.executed_qty, self.status in _RESTING, triggered, updated)
 
 
 class _OpenOrder(_PastOrder):

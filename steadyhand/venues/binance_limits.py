@@ -103,9 +103,9 @@ class LimitedBinance(SignedVenue, FilteringVenue):
                 return _is_closed(market) and time.monotonic() - read < HALT_LIFE_SECONDS
         return False
 
-    async def reference_price(self, symbol: str) -> Decimal | None:
+    async def reference_price(self, symbol: str, *, again: bool = False) -> Decimal | None:
         read, price = self._averages.get(symbol, (float("-inf"), None))
-        if time.monotonic() - read > AVERAGE_LIFE_SECONDS and not self.perpetual:
+        if (again or time.monotonic() - read > AVERAGE_LIFE_SECONDS) and not self.perpetual:
             price = None
             with suppress(Refused, Unavailable, TimeoutError):
                 async with asyncio.timeout(CHECK_SECONDS / 2):

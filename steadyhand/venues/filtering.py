@@ -18,5 +18,5 @@ class FilteringVenue(ABC):
         """Whether a recent reading says that the market takes no orders."""
 
     @abstractmethod
-    async def reference_price(self, symbol: str) -> Decimal | None:
-        """The average price around which the price band lies, if the venue tells it."""
+    async def reference_price(self, symbol: str, *, again: bool = False) -> Decimal | None:
+        """The average price around which the price band lies, if the venue tells it. `again` reads it afresh."""

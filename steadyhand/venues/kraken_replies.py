@@ -114,7 +114,8 @@ class Listed(OrderState):
         price = None if kind == "market" else self.descr.price
         order = Order(self.client_id or txid, symbol, side, self.vol, kind, price, price if kind == "stop" else None)
         opened = datetime.fromtimestamp(self.opentm, UTC)
-        return Sighting(order, opened, self.vol_exec, self.resting, kind == "stop" and self.fired)
+        closed = datetime.fromtimestamp(self.closetm, UTC) if self.closetm else None
+        return Sighting(order, opened, self.vol_exec, self.resting, kind == "stop" and self.fired, closed)
 
 
 class OrderList(BaseModel):

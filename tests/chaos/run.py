@@ -94,6 +94,9 @@ async def chaos(home, orders=1000, seed=1, exchange="binance", without_lookup=Fa
         if report.findings:
             for _, event in (await rig.store.events())[-40:]:
                 say(f"{event.time:%T} {event.kind}: {event.message}")
+            for intent in (await rig.store.journal()).intents.values():
+                if intent.id in str(report.findings):
+                    say(f"{intent.proposal.time:%T} {intent.id}: {intent.proposal}: {intent.state} {intent.note}")
         return report
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from steadyhand.execution.desk import Vigil
 from steadyhand.execution.guard import guard
+from steadyhand.execution.identity import learn_account
 from steadyhand.model.account import AccountRecord
 from steadyhand.venues.live import KEY_VARIABLES
 from tests.exchanges.clients import on, venue_at
@@ -70,6 +71,18 @@ async def test_a_flat_ledger_without_an_id_knows_its_account_by_its_last_fill_or
             await bench.buy()
             await bench.close()
             stranger.engine.deposit("USDT", 100_000)
+
+
+@on("binance")
+async def test_an_id_that_is_wrong_once_is_not_learned(bench):
+    def once(request, body):
+        if "uid" in body:
+            bench.exchange.distort = lambda request, body: body
+        return body | {"uid": 42} if "uid" in body else body
+
+    known, bench.exchange.distort = bench.ledger.account.id, once
+    await learn_account(bench.store, bench.desk.venue)
+    assert (bench.ledger.account.id, (await guard(bench.desk)).problems) == (known, [])
 
 
 @on("binance")

@@ -8,9 +8,12 @@ from decimal import Decimal as D
 import pytest
 
 from steadyhand.errors import Refused
+from steadyhand.execution import orders
+from steadyhand.execution.executor import perform
 from steadyhand.execution.guard import guard
 from steadyhand.risk import evidence
 from steadyhand.risk.controls import throw
+from steadyhand.venues import binance_limits
 from tests.exchanges.clients import on
 from tests.exchanges.engine import Listing
 from tests.exchanges.lies import ALWAYS, Lies
@@ -262,9 +265,168 @@ async def test_a_stop_is_not_given_up_on_one_reading_that_it_has_ended(bench, li
     assert_untouched(bench)
 
 
+async def test_an_earlier_sale_by_the_owner_does_not_make_a_wrong_balance_true(bench, lies):
+    bench.engine.place("ETHUSDT", "buy", 2)
+    await bench.buy()
+    await bench.guard()
+    bench.engine.place("ETHUSDT", "sell", 2)
+    await bench.guard()
+    lies.balance_without("ETH")
+    await guard_past_the_lag(bench)
+    assert (bench.position, bench.stops) == (1, [(1, 1900)])
+
+
+@on("binanceusdm")
+async def test_a_perpetual_that_the_owners_older_limit_order_closes_is_written_down(bench):
+    bench.engine.place("ETHUSDT", "sell", 1, price=2050)
+    await asyncio.sleep(0.01)
+    await bench.buy()
+    await bench.guard()
+    bench.move(2060)
+    await guard_past_the_lag(bench)
+    assert (bench.position, bench.stops) == (0, [])
+
+
+@on("binance")
+async def test_a_round_between_the_cancel_and_the_exit_writes_nothing_off(bench, lies):
+    await bench.buy()
+    lies.balance_without("ETH")
+    await guard_past_the_lag(bench)
+    closing = (await bench.ask("close", bench.symbol)).proposal
+    for step in ("record", "clear", "submit", "follow", "protect"):
+        await perform(bench.desk, step, closing)
+        await guard(bench.desk)
+    assert (bench.engine.holding("ETHUSDT"), bench.events("shortfall")) == (0, [])
+
+
+@on("binance")
+async def test_a_small_sale_by_hand_is_written_down_once(bench):
+    await bench.buy()
+    bench.engine.cancel(bench.engine.stops()[0])
+    bench.engine.place("ETHUSDT", "sell", "0.004")
+    for _ in range(3):
+        await guard_past_the_lag(bench)
+    assert (bench.stops, len(bench.events("shortfall")), bench.events("shortfall_undone")) == (
+        [(D("0.996"), 1900)],
+        1,
+        [],
+    )
+
+
+@on("binance")
+async def test_two_desks_that_wrote_down_on_the_same_reading_both_undo_it(exchange, lies, monkeypatch):
+    async def others(store):
+        return {each.ledger.id: each.ledger for each in benches if each.store is not store}
+
+    async with live_bench(exchange) as first, live_bench(exchange) as second:
+        benches = first, second
+        monkeypatch.setattr(type(first.store), "other_live_ledgers", others)
+        for bench in benches:
+            bench.ledger.account.surpluses.clear()
+            await bench.guard()
+        lies.balance_without("USDT")
+        for equity in (0, 10_000):
+            for bench in benches:
+                await guard_past_the_lag(bench)
+                assert bench.ledger.equity() == equity
+            lies.stop()
+
+
+@on("binance", "binanceusdm")
+async def test_an_undo_on_a_later_day_brings_back_the_true_peak(bench, lies):
+    await bench.buy(stop=1700)
+    lies.balance_without("USDT")
+    await guard_past_the_lag(bench)
+    for price in (2030, 2005):
+        bench.move(price)
+        await bench.guard()
+    bench.ledger.account.write_downs[0].time -= timedelta(days=7)
+    lies.stop()
+    await guard_past_the_lag(bench)
+    await bench.guard()
+    marks = bench.ledger.standing.book
+    assert (marks.peak, marks.day_start, marks.week_start, bench.ledger.standing.halt) == (10_005, 10_005, 10_005, None)
+
+
+@on("binance")
+async def test_two_assets_that_come_back_one_after_the_other_restore_the_loss_limits(exchange, lies):
+    exchange.engine.deposit("ETH", 1)
+    async with live_bench(exchange, capital={"USDT": 8000, "ETH": 1}) as bench:
+        for missing, equity in ((["USDT", "ETH"], 0), (["ETH"], 8000), ([], 10_000)):
+            lies.stop()
+            lies.balance_without(*missing)
+            await guard_past_the_lag(bench)
+            marks = bench.ledger.standing.book
+            assert (bench.ledger.equity(), marks.peak, marks.day_start, marks.week_start) == (equity,) * 4
+
+
+@on("binanceusdm")
+async def test_a_stale_account_after_a_long_outage_hides_no_liquidation(bench, lies):
+    await bench.buy(stop=1700)
+    lies.stale_balance()
+    await bench.desk.venue.account()
+    bench.ledger.charged_until -= timedelta(hours=31)
+    bench.engine.markets["ETHUSDT"].price = D(1500)
+    bench.engine.liquidate("ETHUSDT")
+    await bench.guard()
+    assert [trade.exit_reason for trade in bench.journal.trades] == ["liquidation"]
+
+
+@on("binance")
+async def test_a_resting_entry_is_not_given_up_on_one_reading(bench):
+    entry = (await bench.ask("buy", bench.symbol, 2000, 1900, limit=1990)).proposal
+    for step in ("record", "submit"):
+        await perform(bench.desk, step, entry)
+    wrong = bench.exchange.order(bench.engine.orders[0]) | {"status": "CANCELED"}
+    bench.exchange.inject(Answer(200, wrong), "lookup")
+    assert (await orders.sync(bench.desk, bench.ledger.working(bench.symbol, "entry"))).state == "open"
+
+
+@on("binance")
+@pytest.mark.parametrize("times", [1, 2])
+async def test_a_wrong_average_price_pulls_no_stop_up_to_the_price(bench, monkeypatch, times):
+    def distort(request, body):
+        is_told = request.path.endswith("avgPrice") and bench.engine.holding("ETHUSDT") and next(left, None) is not None
+        return body | {"price": "2450"} if is_told else body
+
+    monkeypatch.setattr(binance_limits, "AVERAGE_LIFE_SECONDS", 0)
+    left, bench.exchange.distort = iter(range(times)), distort
+    await bench.buy(stop=1700)
+    assert (bench.stops, next(left, None)) == ([(1, 1700)], None)
+
+
+@on("binance")
+async def test_a_wrong_minimum_makes_no_position_dust_and_holds_up_its_exit_only_once(bench, monkeypatch):
+    await bench.buy(40)
+    monkeypatch.setattr(binance_limits, "FILTERS_LIFE_SECONDS", 0)
+    market = bench.engine.markets["ETHUSDT"]
+    market.min_notional = D(50)
+    throw(bench.ledger, "flatten", bench.now)
+    await bench.guard()
+    assert bench.stops == [(D("0.02"), 1900)]
+    market.min_notional = D(5)
+    await bench.guard()
+    assert [trade.exit_reason for trade in bench.journal.trades] == ["flatten"]
+
+
+@on("binance")
+async def test_one_wrong_ticker_among_many_that_have_moved_sells_nothing(exchange, lies):
+    coins = ["BTC", "SOL", "XRP", "BNB", "ETH"]
+    async with live_bench(exchange, coins[::-1]) as bench:
+        await bench.buy()
+        for coin in coins[:4]:
+            exchange.engine.move(f"{coin}USDT", exchange.engine.markets[f"{coin}USDT"].price / 2)
+        lies.ticker("ETHUSDT", 1880)
+        await bench.guard()
+        assert_untouched(bench)
+
+
 async def test_a_round_with_100_positions_at_rest_makes_at_most_10_requests(exchange, monkeypatch):
     coins = [f"C{number}" for number in range(100)]
     exchange.engine.markets |= {f"{coin}USDT": Listing(coin, "USDT", D(10)) for coin in coins}
+    if exchange.id != "kraken":
+        # Only so that opening them takes no minute.
+        exchange.limits.weight, exchange.limits.orders = 10**6, dict.fromkeys(exchange.limits.orders, 10**6)
     async with live_bench(exchange, coins) as bench:
         for coin in coins:
             await bench.order("buy", exchange.symbol(coin), 50, "9.5")

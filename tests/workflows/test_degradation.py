@@ -4,7 +4,6 @@ import pytest
 from temporalio.client import WorkflowUpdateFailedError
 
 from steadyhand.risk.controls import throw
-from steadyhand.venues.paper.account import Fault
 from tests.support.interference import Failing
 from tests.support.rig import BTC, until
 from tests.support.strategies import AlwaysLong, Blocked, InAndOut, Raising, named
@@ -118,13 +117,14 @@ async def test_a_desk_degrades_by_what_is_down_and_recovers_between_bars(rig, ag
 
 async def test_trouble_with_one_symbol_neither_stops_the_cycles_nor_hides_an_outage(rig):
     await rig.start(strategies=named(AlwaysLong), health=TOUCHY, guard_seconds=0.3)
-    await rig.venue.misbehave(Fault("lookup", "unavailable", times=10**6))
+    wrong = {"symbol": "BTCUSDT", "lastPrice": "1", "bidPrice": "1", "askPrice": "1"}
+    rig.exchange.outage = lambda path, query: (200, wrong) if "ticker" in path else None
     status = await rig.status(lambda status: status.degradation)
-    assert status.degradation == 1 and status.breakers["symbol"].error.startswith(BTC)
+    assert status.degradation == 1 and status.breakers["symbol"].error.startswith(f"{BTC}: its ticker says 1,")
+    assert status.positions[0].stop
     rig.exchange.outage = (503, "")
     assert (await rig.status(lambda status: status.degradation == 3)).breakers["venue"].down
     rig.exchange.outage = None
-    await rig.venue.misbehave()
     await rig.status(lambda status: not status.degradation)
 
 
