@@ -89,7 +89,7 @@ async def _signals_by_event(client: Client, workflow_id: str, events: Sequence[H
             originals = _signals_after(client, workflow_id, event)
         elif event.event_type == EventType.EVENT_TYPE_WORKFLOW_TASK_SCHEDULED:
             originals = None
-        elif event.event_type == EventType.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED:
+        elif event.event_type == EventType.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED and _is_readable(client, event):
             command = _signal(event)
             if originals:
                 original = await anext(originals, None)
@@ -113,6 +113,16 @@ async def _signals_after(client: Client, workflow_id: str, reset: HistoryEvent) 
             if event_id >= first:
                 yield command
         run_id, first = events[-1].workflow_execution_continued_as_new_event_attributes.new_execution_run_id, 0
+
+
+def _is_readable(client: Client, signal: HistoryEvent) -> bool:
+    """Temporal's SDK drops a signal whose input it cannot decode, so the workflow has not counted that one."""
+    payloads = signal.workflow_execution_signaled_event_attributes.input.payloads
+    try:
+        client.data_converter.payload_converter.from_payloads(payloads)
+    except Exception:
+        return False
+    return True
 
 
 def _signal(event: HistoryEvent) -> Command:

@@ -14,14 +14,30 @@ from steadyhand.execution.protection import is_protected
 from steadyhand.store.database import DATABASE_ERRORS, Database
 from steadyhand.store.desks import StoredDesk
 from steadyhand.store.ledger import PostgresLedger
-from workers.launch import handle_of, start_desk
+from workers.launch import DeskHandle, handle_of, start_desk
 from workers.watchdog import ENDINGS, Outage, report_outage
 
+_CANCEL_SECONDS = 30
 # A destination that stays down holds `run` for a minute and a half. A sender's claim lapses within that time.
 _ALERT_WAITS = """
 SELECT true FROM events WHERE ledger_id = $1 AND alert AND kind = 'workflow_ended' AND time > now() - interval '90 s'
 AND (SELECT count(*) FROM alert_channels WHERE ledger_id = $1 AND last_event >= seq) < $2
 """
+
+
+async def start_or_rejoin(client: Client, database: Database, desk: StoredDesk) -> DeskHandle:
+    """If the last run was ended, the owner is told and its unread signals are carried out before the next begins."""
+    handle = handle_of(client, desk.settings.name)
+    with suppress(RPCError, TimeoutError):
+        async with asyncio.timeout(_CANCEL_SECONDS):
+            # A cancel that has waited for a worker would end the run that this one joins.
+            while (described := await handle.describe()).status == WorkflowExecutionStatus.RUNNING:
+                if not described.raw_description.workflow_extended_info.cancel_requested:
+                    break
+                await asyncio.sleep(0.5)
+        if described.status in ENDINGS:
+            await report_outage(client, database, desk, Outage(handle.id, described.run_id, ENDINGS[described.status]))
+    return await start_desk(client, desk)
 
 
 async def supervise(client: Client, database: Database, desk: StoredDesk, stop: asyncio.Event) -> None:
@@ -67,9 +83,11 @@ async def _revive(client: Client, database: Database, desk: StoredDesk) -> None:
 
 
 async def _leave_when_safe(database: Database, desk: StoredDesk) -> None:
-    """Returns while the watchdog still has an order to end or a stop to place, or the alert has yet to leave."""
+    """Returns while the watchdog still has an order, a stop or a flatten to see to, or the alert has yet to leave."""
     ledger = await PostgresLedger(database, desk.ledger_id).read()
     if any(intent.proposal.role != "stop" for intent in ledger.intents.values()):
+        return
+    if ledger.standing.flattening and ledger.positions:
         return
     if not all(is_protected(ledger, position) for position in ledger.positions.values()):
         return

@@ -23,7 +23,7 @@ from console.rejoining import (
 )
 from console.session import carry_out, started_services, temporal
 from console.stopping import stop_request
-from console.supervising import supervise
+from console.supervising import start_or_rejoin, supervise
 from console.terminal import note
 from steadyhand.config import suggestion
 from steadyhand.council.outfit import check_ready
@@ -35,7 +35,7 @@ from steadyhand.store.database import DATABASE_ERRORS, Database, open_database
 from steadyhand.store.desks import StoredDesk, find_desk, require_kind
 from workers import services
 from workers.duties import check_environment, finish_orders, on_duty, watching
-from workers.launch import open_desk, start_desk
+from workers.launch import open_desk
 from workers.monitoring import Monitoring, monitored
 from workers.queues import ROLES, Role, queues_of
 from workers.telemetry import export_sdk_metrics
@@ -140,7 +140,7 @@ async def _run(
                     await _check_models(database, known.settings if known and mistake else settings)
                 desk = known or await open_desk(database, await _required(loading), desks.exchange(settings.exchange))
                 require_kind(desk, settings.mode)
-                handle = await start_desk(client, desk)
+                handle = await start_or_rejoin(client, database, desk)
                 applying = asyncio.sleep(0) if mistake else apply_config(database, desk, handle, settings, loading)
                 async with in_background(applying) as applied, in_background(stop.wait()) as stopped:
                     if loading.done() and isinstance(loading.result(), Roster):

@@ -67,8 +67,11 @@ async def outage_of(client: Client, workflow_id: str) -> Outage | None:
 
 
 async def report_outage(client: Client, database: Database, desk: StoredDesk, outage: Outage) -> None:
-    """Alert once, whichever worker sees it first, and carry out the signals to stop that the run has left unread."""
+    """Alert once, whichever worker sees it first, and carry out the signals that the run has left unread."""
     events = await history(client, outage.workflow_id, outage.run_id)
+    memo = events[0].workflow_execution_started_event_attributes.memo.fields
+    if "ledger" in memo and desk.ledger_id.encode() not in memo["ledger"].data:
+        return  # It ran a desk of the same name in another database.
     subject = f"the workflow {outage.workflow_id} (run {outage.run_id})"
     if outage.ending:
         if events[-1].workflow_execution_terminated_event_attributes.reason == RESTORED:
@@ -89,7 +92,7 @@ async def report_outage(client: Client, database: Database, desk: StoredDesk, ou
         if not await connection.fetchval(_ALERTED, ledger.id, kind, storable(subject)):
             ledger.report(wall_time(), kind, subject + rest, alert=True)
         for command in signals:
-            for switch in ("pause", "halt", "flatten"):
+            for switch in ("pause", "resume", "halt", "flatten"):
                 if command.name == switch:
                     await apply_switch(connection, ledger, switch, command, wall_time())
 

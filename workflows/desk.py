@@ -31,6 +31,8 @@ MOST_EVENTS = 500
 """A worker that takes a desk over must replay its history within one task's timeout, on a busy machine too."""
 _CYCLE_AFTER_RESET_SECONDS = 3
 """How long a running cycle gets to end after a reset. The next run takes up one that has not."""
+_LEFT_TO_THE_WATCHDOG = workflow.HandlerUnfinishedPolicy.ABANDON
+"""A signal that a cancel cuts short is carried out by the watchdog, which reads it from the history."""
 
 
 class DeskStart(Message):
@@ -198,19 +200,19 @@ class DeskWorkflow:
             name, rounds.plan.mode, seen, health, rounds.last_cycle, rounds.running_cycle, rounds.next_close()
         )
 
-    @workflow.signal
+    @workflow.signal(unfinished_policy=_LEFT_TO_THE_WATCHDOG)
     async def pause(self) -> None:
         await self._throw("pause")
 
-    @workflow.signal
+    @workflow.signal(unfinished_policy=_LEFT_TO_THE_WATCHDOG)
     async def resume(self) -> None:
         await self._throw("resume")
 
-    @workflow.signal
+    @workflow.signal(unfinished_policy=_LEFT_TO_THE_WATCHDOG)
     async def halt(self) -> None:
         await self._throw("halt")
 
-    @workflow.signal
+    @workflow.signal(unfinished_policy=_LEFT_TO_THE_WATCHDOG)
     async def flatten(self) -> None:
         await self._throw("flatten")
 

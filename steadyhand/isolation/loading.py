@@ -21,9 +21,10 @@ _START_SECONDS = 120
 _LOAD_SECONDS = 30
 _SECRETS = (
     *("STEADYHAND_EXCHANGE_", "STEADYHAND_SIGNING_", "STEADYHAND_ALERT_", "STEADYHAND_HEARTBEAT_"),
-    *("STEADYHAND_DASHBOARD_", "STEADYHAND_TEMPORAL_", "TEMPORAL_", "DATABASE_URL", "PGPASSWORD", "POSTGRES_PASSWORD"),
+    *("STEADYHAND_DASHBOARD_", "STEADYHAND_TEMPORAL_", "TEMPORAL_"),
 )
 """The environment variables that begin with these are withheld from users' code."""
+_DATABASE_SECRETS = ("DATABASE_URL", "PGPASSWORD", "POSTGRES_PASSWORD")
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,4 +123,5 @@ def _import_all(modules: tuple[str, ...]) -> None:
 def _without_secrets(settings: Settings) -> Mapping[str, str]:
     alerts = settings.alerts
     named = {alerts.urls_env, alerts.heartbeat_url_env, *(model.key_variable for model in settings.models)}
+    named.update(_DATABASE_SECRETS)
     return {name: value for name, value in os.environ.items() if name not in named and not name.startswith(_SECRETS)}

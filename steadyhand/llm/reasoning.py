@@ -15,7 +15,8 @@ _TOKENS = re.compile(
     | (?P<final><\|channel\|>\s*final|assistantfinal|<channel\|>|\[BEGIN\ FINAL\ RESPONSE\])
     | (?P<channel><\|channel\|?>|\A\s*(?-i:analysis(?=[A-Z{{])))
     | (?P<fence>```\w*)
-    | (?P<heading><(?:final_?)?answer>|final\ (?:answer|decision)\**:|here\ is\ my\ response:|done\ thinking\.)
+    | (?P<heading><(?:final_?)?answer>|(?:final\ (?:answer|decision)|\banswer)\**:
+        | here\ is\ my\ response:|done\ thinking\.)
     """,
     re.IGNORECASE | re.VERBOSE,
 )

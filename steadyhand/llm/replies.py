@@ -13,6 +13,8 @@ from steadyhand.model.text import one_line
 R = TypeVar("R", bound="Reply")
 LONGEST_BRIEF = 4200
 """In bytes, as a trader's prompt quotes it."""
+_SAME_SENTENCE = re.compile(r"[ \t]*[,;]|[ \t]+[a-z]")
+_CLOSING_TAG = re.compile(r"</[\w:-]+>")
 _RETRACTION = re.compile(r"\W*(but|however|though|although|wait|actually|on second thought|instead)\b", re.IGNORECASE)
 
 
@@ -111,14 +113,20 @@ def read(text: str, form: type[R]) -> R:
     if len(answers) != 1:
         raise Unreadable("it holds answers that differ" if answers else problem)
     answer = answers.pop()
-    if (reasoned_on and after.strip()) or _RETRACTION.match(after) or _names_another_action(after, answer):
+    if _takes_back(_CLOSING_TAG.sub("", after), answer, reasoned_on):
         raise Unreadable("the text after its JSON object puts that in doubt")
     return answer
 
 
-def _names_another_action(prose: str, answer: Reply) -> bool:
+def _takes_back(prose: str, answer: Reply, reasoned_on: bool) -> bool:
+    """Whether the text after an answer puts it in doubt. It takes less to drop an entry than to drop an exit."""
     chosen = {decision.action for _, decision in answer if isinstance(decision, Decision)}
-    return bool(chosen) and any(re.search(rf"\b{action}\b", prose) for action in {*get_args(Action)} - chosen)
+    if _SAME_SENTENCE.match(prose) or (reasoned_on and {*re.findall(r"\w+", prose.upper())} - chosen):
+        return True
+    if chosen & {"LONG", "SHORT"}:
+        others = "|".join(["stay flat", *({*get_args(Action)} - chosen)])
+        return bool(_RETRACTION.match(prose) or re.search(rf"\b({others})\b(?![- ]term)", prose, re.IGNORECASE))
+    return chosen == {"CLOSE"} and bool(re.search(r"\bHOLD\b", prose))
 
 
 def _field(symbol: str) -> str:

@@ -107,3 +107,31 @@ def test_prose_around_one_answer_is_ignored(form, text):
 @pytest.mark.parametrize("text", ["FINAL", "<think>DRAFT</think>FINAL"])
 def test_a_tag_inside_the_answers_strings_is_only_text(form, text, quoted):
     assert quoted in read(reply(text, form, f"a headline says {quoted}"), form).model_dump_json()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "I could say DRAFT, which is too risky, so I wait.",
+        "DRAFT\nNo. Hold.",
+        "DRAFT\nHowever, that is too risky.",
+        "**Reasoning:** an option.\nDRAFT\nIt is risky.\n\n**Answer:** nothing",
+    ],
+)
+def test_an_entry_that_plain_words_take_back_is_not_made(text):
+    with pytest.raises(Unreadable):
+        read(reply(text, TRADER), TRADER)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "EXIT\nI am closing the LONG because the trend broke.",
+        "EXIT\nFinal decision: CLOSE",
+        "```json\nEXIT\n```\nHowever, watch the funding rate.",
+        "<response><decision>EXIT</decision><reasoning>x</reasoning></response>",
+    ],
+)
+def test_an_exit_stands_beside_words_that_agree_with_it(text):
+    closing = json.dumps({"BTC_USDT": decision(100) | {"action": "CLOSE"}})
+    assert read(text.replace("EXIT", closing), TRADER).BTC_USDT.action == "CLOSE"

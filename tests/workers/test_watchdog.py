@@ -4,8 +4,11 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from decimal import Decimal
 
 import pytest
+from temporalio.api.common.v1 import Payload
 from temporalio.client import WorkflowExecutionStatus
+from temporalio.common import RawValue
 
+from console.supervising import start_or_rejoin
 from steadyhand.store.desks import StoredDesk
 from steadyhand.venues.paper.account import Fault
 from tests.support.rig import BTC, until
@@ -43,6 +46,29 @@ async def test_an_ended_desk_is_one_alert_and_keeps_no_entry_and_no_fill_without
         await rig.assert_safe()
     (alert,) = await rig.events("workflow_ended")
     assert alert.alert and said in alert.message
+
+
+@pytest.mark.parametrize("how", ["cancel", "terminate"])
+async def test_a_new_start_tells_of_an_ending_and_keeps_the_signals_that_no_worker_had_read(rig, how):
+    await rig.start()
+    await rig.stop_worker()
+    for signal in ("pause", "halt", "resume"):
+        await rig.handle.signal(signal)
+    await getattr(rig.handle, how)()
+    ended = (await rig.handle.describe()).run_id
+    await rig.start_worker()
+    await start_or_rejoin(rig.client, rig.database, rig.desk)
+    status = await rig.status()
+    assert (status.halted_by, status.paused, len(await rig.events("workflow_ended"))) == ("operator", False, 1)
+    assert (await rig.handle.describe()).run_id != ended
+
+
+async def test_a_signal_that_cannot_be_decoded_does_not_misdate_the_later_ones(rig):
+    await rig.start()
+    await rig.handle.signal("pause", RawValue(Payload(metadata={"encoding": b"text/plain"}, data=b"lunch")))
+    for signal in ("resume", "pause", "halt"):
+        await rig.handle.signal(signal)
+    assert (await rig.ledger(lambda ledger: ledger.standing.halt)).standing.paused
 
 
 async def test_a_desk_whose_guard_has_fallen_silent_gets_its_stop_back_from_the_watchdog(rig, monkeypatch):
