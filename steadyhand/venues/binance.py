@@ -6,14 +6,13 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from decimal import Decimal
 from functools import partial
-from typing import ClassVar, Literal, TypeVar
+from typing import ClassVar, TypeVar
 
 import ccxt.async_support as ccxt
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field, OnErrorOmit
-from pydantic.alias_generators import to_camel
+from pydantic import OnErrorOmit
 
 from steadyhand.errors import Delisted, OutOfStep, Refused, Throttled, Unavailable
 from steadyhand.market.client import instrument
@@ -21,10 +20,24 @@ from steadyhand.market.quiet import Blocked, Quiet
 from steadyhand.model.instrument import assets
 from steadyhand.model.intent import is_core_id
 from steadyhand.model.money import SATOSHI, ZERO, exact, plain
-from steadyhand.model.orders import Fill, Order, OrderKind, OrderReport, Side, Sighting
+from steadyhand.model.orders import Fill, Order, OrderReport, Side, Sighting
 from steadyhand.portfolio.filters import first_piece
 from steadyhand.risk.evidence import is_plausible_fee
 from steadyhand.venues.binance_limits import LimitedBinance
+from steadyhand.venues.binance_replies import (
+    Counted,
+    Dated,
+    Execution,
+    OpenOrder,
+    OrderState,
+    PastOrder,
+    Reply,
+    Restrictions,
+    ServerTime,
+    Ticker,
+    Trade,
+    moment,
+)
 from steadyhand.venues.signed import Absent, Params, Rejected, T, told, too_late
 from steadyhand.venues.venue import insist
 
@@ -36,7 +49,6 @@ _ARCHIVED = -2026
 """An order that ended without a fill more than 90 days ago."""
 _STALE = (-1021, -5028)
 _THROTTLED = (-1003, -1008, -1015)
-_RESTING = ("NEW", "PENDING_NEW", "PARTIALLY_FILLED", "PENDING_CANCEL")
 _DUPLICATE = -4116
 _BY_CLIENT_ID = ("order", "origClientOrderId")
 _BLOCKED_LIST_SECONDS = 600
@@ -50,94 +62,7 @@ _DEFINITE = frozenset(
 )
 
 
-class Reply(BaseModel):
-    model_config = ConfigDict(alias_generator=to_camel, coerce_numbers_to_str=True)
-
-
-class _Time(Reply):
-    server_time: int
-
-
-class _Ticker(Reply):
-    last_price: Decimal
-
-
-class Execution(Reply):
-    price: Decimal = Field(gt=0)
-    qty: Decimal = Field(gt=0)
-    commission: Decimal
-    commission_asset: str
-
-
-class _Trade(Execution):
-    id: int
-    order_id: str
-    time: int
-    quote_qty: Decimal | None = None
-
-
-class OrderState(Reply):
-    order_id: str
-    client_order_id: str
-    status: Literal[
-        "NEW", "PENDING_NEW", "PARTIALLY_FILLED", "PENDING_CANCEL", "FILLED", "CANCELED", "REJECTED", "EXPIRED",
-        "EXPIRED_IN_MATCH",
-    ]  # fmt: skip
-    executed_qty: Decimal = Field(ge=0)
-    update_time: int | None = None
-
-    def report(self, fills: tuple[Fill, ...] = (), *, triggered: bool = False) -> OrderReport:
-        # The trades are read after the order, so they can be ahead of it as well as behind.
-        filled = max(self.executed_qty, sum((fill.quantity for fill in fills), ZERO))
-        if self.status in _RESTING:
-            return OrderReport(self.order_id, "open", filled, fills, triggered)
-        return OrderReport(
-            self.order_id, "filled" if self.status == "FILLED" else "cancelled", filled, fills, triggered
-        )
-
-
-class Dated(Reply):
-    time: int = Field(validation_alias=AliasChoices("time", "createTime"))
-
-
-class _PastOrder(OrderState, Dated):
-    side: Literal["BUY", "SELL"]
-    orig_qty: Decimal
-    type: str = ""
-    time_in_force: str = ""
-    price: Decimal = ZERO
-    stop_price: Decimal = ZERO
-
-    def sighting(self, symbol: str) -> Sighting:
-        kind: OrderKind = "ioc" if self.time_in_force == "IOC" else "limit"
-        if self.stop_price or self.type == "MARKET" or not self.price:
-            kind = "stop" if self.stop_price else "market"
-        price, trigger = None if kind == "market" else self.price or self.stop_price, self.stop_price or None
-        order = Order(self.client_order_id, symbol, side_of(self.side), self.orig_qty, kind, price, trigger)
-        triggered = kind == "stop" and self.executed_qty > 0
-        updated = moment(self.update_time) if self.update_time else None
-        return Sighting(order, moment(self.time), self.executed_qty, self.status in _RESTING, triggered, updated)
-
-
-class _OpenOrder(_PastOrder):
-    symbol: str
-
-
-class Counted(Reply):
-    """An open order of any type, as far as the limits on their number need it."""
-
-    client_id: str = Field("", validation_alias=AliasChoices("clientOrderId", "clientAlgoId"))
-    type: str = ""
-    stop_price: Decimal = ZERO
-
-
 Row = TypeVar("Row", bound=Dated)
-
-
-class Restrictions(Reply):
-    enable_withdrawals: bool
-    enable_spot_and_margin_trading: bool | None = None
-    enable_futures: bool | None = None
 
 
 class Binance(LimitedBinance):
@@ -211,7 +136,7 @@ class Binance(LimitedBinance):
         raise Unavailable(reason)
 
     async def _server_time(self) -> float:
-        return (await self._public(_Time, self.public_api, "time")).server_time / 1000
+        return (await self._public(ServerTime, self.public_api, "time")).server_time / 1000
 
     def _stamp(self, venue_now: float, life: float, *, placing: bool) -> Params:
         if life < 0.05:
@@ -268,7 +193,7 @@ class Binance(LimitedBinance):
 
     async def _open_orders(self, scope: Params, names: Mapping[str, str]) -> list[Sighting]:
         """A row that cannot be read is left out, so that an unusual order of the owner's does not hide the rest."""
-        rows = await self._private(list[OnErrorOmit[_OpenOrder]], self.private_api, "GET", "openOrders", scope)
+        rows = await self._private(list[OnErrorOmit[OpenOrder]], self.private_api, "GET", "openOrders", scope)
         return [row.sighting(names[row.symbol]) for row in rows if row.symbol in names]
 
     async def _resting(self, scope: Params) -> list[tuple[str, bool]]:
@@ -297,9 +222,9 @@ class Binance(LimitedBinance):
         past = await self._past_orders(symbol, since)
         return list({row.client_order_id: row.sighting(symbol) for row in past}.values())
 
-    async def _past_orders(self, symbol: str, since: datetime) -> list[_PastOrder]:
+    async def _past_orders(self, symbol: str, since: datetime) -> list[PastOrder]:
         named = await self._named(symbol)
-        return await self._history(list[_PastOrder], "allOrders", named, since, lambda row: row.order_id)
+        return await self._history(list[PastOrder], "allOrders", named, since, lambda row: row.order_id)
 
     async def _history(
         self, shape: type[list[Row]], path: str, params: Params, since: datetime, key: Callable[[Row], str]
@@ -324,14 +249,14 @@ class Binance(LimitedBinance):
             return ()
         params = {**await self._named(symbol), "orderId": state.order_id, "limit": PAGE}
         page = await self._private(
-            list[_Trade], self.private_api, "GET", self.trades_path, {**params, **self._trade_window(state)}
+            list[Trade], self.private_api, "GET", self.trades_path, {**params, **self._trade_window(state)}
         )
         trades = {trade.id: trade for trade in page}
         # A full page holds the newest trades, so a longer list is read again from its start.
         start = 0
         while len(page) == PAGE:
             page = await self._private(
-                list[_Trade], self.private_api, "GET", self.trades_path, {**params, "fromId": start}
+                list[Trade], self.private_api, "GET", self.trades_path, {**params, "fromId": start}
             )
             trades |= {trade.id: trade for trade in page}
             start = max((trade.id for trade in page), default=0) + 1
@@ -375,7 +300,7 @@ class Binance(LimitedBinance):
                 async with asyncio.timeout(FEE_PRICE_SECONDS):
                     await self._keep_quiet(self._quiet)
                     named = await self._named(symbol)
-                    price = (await self._public(_Ticker, self.public_api, "ticker/24hr", named)).last_price
+                    price = (await self._public(Ticker, self.public_api, "ticker/24hr", named)).last_price
             self._fee_prices[symbol] = time.monotonic(), price
         return price
 
@@ -384,11 +309,3 @@ def _of_whole(order: Order, report: OrderReport) -> OrderReport:
     """A piece of an exit that has filled leaves the rest of it unsold."""
     is_piece = order.kind == "market" and report.status == "filled" and report.filled < order.quantity
     return replace(report, status="cancelled") if is_piece else report
-
-
-def moment(milliseconds: int) -> datetime:
-    return datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=milliseconds)
-
-
-def side_of(side: str) -> Side:
-    return "buy" if side == "BUY" else "sell"

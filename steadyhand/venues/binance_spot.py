@@ -7,7 +7,8 @@ from decimal import Decimal
 from steadyhand.errors import Refused
 from steadyhand.model.money import HUNDRED, plain
 from steadyhand.model.orders import Account, Fill, Order, OrderReport, Payment
-from steadyhand.venues.binance import Binance, Execution, OrderState, Reply
+from steadyhand.venues.binance import Binance
+from steadyhand.venues.binance_replies import Execution, OrderState, Reply
 from steadyhand.venues.signed import Profile
 
 

@@ -12,7 +12,8 @@ from pydantic import OnErrorOmit
 from steadyhand.errors import Delisted, Refused
 from steadyhand.model.money import HUNDRED, ZERO, plain
 from steadyhand.model.orders import Account, Fill, Order, OrderReport, Payment, Sighting
-from steadyhand.venues.binance import NO_SUCH_ORDER, Binance, Counted, Dated, OrderState, Reply, moment, side_of
+from steadyhand.venues.binance import NO_SUCH_ORDER, Binance
+from steadyhand.venues.binance_replies import Counted, Dated, OrderState, Reply, moment, side_of
 from steadyhand.venues.signed import Absent, Margin, Params, Profile, Rejected
 
 # History is served for less than seven days at a time.
