@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The tests start many processes, and each would compile the project again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install run test test-train test-local-model lint chaos docs
+.PHONY: install run test test-slow test-train test-local-model lint chaos docs
 
 install: .venv/installed
 
@@ -12,7 +12,10 @@ run: .venv/installed
 
 # One process more than two cores, since many tests wait for a timeout.
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 3 --dist worksteal
+	$(BIN)/pytest --numprocesses 3 --dist worksteal -m 'not slow and not train and not local_model'
+
+test-slow: .venv/installed-dev
+	$(BIN)/pytest --numprocesses 3 --dist worksteal -m slow
 
 chaos: .venv/installed-dev
 	$(BIN)/python -m tests.chaos $(ARGS)

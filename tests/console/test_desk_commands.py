@@ -3,9 +3,13 @@
 import signal
 from decimal import Decimal
 
+import pytest
+
 from tests.support.rig import BTC, until
 from tests.support.strategies import AlwaysLong, named
 from workers.launch import handle_of
+
+pytestmark = pytest.mark.slow
 
 ETH = "ETH/USDT"
 

@@ -2,11 +2,15 @@ import re
 import signal
 from datetime import UTC, datetime
 
+import pytest
+
 from steadyhand.market.folder import write_candles
 from steadyhand.market.synthetic import synthetic_candles
 from steadyhand.store.cycles import CycleStore
 from steadyhand.store.desks import desk_named
 from tests.support.rig import BTC, until
+
+pytestmark = pytest.mark.slow
 
 PROMISED = {"desk", "cycles", "failed_cycles", "trades", "agents", "fills", "pnl"}
 BESIDE_BUY_AND_HOLD = {"return_pct", "max_drawdown_pct", "sharpe"}

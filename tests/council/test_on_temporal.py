@@ -22,6 +22,8 @@ from tests.support.models import HANGS, SPEND_CAP, Fails, Says, decision, tradin
 from tests.support.parity import assert_equal_runs, both_runs
 from tests.support.rig import BTC, until
 
+pytestmark = pytest.mark.slow
+
 KEY = "sk-test-0123456789abcdef"
 QUIET = {"analyst": False}
 

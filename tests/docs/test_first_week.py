@@ -25,6 +25,8 @@ from tests.support.public_exchange import PublicExchange
 from tests.support.services import use_spare_ports
 from workers import services
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 
 # What each command has to print, by how it begins, once for each time that the pages give it.

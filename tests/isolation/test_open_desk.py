@@ -3,9 +3,13 @@
 import asyncio
 import signal
 
+import pytest
+
 from steadyhand.store.desks import find_desk
 from tests.support.rig import BTC, until
 from tests.support.strategies import HOLDS_THE_GIL, is_gone, write_strategy
+
+pytestmark = pytest.mark.slow
 
 
 async def holding_desk(rig):

@@ -108,6 +108,7 @@ async def test_a_new_desk_is_told_of_the_stops_of_a_desk_whose_database_is_lost(
 
 
 @on("binance")
+@pytest.mark.slow
 async def test_run_refuses_another_accounts_key_and_tells_desks_that_claim_too_much(live_rig, exchange, monkeypatch):
     rig = live_rig
     exchange.account_id = int(rig.name[-8:], 16)

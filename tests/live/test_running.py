@@ -105,6 +105,7 @@ async def test_a_halt_outlives_a_restart_and_no_key_is_kept(live_rig, exchange, 
 
 
 @on("kraken")
+@pytest.mark.slow
 async def test_only_the_account_queues_worker_needs_the_key_and_it_is_kept_nowhere(live_rig, exchange):
     rig = live_rig
     await rig.open()

@@ -43,6 +43,7 @@ async def contents(database):
 
 
 @pytest.mark.timeout(480)
+@pytest.mark.slow
 async def test_restoring_an_older_backup_books_the_fills_made_since_and_repeats_no_order(endpoints, tmp_path, exchange):
     file = tmp_path / "older.zip"
     async with LiveRig(endpoints, tmp_path) as rig:

@@ -65,6 +65,7 @@ async def get(port, path):
 
 
 @pytest.mark.timeout(480)
+@pytest.mark.slow
 async def test_its_services_trade_report_and_drain(endpoints, tmp_path, exchange, monkeypatch):
     async def start(name):
         service, port = services[name], ports[name]

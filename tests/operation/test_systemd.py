@@ -18,6 +18,8 @@ from tests.support.rig import finish, until
 from tests.support.services import use_spare_ports
 from workers import services
 
+pytestmark = pytest.mark.slow
+
 UNITS = Path(__file__).parents[2] / "deploy" / "systemd"
 
 

@@ -86,6 +86,7 @@ async def test_a_desk_whose_guard_has_fallen_silent_gets_its_stop_back_from_the_
         await rig.assert_safe()
 
 
+@pytest.mark.slow
 async def test_a_bug_in_the_desks_code_is_an_alert_and_waits_for_a_fix_while_flatten_still_works(rig, monkeypatch):
     await rig.start()
     await rig.buy()

@@ -12,6 +12,8 @@ from tests.support.services import kill, running_services, up
 from tests.support.strategies import AlwaysLong, named
 from workers.services.temporal import Temporal
 
+pytestmark = pytest.mark.slow
+
 ENTRY = (
     *("after always_long", "after risk", "after entry.record", "before entry.submit", "sent ioc"),
     *("after entry.submit", "after entry.follow", "sent stop", "after entry.protect"),

@@ -143,6 +143,7 @@ async def test_a_stop_that_filled_while_no_worker_was_up_is_booked_once(rig):
     assert trade.exit_reason == "stop" and trade.pnl < -50
 
 
+@pytest.mark.slow
 async def test_a_stuck_cycle_ends_by_its_deadline_and_the_next_one_runs(rig, monkeypatch):
     await rig.open(timeframe="1m", strategies=named(AlwaysLong), health={"cycle_deadline_seconds": 3})
     await rig.start_worker([failing := Failing(always_long="hang")])
