@@ -12,15 +12,15 @@ from temporalio.exceptions import ApplicationError
 from activities.desks import Desks, OpenDesk
 from activities.heartbeat import heartbeating
 from activities.messages import AGENT_TIMEOUT, AgentCall, AgentReport
-from activities.reporting import Answer
-from steadyhand.agents.strategy import Strategy
+from activities.reporting import AgentReporter
 from steadyhand.clock import Clock, wall_time
-from steadyhand.decision.analysis import Occasion, analyse
-from steadyhand.decision.record import Outputs
+from steadyhand.cycle.analysis import AnalysisContext, analyse
+from steadyhand.cycle.record import Outputs
 from steadyhand.errors import Unavailable
 from steadyhand.isolation.agents import LoadFailed
 from steadyhand.isolation.process import AgentFailed
 from steadyhand.model.journal import Event
+from steadyhand.strategies.strategy import Strategy
 
 _LATE_BAR_SECONDS = 10
 """How long after a bar's close a live market is asked again for it."""
@@ -42,7 +42,7 @@ class Analysts:
 
     @activity.defn
     async def market_data(self, call: AgentCall) -> AgentReport:
-        answer, desk = Answer("market_data", call), await self.desks.open(call.desk)
+        answer, desk = AgentReporter("market_data", call), await self.desks.open(call.desk)
         if call.cycle:
             await desk.cycles.begin(call.cycle, call.time)
         with heartbeating():
@@ -61,7 +61,7 @@ class Analysts:
         """Every other one, under whatever name it has, so that a user's strategy needs no change to the worker."""
         call = activity.payload_converter().from_payload(arguments[0].payload, AgentCall)
         name = activity.info().activity_type
-        answer = Answer(name, call)
+        answer = AgentReporter(name, call)
         with heartbeating():
             return await _analyse(name, await self.desks.open(call.desk), call, answer)
 
@@ -84,14 +84,16 @@ async def _copy(desk: OpenDesk, symbol: str, time: datetime) -> Event | None:
     return None
 
 
-async def _analyse(name: str, desk: OpenDesk, call: AgentCall, answer: Answer) -> AgentReport:
+async def _analyse(name: str, desk: OpenDesk, call: AgentCall, answer: AgentReporter) -> AgentReport:
     try:
         async with desk.agents.use(name) as (agent, compute):
             earlier, ledger = Outputs(), None
             if isinstance(agent, Strategy):
                 earlier, ledger = await inputs_of(desk, call), await desk.ledger.read()
             stored = await desk.cycles.memories(agent) if agent.warmup else {}
-            done = await analyse(agent, Occasion(desk.settings, desk.past, call.time, earlier, ledger), stored, compute)
+            done = await analyse(
+                agent, AnalysisContext(desk.settings, desk.past, call.time, earlier, ledger), stored, compute
+            )
     except AgentFailed as failure:
         if call.cycle and isinstance(failure, LoadFailed):
             async with desk.ledger.edit() as ledger:

@@ -13,19 +13,19 @@ from activities.analysts import inputs_of
 from activities.desks import Desks, OpenDesk
 from activities.heartbeat import heartbeating
 from activities.messages import AGENT_TIMEOUT, AgentCall, AgentReport
-from activities.reporting import Answer
-from steadyhand.agents.strategy import View
+from activities.reporting import AgentReporter
 from steadyhand.clock import Clock
-from steadyhand.council.consulting import ANALYST, Consultation, answers_of
-from steadyhand.council.minutes import minutes
-from steadyhand.council.sitting import Chair
-from steadyhand.decision.record import Outputs
-from steadyhand.ensemble import selector
-from steadyhand.ensemble.council import CouncilState, Standings, Trouble
-from steadyhand.llm.calls import CallFailed
+from steadyhand.council import model_selector as selector
+from steadyhand.council.coordinator import CouncilCoordinator
+from steadyhand.council.deliberation import CouncilProblem, CouncilState, ModelRanking
+from steadyhand.council.llm.calls import CallFailed
+from steadyhand.council.model_calls import ANALYST, ModelCalls, answers_of
+from steadyhand.council.news.headlines import gather
+from steadyhand.cycle.council_record import council_record
+from steadyhand.cycle.record import Outputs
 from steadyhand.model.text import one_line
-from steadyhand.news.headlines import gather
 from steadyhand.portfolio.ledger import Ledger
+from steadyhand.strategies.strategy import View
 
 
 @contextmanager
@@ -44,19 +44,19 @@ class _Papers:
 
     desk: OpenDesk
     call: AgentCall
-    chair: Chair
+    chair: CouncilCoordinator
     outputs: Outputs
     ledger: Ledger
     views: dict[str, View]
 
-    async def state(self) -> tuple[CouncilState, list[Trouble]]:
+    async def state(self) -> tuple[CouncilState, list[CouncilProblem]]:
         panel = self.chair.panel
         state = await self.desk.council.before(self.call.time, panel.name, CouncilState)
         if state is None or not state.fits(len(panel.styles)):
             return CouncilState(), [("memory_rebuilt", f"what {panel.name} had stored was corrupt, and begins afresh")]
         return state, []
 
-    async def answers(self) -> list[selector.Answer]:
+    async def answers(self) -> list[selector.TraderReply]:
         if self.outputs.briefing is None:
             return []
         calls = await self.desk.caller.log.at(self.call.time)
@@ -69,18 +69,18 @@ class Council:
 
     @activity.defn
     async def news(self, call: AgentCall) -> AgentReport:
-        answer, desk = Answer("news", call), await self.desks.open(call.desk)
+        answer, desk = AgentReporter("news", call), await self.desks.open(call.desk)
         with heartbeating():
             news = await gather(desk.settings.council.news, call.time, live=not call.desk.market_time)
         return await answer.give(desk, news, [f"{len(news.headlines)} headlines", *news.problems])
 
     @activity.defn
     async def briefing(self, call: AgentCall) -> AgentReport:
-        answer = Answer("briefing", call)
+        answer = AgentReporter("briefing", call)
         with heartbeating():
             papers = await self._papers(call)
             desk, (state, _) = papers.desk, await papers.state()
-            stages = Consultation(papers.chair, desk.caller, desk.bank, desk.past, call.time)
+            stages = ModelCalls(papers.chair, desk.caller, desk.bank, desk.past, call.time)
             briefing = await stages.brief(papers.views, state, papers.ledger, papers.outputs.news)
         found = f"{len(briefing.recall.lessons)} lessons in {briefing.recall.latency_ms:g} ms"
         return await answer.give(desk, briefing, [found, *(message for _, message in briefing.troubles)])
@@ -92,11 +92,14 @@ class Council:
         role = activity.info().activity_type
         with retried_by_temporal():
             desk = await self.desks.open(call.desk)
-            chair, briefing = Chair.of(desk.settings), (await desk.cycles.outputs(call.time, ["briefing"])).briefing
+            chair, briefing = (
+                CouncilCoordinator.of(desk.settings),
+                (await desk.cycles.outputs(call.time, ["briefing"])).briefing,
+            )
             model = next((model for model in desk.settings.models if model.label == call.model), None)
             if not (model and briefing and briefing.symbols):
                 return AgentReport(conclusion=["has nothing to be asked about"], latency_ms=0)
-            stages = Consultation(chair, desk.caller, desk.bank, desk.past, call.time)
+            stages = ModelCalls(chair, desk.caller, desk.bank, desk.past, call.time)
             if role == ANALYST:
                 made = await stages.analyse(model, briefing)
             else:
@@ -110,9 +113,9 @@ class Council:
 
     @activity.defn
     async def model_selector(self, call: AgentCall) -> AgentReport:
-        answer, papers = Answer("model_selector", call), await self._papers(call)
+        answer, papers = AgentReporter("model_selector", call), await self._papers(call)
         desk = papers.desk
-        before = await desk.council.before(call.time, "model_selector", Standings) or Standings()
+        before = await desk.council.before(call.time, "model_selector", ModelRanking) or ModelRanking()
         standings = papers.chair.rank(before, call.time, papers.views, await papers.answers(), papers.ledger)
         if call.cycle:
             await desk.council.remember(call.time, "model_selector", standings)
@@ -127,7 +130,7 @@ class Council:
         return await self._sit(call)
 
     async def _sit(self, call: AgentCall) -> AgentReport:
-        answer, papers = Answer(activity.info().activity_type, call), await self._papers(call)
+        answer, papers = AgentReporter(activity.info().activity_type, call), await self._papers(call)
         desk, chair, outputs = papers.desk, papers.chair, papers.outputs
         (before, lost), (policies, unusable), answers = await papers.state(), chair.policies(), await papers.answers()
         troubles = [*lost, *unusable, *(outputs.briefing.troubles if outputs.briefing else ())]
@@ -138,12 +141,12 @@ class Council:
             async with desk.ledger.edit() as ledger:
                 for kind, message in sitting.alerts:
                     ledger.report(Clock(call.desk.market_time).now(), kind, message, alert=True)
-        analysis = minutes(chair, sitting, answers)
+        analysis = council_record(chair, sitting, answers)
         return await answer.give(desk, analysis, (f"{symbol}: {view}" for symbol, view in analysis.views.items()))
 
     async def _papers(self, call: AgentCall) -> _Papers:
         desk = await self.desks.open(call.desk)
         outputs, ledger = await inputs_of(desk, call, "news", "briefing", "model_selector"), await desk.ledger.read()
-        chair = Chair.of(desk.settings)
+        chair = CouncilCoordinator.of(desk.settings)
         readings = {symbol: outputs.readings(symbol) for symbol in desk.settings.symbols}
         return _Papers(desk, call, chair, outputs, ledger, chair.views(call.time, readings, ledger))

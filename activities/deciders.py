@@ -7,14 +7,14 @@ from temporalio import activity
 from activities.analysts import inputs_of
 from activities.desks import Desks, OpenDesk
 from activities.messages import AgentCall, AgentReport, CycleEnd
-from activities.reporting import Answer
+from activities.reporting import AgentReporter
 from steadyhand.clock import Clock
-from steadyhand.decision.record import Arbitration, Outputs, Review
-from steadyhand.decision.sizing import allocation_of, proposals_of, situation_of
+from steadyhand.cycle.record import Arbitration, Outputs, RiskReview
+from steadyhand.cycle.sizing import allocation_of, proposals_of, situation_of
 from steadyhand.errors import Unavailable
 from steadyhand.execution.pricing import book_prices
 from steadyhand.model.money import plain
-from steadyhand.portfolio.allocator import Situation
+from steadyhand.portfolio.allocator import SizingContext
 from steadyhand.portfolio.rebalancer import rebalance
 from steadyhand.portfolio.snapshot import snapshot
 from steadyhand.risk.review import review
@@ -27,7 +27,7 @@ class Deciders:
     @activity.defn
     async def position_tracker(self, call: AgentCall) -> AgentReport:
         """On a live market it takes the current prices, which the cycle then sizes and judges by."""
-        answer, desk = Answer("position_tracker", call), await self.desks.open(call.desk)
+        answer, desk = AgentReporter("position_tracker", call), await self.desks.open(call.desk)
         clock, symbols = Clock(call.desk.market_time), desk.settings.symbols
         if clock.market_time:
             ledger = await desk.ledger.read()
@@ -46,7 +46,7 @@ class Deciders:
 
     @activity.defn
     async def arbitration(self, call: AgentCall) -> AgentReport:
-        answer, desk = Answer("arbitration", call), await self.desks.open(call.desk)
+        answer, desk = AgentReporter("arbitration", call), await self.desks.open(call.desk)
         strategies = desk.stored.setup.lineup.strategies
         outputs = await desk.cycles.outputs(call.time, [agent for agent in call.inputs if agent in strategies])
         result = Arbitration()
@@ -58,7 +58,7 @@ class Deciders:
 
     @activity.defn
     async def allocator(self, call: AgentCall) -> AgentReport:
-        answer, desk = Answer("allocator", call), await self.desks.open(call.desk)
+        answer, desk = AgentReporter("allocator", call), await self.desks.open(call.desk)
         outputs, ledger = await inputs_of(desk, call, "arbitration"), await desk.ledger.read()
         result = await allocation_of(outputs, _situation(desk, call, outputs), desk.past, ledger, desk.settings)
         exits = [proposal for proposal in result.proposals if proposal.reduces]
@@ -67,7 +67,7 @@ class Deciders:
 
     @activity.defn
     async def rebalancer(self, call: AgentCall) -> AgentReport:
-        answer, desk = Answer("rebalancer", call), await self.desks.open(call.desk)
+        answer, desk = AgentReporter("rebalancer", call), await self.desks.open(call.desk)
         situation = _situation(desk, call, await inputs_of(desk, call))
         result = rebalance(situation, await desk.ledger.read(), desk.settings)
         drift = f"drift {result.drift_pct:.1f} points, urgency {result.urgency}"
@@ -75,13 +75,13 @@ class Deciders:
 
     @activity.defn
     async def risk(self, call: AgentCall) -> AgentReport:
-        answer, desk = Answer("risk", call), await self.desks.open(call.desk)
+        answer, desk = AgentReporter("risk", call), await self.desks.open(call.desk)
         outputs = await desk.cycles.outputs(call.time, [a for a in call.inputs if a in ("allocator", "rebalancer")])
         ledger, now = await desk.ledger.read(), Clock(call.desk.market_time).now()
         verdicts = review(proposals_of(outputs), ledger, desk.settings, desk.signing_key, now, call.level, call.doubt)
         return await answer.give(
             desk,
-            Review(verdicts),
+            RiskReview(verdicts),
             [str(verdict) for verdict in verdicts] or ["nothing to judge"],
             [verdict.proposal for verdict in verdicts if not verdict.denials],
             [denial.code for verdict in verdicts for denial in verdict.denials],
@@ -96,6 +96,6 @@ class Deciders:
         await desk.cycles.end(end.log)
 
 
-def _situation(desk: OpenDesk, call: AgentCall, outputs: Outputs) -> Situation:
+def _situation(desk: OpenDesk, call: AgentCall, outputs: Outputs) -> SizingContext:
     situation = situation_of(outputs, desk.settings, call.time, Clock(call.desk.market_time).now())
     return replace(situation, level=call.level, technical_is_old="technical" in call.last_values, cycle=call.cycle)

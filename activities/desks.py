@@ -11,15 +11,15 @@ from temporalio.exceptions import ApplicationError
 
 from activities.messages import DeskRef
 from steadyhand.clock import Clock
-from steadyhand.council.outfit import bank_of, caller_of
+from steadyhand.council.factory import bank_of, caller_of
+from steadyhand.council.lessons.bank import LessonBank
+from steadyhand.council.llm.caller import ModelCaller
+from steadyhand.council.llm.clients import Clients
 from steadyhand.errors import UserError
-from steadyhand.execution.desk import Desk, Vigil
+from steadyhand.execution.desk import Desk, RecoveryState
 from steadyhand.isolation.agents import DeskAgents
-from steadyhand.llm.caller import Caller
-from steadyhand.llm.clients import Clients
 from steadyhand.market.market import Market
 from steadyhand.market.recorded import RecordedMarket
-from steadyhand.memory.bank import LessonBank
 from steadyhand.model.instrument import Instrument
 from steadyhand.settings.desk import Settings
 from steadyhand.settings.exchange import ExchangeSettings
@@ -29,7 +29,7 @@ from steadyhand.store.cycles import CycleStore
 from steadyhand.store.database import Database
 from steadyhand.store.desks import StoredDesk, desk_of_ledger
 from steadyhand.store.ledger import PostgresLedger
-from steadyhand.store.lessons import PostgresShelf
+from steadyhand.store.lessons import PostgresLessonStore
 from steadyhand.store.llm_calls import PostgresCallLog
 from steadyhand.store.paper import PostgresPaper
 from steadyhand.venues.paper.matching import Matcher
@@ -50,10 +50,10 @@ class OpenDesk:
     account: Venue | None
     """A live desk's venue. A paper one is made for each moment."""
     council: CouncilStore
-    caller: Caller
+    caller: ModelCaller
     bank: LessonBank
     agents: DeskAgents
-    vigil: Vigil = field(default_factory=Vigil)
+    recovery_state: RecoveryState = field(default_factory=RecoveryState)
 
     @property
     def settings(self) -> Settings:
@@ -69,7 +69,16 @@ class OpenDesk:
             clock,
         )
         bars_between = recorded.traded if recorded else None
-        return Desk(settings, self.ledger, venue, self.market, clock, self.signing_key, bars_between, vigil=self.vigil)
+        return Desk(
+            settings,
+            self.ledger,
+            venue,
+            self.market,
+            clock,
+            self.signing_key,
+            bars_between,
+            recovery_state=self.recovery_state,
+        )
 
 
 class _Keyless:
@@ -116,7 +125,7 @@ class Desks:
         database, settings, key = self.database, setup.settings, self._signing_key
         council = CouncilStore(database, ledger_id)
         caller = caller_of(settings, self._models, PostgresCallLog(database, ledger_id), recorded=bool(setup.recording))
-        bank = bank_of(settings, PostgresShelf(database, ledger_id), ledger_id, key)
+        bank = bank_of(settings, PostgresLessonStore(database, ledger_id), ledger_id, key)
         agents = DeskAgents(settings, setup.lineup)
         desk = OpenDesk(stored, market, past, ledger, cycles, instruments, key, account, council, caller, bank, agents)
         replaced, self._open[ledger_id] = self._open.get(ledger_id), desk

@@ -10,10 +10,10 @@ from activities.heartbeat import heartbeating
 from activities.messages import GuardCall, GuardReport, StepCall
 from steadyhand.clock import wall_time
 from steadyhand.execution.executor import perform
-from steadyhand.execution.guard import Round, guard
+from steadyhand.execution.guard import GuardResult, guard
 from steadyhand.execution.observation import observe
 from steadyhand.execution.protection import Unprotectable
-from steadyhand.execution.saga import Progress
+from steadyhand.execution.saga import OrderProgress
 from steadyhand.market.recorded import RecordedMarket
 from steadyhand.portfolio.snapshot import snapshot
 from steadyhand.store.desks import finish_replay, note_round
@@ -24,7 +24,7 @@ class Execution:
     desks: Desks
 
     @activity.defn
-    async def executor(self, call: StepCall) -> Progress:
+    async def executor(self, call: StepCall) -> OrderProgress:
         with heartbeating():
             desk = (await self.desks.open(call.desk)).at(call.desk.market_time)
             try:
@@ -39,7 +39,7 @@ class Execution:
         with heartbeating():
             opened, now = await self.desks.open(call.desk), call.desk.market_time
             desk = opened.at(now)
-            done = Round([], await observe(desk)) if call.closing else await guard(desk)
+            done = GuardResult([], await observe(desk)) if call.closing else await guard(desk)
         if call.closing:
             await finish_replay(self.desks.database, call.desk.ledger_id)
         elif now is None:

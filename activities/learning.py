@@ -11,10 +11,10 @@ from activities.desks import Desks
 from activities.heartbeat import heartbeating
 from activities.messages import DeskRef, DueLearning, ReflectCall
 from steadyhand.clock import wall_time
-from steadyhand.council.reflection import Grounds, reflect
-from steadyhand.council.sitting import Chair
+from steadyhand.council.coordinator import CouncilCoordinator
+from steadyhand.council.lessons.reflection import EntryRationale, reflect
 from steadyhand.errors import Unavailable, UserError
-from steadyhand.market.history import Depth
+from steadyhand.market.history import HistoryDepth
 from steadyhand.model.timeframe import last_close
 from steadyhand.store.candles import StoredMarket
 
@@ -31,7 +31,7 @@ class Learning:
     @activity.defn
     async def due_learning(self, ref: DeskRef) -> DueLearning:
         desk = await self.desks.open(ref)
-        chair, council = Chair.of(desk.settings), desk.settings.council
+        chair, council = CouncilCoordinator.of(desk.settings), desk.settings.council
         # A replay reflects on everything before its next cycle, and one bar can close two trades in each symbol.
         most = 2 * len(desk.settings.symbols) if ref.market_time else _REFLECTIONS_AT_ONCE
         trades = await desk.council.unreflected(chair.panel.name, most) if council.lessons else []
@@ -45,11 +45,11 @@ class Learning:
     async def reflection(self, call: ReflectCall) -> str:
         with retried_by_temporal():
             desk = await self.desks.open(call.desk)
-            (trade, entered), grounds = await desk.council.trade(call.trade), Grounds()
+            (trade, entered), grounds = await desk.council.trade(call.trade), EntryRationale()
             if entered:
                 then = await desk.cycles.outputs(entered, ["regime", trade.strategy])
                 signal = next((signal for signal in then.signals() if signal.symbol == trade.symbol), None)
-                grounds = Grounds(signal, then.readings(trade.symbol).get("regime"))
+                grounds = EntryRationale(signal, then.readings(trade.symbol).get("regime"))
             outcome = await reflect(trade, grounds, call.time, desk.settings, desk.caller, desk.bank)
             await desk.council.reflected(call.trade, outcome)
         return outcome
@@ -64,7 +64,7 @@ class Learning:
 
     async def _retrain(self, ref: DeskRef) -> str:
         """A failure is an alert, and is tried again after as long as a success would be."""
-        from steadyhand.research.gate.apart import train_apart
+        from steadyhand.council.gate_training.process import train_apart
 
         desk = await self.desks.open(ref)
         settings, timeframe = desk.settings, desk.settings.timeframe
@@ -74,7 +74,7 @@ class Learning:
             with heartbeating():
                 for symbol in settings.symbols:
                     await past.copy_candles(
-                        desk.market, symbol, Depth(timeframe, {timeframe: _TRAINING_BARS}, False), now
+                        desk.market, symbol, HistoryDepth(timeframe, {timeframe: _TRAINING_BARS}, False), now
                     )
                 markets = [await past.candles(symbol, timeframe, now, _TRAINING_BARS) for symbol in settings.symbols]
                 outcome, failed = await train_apart(markets, settings, now), False

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from pydantic import BaseModel, ConfigDict
 
-from steadyhand.decision.record import CycleLog
+from steadyhand.cycle.record import CycleLog
 from steadyhand.execution.manual import ManualOrder
 from steadyhand.execution.saga import Step
 from steadyhand.model.intent import Proposal
@@ -119,7 +119,7 @@ class StepCall(Message):
     proposal: Proposal
 
 
-class News(Message):
+class EventReport(Message):
     """What a workflow has to tell the record."""
 
     desk: DeskRef

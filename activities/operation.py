@@ -9,19 +9,19 @@ from activities.commands import signal_command, update_command
 from activities.desks import Desks
 from activities.messages import (
     DeskRef,
+    EventReport,
     ForgetCall,
     Loaded,
     ManualCall,
-    News,
     PanelPlan,
     Plan,
     ReconfigureCall,
     SwitchCall,
     UpdateCall,
 )
-from steadyhand.agents.panel import panel_of
 from steadyhand.clock import Clock, wall_time
 from steadyhand.config import described, differences
+from steadyhand.council.panel import panel_of
 from steadyhand.errors import Refused, UserError
 from steadyhand.execution.manual import review_manual
 from steadyhand.execution.pricing import prices
@@ -80,7 +80,7 @@ class Operation:
         return Loaded(plan=plan, snapshot=seen, last_cycle=ended and replace(ended, results={}), resume_at=resume_at)
 
     @activity.defn
-    async def report(self, news: News) -> None:
+    async def report(self, news: EventReport) -> None:
         """It is on the desk's queue, so that the owner hears of it when the account's workers are what is missing."""
         async with (await self.desks.open(news.desk)).ledger.transaction() as (ledger, connection):
             for event in news.events:

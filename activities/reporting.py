@@ -11,7 +11,7 @@ _MOST_LINES = 12
 _LONGEST_LINE = 300
 
 
-class Answer:
+class AgentReporter:
     """Times an agent's run. The whole output goes to Postgres, and a few lines of it to Temporal."""
 
     def __init__(self, agent: str, call: AgentCall) -> None:

@@ -18,14 +18,14 @@ from pathlib import Path
 import numpy as np
 from targets import conclude
 
-from steadyhand.agents.reading import Memory
-from steadyhand.agents.styles import STYLES, plain_rule
 from steadyhand.clock import Clock
 from steadyhand.config import load_settings
-from steadyhand.decision.analysis import Inline, Occasion, analyse
-from steadyhand.decision.record import Arbitration, Outputs
-from steadyhand.decision.sizing import allocation_of, proposals_of, situation_of
-from steadyhand.ensemble.selector import Answer, Scorecard, leader, mark, score
+from steadyhand.council.model_selector import Scorecard, TraderReply, leader, mark, score
+from steadyhand.council.styles import STYLES, plain_rule
+from steadyhand.cycle.analysis import AnalysisContext, InlineRunner, analyse
+from steadyhand.cycle.record import Arbitration, Outputs
+from steadyhand.cycle.roster import assemble
+from steadyhand.cycle.sizing import allocation_of, proposals_of, situation_of
 from steadyhand.execution.guard import guard
 from steadyhand.market.recording import read_market
 from steadyhand.model.timeframe import epoch, utc
@@ -33,7 +33,7 @@ from steadyhand.portfolio.rebalancer import rebalance
 from steadyhand.portfolio.snapshot import snapshot
 from steadyhand.research.backtest import execute, memory_desk
 from steadyhand.risk.review import review
-from steadyhand.roster import assemble
+from steadyhand.strategies.reading import Memory
 
 SPAN = datetime(2020, 7, 1, tzinfo=UTC), datetime(2021, 1, 1, tzinfo=UTC)
 ORDER = "order, with its paper fill"
@@ -65,7 +65,7 @@ def select(cards: dict[str, Scorecard], outputs: Outputs, now: datetime, bar_sec
     said = {style: {s: plain_rule(style, closes[s], technical[s], "up") for s in technical} for style in STYLES}
     with timed("model selector"):
         for model, card in cards.items():
-            answers = [(style, Answer(model, style.name, said[style], cost_usd=0.01)) for style in STYLES]
+            answers = [(style, TraderReply(model, style.name, said[style], cost_usd=0.01)) for style in STYLES]
             cards[model] = mark(card, epoch(now), answers, closes, cost=0.0015)
         leader(None, {model: score(card, bar_seconds, 2000) for model, card in cards.items()}, cards)
 
@@ -87,9 +87,9 @@ async def trade(preset: str, data: Path) -> None:
         with timed("position_tracker"):
             snapshot(ledger, now)
         for agent in roster.agents:
-            occasion = Occasion(settings, market, now, outputs, ledger)
+            occasion = AnalysisContext(settings, market, now, outputs, ledger)
             with timed(agent.name):
-                result = await analyse(agent, occasion, memories.get(agent.name, {}), Inline(agent))
+                result = await analyse(agent, occasion, memories.get(agent.name, {}), InlineRunner(agent))
             outputs.analyses[agent.name], memories[agent.name] = result.analysis, result.memories
         select(cards, outputs, now, settings.bar_seconds)
         with timed("arbitration"):

@@ -19,12 +19,12 @@ from targets import conclude
 from temporalio.client import Client
 
 from steadyhand.config import build_settings
+from steadyhand.council.lessons.bank import LessonBank
+from steadyhand.council.lessons.embeddings import DIMENSIONS, embed
+from steadyhand.cycle.roster import assemble
 from steadyhand.market.recording import Recording
-from steadyhand.memory.bank import LessonBank
-from steadyhand.memory.embeddings import DIMENSIONS, embed
-from steadyhand.roster import assemble
 from steadyhand.store.database import Database, open_database
-from steadyhand.store.lessons import PostgresShelf
+from steadyhand.store.lessons import PostgresLessonStore
 from steadyhand.store.llm_calls import PostgresCallLog
 from tests.support.models import ModelServer, Says, follows_the_trend
 from tests.support.services import running_services
@@ -63,7 +63,7 @@ async def recall(database: Database) -> tuple[list[float], list[float], float]:
 
     The stored vectors are random: an exact scan takes as long whatever they hold.
     """
-    shelf = PostgresShelf(database, "benchmark")
+    shelf = PostgresLessonStore(database, "benchmark")
     bank = LessonBank(shelf, shelf.ledger_id, b"key", embed)
     vectors = np.random.default_rng(0).normal(size=(LESSONS, DIMENSIONS))
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)

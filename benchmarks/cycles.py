@@ -23,9 +23,9 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 from activities.messages import DeskRef, Loaded
 from activities.operation import Operation
 from steadyhand.config import load_settings
+from steadyhand.cycle.roster import assemble
 from steadyhand.market.recording import Recording
-from steadyhand.risk.controls import throw
-from steadyhand.roster import assemble
+from steadyhand.risk.controls import apply_command
 from steadyhand.store.cycles import CycleStore
 from steadyhand.store.database import Database, open_database
 from steadyhand.store.desks import StoredDesk
@@ -74,7 +74,7 @@ async def new_replay(database: Database, bars: int) -> StoredDesk:
 async def overhead(client: Client, database: Database) -> bool:
     desk = await new_replay(database, PAIRS + WARMUP)
     async with PostgresLedger(database, desk.ledger_id).edit() as ledger:
-        throw(ledger, "pause", START)
+        apply_command(ledger, "pause", START)
     ref = DeskRef(ledger_id=desk.ledger_id, name=desk.settings.name, account_queue=queue_of("account", desk.settings))
     real, empty = [], []
     async with serving(client, database, queues_of(desk.settings)) as desks:

@@ -28,10 +28,10 @@ from temporalio.client import Client
 
 from steadyhand.clock import wall_time
 from steadyhand.config import amend, load_settings
+from steadyhand.cycle.roster import assemble
 from steadyhand.market.exchange import ExchangeMarket
 from steadyhand.market.synthetic import synthetic_candles
 from steadyhand.model.timeframe import SECONDS, Timeframe, utc
-from steadyhand.roster import assemble
 from steadyhand.store.database import Database, open_database
 from tests.support.public_exchange import PublicExchange
 from tests.support.services import running_services

@@ -29,12 +29,12 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from steadyhand.clock import wall_time
 from steadyhand.config import amend, build_settings
-from steadyhand.market.history import Depth
+from steadyhand.cycle.roster import assemble
+from steadyhand.market.history import HistoryDepth
 from steadyhand.market.recording import Recording
 from steadyhand.model.intent import Intent
 from steadyhand.model.timeframe import epoch, last_close
 from steadyhand.research.backtest import backtest
-from steadyhand.roster import assemble
 from steadyhand.settings.desk import Settings
 from steadyhand.store.candles import StoredMarket
 from steadyhand.store.database import Database, open_database
@@ -71,7 +71,7 @@ COPIES = (
 async def sample(database: Database, address: str, settings: Settings, recording: Recording) -> StoredDesk:
     client = await connect(address)
     desk = await open_replay(database, assemble(settings), recording, recording.load(settings))
-    with mock.patch("steadyhand.council.outfit.embed", word_counts):
+    with mock.patch("steadyhand.council.factory.embed", word_counts):
         async with serving(client, database, queues_of(desk.settings)):
             await (await start_desk(client, desk)).result()
     return desk
@@ -98,7 +98,7 @@ async def fill(endpoints: services.Endpoints) -> None:
         async with PostgresLedger(database, desk.ledger_id).edit() as ledger:
             ledger.journal += [*map(with_its_cycle, journal.intents.values()), *journal.bookings, *journal.trades]
             ledger.journal += [*journal.events, *journal.equity]
-        depth = Depth(plain.timeframe, {plain.timeframe: CYCLES + 1}, funding=False)
+        depth = HistoryDepth(plain.timeframe, {plain.timeframe: CYCLES + 1}, funding=False)
         for symbol in plain.symbols:
             await StoredMarket(database, market.source).copy_candles(market, symbol, depth, end)
 

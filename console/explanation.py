@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from console.model_calls import show_calls
 from console.terminal import print_json, stdout
-from steadyhand.decision.record import CycleRecord
+from steadyhand.cycle.record import CycleRecord
 from steadyhand.model.money import plain
 
 

@@ -52,8 +52,8 @@ def init(config: Config = None, preset: Preset = None) -> None:
     """Write a commented steadyhand.toml."""
     import json
 
-    from steadyhand.agents.panel import panel_of
     from steadyhand.config import load_settings
+    from steadyhand.council.panel import panel_of
     from steadyhand.settings.presets import PRESETS, verdict
 
     path, settings = Path(config or DEFAULT_CONFIG), load_settings(None, preset)

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from console.terminal import note
-from steadyhand.alerts.courier import Courier
+from steadyhand.alerts.sender import AlertSender
 from steadyhand.clock import Clock, wall_time
 from steadyhand.errors import Refused, Unavailable, UserError, WrongAccount
 from steadyhand.execution.desk import new_ledger
@@ -13,8 +13,8 @@ from steadyhand.market.exchange import ExchangeMarket
 from steadyhand.settings.desk import Settings
 from steadyhand.store.database import Database
 from steadyhand.store.desks import StoredDesk, find_desk, require_kind
+from steadyhand.store.key_lock import PostgresKeyLock
 from steadyhand.store.ledger import PostgresLedger, live_ledgers_at
-from steadyhand.venues.key_lock import PostgresKeyLock
 from steadyhand.venues.live import credentials, live_venue, require_live_support
 from steadyhand.venues.preflight import Check, heed, neighbour_checks, preflight, require_passed
 from steadyhand.venues.signed import SignedVenue
@@ -70,7 +70,7 @@ async def _check_again(database: Database, desk: StoredDesk, settings: Settings,
         await learn_account(store, venue)
     except WrongAccount as error:
         message = f"a worker was not started, and has touched nothing, because {error}"
-        courier = Courier(database)
+        courier = AlertSender(database)
         await courier.serve([desk])
         async with store.edit() as ledger:
             ledger.report(wall_time(), "wrong_account", message, alert=True)

@@ -1,8 +1,8 @@
 """A cycle's calls to language models, on the terminal."""
 
 from console.summary import say
-from steadyhand.decision.record import CycleRecord
-from steadyhand.llm.clients import LONGEST_REPLY
+from steadyhand.council.llm.clients import LONGEST_REPLY
+from steadyhand.cycle.record import CycleRecord
 from steadyhand.model.text import one_line
 
 

@@ -10,23 +10,23 @@ from console.explanation import show_record
 from console.options import settings_of
 from console.session import carry_out, stored_desk
 from console.terminal import note, print_json, stdout
-from steadyhand.agents.panel import panel_of
-from steadyhand.agents.reading import Memory
 from steadyhand.clock import Clock
-from steadyhand.council.advisory import advisory_council
 from steadyhand.council.costs import after_models
-from steadyhand.decision.advice import advise
+from steadyhand.council.panel import panel_of
+from steadyhand.cycle.roster import assemble
 from steadyhand.errors import UserError
 from steadyhand.execution.desk import new_ledger
 from steadyhand.execution.pricing import prices
 from steadyhand.home import home
 from steadyhand.model.money import ZERO, plain
-from steadyhand.roster import assemble
+from steadyhand.research.advice import advise
+from steadyhand.research.advisory import advisory_council
 from steadyhand.store.council import CouncilStore
 from steadyhand.store.cycles import CycleStore, find_cycle
 from steadyhand.store.database import open_database
 from steadyhand.store.ledger import PostgresLedger
 from steadyhand.store.llm_calls import PostgresCallLog
+from steadyhand.strategies.reading import Memory
 from workers import services
 
 

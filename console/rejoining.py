@@ -15,10 +15,10 @@ from console.options import config_path
 from console.terminal import note
 from steadyhand.clock import wall_time
 from steadyhand.config import described, differences, load_settings
+from steadyhand.cycle.roster import Roster, file_of
 from steadyhand.errors import UserError
 from steadyhand.home import home
 from steadyhand.isolation.loading import load_roster
-from steadyhand.roster import Roster, file_of
 from steadyhand.settings.desk import Settings
 from steadyhand.store.database import DATABASE_ERRORS, Database
 from steadyhand.store.desks import StoredDesk, desk_of_ledger

@@ -18,13 +18,13 @@ from console.stopping import stop_request
 from console.summary import show
 from console.terminal import note, progress
 from steadyhand.config import amend, load_settings
+from steadyhand.cycle.roster import Roster, assemble
 from steadyhand.errors import UserError
 from steadyhand.isolation.loading import load_roster
 from steadyhand.market.recorded import RecordedMarket
 from steadyhand.market.recording import Recording, checked_span, read_market
 from steadyhand.research.run import Run
 from steadyhand.research.summary import summarize
-from steadyhand.roster import Roster, assemble
 from steadyhand.store.cycles import CycleStore
 from steadyhand.store.database import DATABASE_ERRORS, Database
 from steadyhand.store.desks import StoredDesk

@@ -17,7 +17,7 @@ def state_cost(settings: Settings, market: RecordedMarket, start: datetime, end:
     """Returns the likely cost."""
     if not settings.models or (likely := estimate(settings, market.timeline(start, end))) is None:
         return Decimal(0)
-    from steadyhand.council.outfit import check_ready
+    from steadyhand.council.factory import check_ready
 
     check_ready(settings)
     note(

@@ -26,10 +26,10 @@ from console.stopping import stop_request
 from console.supervising import start_or_rejoin, supervise
 from console.terminal import note
 from steadyhand.config import suggestion
-from steadyhand.council.outfit import check_ready
+from steadyhand.council.factory import check_ready
+from steadyhand.cycle.roster import Roster
 from steadyhand.errors import UserError
 from steadyhand.home import home
-from steadyhand.roster import Roster
 from steadyhand.settings.desk import Settings
 from steadyhand.store.database import DATABASE_ERRORS, Database, open_database
 from steadyhand.store.desks import StoredDesk, find_desk, require_kind
@@ -37,7 +37,7 @@ from workers import services
 from workers.duties import check_environment, finish_orders, on_duty, watching
 from workers.launch import open_desk
 from workers.monitoring import Monitoring, monitored
-from workers.queues import ROLES, Role, queues_of
+from workers.queues import ROLES, WorkerRole, queues_of
 from workers.telemetry import export_sdk_metrics
 from workers.worker import serving
 
@@ -86,7 +86,7 @@ def worker(roles: Sequence[str], config: Path | None, preset: str | None, live: 
     carry_out(serve())
 
 
-def _queues(settings: Settings, roles: Sequence[str]) -> dict[str, Role]:
+def _queues(settings: Settings, roles: Sequence[str]) -> dict[str, WorkerRole]:
     for role in roles:
         if role not in ROLES:
             raise UserError(f"there is no queue {role!r}{suggestion(role, ROLES)}; the queues: {', '.join(ROLES)}")
@@ -102,7 +102,7 @@ async def _working(
     client: Client,
     database: Database,
     settings: Settings,
-    queues: Mapping[str, Role],
+    queues: Mapping[str, WorkerRole],
     live: bool,
     monitoring: Monitoring | None,
 ) -> AsyncIterator[tuple[Desks, asyncio.Event]]:
@@ -123,7 +123,11 @@ async def _working(
 
 
 async def _run(
-    settings: Settings, mistake: UserError | None, queues: Mapping[str, Role], live: bool, monitoring: Monitoring | None
+    settings: Settings,
+    mistake: UserError | None,
+    queues: Mapping[str, WorkerRole],
+    live: bool,
+    monitoring: Monitoring | None,
 ) -> None:
     async with in_background(try_loading(settings)) as loading:
         if not may_have_desks():

@@ -4,16 +4,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from steadyhand.agents.agent import Parameter, Reading
-    from steadyhand.agents.strategy import Strategy, View
     from steadyhand.model.candles import Candles, History
     from steadyhand.model.signal import Signal
+    from steadyhand.strategies.agent import Parameter, Reading
+    from steadyhand.strategies.strategy import Strategy, View
 
 __all__ = ["Candles", "History", "Parameter", "Reading", "Signal", "Strategy", "View"]
 
 _HOMES = {
-    **dict.fromkeys(("Parameter", "Reading"), "agents.agent"),
-    **dict.fromkeys(("Strategy", "View"), "agents.strategy"),
+    **dict.fromkeys(("Parameter", "Reading"), "strategies.agent"),
+    **dict.fromkeys(("Strategy", "View"), "strategies.strategy"),
     **dict.fromkeys(("Candles", "History"), "model.candles"),
     "Signal": "model.signal",
 }

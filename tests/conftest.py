@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
+from steadyhand.market.backoff import backoff_for
 from steadyhand.market.binance_markets import market_list
-from steadyhand.market.quiet import quiet_at
 from tests.support.services import running_services
 
 
@@ -46,7 +46,7 @@ def home(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def no_rate_limit():
     """A later test's exchange may get the port of one that asked for a pause, or that listed other markets."""
-    quiet_at.cache_clear()
+    backoff_for.cache_clear()
     market_list.cache_clear()
 
 

@@ -10,9 +10,9 @@ from prometheus_client import Counter
 from temporalio.client import Client
 
 from activities.desks import Desks
-from steadyhand.alerts.courier import Courier
 from steadyhand.alerts.destinations import beat, destinations, heartbeat_url
 from steadyhand.alerts.notices import notice_silence, summarise_day
+from steadyhand.alerts.sender import AlertSender
 from steadyhand.clock import wall_time
 from steadyhand.errors import Unavailable
 from steadyhand.execution.protection import is_protected
@@ -42,7 +42,7 @@ def check_environment(settings: Settings) -> None:
 @asynccontextmanager
 async def on_duty(database: Database, settings: Settings) -> AsyncIterator[None]:
     """Alerts for every desk on the config's queues, which this worker serves too; the heartbeat for its own."""
-    courier, began = Courier(database), wall_time()
+    courier, began = AlertSender(database), wall_time()
 
     async def look_at_desks() -> None:
         await courier.serve(await desks_on_queue(database, settings.task_queue))

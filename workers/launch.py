@@ -9,12 +9,12 @@ from temporalio.common import WorkflowIDConflictPolicy
 
 from activities.messages import DeskRef
 from steadyhand.clock import Clock
+from steadyhand.cycle.roster import Roster
 from steadyhand.errors import UserError
 from steadyhand.execution.desk import new_ledger
 from steadyhand.market.market import Market
 from steadyhand.market.recorded import RecordedMarket
 from steadyhand.market.recording import Recording
-from steadyhand.roster import Roster
 from steadyhand.store.database import Database, encode
 from steadyhand.store.desks import Setup, StoredDesk, create_desk, find_desk, require_kind, unfinished_replay
 from workers.connection import with_search_attributes

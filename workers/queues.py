@@ -6,12 +6,12 @@ from typing import Literal, get_args
 from steadyhand.settings.desk import Settings
 from workflows.policies import llm_queue
 
-Role = Literal["desk", "account", "llm"]
+WorkerRole = Literal["desk", "account", "llm"]
 """`desk` runs the workflows and the quant agents, `account` the executor and the guard, `llm` the models."""
-ROLES: tuple[Role, ...] = get_args(Role)
+ROLES: tuple[WorkerRole, ...] = get_args(WorkerRole)
 
 
-def queue_of(role: Role, settings: Settings) -> str:
+def queue_of(role: WorkerRole, settings: Settings) -> str:
     """Paper desks share an account queue, since they need no key."""
     if role == "desk":
         return settings.task_queue
@@ -20,5 +20,5 @@ def queue_of(role: Role, settings: Settings) -> str:
     return f"{settings.task_queue}-account-{f'live-{settings.name}' if settings.mode == 'live' else 'paper'}"
 
 
-def queues_of(settings: Settings, roles: Collection[Role] = ROLES) -> dict[str, Role]:
+def queues_of(settings: Settings, roles: Collection[WorkerRole] = ROLES) -> dict[str, WorkerRole]:
     return {queue_of(role, settings): role for role in roles}

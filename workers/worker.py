@@ -21,7 +21,7 @@ from activities.operation import Operation
 from steadyhand.home import signing_key
 from steadyhand.store.database import Database
 from steadyhand.venues.venue import Venue
-from workers.queues import Role
+from workers.queues import WorkerRole
 from workers.reruns import NoReruns
 from workers.telemetry import Labelling
 from workflows.cycle import CycleWorkflow
@@ -42,7 +42,7 @@ DRAIN = timedelta(seconds=10)
 _WORKFLOW_TASKS, _DESK_ACTIVITIES = 8, 20
 
 
-def activities_of(role: Role, desks: Desks) -> list[Callable[..., Any]]:
+def activities_of(role: WorkerRole, desks: Desks) -> list[Callable[..., Any]]:
     if role == "account":
         execution = Execution(desks)
         return [execution.executor, execution.guard]
@@ -64,7 +64,7 @@ def activities_of(role: Role, desks: Desks) -> list[Callable[..., Any]]:
 async def serving(
     client: Client,
     database: Database,
-    queues: Mapping[str, Role],
+    queues: Mapping[str, WorkerRole],
     interceptors: Sequence[Interceptor] = (),
     accounts: Mapping[str, Venue] | None = None,
 ) -> AsyncIterator[Desks]:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from temporalio import workflow
 from temporalio.exceptions import ActivityError
 
-from activities.messages import DeskRef, News, Plan
+from activities.messages import DeskRef, EventReport, Plan
 from steadyhand.model.journal import Event
 from steadyhand.risk.health import LEVELS, Breaker, Health, degradation
 from workflows import policies
@@ -23,7 +23,7 @@ class Breakers:
     async def store(self, desk: DeskRef) -> None:
         """What cannot be stored now is kept for the next time."""
         async with self._storing:
-            news = News(desk=desk, events=list(self.events), health=self.health)
+            news = EventReport(desk=desk, events=list(self.events), health=self.health)
             if news.events or news.health != self._stored:
                 with suppress(ActivityError):
                     summary = "; ".join(event.message for event in news.events) or "health"

@@ -7,7 +7,7 @@ from temporalio import workflow
 from temporalio.exceptions import ActivityError, ApplicationError, CancelledError, ChildWorkflowError, TimeoutError
 
 from activities.messages import AGENT_TIMEOUT, AgentCall, AgentReport, CycleEnd, DeskRef, Message, PanelPlan, Plan
-from steadyhand.decision.record import AgentResult, CycleLog
+from steadyhand.cycle.record import AgentResult, CycleLog
 from steadyhand.model.intent import Proposal
 from steadyhand.model.journal import Event
 from steadyhand.model.money import plain

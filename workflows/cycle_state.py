@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from steadyhand.decision.record import AgentResult, CycleOutcome
+from steadyhand.cycle.record import AgentResult, CycleOutcome
 
 Phase = Literal["collecting", "analyzing", "deciding", "validating", "executing", "logging"]
 

@@ -22,9 +22,9 @@ from steadyhand.risk.health import Health
 from steadyhand.settings.desk import Settings
 from workflows import policies
 from workflows.breakers import Breakers
+from workflows.desk_loop import SETTLE, DeskLoop
 from workflows.labels import order_id, reason, root_cause
 from workflows.resets import ResetDetector
-from workflows.rounds import SETTLE, Rounds
 from workflows.status import Status, status_of
 
 MOST_EVENTS = 500
@@ -61,7 +61,7 @@ class DeskWorkflow:
         self._start = start = policies.read_input(given, DeskStart)
         self._resets = ResetDetector()
         self._breakers = Breakers(start.health, list(start.events))
-        self._rounds = Rounds(start.desk, start.loaded, self._breakers) if start.loaded else None
+        self._rounds = DeskLoop(start.desk, start.loaded, self._breakers) if start.loaded else None
         self._switches: list[Switch] = []
         """The operator's commands that have arrived and are not in Postgres yet."""
         self._signals: Counter[Switch] = Counter()
@@ -84,7 +84,7 @@ class DeskWorkflow:
 
     async def _work(self) -> Status:
         if self._rounds is None:
-            self._rounds = Rounds(self._start.desk, await self._load(), self._breakers)
+            self._rounds = DeskLoop(self._start.desk, await self._load(), self._breakers)
         rounds = self._rounds
         if end := rounds.plan.replay_end:
             await self._replay(rounds, end)
@@ -102,7 +102,7 @@ class DeskWorkflow:
                 if _is_refusal(error) or _is_cancelled() or not workflow.info().continued_run_id:
                     raise
 
-    async def _trade(self, rounds: Rounds) -> None:
+    async def _trade(self, rounds: DeskLoop) -> None:
         watch = asyncio.create_task(self._keep_guard(rounds))
         while True:
             if self._cycle_is_due(rounds):
@@ -146,7 +146,7 @@ class DeskWorkflow:
         events = [*self._breakers.events[-100:], alert]
         workflow.continue_as_new(DeskStart(desk=self._start.desk, most_events=self._start.most_events, events=events))
 
-    async def _keep_guard(self, rounds: Rounds) -> None:
+    async def _keep_guard(self, rounds: DeskLoop) -> None:
         """A desk that starts with a cycle due guards before that cycle."""
         if not self._cycle_is_due(rounds):
             await rounds.guard_live()
@@ -156,7 +156,7 @@ class DeskWorkflow:
             self._guard_now = False
             await rounds.guard_live()
 
-    async def _replay(self, rounds: Rounds, end: datetime) -> None:
+    async def _replay(self, rounds: DeskLoop, end: datetime) -> None:
         while (now := rounds.ref.market_time) and now < end:
             report = await rounds.guard()
             await self._stop_if_interrupted()
@@ -166,7 +166,7 @@ class DeskWorkflow:
                 await self._continue_as_new(rounds)
         await rounds.guard(closing=True)
 
-    def _cycle_is_due(self, rounds: Rounds) -> bool:
+    def _cycle_is_due(self, rounds: DeskLoop) -> bool:
         """After downtime, only the latest bar is decided on."""
         last = rounds.last_cycle
         return self._breakers.health.level < 3 and (last is None or last.time < rounds.last_close())
@@ -175,7 +175,7 @@ class DeskWorkflow:
         info = workflow.info()
         return info.get_current_history_length() >= self._start.most_events or info.is_continue_as_new_suggested()
 
-    async def _continue_as_new(self, rounds: Rounds) -> None:
+    async def _continue_as_new(self, rounds: DeskLoop) -> None:
         """A round of the guard that this cuts short is made up for by the next run's first."""
         await workflow.wait_condition(workflow.all_handlers_finished)
         await self._stop_if_interrupted()
@@ -286,7 +286,7 @@ class DeskWorkflow:
         if request.valid_until and workflow.now().timestamp() > request.valid_until.timestamp():
             raise refusal("the request waited too long for a worker")
 
-    async def _ready(self) -> Rounds:
+    async def _ready(self) -> DeskLoop:
         await workflow.wait_condition(lambda: self._rounds is not None)
         assert self._rounds is not None
         return self._rounds

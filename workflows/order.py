@@ -8,8 +8,8 @@ from temporalio import workflow
 from temporalio.common import RawValue
 from temporalio.exceptions import ActivityError, ApplicationError, WorkflowAlreadyStartedError
 
-from activities.messages import DeskRef, Message, News, StepCall
-from steadyhand.execution.saga import Progress, Step, run_saga
+from activities.messages import DeskRef, EventReport, Message, StepCall
+from steadyhand.execution.saga import OrderProgress, Step, run_saga
 from steadyhand.model.intent import Proposal
 from steadyhand.model.journal import Event
 from workflows import policies
@@ -35,7 +35,7 @@ class OrderWorkflow:
         self._cancelled = False
 
     @workflow.run
-    async def run(self, given: RawValue = policies.NO_INPUT) -> Progress:
+    async def run(self, given: RawValue = policies.NO_INPUT) -> OrderProgress:
         outcome = await run_saga(self._proposal.role, self._perform)
         self._start_again_if_reset()
         progress = outcome.progress
@@ -56,7 +56,7 @@ class OrderWorkflow:
         now, desk = self._desk.market_time or workflow.now(), self._desk
         alert = Event(now, "order_failed", f"the executor failed on {self._proposal}: {reason(error)}", alert=True)
         with suppress(ActivityError):
-            await policies.start("report", News(desk=desk, events=[alert]), desk, type(None), alert.message)
+            await policies.start("report", EventReport(desk=desk, events=[alert]), desk, type(None), alert.message)
         raise ApplicationError(reason(error), type=getattr(root_cause(error), "type", None), non_retryable=True)
 
     def _start_again_if_reset(self) -> None:
@@ -64,12 +64,12 @@ class OrderWorkflow:
         if self._resets.was_reset():
             workflow.continue_as_new(self._start)
 
-    async def _perform(self, step: Step) -> Progress:
+    async def _perform(self, step: Step) -> OrderProgress:
         self._start_again_if_reset()
         if self._cancelled and step in _INTERRUPTIBLE:
             raise asyncio.CancelledError
         call = StepCall(desk=self._desk, step=step, proposal=self._proposal)
-        running = policies.start(f"executor.{step}", call, self._desk, Progress, f"{step}: {self._proposal}")
+        running = policies.start(f"executor.{step}", call, self._desk, OrderProgress, f"{step}: {self._proposal}")
         while True:
             try:
                 return await asyncio.shield(running)
@@ -82,13 +82,13 @@ class OrderWorkflow:
 
 async def start_order(
     desk: DeskRef, proposal: Proposal
-) -> "workflow.ChildWorkflowHandle[OrderWorkflow, Progress] | None":
+) -> "workflow.ChildWorkflowHandle[OrderWorkflow, OrderProgress] | None":
     """None if the order's saga is running already."""
     try:
         return await workflow.start_child_workflow(
             "Order",
             OrderStart(desk=desk, proposal=proposal),
-            result_type=Progress,
+            result_type=OrderProgress,
             id=order_id(proposal.order.client_id),
             parent_close_policy=workflow.ParentClosePolicy.ABANDON,
             cancellation_type=workflow.ChildWorkflowCancellationType.ABANDON,

@@ -30,7 +30,7 @@ _REPLAY_ATTEMPTS = 200
 
 
 @dataclass(frozen=True, slots=True)
-class Policy:
+class ActivityPolicy:
     seconds: float
     """For one attempt. An agent's own code has `health.agent_timeout_seconds`, and is not retried."""
     attempts: int
@@ -46,20 +46,22 @@ class Policy:
     on_error: Fallback = "leave_out"
 
 
-_ANALYST = Policy(1800, 4, heartbeats=True)
-_DECIDER = Policy(10, 4)
+_ANALYST = ActivityPolicy(1800, 4, heartbeats=True)
+_DECIDER = ActivityPolicy(10, 4)
 _CRITICAL = replace(_DECIDER, critical=True, on_timeout="no_entries", on_error="no_entries")
-_STEP = Policy(120, 12, "account", heartbeats=True)
-_CLERK = Policy(10, 30)
+_STEP = ActivityPolicy(120, 12, "account", heartbeats=True)
+_DATABASE_WRITE = ActivityPolicy(10, 30)
 # A call has its model's own timeout, and the record of calls allows each question three attempts, in a replay too.
-_MODEL = Policy(1800, 6, "llm", heartbeats=True, deadline_share=0.4)
+_MODEL = ActivityPolicy(1800, 6, "llm", heartbeats=True, deadline_share=0.4)
 
 POLICIES = {
-    "market_data": Policy(300, 4, heartbeats=True, critical=True, on_timeout="fail_cycle", on_error="fail_cycle"),
+    "market_data": ActivityPolicy(
+        300, 4, heartbeats=True, critical=True, on_timeout="fail_cycle", on_error="fail_cycle"
+    ),
     "technical": replace(_ANALYST, on_timeout="last_values", on_error="no_entries"),
     "regime": _ANALYST,
-    "news": Policy(60, 2, heartbeats=True, deadline_share=0.1),
-    "briefing": Policy(600, 4, "llm", heartbeats=True, deadline_share=0.1),
+    "news": ActivityPolicy(60, 2, heartbeats=True, deadline_share=0.1),
+    "briefing": ActivityPolicy(600, 4, "llm", heartbeats=True, deadline_share=0.1),
     "analyst": replace(_MODEL, deadline_share=0.2),
     "conservative": _MODEL,
     "neutral": _MODEL,
@@ -72,7 +74,7 @@ POLICIES = {
     "allocator": _DECIDER,
     "rebalancer": _DECIDER,
     "risk": _CRITICAL,
-    "log_cycle": _CLERK,
+    "log_cycle": _DATABASE_WRITE,
     # The executor's steps. A submit that Temporal has timed out may still be running, so it has one attempt.
     "executor.record": _STEP,
     "executor.clear": _STEP,
@@ -82,21 +84,21 @@ POLICIES = {
     "executor.abandon": _STEP,
     "executor.withdraw": _STEP,
     "executor.close": _STEP,
-    "guard": Policy(300, 2, "account", heartbeats=True, queued_seconds=60),
+    "guard": ActivityPolicy(300, 2, "account", heartbeats=True, queued_seconds=60),
     "due_learning": _DECIDER,
     "reflection": replace(_MODEL, deadline_share=None),
-    "reflection.plain": _CLERK,
-    "retraining": Policy(3600, 2, heartbeats=True),
-    "load_desk": _CLERK,
+    "reflection.plain": _DATABASE_WRITE,
+    "retraining": ActivityPolicy(3600, 2, heartbeats=True),
+    "load_desk": _DATABASE_WRITE,
     "report": _DECIDER,
-    "switch": _CLERK,
+    "switch": _DATABASE_WRITE,
     "forget": _DECIDER,
-    "manual_order": Policy(45, 2),
-    "reconfigure": Policy(45, 2),
+    "manual_order": ActivityPolicy(45, 2),
+    "reconfigure": ActivityPolicy(45, 2),
 }
 
 
-def policy_of(name: str) -> Policy:
+def policy_of(name: str) -> ActivityPolicy:
     """A strategy, or an agent that one brings, is left out of a cycle in which it fails."""
     return POLICIES.get(name) or POLICIES.get(name.partition(".")[0], _ANALYST)
 

@@ -10,14 +10,14 @@ from statistics import fmean
 import numpy as np
 
 from console.dashboard.desk import DeskView
-from steadyhand.agents.styles import STYLES
-from steadyhand.agents.swarm.strategy import MEMBERS
-from steadyhand.decision.record import AgentResult, CycleLog
+from steadyhand.council.styles import STYLES
+from steadyhand.cycle.record import AgentResult, CycleLog
 from steadyhand.model.timeframe import epoch
 from steadyhand.research.curve import YEAR, ratio
 from steadyhand.risk.health import Breaker, breaker_of
-from steadyhand.store.agent_history import Said, said_since
+from steadyhand.store.agent_history import AgentNumbers, said_since
 from steadyhand.store.candles import StoredMarket
+from steadyhand.strategies.swarm.strategy import MEMBERS
 
 RECENT_CYCLES = 200
 _LEAST_FOR_SHARPE = 20
@@ -55,7 +55,7 @@ Sides = dict[datetime, dict[str, float]]
 """For each cycle and symbol: above zero for long, below for short."""
 
 
-def weights_of(said: Said) -> dict[str, float]:
+def weights_of(said: AgentNumbers) -> dict[str, float]:
     """Of the agents under a strategy's gate, as the mean over its symbols."""
     weights = defaultdict(list)
     for reading in said.readings.values():
@@ -105,7 +105,7 @@ async def voices(desk: DeskView, since: datetime) -> list[Voice]:
         own = said[strategy]
         sides = {time: {s: x.direction * x.exposure for s, x in each.signals.items()} for time, each in own.items()}
         found.append(judged(strategy, None, desk.settings.mandate(strategy).weight, sides))
-        for member, weight in weights_of(next(reversed(own.values()), Said())).items():
+        for member, weight in weights_of(next(reversed(own.values()), AgentNumbers())).items():
             # The swarm's agents run on their own, and the council's traders inside their strategy.
             source, key = (said[member], "z") if member in said else (own, f"{member}_exposure")
             sides = {time: {s: r.get(key, 0.0) for s, r in each.readings.items()} for time, each in source.items()}

@@ -7,8 +7,8 @@ from statistics import fmean
 
 from console.dashboard.agents import RECENT_CYCLES, hit_rate_pct, sharpe
 from console.dashboard.desk import DeskView
-from steadyhand.ensemble.council import Standings
-from steadyhand.ensemble.selector import Scorecard
+from steadyhand.council.deliberation import ModelRanking
+from steadyhand.council.model_selector import Scorecard
 from steadyhand.risk.health import Breaker, breaker_of
 from steadyhand.store.council import CouncilStore
 from steadyhand.store.council_history import KeptLesson, ModelUsage, kept_lessons, latest_recalls, model_usage
@@ -39,7 +39,7 @@ async def models(desk: DeskView, since: datetime) -> list[ModelLine]:
     settings, store = desk.settings, CouncilStore(desk.database, desk.ledger.id)
     if not settings.models:
         return []
-    standings = await store.before(datetime(9999, 1, 1, tzinfo=UTC), "model_selector", Standings) or Standings()
+    standings = await store.before(datetime(9999, 1, 1, tzinfo=UTC), "model_selector", ModelRanking) or ModelRanking()
     usage = await model_usage(desk.database, desk.ledger.id, since)
     voters = [model.label for model in settings.models if not model.shadow]
     if best := settings.council.selection == "best":

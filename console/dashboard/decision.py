@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 
 from console.explanation import story, symbols_of
-from steadyhand.decision.record import CycleRecord
-from steadyhand.ensemble.arbitration import Choice
-from steadyhand.roster import Lineup
+from steadyhand.cycle.record import CycleRecord
+from steadyhand.cycle.roster import Lineup
+from steadyhand.portfolio.arbitration import Choice
 
 _MARKET, _SIGNALS = "What the agents saw", "What the strategies proposed"
 _STAGES = {

@@ -9,15 +9,15 @@ from fastapi import Depends, HTTPException
 
 from console.dashboard.rendering import span
 from console.dashboard.sources import Postgres
-from steadyhand.agents.panel import panel_of
 from steadyhand.clock import wall_time
+from steadyhand.council.panel import panel_of
 from steadyhand.execution.protection import is_protected
 from steadyhand.model.timeframe import epoch, utc
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.snapshot import snapshot
 from steadyhand.research.tables import money_for
 from steadyhand.settings.desk import Settings
-from steadyhand.store.browsing import Browser
+from steadyhand.store.browsing import LedgerHistory
 from steadyhand.store.cycles import CycleStore
 from steadyhand.store.database import Database, storable
 from steadyhand.store.desks import StoredDesk, find_desk
@@ -60,8 +60,8 @@ class DeskView:
         return f"/desks/{self.settings.name}"
 
     @property
-    def past(self) -> Browser:
-        return Browser(self.database, self.ledger.id)
+    def past(self) -> LedgerHistory:
+        return LedgerHistory(self.database, self.ledger.id)
 
     @property
     def money(self) -> Callable[..., str]:

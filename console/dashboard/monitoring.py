@@ -14,7 +14,7 @@ from prometheus_client.registry import Collector
 
 from console.dashboard.desk import DeskView
 from console.dashboard.sources import sources_of
-from steadyhand.decision.record import CycleOutcome
+from steadyhand.cycle.record import CycleOutcome
 from steadyhand.errors import Unavailable
 from steadyhand.store.database import DATABASE_ERRORS
 from steadyhand.store.desks import all_desks

@@ -18,7 +18,7 @@ _FIRST_WAIT, _WAIT_GROWTH = timedelta(minutes=1), 5
 
 
 @dataclass(frozen=True, slots=True)
-class Told:
+class LastSent:
     """One trouble's latest message, and how long the next has to wait."""
 
     time: datetime
@@ -32,7 +32,7 @@ class Digest:
     urgent: bool
     alerts: int
     """How many of the waiting alerts it covers, from the oldest. It covers every fill."""
-    told: dict[str, Told]
+    told: dict[str, LastSent]
 
 
 def fill_event(booking: Booking) -> Event:
@@ -42,7 +42,11 @@ def fill_event(booking: Booking) -> Event:
 
 
 def digest(
-    alerts: Sequence[Event], fills: Sequence[Event], told: Mapping[str, Told], now: datetime, longest_wait: timedelta
+    alerts: Sequence[Event],
+    fills: Sequence[Event],
+    told: Mapping[str, LastSent],
+    now: datetime,
+    longest_wait: timedelta,
 ) -> Digest | None:
     """None while only repeats are waiting. When a message goes anyway, they go with it."""
 
@@ -57,7 +61,7 @@ def digest(
     for key, group in groups.items():
         if group[0].kind not in _NEVER_HELD:
             wait = remembered[key].wait * _WAIT_GROWTH if key in remembered else _FIRST_WAIT
-            remembered[key] = Told(now, min(wait, longest_wait))
+            remembered[key] = LastSent(now, min(wait, longest_wait))
     shown = sorted([*groups.values(), *([fill] for fill in fills[-_MOST_FILLS:])], key=lambda group: group[-1].time)
     lines = [_line(group) for group in shown]
     if len(fills) > _MOST_FILLS:

@@ -7,17 +7,17 @@ from decimal import Decimal
 
 from pydantic import JsonValue
 
-from steadyhand.agents.regime import in_words
-from steadyhand.agents.strategy import View
-from steadyhand.agents.styles import Style
-from steadyhand.ensemble.council import CouncilState, Trouble
-from steadyhand.memory.bank import Recall
-from steadyhand.news.headlines import News
+from steadyhand.council.deliberation import CouncilProblem, CouncilState
+from steadyhand.council.lessons.bank import Recall
+from steadyhand.council.news.headlines import News
+from steadyhand.council.styles import Style
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.snapshot import snapshot
 from steadyhand.settings.desk import Settings
+from steadyhand.strategies.regime import in_words
+from steadyhand.strategies.strategy import View
 
-Facts = dict[str, JsonValue]
+PromptFacts = dict[str, JsonValue]
 RECENT_CLOSES = 8
 _FOR_THE_ANALYST = ("timeframe", "time", "markets", "headlines")
 
@@ -26,14 +26,14 @@ _FOR_THE_ANALYST = ("timeframe", "time", "markets", "headlines")
 class Briefing:
     symbols: tuple[str, ...]
     """Those that have indicators."""
-    facts: Facts
+    facts: PromptFacts
     recall: Recall
     funded: bool = True
     """What is left of the day's budget covers the worst cost of this bar's calls."""
-    troubles: tuple[Trouble, ...] = ()
+    troubles: tuple[CouncilProblem, ...] = ()
 
     @property
-    def for_the_analyst(self) -> Facts:
+    def for_the_analyst(self) -> PromptFacts:
         return {name: self.facts[name] for name in _FOR_THE_ANALYST}
 
 
@@ -42,7 +42,7 @@ def situation(views: Mapping[str, View]) -> str:
     return " ".join(f"{symbol} in a regime of {in_words(view.others.get('regime'))}." for symbol, view in views.items())
 
 
-def market_facts(view: View, closes: Sequence[float], styles: Sequence[Style], state: CouncilState) -> Facts:
+def market_facts(view: View, closes: Sequence[float], styles: Sequence[Style], state: CouncilState) -> PromptFacts:
     bench = state.benches.get(view.symbol)
     held = zip(styles, bench.seats, strict=True) if bench else ()
     return {
@@ -55,8 +55,8 @@ def market_facts(view: View, closes: Sequence[float], styles: Sequence[Style], s
 
 
 def facts_of(
-    settings: Settings, strategy: str, time: datetime, markets: Facts, ledger: Ledger, news: News, recall: Recall
-) -> Facts:
+    settings: Settings, strategy: str, time: datetime, markets: PromptFacts, ledger: Ledger, news: News, recall: Recall
+) -> PromptFacts:
     """What changes least comes first, for servers that cache the longest common beginning."""
     limits, mandate, book = settings.risk, settings.mandate(strategy), snapshot(ledger, time)
     stopped = ["paused"] * book.paused + ["halted"] * bool(book.halted_by)

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from decimal import Decimal
 
-from steadyhand.agents.panel import panel_of
-from steadyhand.llm.calls import Spending, Tokens, cost
+from steadyhand.council.llm.calls import Spending, Tokens, cost
+from steadyhand.council.panel import panel_of
 from steadyhand.model.money import ZERO
 from steadyhand.model.timeframe import DAY
 from steadyhand.portfolio.ledger import Ledger

@@ -7,20 +7,20 @@ from datetime import datetime
 from functools import partial
 from typing import TypeVar
 
-from steadyhand.agents.agent import Reading
-from steadyhand.agents.strategy import View
 from steadyhand.council.briefing import Briefing
-from steadyhand.council.consulting import Consultation, answers_of
-from steadyhand.council.sitting import Chair, Sitting
-from steadyhand.ensemble.council import CouncilState, Standings
-from steadyhand.ensemble.selector import Answer
-from steadyhand.llm.caller import Caller
-from steadyhand.llm.calls import Call, CallFailed
-from steadyhand.market.history import Past
-from steadyhand.memory.bank import LessonBank
-from steadyhand.news.headlines import News, gather
+from steadyhand.council.coordinator import CouncilCoordinator, CouncilResult
+from steadyhand.council.deliberation import CouncilState, ModelRanking
+from steadyhand.council.lessons.bank import LessonBank
+from steadyhand.council.llm.caller import ModelCaller
+from steadyhand.council.llm.calls import Call, CallFailed
+from steadyhand.council.model_calls import ModelCalls, answers_of
+from steadyhand.council.model_selector import TraderReply
+from steadyhand.council.news.headlines import News, gather
+from steadyhand.market.history import PriceHistory
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.settings.council import voters
+from steadyhand.strategies.agent import Reading
+from steadyhand.strategies.strategy import View
 
 T = TypeVar("T")
 _PAUSE_SECONDS = 0.5
@@ -37,16 +37,16 @@ async def retried(attempt: Callable[[], Awaitable[T]]) -> T:
 
 @dataclass
 class InProcessCouncil:
-    chair: Chair
-    caller: Caller
+    chair: CouncilCoordinator
+    caller: ModelCaller
     bank: LessonBank
-    past: Past
+    past: PriceHistory
     live: bool
     state: CouncilState = field(default_factory=CouncilState)
-    standings: Standings = field(default_factory=Standings)
+    standings: ModelRanking = field(default_factory=ModelRanking)
     news: News = field(default_factory=News)
     briefing: Briefing | None = None
-    answers: list[Answer] = field(default_factory=list)
+    answers: list[TraderReply] = field(default_factory=list)
     """These three are of the latest sitting."""
     agents: dict[str, str | None] = field(default_factory=dict)
     """Those that have run, each with its first error."""
@@ -54,7 +54,7 @@ class InProcessCouncil:
     def __post_init__(self) -> None:
         self._policies, self._troubles = self.chair.policies()
 
-    async def sit(self, time: datetime, readings: Mapping[str, Mapping[str, Reading]], ledger: Ledger) -> Sitting:
+    async def sit(self, time: datetime, readings: Mapping[str, Mapping[str, Reading]], ledger: Ledger) -> CouncilResult:
         chair, troubles = self.chair, self._troubles
         views = chair.views(time, readings, ledger)
         if chair.settings.models:
@@ -68,7 +68,7 @@ class InProcessCouncil:
 
     async def _consult(self, time: datetime, views: Mapping[str, View], ledger: Ledger) -> Briefing:
         settings, heard = self.chair.settings, set[str]()
-        stages = Consultation(self.chair, self.caller, self.bank, self.past, time)
+        stages = ModelCalls(self.chair, self.caller, self.bank, self.past, time)
 
         async def hear(*asks: Callable[[], Awaitable[Call]]) -> None:
             for call in await asyncio.gather(*map(retried, asks)):

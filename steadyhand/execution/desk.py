@@ -7,17 +7,17 @@ from datetime import datetime
 
 from steadyhand.clock import Clock
 from steadyhand.errors import UserError
+from steadyhand.execution.ledger_store import LedgerStore
 from steadyhand.execution.pricing import prices
 from steadyhand.market.market import Market
 from steadyhand.model.instrument import Bar
 from steadyhand.portfolio.ledger import Ledger, open_ledger
 from steadyhand.settings.desk import Settings
-from steadyhand.store.store import LedgerStore
 from steadyhand.venues.venue import Venue
 
 
 @dataclass(slots=True)
-class Vigil:
+class RecoveryState:
     """What one process has seen of a ledger, by which it notices that the ledger has gone back in time."""
 
     sequence: int | None = None
@@ -44,7 +44,7 @@ class Desk:
     signing_key: bytes
     bars_between: Callable[[str, datetime, datetime], Awaitable[Sequence[Bar]]] | None = None
     """On recorded candles: what traded between two looks of the guard, which a live one would have seen."""
-    vigil: Vigil = field(default_factory=Vigil)
+    recovery_state: RecoveryState = field(default_factory=RecoveryState)
 
     @property
     def recorded(self) -> bool:

@@ -14,7 +14,7 @@ from steadyhand.execution.filter_checks import obstacle_to_exit
 from steadyhand.execution.identity import require_own_account
 from steadyhand.execution.protection import Unprotectable, close_unprotected, protect
 from steadyhand.execution.recovery import SEARCH_SECONDS, catch_up
-from steadyhand.execution.saga import Progress, Step
+from steadyhand.execution.saga import OrderProgress, Step
 from steadyhand.model.intent import Intent, Proposal, client_id
 from steadyhand.model.money import ZERO
 from steadyhand.portfolio.booking import sellable
@@ -29,18 +29,18 @@ _EXIT_HELD_BACK = "kept, since an exit would be refused"
 _RATE_LIMIT_PATIENCE = timedelta(seconds=60)
 
 
-async def perform(desk: Desk, step: Step, proposal: Proposal) -> Progress:
+async def perform(desk: Desk, step: Step, proposal: Proposal) -> OrderProgress:
     await require_own_account(desk)
-    if not desk.recorded and (step == "record" or desk.vigil.sequence is None):
+    if not desk.recorded and (step == "record" or desk.recovery_state.sequence is None):
         step = await _after_catching_up(desk, step, proposal)
     await _STEPS[step](desk, proposal)
     order = proposal.order
     ledger = await desk.store.read(order.client_id)
     intent = ledger.intents.get(order.client_id)
     if intent is None:
-        return Progress("abandoned", ZERO, "it was never recorded")
+        return OrderProgress("abandoned", ZERO, "it was never recorded")
     following = None if intent.working or proposal.role == "rebalance" else ledger.working(order.symbol, "exit")
-    return Progress(
+    return OrderProgress(
         intent.state,
         intent.filled,
         intent.note,

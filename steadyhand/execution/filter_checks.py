@@ -46,7 +46,7 @@ async def is_trading(desk: Desk, symbol: str) -> bool:
 
 async def learn_filters(desk: Desk) -> None:
     """Once in each process, since filters change, and a ledger of release 0.1.0 has none."""
-    if desk.vigil.has_filters:
+    if desk.recovery_state.has_filters:
         return
     blocks = (await desk.store.read()).standing.blocks
     with suppress(Unlisted):
@@ -54,7 +54,7 @@ async def learn_filters(desk: Desk) -> None:
         async with desk.store.edit() as ledger:
             for symbol, instrument in current.items():
                 ledger.instruments[symbol] = replace(ledger.instruments[symbol], filters=instrument.filters)
-    desk.vigil.has_filters = True
+    desk.recovery_state.has_filters = True
 
 
 def is_halted(desk: Desk, symbol: str) -> bool:

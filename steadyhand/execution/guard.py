@@ -29,17 +29,17 @@ from steadyhand.settings.desk import Settings
 
 
 @dataclass(slots=True)
-class Round:
+class GuardResult:
     unfinished: list[Proposal]
     """The orders that need a saga, if they have none running."""
     problems: list[Problem]
 
 
-async def guard(desk: Desk) -> Round:
+async def guard(desk: Desk) -> GuardResult:
     """Trouble with one symbol does not keep it from the others."""
     problems = await (_round(desk) if desk.recorded else _live_round(desk))
     intents = (await desk.store.read()).intents.values()
-    return Round([intent.proposal for intent in intents if intent.proposal.role != "stop"], problems)
+    return GuardResult([intent.proposal for intent in intents if intent.proposal.role != "stop"], problems)
 
 
 async def _live_round(desk: Desk) -> list[Problem]:

@@ -7,12 +7,13 @@ from functools import partial
 from steadyhand.clock import wall_time
 from steadyhand.errors import Delisted, Refused, Unavailable, WrongAccount
 from steadyhand.execution.desk import Desk
+from steadyhand.execution.ledger_store import LedgerStore
+from steadyhand.market.retry import retry_read
 from steadyhand.model.intent import own_prefix
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.shortfall import claims, missing
 from steadyhand.risk.evidence import AccountEvidence, why_not_our_account
-from steadyhand.store.store import LedgerStore
-from steadyhand.venues.venue import Venue, insist
+from steadyhand.venues.venue import Venue
 
 _KEYS_KEPT = 8
 _ORDERS_KEPT_FOR = timedelta(days=60)
@@ -21,11 +22,11 @@ _ORDERS_KEPT_FOR = timedelta(days=60)
 
 async def require_own_account(desk: Desk) -> None:
     """A key that has passed once needs no request, so an outage of the account's endpoint holds up no stop."""
-    if desk.settings.mode != "live" or desk.vigil.account_checked:
+    if desk.settings.mode != "live" or desk.recovery_state.account_checked:
         return
     if desk.venue.key_hash not in (await desk.store.read()).account.keys:
         await learn_account(desk.store, desk.venue)
-    desk.vigil.account_checked = True
+    desk.recovery_state.account_checked = True
 
 
 async def check_account(store: LedgerStore, venue: Venue) -> str | None:
@@ -51,14 +52,14 @@ async def _evidence(ledger: Ledger, store: LedgerStore, venue: Venue) -> Account
     """It asks only as much as it takes to settle the question."""
     known, key_is_known, account_id = ledger.account.id, venue.key_hash in ledger.account.keys, None
     with suppress(Unavailable, Refused):
-        read = await insist(venue.account_id)
+        read = await retry_read(venue.account_id)
         # An id that is new to the ledger must be read twice.
-        account_id = read if read in (None, known) or read == await insist(venue.account_id) else None
+        account_id = read if read in (None, known) or read == await retry_read(venue.account_id) else None
     if (known and known == account_id) or (key_is_known and not (known and account_id)):
         return AccountEvidence(account_id, key_is_known, None, {})
     knows_our_orders, gone = await _knows_our_orders(ledger, store, venue), {}
     if knows_our_orders is None and not (known and account_id):
-        account = await insist(venue.account)
+        account = await retry_read(venue.account)
         gone = {key: part for key, claim in claims(ledger).items() if (part := missing(ledger, key, claim, account))}
     return AccountEvidence(account_id, key_is_known, knows_our_orders, gone)
 
@@ -76,7 +77,7 @@ async def _knows_our_orders(ledger: Ledger, store: LedgerStore, venue: Venue) ->
     for intent in (*recent, *placed[:2]):
         with suppress(Delisted):
             # By client id: another account has orders of its own under the venue's numbers.
-            if await insist(partial(venue.lookup, intent.order)):
+            if await retry_read(partial(venue.lookup, intent.order)):
                 return True
             answer = False
     return answer

@@ -5,13 +5,11 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
-from steadyhand.agents.market_data import MarketData, facts_of
-from steadyhand.agents.reading import read
 from steadyhand.errors import Refused
 from steadyhand.execution.desk import Desk
 from steadyhand.execution.pricing import known_prices
 from steadyhand.market.history import correlations, depth_of, history_of
-from steadyhand.model.intent import Proposal, Terms, client_id
+from steadyhand.model.intent import EntryTerms, Proposal, client_id
 from steadyhand.model.money import round_down
 from steadyhand.model.orders import Order
 from steadyhand.model.position import MANUAL
@@ -19,6 +17,8 @@ from steadyhand.model.timeframe import last_close
 from steadyhand.portfolio.stops import closing_side, on_tick, price_cap
 from steadyhand.risk.review import Verdict, review
 from steadyhand.settings.section import Positive
+from steadyhand.strategies.market_data import MarketData, facts_of
+from steadyhand.strategies.reading import read
 
 _BAR_GRACE = timedelta(seconds=5)
 """An exchange takes a moment to serve the bar that has just closed."""
@@ -91,4 +91,6 @@ async def _entry(desk: Desk, request: ManualOrder, request_id: str) -> Proposal:
     else:
         cap = price_cap(price, direction, settings.risk.price_cap_pct, instrument)
         order, rest_until = Order(order_id, symbol, side, quantity, "ioc", cap), None
-    return Proposal(order, "entry", MANUAL, MANUAL, now, price, 1.0, Terms(stop, request.target), facts, rest_until)
+    return Proposal(
+        order, "entry", MANUAL, MANUAL, now, price, 1.0, EntryTerms(stop, request.target), facts, rest_until
+    )

@@ -15,7 +15,7 @@ from steadyhand.execution.pricing import book_prices
 from steadyhand.execution.recovery import recover
 from steadyhand.model.intent import Intent, own_prefix
 from steadyhand.model.journal import EquityPoint
-from steadyhand.model.orders import Sighting
+from steadyhand.model.orders import VenueOrder
 from steadyhand.model.timeframe import epoch
 from steadyhand.portfolio.booking import book_charge, charge_key
 from steadyhand.portfolio.ledger import Ledger
@@ -83,16 +83,16 @@ async def _book_orders(desk: Desk) -> list[Problem]:
     if desk.recorded:
         return [problem for intent in changed for problem in await _book_order(desk, intent)]
     changed = [intent for intent in changed if not _is_being_read(desk, intent)]
-    if not (changed or desk.vigil.unknown_orders or not desk.vigil.has_listed) or not await desk.venue.has_room_for(
-        "open_orders"
-    ):
+    if not (
+        changed or desk.recovery_state.unknown_orders or not desk.recovery_state.has_listed
+    ) or not await desk.venue.has_room_for("open_orders"):
         return []
     try:
         listed = await desk.venue.open_orders([intent.order.symbol for intent in changed] or desk.settings.symbols)
     except (Unavailable, Refused):
         listed = None
     else:
-        desk.vigil.has_listed = True
+        desk.recovery_state.has_listed = True
     by_id = {seen.order.client_id: seen for seen in listed or ()}
     # An order that its saga has ended meanwhile needs no lookup.
     ledger = await desk.store.read()
@@ -117,7 +117,7 @@ async def _book_order(desk: Desk, intent: Intent) -> list[Problem]:
     return await problems_of(intent.order.symbol, orders.sync(desk, intent), of_one_symbol=True)
 
 
-async def _heed_other_orders(desk: Desk, ledger: Ledger, listed: Sequence[Sighting]) -> None:
+async def _heed_other_orders(desk: Desk, ledger: Ledger, listed: Sequence[VenueOrder]) -> None:
     """Those of other desks are noted. One of this desk's own that the ledger lacks in two rounds is recovered."""
     if new_desks_in(ledger, listed):
         others = await desk.store.other_live_ledgers()
@@ -128,7 +128,7 @@ async def _heed_other_orders(desk: Desk, ledger: Ledger, listed: Sequence[Sighti
         for seen in listed
         if (key := seen.order.client_id).startswith(own_prefix(ledger.id)) and key not in ledger.intents
     }
-    before, desk.vigil.unknown_orders = desk.vigil.unknown_orders, set(unknown)
+    before, desk.recovery_state.unknown_orders = desk.recovery_state.unknown_orders, set(unknown)
     if lasting := [seen for key, seen in unknown.items() if key in before]:
         await recover(desk, also=lasting)
 

@@ -11,7 +11,7 @@ from steadyhand.errors import OutOfStep, Refused, Throttled, Unavailable, UserEr
 from steadyhand.execution.desk import Desk
 from steadyhand.model.intent import Intent, Proposal
 from steadyhand.model.orders import OrderReport
-from steadyhand.model.standing import Block
+from steadyhand.model.risk_state import EntryBlock
 from steadyhand.portfolio.book import Book
 from steadyhand.portfolio.booking import book_report, is_news, sellable
 from steadyhand.portfolio.ledger import Ledger
@@ -129,7 +129,7 @@ async def withdraw(desk: Desk, order_id: str, *, for_shortfall: bool = False) ->
 async def out_of_step(desk: Desk, error: OutOfStep) -> None:
     """The venue has measured its clock again and retried by now. The guard lifts this when a request next passes."""
     async with desk.store.edit() as ledger:
-        ledger.block(OUT_OF_STEP, Block(OUT_OF_STEP, f"no entries while {error}"), desk.clock.now())
+        ledger.block(OUT_OF_STEP, EntryBlock(OUT_OF_STEP, f"no entries while {error}"), desk.clock.now())
 
 
 def _claim(desk: Desk, ledger: Ledger, intent: Intent) -> Intent:

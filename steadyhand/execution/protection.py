@@ -20,11 +20,11 @@ from steadyhand.execution.orders import resolve, send, withdraw
 from steadyhand.execution.pricing import known_prices, prices
 from steadyhand.market.recorded import RecordedMarket
 from steadyhand.model.instrument import Instrument
-from steadyhand.model.intent import Intent, Proposal, Role, client_id
+from steadyhand.model.intent import Intent, OrderRole, Proposal, client_id
 from steadyhand.model.money import ZERO, plain
 from steadyhand.model.orders import Order
 from steadyhand.model.position import Position
-from steadyhand.model.standing import Block
+from steadyhand.model.risk_state import EntryBlock
 from steadyhand.portfolio.booking import sellable, sweep_dust
 from steadyhand.portfolio.filters import allowed_stop, stop_obstacle
 from steadyhand.portfolio.ledger import Ledger
@@ -130,7 +130,7 @@ async def close_unprotected(desk: Desk, symbol: str) -> None:
             return
         if "*" not in ledger.standing.blocks:
             ledger.report(now, "unprotected", f"no stop can be placed for {symbol}: closing it at market", alert=True)
-            ledger.standing.blocks["*"] = Block(
+            ledger.standing.blocks["*"] = EntryBlock(
                 STOPS_FAILING, f"a stop for {symbol} could not be placed", now + STOP_RETRIAL
             )
         record_exit(ledger, position, "unprotected", now)
@@ -247,7 +247,7 @@ def _record_stop(ledger: Ledger, position: Position, trigger: Decimal, now: date
     return _record(ledger, order, "stop", position, "stop", now)
 
 
-def _record(ledger: Ledger, order: Order, role: Role, position: Position, reason: str, now: datetime) -> Intent:
+def _record(ledger: Ledger, order: Order, role: OrderRole, position: Position, reason: str, now: datetime) -> Intent:
     return ledger.put(Intent(Proposal(order, role, position.strategy, reason, now, ledger.marks[order.symbol]), order))
 
 

@@ -10,13 +10,13 @@ from steadyhand.clock import wall_time
 from steadyhand.errors import Unavailable
 from steadyhand.execution import orders
 from steadyhand.execution.desk import Desk
+from steadyhand.market.retry import retry_read
 from steadyhand.model.intent import own_prefix
 from steadyhand.model.money import ZERO
-from steadyhand.model.orders import OrderReport, Sighting
-from steadyhand.model.standing import Block
+from steadyhand.model.orders import OrderReport, VenueOrder
+from steadyhand.model.risk_state import EntryBlock
 from steadyhand.portfolio.adoption import adopt
 from steadyhand.portfolio.ledger import Ledger
-from steadyhand.venues.venue import insist
 
 SEARCH_SECONDS = 3
 """How long a stop or an exit waits for a worker's first search."""
@@ -31,18 +31,18 @@ _FIRST_SPAN = timedelta(days=30)
 
 async def catch_up(desk: Desk) -> None:
     """Search unless this process has, and the ledger has only gone forward since."""
-    vigil, seen = desk.vigil, desk.vigil.sequence
+    recovery_state, seen = desk.recovery_state, desk.recovery_state.sequence
     ledger = await desk.store.read()
     if seen is not None and ledger.sequence < seen:
-        vigil.sequence = None
-    if vigil.sequence is not None:
-        vigil.sequence = max(vigil.sequence, ledger.sequence)
+        recovery_state.sequence = None
+    if recovery_state.sequence is not None:
+        recovery_state.sequence = max(recovery_state.sequence, ledger.sequence)
         return
-    if vigil.searching is None or vigil.searching.done():
-        vigil.searching = asyncio.create_task(_first_search(desk))
+    if recovery_state.searching is None or recovery_state.searching.done():
+        recovery_state.searching = asyncio.create_task(_first_search(desk))
         # Nobody may be waiting when it fails.
-        vigil.searching.add_done_callback(lambda task: task.cancelled() or task.exception())
-    await asyncio.shield(vigil.searching)
+        recovery_state.searching.add_done_callback(lambda task: task.cancelled() or task.exception())
+    await asyncio.shield(recovery_state.searching)
 
 
 async def catch_up_or_go_on(desk: Desk) -> None:
@@ -55,27 +55,27 @@ async def catch_up_or_go_on(desk: Desk) -> None:
 
 async def _first_search(desk: Desk) -> None:
     await recover(desk)
-    desk.vigil.sequence = (await desk.store.read()).sequence
+    desk.recovery_state.sequence = (await desk.store.read()).sequence
 
 
 async def search_what_is_due(desk: Desk) -> None:
     """A few symbols in each round, those that have waited longest, so that no round grows with their number."""
-    if desk.vigil.sequence is None:
+    if desk.recovery_state.sequence is None:
         return
-    ledger, tried = await desk.store.read(), desk.vigil.searched
+    ledger, tried = await desk.store.read(), desk.recovery_state.searched
     last = {s: max(ledger.searched.get(s, ledger.opened), tried.get(s, ledger.opened)) for s in desk.settings.symbols}
     due = sorted((symbol for symbol in last if wall_time() - last[symbol] > _EVERY), key=last.__getitem__)
     if due and await desk.venue.has_room_for("search"):
         await recover(desk, due[:most] if (most := desk.venue.symbols_per_search) else None)
 
 
-async def recover(desk: Desk, only: Sequence[str] | None = None, also: Sequence[Sighting] = ()) -> None:
+async def recover(desk: Desk, only: Sequence[str] | None = None, also: Sequence[VenueOrder] = ()) -> None:
     """Book the desk's own orders since the last search, and those in `also`. It places nothing."""
     ledger, began, symbols = await desk.store.read(), wall_time(), only or desk.settings.symbols
     adoptions, first = ledger.adoptions, max(ledger.opened, began - _FIRST_SPAN)
     since = {symbol: ledger.searched.get(symbol, first) - _OVERLAP for symbol in symbols}
     found = await desk.venue.orders(since, own_prefix(ledger.id))
-    desk.vigil.searched |= dict.fromkeys(symbols, began)
+    desk.recovery_state.searched |= dict.fromkeys(symbols, began)
     sightings = list({seen.order.client_id: seen for each in (also, *found.values()) for seen in each}.values())
     delisted = [symbol for symbol in symbols if symbol not in found]
     # Read after the venue: an intent is stored before it is sent, so one that is missing now has been lost.
@@ -115,10 +115,10 @@ def _block_delisted(ledger: Ledger, symbols: Sequence[str], cleared: Collection[
     for symbol in symbols:
         if symbol not in blocks:
             message = f"no entries in {symbol}, which the venue does not list: take it out of `symbols`"
-            ledger.block(symbol, Block(_DELISTED, message), now)
+            ledger.block(symbol, EntryBlock(_DELISTED, message), now)
 
 
-async def _reports(desk: Desk, lost: Sequence[Sighting], delisted: Sequence[str]) -> dict[str, OrderReport]:
+async def _reports(desk: Desk, lost: Sequence[VenueOrder], delisted: Sequence[str]) -> dict[str, OrderReport]:
     """Of the lost orders, and of those that the ledger takes for open, since their fills are booked in one sequence."""
     intents = {key: intent for key, intent in (await desk.store.read()).intents.items() if intent.working}
     working = [intent.order for intent in intents.values()]
@@ -127,7 +127,7 @@ async def _reports(desk: Desk, lost: Sequence[Sighting], delisted: Sequence[str]
     reports = {key: OrderReport("", "cancelled", ZERO) for key in empty}
     for key, order in wanted.items():
         venue_id = intents[key].venue_id if key in intents else ""
-        if key not in empty and (report := await insist(partial(desk.venue.lookup, order, venue_id))):
+        if key not in empty and (report := await retry_read(partial(desk.venue.lookup, order, venue_id))):
             if sum(fill.quantity for fill in report.fills) < report.filled:
                 raise Unavailable(f"the venue does not show the trades of order {key} yet")
             reports[key] = report

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Literal
 
-from steadyhand.model.intent import WORKING, Proposal, Role, State
+from steadyhand.model.intent import WORKING, IntentState, OrderRole, Proposal
 
 Step = Literal["record", "clear", "submit", "follow", "protect", "abandon", "withdraw", "close"]
 
-STEPS: Mapping[Role, tuple[Step, ...]] = {
+STEPS: Mapping[OrderRole, tuple[Step, ...]] = {
     "entry": ("record", "submit", "follow", "protect"),
     "exit": ("record", "clear", "submit", "follow", "protect"),
     "rebalance": ("record", "submit", "follow"),
@@ -26,8 +26,8 @@ COMPENSATIONS: Mapping[Step, tuple[Step, ...]] = {
 
 
 @dataclass(frozen=True, slots=True)
-class Progress:
-    state: State
+class OrderProgress:
+    state: IntentState
     filled: Decimal
     note: str = ""
     waiting: bool = False
@@ -37,16 +37,16 @@ class Progress:
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
-    progress: Progress | None
+class SagaOutcome:
+    progress: OrderProgress | None
     """After the last step that answered."""
     error: BaseException | None = None
 
 
-Perform = Callable[[Step], Awaitable[Progress]]
+Perform = Callable[[Step], Awaitable[OrderProgress]]
 
 
-async def run_saga(role: Role, perform: Perform) -> Outcome:
+async def run_saga(role: OrderRole, perform: Perform) -> SagaOutcome:
     """Every step looks at the intent before it acts, so a saga can start again from the top at any point."""
     steps, index = STEPS[role], 0
     owed: list[Step] = []
@@ -70,11 +70,11 @@ async def run_saga(role: Role, perform: Perform) -> Outcome:
             elif step == "follow" and progress.waiting:
                 index -= 1
     except (Exception, CancelledError) as error:
-        return Outcome(await _compensate(owed, perform) or progress, error)
-    return Outcome(progress)
+        return SagaOutcome(await _compensate(owed, perform) or progress, error)
+    return SagaOutcome(progress)
 
 
-async def _compensate(owed: list[Step], perform: Perform) -> Progress | None:
+async def _compensate(owed: list[Step], perform: Perform) -> OrderProgress | None:
     """Each runs once. One that fails is made up for in its turn; what remains after that is the guard's."""
     progress, tried = None, set()
     while owed:

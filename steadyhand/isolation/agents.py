@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
-from steadyhand.agents.agent import Agent
-from steadyhand.decision.analysis import Compute
+from steadyhand.cycle.analysis import AgentRunner
+from steadyhand.cycle.roster import Lineup
 from steadyhand.errors import agent_failure
 from steadyhand.isolation.loading import Declaration, cannot_load, load_seconds, start_process
 from steadyhand.isolation.process import AgentFailed, UserProcess
-from steadyhand.roster import Lineup
 from steadyhand.settings.desk import Settings
+from steadyhand.strategies.agent import Agent
 
 T = TypeVar("T")
 
@@ -68,7 +68,7 @@ class DeskAgents:
         self._closed = False
 
     @asynccontextmanager
-    async def use(self, name: str) -> AsyncIterator[tuple[Agent, Compute]]:
+    async def use(self, name: str) -> AsyncIterator[tuple[Agent, AgentRunner]]:
         """Gives the agent, or a placeholder with its attributes, and the way to run its code."""
         if not self._lineup.is_users(name, self._settings):
             if name not in self._built_in:

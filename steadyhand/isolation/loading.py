@@ -8,13 +8,13 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
-from steadyhand.agents.agent import Agent
-from steadyhand.agents.strategy import Strategy
+from steadyhand.cycle.roster import BUILT_IN, Roster, assemble, load_strategy
 from steadyhand.errors import UserError
 from steadyhand.isolation.process import AgentFailed, UserProcess
 from steadyhand.model.timeframe import Timeframe
-from steadyhand.roster import BUILT_IN, Roster, assemble, load_strategy
 from steadyhand.settings.desk import Settings
+from steadyhand.strategies.agent import Agent
+from steadyhand.strategies.strategy import Strategy
 
 _START_SECONDS = 120
 """Python and our own modules may take this long to start on a busy machine. No user code runs in that time."""

@@ -9,9 +9,9 @@ from decimal import Decimal
 import ccxt.async_support as ccxt
 
 from steadyhand.errors import Unavailable, Unlisted, UserError
+from steadyhand.market.backoff import RateLimitBackoff, backoff_for
 from steadyhand.market.binance_filters import with_filters
 from steadyhand.market.binance_markets import MarketReader, market_list
-from steadyhand.market.quiet import Quiet, quiet_at
 from steadyhand.model.instrument import Instrument, assets
 from steadyhand.model.money import SATOSHI, ZERO, exact
 from steadyhand.settings.exchange import ExchangeSettings
@@ -27,7 +27,7 @@ def connect(settings: ExchangeSettings, credentials: tuple[str, str] | None = No
     client = getattr(ccxt, settings.id)()
     _insist_on_json(client)
     if not credentials:
-        _keep_quiet(client, quiet_at(settings))
+        _keep_quiet(client, backoff_for(settings))
     if credentials:
         client.apiKey, client.secret = credentials
     if kind := BINANCE_MARKETS.get(settings.id):
@@ -99,7 +99,7 @@ def _insist_on_json(client: ccxt.Exchange) -> None:
     client.handle_errors = handle
 
 
-def _keep_quiet(client: ccxt.Exchange, quiet: Quiet) -> None:
+def _keep_quiet(client: ccxt.Exchange, quiet: RateLimitBackoff) -> None:
     fetch, handle_errors = client.fetch, client.handle_errors
 
     async def fetch_politely(*request: object, **named: object) -> object:

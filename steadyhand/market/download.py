@@ -20,11 +20,11 @@ from steadyhand.model.timeframe import SECONDS, Timeframe
 
 SAVE_SECONDS = 20
 Page = TypeVar("Page", Candles, Funding)
-Progress = Callable[[int, int], None]
+ProgressCallback = Callable[[int, int], None]
 
 
 async def download_candles(
-    market: ExchangeMarket, folder: Path, symbol: str, timeframe: Timeframe, span: range, progress: Progress
+    market: ExchangeMarket, folder: Path, symbol: str, timeframe: Timeframe, span: range, progress: ProgressCallback
 ) -> Stored:
     """`span` is in seconds since the epoch, and must not reach past the present."""
     served = market.served_timeframe(timeframe)
@@ -58,7 +58,7 @@ async def download_candles(
 
 
 async def download_funding(
-    market: ExchangeMarket, folder: Path, symbol: str, span: range, progress: Progress
+    market: ExchangeMarket, folder: Path, symbol: str, span: range, progress: ProgressCallback
 ) -> Stored:
     def save(pages: list[Funding], held: Times) -> None:
         funding = join_funding(pages)
@@ -80,7 +80,7 @@ async def _fill(
     step: int,
     pages_from: Callable[[int], AsyncIterator[Page]],
     save: Callable[[list[Page], Times], None],
-    progress: Progress,
+    progress: ProgressCallback,
 ) -> Stored:
     held = held_times(series)
     unsaved: list[Page] = []

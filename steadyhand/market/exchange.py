@@ -25,6 +25,7 @@ from steadyhand.market.market import Quotes
 from steadyhand.market.merge import join_candles, join_funding
 from steadyhand.market.pace import CandlePace
 from steadyhand.market.price_check import PriceCheck
+from steadyhand.market.retry import retry_read
 from steadyhand.market.tickers import Tickers
 from steadyhand.model.candles import Candles, Funding
 from steadyhand.model.instrument import Instrument, Quote
@@ -32,7 +33,6 @@ from steadyhand.model.money import exact
 from steadyhand.model.timeframe import SECONDS, Timeframe, epoch, last_close
 from steadyhand.risk.evidence import KnownPrice, bar_needs_confirming
 from steadyhand.settings.exchange import ExchangeSettings
-from steadyhand.venues.venue import insist
 
 _RECENT_BARS_ONLY = {"kraken": 720}
 _SECOND_SOURCE_SECONDS = 5
@@ -189,7 +189,7 @@ class ExchangeMarket:
     async def _forming_close(self, symbol: str) -> Decimal | None:
         with suppress(Unavailable, UserError, TimeoutError):
             async with asyncio.timeout(_SECOND_SOURCE_SECONDS):
-                bars = await insist(lambda: self._bars(symbol, self.served_timeframe("1m"), None, 2))
+                bars = await retry_read(lambda: self._bars(symbol, self.served_timeframe("1m"), None, 2))
             if len(bars) and bars.time[-1] >= epoch(wall_time()) - _CURRENT_SECONDS:
                 return exact(bars.close.item(-1))
         return None

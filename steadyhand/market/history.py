@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Protocol
 
-from steadyhand.agents.agent import Agent
 from steadyhand.model.candles import Candles, Funding, History
 from steadyhand.model.timeframe import Timeframe, utc
 from steadyhand.portfolio.correlation import correlated, correlation_bars
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.settings.desk import Settings
+from steadyhand.strategies.agent import Agent
 
 FUNDING_LOOKBACK = timedelta(days=7)
 
 
-class Past(Protocol):
+class PriceHistory(Protocol):
     """A market, or the store's copy of one."""
 
     async def candles(self, symbol: str, timeframe: Timeframe, now: datetime, count: int) -> Candles: ...
@@ -24,7 +24,7 @@ class Past(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
-class Depth:
+class HistoryDepth:
     """How far back to read."""
 
     timeframe: Timeframe
@@ -32,7 +32,7 @@ class Depth:
     funding: bool
 
 
-def depth_of(agents: Sequence[Agent], earlier: int | None = None) -> Depth:
+def depth_of(agents: Sequence[Agent], earlier: int | None = None) -> HistoryDepth:
     """Enough for the latest bar's readings and for `earlier` ones before it; by default, for a warm-up."""
     timeframe = agents[0].timeframe
     bars: dict[Timeframe, int] = {}
@@ -41,10 +41,10 @@ def depth_of(agents: Sequence[Agent], earlier: int | None = None) -> Depth:
         bars[timeframe] = max(bars.get(timeframe, 0), agent.lookback + extra)
         for longer, lookback in agent.higher.items():
             bars[longer] = max(bars.get(longer, 0), lookback + extra)
-    return Depth(timeframe, bars, any(agent.uses_funding for agent in agents))
+    return HistoryDepth(timeframe, bars, any(agent.uses_funding for agent in agents))
 
 
-async def history_of(past: Past, symbol: str, depth: Depth, now: datetime) -> History:
+async def history_of(past: PriceHistory, symbol: str, depth: HistoryDepth, now: datetime) -> History:
     higher = {timeframe: await past.candles(symbol, timeframe, now, count) for timeframe, count in depth.bars.items()}
     candles = higher.pop(depth.timeframe)
     if not (depth.funding and len(candles)):
@@ -53,7 +53,7 @@ async def history_of(past: Past, symbol: str, depth: Depth, now: datetime) -> Hi
 
 
 async def correlations(
-    past: Past, symbols: Sequence[str], ledger: Ledger, settings: Settings, now: datetime
+    past: PriceHistory, symbols: Sequence[str], ledger: Ledger, settings: Settings, now: datetime
 ) -> dict[str, tuple[str, ...]]:
     """For the symbols that may be entered, the others that move with them and are held or may be entered too."""
     involved = [symbol for symbol in settings.symbols if symbol in symbols or symbol in ledger.positions]

@@ -5,7 +5,7 @@ from datetime import datetime
 from decimal import Decimal
 
 from steadyhand.model.position import Position
-from steadyhand.model.standing import Watermarks
+from steadyhand.model.risk_state import Watermarks
 
 
 @dataclass(frozen=True, slots=True)

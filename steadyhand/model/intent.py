@@ -10,13 +10,13 @@ from steadyhand.model.frozen import frozen
 from steadyhand.model.money import ZERO, plain
 from steadyhand.model.orders import Order
 
-Role = Literal["entry", "exit", "stop", "rebalance"]
+OrderRole = Literal["entry", "exit", "stop", "rebalance"]
 """`rebalance` trades the core holdings; the others trade the trading book."""
 
-State = Literal["recorded", "sending", "open", "filled", "cancelled", "refused", "abandoned"]
+IntentState = Literal["recorded", "sending", "open", "filled", "cancelled", "refused", "abandoned"]
 
 # A fill can overtake a cancel, and an order that was given up as lost can turn up after all.
-TRANSITIONS: dict[State, frozenset[State]] = {
+TRANSITIONS: dict[IntentState, frozenset[IntentState]] = {
     "recorded": frozenset({"sending", "abandoned", "open", "filled", "cancelled"}),
     "sending": frozenset({"recorded", "refused", "open", "filled", "cancelled"}),
     "open": frozenset({"filled", "cancelled"}),
@@ -25,7 +25,7 @@ TRANSITIONS: dict[State, frozenset[State]] = {
     "refused": frozenset({"filled", "cancelled"}),
     "filled": frozenset(),
 }
-WORKING: frozenset[State] = frozenset({"recorded", "sending", "open"})
+WORKING: frozenset[IntentState] = frozenset({"recorded", "sending", "open"})
 
 
 _CORE_MARK = "c04ec04e"
@@ -50,7 +50,7 @@ def client_id(ledger_id: str, *purpose: object) -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class Terms:
+class EntryTerms:
     """What an entry would open."""
 
     stop: Decimal
@@ -62,7 +62,7 @@ class Terms:
 
 
 @dataclass(frozen=True, slots=True)
-class Facts:
+class MarketFacts:
     """The market as the decision saw it."""
 
     bars_behind: int
@@ -79,7 +79,7 @@ class Approval:
 @frozen
 class Proposal:
     order: Order
-    role: Role
+    role: OrderRole
     strategy: str
     reason: str
     """`signal`, `manual`, `stop`, `target`, `time_limit`, `flatten`, `unprotected`, `recovered`, or an urgency."""
@@ -88,8 +88,8 @@ class Proposal:
     """The market's price at the decision."""
     exposure: float = 0.0
     """The target that this order trades to. An exit to zero closes whatever is held when it is sent."""
-    terms: Terms | None = None
-    facts: Facts | None = None
+    terms: EntryTerms | None = None
+    facts: MarketFacts | None = None
     rest_until: datetime | None = None
     sliced: bool = False
     """Part of a rebalance that later bars continue."""
@@ -115,7 +115,7 @@ class Intent:
     proposal: Proposal
     order: Order
     """As last sent: an exit is cut to what is held."""
-    state: State = "recorded"
+    state: IntentState = "recorded"
     sends: int = 0
     not_after: datetime | None = None
     """When the last request expires, by the wall clock."""

@@ -5,7 +5,7 @@ from datetime import datetime
 from decimal import Decimal
 from typing import NamedTuple
 
-from steadyhand.model.intent import Intent, Role
+from steadyhand.model.intent import Intent, OrderRole
 from steadyhand.model.orders import Fill, Payment
 from steadyhand.model.position import Trade
 
@@ -22,7 +22,7 @@ class Event:
 @dataclass(frozen=True, slots=True)
 class Booking:
     fill: Fill
-    role: Role
+    role: OrderRole
     strategy: str
     rate: Decimal
     """The price of the fill's quote currency in the desk's."""
@@ -35,7 +35,7 @@ class EquityPoint(NamedTuple):
     invested: bool
 
 
-Entry = Intent | Booking | Payment | Trade | Event | EquityPoint
+JournalEntry = Intent | Booking | Payment | Trade | Event | EquityPoint
 
 
 @dataclass(frozen=True, slots=True, repr=False)

@@ -67,7 +67,7 @@ class OrderReport:
 
 
 @dataclass(frozen=True, slots=True)
-class Sighting:
+class VenueOrder:
     """An order as a venue's list shows it."""
 
     order: Order

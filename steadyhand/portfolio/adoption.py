@@ -5,8 +5,8 @@ from dataclasses import replace
 from datetime import datetime
 from decimal import Decimal
 
-from steadyhand.model.intent import Intent, Proposal, Role, Terms, client_id, is_core_id
-from steadyhand.model.orders import OrderReport, Sighting
+from steadyhand.model.intent import EntryTerms, Intent, OrderRole, Proposal, client_id, is_core_id
+from steadyhand.model.orders import OrderReport, VenueOrder
 from steadyhand.model.position import MANUAL
 from steadyhand.model.timeframe import epoch
 from steadyhand.portfolio.booking import book_fill, book_report
@@ -21,7 +21,7 @@ _BARS_BACK = 8
 
 
 def adopt(
-    ledger: Ledger, settings: Settings, lost: Sequence[Sighting], reports: Mapping[str, OrderReport], now: datetime
+    ledger: Ledger, settings: Settings, lost: Sequence[VenueOrder], reports: Mapping[str, OrderReport], now: datetime
 ) -> None:
     """`reports` covers the lost orders and any of the ledger's working ones."""
     lost = sorted(lost, key=lambda seen: seen.time)
@@ -58,7 +58,7 @@ def adopt(
         ledger.report(now, "recovered", message, alert=True)
 
 
-def _proposal(ledger: Ledger, settings: Settings, seen: Sighting, lost: Sequence[Sighting]) -> Proposal:
+def _proposal(ledger: Ledger, settings: Settings, seen: VenueOrder, lost: Sequence[VenueOrder]) -> Proposal:
     """A limit that still rests has lost its timeout, and is cancelled."""
     order = seen.order
     price, rest_until = order.price or ledger.marks[order.symbol], seen.time if order.kind == "limit" else None
@@ -66,13 +66,13 @@ def _proposal(ledger: Ledger, settings: Settings, seen: Sighting, lost: Sequence
         return Proposal(order, "rebalance", REBALANCER, "recovered", seen.time, price, rest_until=rest_until)
     strategy = _strategy(ledger, settings, seen, lost)
     if order.kind in ("stop", "market"):
-        role: Role = "stop" if order.kind == "stop" else "exit"
+        role: OrderRole = "stop" if order.kind == "stop" else "exit"
         return Proposal(order, role, strategy, "stop" if role == "stop" else "recovered", seen.time, price)
-    terms = Terms(_stop(ledger, settings, seen, lost, price))
+    terms = EntryTerms(_stop(ledger, settings, seen, lost, price))
     return Proposal(order, "entry", strategy, "recovered", seen.time, price, 1.0, terms, rest_until=rest_until)
 
 
-def _strategy(ledger: Ledger, settings: Settings, seen: Sighting, lost: Sequence[Sighting]) -> str:
+def _strategy(ledger: Ledger, settings: Settings, seen: VenueOrder, lost: Sequence[VenueOrder]) -> str:
     """An id tells that a cycle entered, and not for which strategy. With several, the position is the operator's."""
     symbol, length = seen.order.symbol, settings.bar_seconds
     entries = [s for s in lost if s.order.symbol == symbol and s.order.kind in ("ioc", "limit") and s.time <= seen.time]
@@ -85,7 +85,7 @@ def _strategy(ledger: Ledger, settings: Settings, seen: Sighting, lost: Sequence
     return position.strategy if position and not entries else MANUAL
 
 
-def _stop(ledger: Ledger, settings: Settings, seen: Sighting, lost: Sequence[Sighting], price: Decimal) -> Decimal:
+def _stop(ledger: Ledger, settings: Settings, seen: VenueOrder, lost: Sequence[VenueOrder], price: Decimal) -> Decimal:
     """The stop that followed the entry. If none did, one at which the largest position loses the risk per trade."""
     entry = seen.order
     for later in lost:

@@ -5,21 +5,21 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from decimal import Decimal
 
-from steadyhand.agents.agent import Reading
-from steadyhand.agents.market_data import facts_of
-from steadyhand.agents.regime import size_factor
-from steadyhand.ensemble.arbitration import Choice
-from steadyhand.model.intent import Facts, Proposal, Terms, client_id
+from steadyhand.model.intent import EntryTerms, MarketFacts, Proposal, client_id
 from steadyhand.model.money import ONE, ZERO, exact, plain, round_down
 from steadyhand.model.orders import Order
 from steadyhand.model.position import Position
 from steadyhand.model.signal import Signal
+from steadyhand.portfolio.arbitration import Choice
 from steadyhand.portfolio.book import Book
 from steadyhand.portfolio.booking import sellable
 from steadyhand.portfolio.filters import largest_position
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.stops import closing_side, on_tick, price_cap
 from steadyhand.settings.desk import Settings
+from steadyhand.strategies.agent import Reading
+from steadyhand.strategies.market_data import facts_of
+from steadyhand.strategies.regime import size_factor
 
 HALF = Decimal("0.5")
 DOUBT = 0.8
@@ -29,7 +29,7 @@ HEADROOM = Decimal("0.995")
 
 
 @dataclass(slots=True)
-class Situation:
+class SizingContext:
     """What a cycle knows when it sizes."""
 
     time: datetime
@@ -61,7 +61,7 @@ def needs_allocation(signal: Signal, ledger: Ledger, settings: Settings) -> bool
     return signal.exposure != position.exposure and settings.sizing.stake is None
 
 
-def allocate(choices: Sequence[Choice], situation: Situation, ledger: Ledger, settings: Settings) -> Allocation:
+def allocate(choices: Sequence[Choice], situation: SizingContext, ledger: Ledger, settings: Settings) -> Allocation:
     book, allocation = Book(ledger, settings), Allocation()
     to_size = []
     for choice in choices:
@@ -91,7 +91,7 @@ def _add(allocation: Allocation, book: Book, proposal: Proposal) -> None:
     book.apply(proposal)
 
 
-def _exit(position: Position, quantity: Decimal, exposure: float, situation: Situation, ledger: Ledger) -> Proposal:
+def _exit(position: Position, quantity: Decimal, exposure: float, situation: SizingContext, ledger: Ledger) -> Proposal:
     symbol = position.symbol
     order_id = client_id(ledger.id, situation.time.timestamp(), symbol, "exit")
     order = Order(order_id, symbol, closing_side(position.direction), quantity, reduce_only=True)
@@ -99,7 +99,7 @@ def _exit(position: Position, quantity: Decimal, exposure: float, situation: Sit
     return Proposal(order, "exit", position.strategy, "signal", situation.now, price, exposure, cycle=situation.cycle)
 
 
-def _size(choice: Choice, situation: Situation, book: Book) -> tuple[Proposal | None, str]:
+def _size(choice: Choice, situation: SizingContext, book: Book) -> tuple[Proposal | None, str]:
     signal, ledger, settings = choice.signal, book.ledger, book.settings
     symbol, direction = signal.symbol, signal.direction
     instrument, price, readings = ledger.instruments[symbol], ledger.marks[symbol], situation.readings[symbol]
@@ -155,7 +155,7 @@ def _size(choice: Choice, situation: Situation, book: Book) -> tuple[Proposal | 
         return None, f"{note}, which is under one step of {plain(instrument.step)}"
     order_id = client_id(ledger.id, situation.time.timestamp(), symbol, "entry")
     order = Order(order_id, symbol, closing_side(-direction), quantity, "limit" if resting else "ioc", cap)
-    terms = Terms(stop, signal.target, signal.time_limit_minutes, confidence, signal.leverage, choice.score)
+    terms = EntryTerms(stop, signal.target, signal.time_limit_minutes, confidence, signal.leverage, choice.score)
     rest_until = situation.now + timedelta(minutes=settings.sizing.limit_timeout_minutes) if resting else None
     proposal = Proposal(
         order, "entry", signal.strategy, "signal", situation.now, price, signal.exposure, terms, facts, rest_until,
@@ -165,7 +165,7 @@ def _size(choice: Choice, situation: Situation, book: Book) -> tuple[Proposal | 
 
 
 def _trim(
-    symbol: str, quantity: Decimal, exposure: float, stop: Decimal, situation: Situation, ledger: Ledger
+    symbol: str, quantity: Decimal, exposure: float, stop: Decimal, situation: SizingContext, ledger: Ledger
 ) -> Proposal | None:
     """A partial exit; a whole one if the rest would be too small for a stop."""
     position, instrument = ledger.positions.get(symbol), ledger.instruments[symbol]
@@ -202,7 +202,9 @@ def _full_size(signal: Signal, stop_distance: Decimal, book: Book) -> Decimal:
     return book.equity * min(largest, risked / stop_distance) * HEADROOM
 
 
-def _factors(signal: Signal, confidence: float, facts: Facts, situation: Situation, book: Book) -> dict[str, Decimal]:
+def _factors(
+    signal: Signal, confidence: float, facts: MarketFacts, situation: SizingContext, book: Book
+) -> dict[str, Decimal]:
     settings, sizing = book.settings, book.settings.sizing
     factors = {"exposure": exact(signal.exposure)}
     if sizing.by_confidence:

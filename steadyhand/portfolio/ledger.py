@@ -7,11 +7,11 @@ from decimal import Decimal
 
 from steadyhand.model.account import AccountRecord
 from steadyhand.model.instrument import Instrument
-from steadyhand.model.intent import TRANSITIONS, Intent, Role, State
-from steadyhand.model.journal import Entry, Event
+from steadyhand.model.intent import TRANSITIONS, Intent, IntentState, OrderRole
+from steadyhand.model.journal import Event, JournalEntry
 from steadyhand.model.money import ONE, SATOSHI, ZERO, round_down
 from steadyhand.model.position import Position, TrackRecord
-from steadyhand.model.standing import Block, Standing, Watermarks
+from steadyhand.model.risk_state import EntryBlock, RiskState, Watermarks
 from steadyhand.model.timeframe import DAY, epoch
 from steadyhand.settings.desk import Settings
 
@@ -41,7 +41,7 @@ class Ledger:
     """Of each asset, in the desk's currency."""
     unpriced: list[str] = field(default_factory=list)
     """The symbols that a live market gave no price for in the latest cycle, so that their marks are old."""
-    standing: Standing = field(default_factory=Standing)
+    standing: RiskState = field(default_factory=RiskState)
     account: AccountRecord = field(default_factory=AccountRecord)
     records: dict[str, TrackRecord] = field(default_factory=dict)
     scores: dict[str, float] = field(default_factory=dict)
@@ -66,7 +66,7 @@ class Ledger:
 
     intents: dict[str, Intent] = field(default_factory=dict)
     """Those still working, and any that the edit asked for."""
-    journal: list[Entry] = field(default_factory=list)
+    journal: list[JournalEntry] = field(default_factory=list)
     """What this edit adds to the record."""
 
     def mark(self, symbol: str, price: Decimal) -> None:
@@ -125,7 +125,7 @@ class Ledger:
                 credit(total, instrument.base, position.quantity)
         return {asset: amount for asset, amount in total.items() if amount}
 
-    def working(self, symbol: str, role: Role) -> Intent | None:
+    def working(self, symbol: str, role: OrderRole) -> Intent | None:
         for intent in self.intents.values():
             if intent.order.symbol == symbol and intent.proposal.role == role and intent.working:
                 return intent
@@ -136,7 +136,7 @@ class Ledger:
         self.journal.append(intent)
         return intent
 
-    def move(self, intent: Intent, state: State, note: str = "") -> Intent:
+    def move(self, intent: Intent, state: IntentState, note: str = "") -> Intent:
         """Store the intent in its new state, unless that would undo what is already known."""
         if state in TRANSITIONS[intent.state]:
             intent = replace(intent, state=state, note=note)
@@ -145,7 +145,7 @@ class Ledger:
     def report(self, time: datetime, kind: str, message: str, *, alert: bool = False) -> None:
         self.journal.append(Event(time, kind, message, alert))
 
-    def block(self, key: str, block: Block, now: datetime) -> None:
+    def block(self, key: str, block: EntryBlock, now: datetime) -> None:
         """Keep entries out, and alert once."""
         if key not in self.standing.blocks:
             self.report(now, block.code, block.message, alert=True)
@@ -171,5 +171,5 @@ def open_ledger(
         ledger.core, ledger.cash = ledger.cash, {currency: trading}
         credit(ledger.core, currency, -trading)
     equity = ledger.book_equity()
-    ledger.standing = Standing(Watermarks(equity, equity, equity, equity), day=epoch(now) // DAY)
+    ledger.standing = RiskState(Watermarks(equity, equity, equity, equity), day=epoch(now) // DAY)
     return ledger

@@ -8,7 +8,7 @@ from decimal import Decimal
 from steadyhand.model.account import AccountRecord
 from steadyhand.model.intent import own_prefix
 from steadyhand.model.money import ZERO, plain
-from steadyhand.model.orders import Account, Sighting
+from steadyhand.model.orders import Account, VenueOrder
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.shortfall import claims, is_slight
 
@@ -78,9 +78,9 @@ def report_overclaims(ledger: Ledger, found: Mapping[str, str], lag: timedelta, 
             record.overclaimed[key] = None
 
 
-def new_desks_in(ledger: Ledger, resting: Iterable[Sighting]) -> dict[str, list[Sighting]]:
+def new_desks_in(ledger: Ledger, resting: Iterable[VenueOrder]) -> dict[str, list[VenueOrder]]:
     """The stops that other desks have placed, by the start of their client ids, if not seen before."""
-    found: dict[str, list[Sighting]] = {}
+    found: dict[str, list[VenueOrder]] = {}
     for seen in resting:
         prefix = own_prefix(seen.order.client_id)
         is_new = prefix != own_prefix(ledger.id) and prefix not in ledger.account.other_desks
@@ -89,7 +89,7 @@ def new_desks_in(ledger: Ledger, resting: Iterable[Sighting]) -> dict[str, list[
     return found
 
 
-def orphans(found: Mapping[str, list[Sighting]], others: Mapping[str, Ledger]) -> str | None:
+def orphans(found: Mapping[str, list[VenueOrder]], others: Mapping[str, Ledger]) -> str | None:
     """A sentence on the stops of desks that this database does not have."""
     here = {own_prefix(other.id) for other in others.values()}
     stops = [seen.order for prefix, listed in found.items() if prefix not in here for seen in listed]
@@ -102,7 +102,9 @@ def orphans(found: Mapping[str, list[Sighting]], others: Mapping[str, Ledger]) -
     )
 
 
-def note_other_desks(ledger: Ledger, resting: Iterable[Sighting], others: Mapping[str, Ledger], now: datetime) -> None:
+def note_other_desks(
+    ledger: Ledger, resting: Iterable[VenueOrder], others: Mapping[str, Ledger], now: datetime
+) -> None:
     found = new_desks_in(ledger, resting)
     ledger.account.other_desks = [*ledger.account.other_desks, *found][-_PREFIXES_KEPT:]
     if message := orphans(found, others):

@@ -6,16 +6,16 @@ from datetime import timedelta
 from decimal import Decimal
 from typing import Literal
 
-from steadyhand.agents.market_data import facts_of
 from steadyhand.model.instrument import assets
-from steadyhand.model.intent import Facts, Proposal, core_id
+from steadyhand.model.intent import MarketFacts, Proposal, core_id
 from steadyhand.model.money import ZERO, round_down
 from steadyhand.model.orders import Order
-from steadyhand.portfolio.allocator import HEADROOM, Situation
+from steadyhand.portfolio.allocator import HEADROOM, SizingContext
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.stops import on_tick
 from steadyhand.settings.desk import Settings
 from steadyhand.settings.rebalancing import Rebalancing
+from steadyhand.strategies.market_data import facts_of
 
 Urgency = Literal["NONE", "LOW", "MEDIUM", "HIGH"]
 REBALANCER = "rebalancer"
@@ -30,7 +30,7 @@ class Rebalance:
     proposals: list[Proposal] = field(default_factory=list)
 
 
-def rebalance(situation: Situation, ledger: Ledger, settings: Settings) -> Rebalance:
+def rebalance(situation: SizingContext, ledger: Ledger, settings: Settings) -> Rebalance:
     """The largest surplus pays for the largest shortfall, through the pair that joins them: the fewest trades."""
     rules = settings.rebalancing
     total = ledger.value(ledger.core)
@@ -82,7 +82,7 @@ def _urgency(drift: Decimal, crowded: bool, rules: Rebalancing) -> Urgency:
     return "MEDIUM" if drift >= rules.medium_drift_pct else "LOW" if drift >= rules.low_drift_pct else "NONE"
 
 
-def _markets(situation: Situation, ledger: Ledger, settings: Settings) -> dict[str, Facts]:
+def _markets(situation: SizingContext, ledger: Ledger, settings: Settings) -> dict[str, MarketFacts]:
     """The pairs to trade through. A stale cross pair is left out, since there is a way round it."""
     markets = {}
     for symbol in settings.symbols:

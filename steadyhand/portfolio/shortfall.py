@@ -8,7 +8,7 @@ from decimal import Decimal
 from steadyhand.model.account import WriteDown, WrittenOffPosition
 from steadyhand.model.money import ZERO, plain, round_down
 from steadyhand.model.orders import Account, Fill
-from steadyhand.model.standing import Block
+from steadyhand.model.risk_state import EntryBlock
 from steadyhand.portfolio.booking import reduce_position
 from steadyhand.portfolio.ledger import Ledger, credit
 from steadyhand.portfolio.stops import closing_side
@@ -78,7 +78,7 @@ def write_down(ledger: Ledger, key: str, amount: Decimal, now: datetime) -> None
         f"no entries in {', '.join(symbols)} until `steadyhand reset`"
     )
     ledger.report(now, SHORTFALL, message, alert=True)
-    ledger.standing.blocks |= dict.fromkeys(symbols, Block(SHORTFALL, message))
+    ledger.standing.blocks |= dict.fromkeys(symbols, EntryBlock(SHORTFALL, message))
     ledger.standing.short_since.pop(key, None)
     ledger.account.surplus_since[key] = now
 

@@ -11,12 +11,9 @@ from itertools import repeat
 from math import inf
 from typing import TYPE_CHECKING
 
-from steadyhand.agents.agent import Agent, Reading
-from steadyhand.agents.panel import panel_of
-from steadyhand.agents.proposing import ask, position_limit, view_of
-from steadyhand.agents.reading import scan, warmup_start
 from steadyhand.clock import Clock
-from steadyhand.ensemble.arbitration import arbitrate
+from steadyhand.council.panel import panel_of
+from steadyhand.cycle.roster import Roster, assemble
 from steadyhand.errors import Refused, Unavailable, agent_failure
 from steadyhand.execution.desk import Desk, new_ledger
 from steadyhand.execution.executor import perform
@@ -30,14 +27,18 @@ from steadyhand.model.candles import History
 from steadyhand.model.intent import Proposal
 from steadyhand.model.signal import Signal
 from steadyhand.model.timeframe import utc
-from steadyhand.portfolio.allocator import Situation, allocate, needs_allocation
+from steadyhand.portfolio.allocator import SizingContext, allocate, needs_allocation
+from steadyhand.portfolio.arbitration import arbitrate
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.rebalancer import rebalance
+from steadyhand.portfolio.strategy_view import position_limit, view_of
 from steadyhand.research.run import Run
 from steadyhand.risk.review import review
-from steadyhand.roster import Roster, assemble
 from steadyhand.settings.desk import Settings
 from steadyhand.store.memory import MemoryLedger, MemoryPaper
+from steadyhand.strategies.agent import Agent, Reading
+from steadyhand.strategies.reading import scan, warmup_start
+from steadyhand.strategies.strategy import ask_for_signal
 from steadyhand.venues.paper.account import PaperAccount
 from steadyhand.venues.paper.matching import Matcher
 from steadyhand.venues.paper.venue import PaperVenue
@@ -45,11 +46,11 @@ from steadyhand.venues.paper.venue import PaperVenue
 if TYPE_CHECKING:
     from steadyhand.research.council import BacktestCouncil
 
-Progress = Callable[[int, int], None]
+ProgressCallback = Callable[[int, int], None]
 
 
 async def backtest(
-    settings: Settings, market: RecordedMarket, start: datetime, end: datetime, progress: Progress | None = None
+    settings: Settings, market: RecordedMarket, start: datetime, end: datetime, progress: ProgressCallback | None = None
 ) -> Run:
     """`start` and `end` are as `checked_span` gives them."""
     roster = assemble(settings)
@@ -175,7 +176,7 @@ class _Cycle:
         if not (choices or settings.rebalancing.capital_pct):
             return False
         correlated = await correlations(desk.market, [c.signal.symbol for c in choices], ledger, settings, now)
-        situation = Situation(now, now, self._readings, correlated)
+        situation = SizingContext(now, now, self._readings, correlated)
         proposals = allocate(choices, situation, ledger, settings).proposals
         if settings.rebalancing.capital_pct:
             proposals += rebalance(situation, ledger, settings).proposals
@@ -194,7 +195,7 @@ class _Cycle:
             own = []
             try:
                 for symbol, readings in self._readings.items():
-                    if signal := ask(strategy, view_of(strategy, symbol, now, readings, ledger, limit)):
+                    if signal := ask_for_signal(strategy, view_of(strategy, symbol, now, readings, ledger, limit)):
                         own.append(signal)
             except Exception as error:  # As on the desk, it costs this strategy this bar's signals.
                 self._failed(strategy, error)

@@ -6,11 +6,11 @@ from itertools import product
 from math import inf, prod
 from random import Random
 
-from steadyhand.agents.agent import Parameter
 from steadyhand.config import amend
+from steadyhand.cycle.roster import assemble
 from steadyhand.errors import UserError
-from steadyhand.roster import assemble
 from steadyhand.settings.desk import Settings
+from steadyhand.strategies.agent import Parameter
 
 Values = dict[str, dict[str, float]]
 """By strategy, then by parameter, as in the config's `[parameters]`."""

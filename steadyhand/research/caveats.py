@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from steadyhand.agents.panel import panel_of
+from steadyhand.council.panel import panel_of
 from steadyhand.market.recorded import RecordedMarket
 from steadyhand.model.candles import Funding
 from steadyhand.model.money import plain

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
+from steadyhand.cycle.roster import assemble
 from steadyhand.errors import UserError
 from steadyhand.market.recorded import RecordedMarket
 from steadyhand.market.recording import checked_span, read_market
-from steadyhand.research.backtest import Progress
+from steadyhand.research.backtest import ProgressCallback
 from steadyhand.research.summary import Summary
 from steadyhand.research.trials import Trial, trial_pool
-from steadyhand.roster import assemble
 from steadyhand.settings.desk import Settings
 
 MAX_DESKS = 100
@@ -30,7 +30,7 @@ def compare(
     start: datetime | None,
     end: datetime | None,
     jobs: int | None = None,
-    progress: Progress | None = None,
+    progress: ProgressCallback | None = None,
 ) -> list[Contender]:
     """By default over the span that all of them have data for. It blocks: from async code, call it in a thread."""
     if not 2 <= len(desks) <= MAX_DESKS:

@@ -5,18 +5,18 @@ from dataclasses import replace
 from datetime import datetime
 from functools import partial
 
-from steadyhand.agents.agent import Reading
+from steadyhand.council.coordinator import CouncilCoordinator
+from steadyhand.council.factory import bank_of, caller_of, check_ready
 from steadyhand.council.in_process import InProcessCouncil, retried
-from steadyhand.council.outfit import bank_of, caller_of, check_ready
-from steadyhand.council.reflection import Grounds, reflect
-from steadyhand.council.sitting import Chair
+from steadyhand.council.lessons.reflection import EntryRationale, reflect
+from steadyhand.council.lessons.store import MemoryLessonStore
+from steadyhand.council.llm.calls import MemoryCallLog
+from steadyhand.council.llm.clients import Clients
 from steadyhand.execution.desk import Desk
-from steadyhand.llm.calls import MemoryCallLog
-from steadyhand.llm.clients import Clients
-from steadyhand.memory.shelf import MemoryShelf
 from steadyhand.model.signal import Signal
 from steadyhand.research.run import Run
 from steadyhand.store.memory import MemoryLedger
+from steadyhand.strategies.agent import Reading
 
 
 class BacktestCouncil:
@@ -24,10 +24,10 @@ class BacktestCouncil:
         settings = desk.settings
         check_ready(settings)
         caller = caller_of(settings, Clients(), MemoryCallLog(), recorded=True)
-        bank = bank_of(settings, MemoryShelf(), store.ledger.id, desk.signing_key)
-        self._council = InProcessCouncil(Chair.of(settings), caller, bank, desk.market, live=False)
+        bank = bank_of(settings, MemoryLessonStore(), store.ledger.id, desk.signing_key)
+        self._council = InProcessCouncil(CouncilCoordinator.of(settings), caller, bank, desk.market, live=False)
         self._store, self._reviewed = store, 0
-        self._grounds: dict[tuple[str, datetime], Grounds] = {}
+        self._grounds: dict[tuple[str, datetime], EntryRationale] = {}
         self._name, self._order = self._council.chair.panel.name, list(settings.mandates)
 
     async def joined(
@@ -41,7 +41,7 @@ class BacktestCouncil:
         for kind, message in sitting.alerts:
             ledger.report(now, kind, message, alert=True)
         for symbol, signal in sitting.signals.items():
-            self._grounds[symbol, now] = Grounds(signal, readings[symbol].get("regime"))
+            self._grounds[symbol, now] = EntryRationale(signal, readings[symbol].get("regime"))
         return sorted([*others, *sitting.signals.values()], key=lambda signal: self._order.index(signal.strategy))
 
     async def close(self, run: Run) -> Run:
@@ -58,7 +58,9 @@ class BacktestCouncil:
         due, self._reviewed = journal.trades[self._reviewed :], len(journal.trades)
         for trade in due:
             if trade.strategy == self._name:
-                grounds = self._grounds.get((trade.symbol, journal.intents[trade.entry_id].proposal.time), Grounds())
+                grounds = self._grounds.get(
+                    (trade.symbol, journal.intents[trade.entry_id].proposal.time), EntryRationale()
+                )
                 await retried(
                     partial(reflect, trade, grounds, now, council.chair.settings, council.caller, council.bank)
                 )

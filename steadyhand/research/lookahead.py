@@ -11,12 +11,8 @@ from typing import Literal
 
 import numpy as np
 
-from steadyhand.agents.agent import Agent, Reading
-from steadyhand.agents.market_data import MarketData
-from steadyhand.agents.proposing import ask, view_of
-from steadyhand.agents.reading import scan
-from steadyhand.agents.strategy import Strategy
 from steadyhand.clock import Clock
+from steadyhand.cycle.roster import assemble
 from steadyhand.errors import agent_failure
 from steadyhand.execution.desk import new_ledger
 from steadyhand.market.history import depth_of, history_of
@@ -24,9 +20,13 @@ from steadyhand.market.recorded import RecordedMarket
 from steadyhand.model.candles import History
 from steadyhand.model.timeframe import epoch, utc
 from steadyhand.portfolio.ledger import Ledger
-from steadyhand.research.backtest import Progress
-from steadyhand.roster import assemble
+from steadyhand.portfolio.strategy_view import view_of
+from steadyhand.research.backtest import ProgressCallback
 from steadyhand.settings.desk import Settings
+from steadyhand.strategies.agent import Agent, Reading
+from steadyhand.strategies.market_data import MarketData
+from steadyhand.strategies.reading import scan
+from steadyhand.strategies.strategy import Strategy, ask_for_signal
 
 Kind = Literal["peeks", "history", "state", "error"]
 _EXPLAINED = 8
@@ -57,7 +57,7 @@ async def lookahead(
     start: datetime,
     end: datetime,
     samples: int = 40,
-    progress: Progress | None = None,
+    progress: ProgressCallback | None = None,
 ) -> list[Audit]:
     """Compares about `samples` bars of each symbol, and as many again at which a column does something."""
     agents = assemble(settings).agents
@@ -114,7 +114,7 @@ class _Auditor:
         """For what it raises or stores; its answer follows from the reading."""
         agents = (MarketData(strategy.timeframe), strategy)
         readings = {agent.name: row for agent in agents if (row := next(scan(agent, window, len(window.candles) - 1)))}
-        ask(strategy, view_of(strategy, window.symbol, now, readings, self.ledger, 1.0))
+        ask_for_signal(strategy, view_of(strategy, window.symbol, now, readings, self.ledger, 1.0))
 
     def _found(self, kind: Kind, history: History, message: str) -> None:
         self.findings.setdefault(kind, Finding(kind, history.symbol, message))

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from steadyhand.config import amend, build_settings
+from steadyhand.cycle.roster import assemble
 from steadyhand.errors import UserError
 from steadyhand.market.recorded import RecordedMarket
 from steadyhand.market.recording import checked_span, read_market
@@ -17,7 +18,6 @@ from steadyhand.research.summary import Summary
 from steadyhand.research.trials import Trial, trial_pool
 from steadyhand.research.variants import DEFAULT, VARIANTS, Variant
 from steadyhand.research.walk_forward import WalkForward, walk_forward
-from steadyhand.roster import assemble
 from steadyhand.settings.desk import Settings
 from steadyhand.settings.presets import FEES_PCT
 

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from steadyhand.llm.calls import Spending
+from steadyhand.council.llm.calls import Spending
 from steadyhand.market.recorded import RecordedMarket
 from steadyhand.model.journal import Journal
 from steadyhand.portfolio.ledger import Ledger

@@ -9,8 +9,8 @@ from decimal import Decimal
 import numpy as np
 
 from steadyhand.council.costs import after_models
-from steadyhand.llm.calls import Spending
-from steadyhand.model.intent import Role
+from steadyhand.council.llm.calls import Spending
+from steadyhand.model.intent import OrderRole
 from steadyhand.model.journal import Booking
 from steadyhand.model.money import ZERO
 from steadyhand.model.orders import Side
@@ -30,7 +30,7 @@ class FillRow:
     price: Decimal
     fee: Decimal
     fee_asset: str
-    role: Role
+    role: OrderRole
     strategy: str
 
 

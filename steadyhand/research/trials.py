@@ -17,7 +17,7 @@ from decimal import Decimal
 from steadyhand.errors import UserError
 from steadyhand.market.recorded import RecordedMarket
 from steadyhand.model.money import ZERO
-from steadyhand.research.backtest import Progress, backtest
+from steadyhand.research.backtest import ProgressCallback, backtest
 from steadyhand.research.curve import Curve, equity_curve
 from steadyhand.research.summary import Summary, summarize
 from steadyhand.settings.desk import Settings
@@ -35,7 +35,7 @@ class Trial:
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class TrialResult:
     summary: Summary
     """Without its fills."""
     curve: Curve
@@ -45,15 +45,15 @@ class Outcome:
 
 @contextmanager
 def trial_pool(
-    markets: Sequence[RecordedMarket], total: int, jobs: int | None, progress: Progress | None
-) -> Iterator[Callable[[Sequence[Trial]], Iterator[Outcome]]]:
+    markets: Sequence[RecordedMarket], total: int, jobs: int | None, progress: ProgressCallback | None
+) -> Iterator[Callable[[Sequence[Trial]], Iterator[TrialResult]]]:
     """Yields a function from trials to their outcomes, in order. `total` is how many it will be given in all."""
     jobs, done = min(jobs or _cores(), total), 0
     # A forked child would inherit the locks of the caller's other threads.
     context = multiprocessing.get_context("spawn")
     pool = ProcessPoolExecutor(jobs, context, _start_worker, (markets,)) if jobs > 1 else None
 
-    def run(trials: Sequence[Trial]) -> Iterator[Outcome]:
+    def run(trials: Sequence[Trial]) -> Iterator[TrialResult]:
         nonlocal done
         for outcome in pool.map(_in_worker, trials) if pool else (_attempt(trial, markets) for trial in trials):
             done += 1
@@ -74,12 +74,12 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
-def _attempt(trial: Trial, markets: Sequence[RecordedMarket]) -> Outcome:
+def _attempt(trial: Trial, markets: Sequence[RecordedMarket]) -> TrialResult:
     run = asyncio.run(backtest(trial.settings, markets[trial.market], trial.start, trial.end))
     ledger, costs = run.ledger, run.settings.costs
     held = sum((abs(ledger.position_value(position)) for position in ledger.positions.values()), ZERO)
     exit_cost = held * (costs.fee_pct + costs.slippage_pct) / 100
-    return Outcome(replace(summarize(run), fills=[]), equity_curve(run), exit_cost)
+    return TrialResult(replace(summarize(run), fills=[]), equity_curve(run), exit_cost)
 
 
 def _start_worker(markets: Sequence[RecordedMarket]) -> None:
@@ -96,5 +96,5 @@ def _end_with_parent() -> None:
         os._exit(1)
 
 
-def _in_worker(trial: Trial) -> Outcome:
+def _in_worker(trial: Trial) -> TrialResult:
     return _attempt(trial, _worker_markets)

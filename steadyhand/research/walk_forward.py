@@ -10,13 +10,13 @@ import numpy as np
 
 from steadyhand.errors import UserError
 from steadyhand.market.recorded import RecordedMarket
-from steadyhand.research.backtest import Progress
+from steadyhand.research.backtest import ProgressCallback
 from steadyhand.research.candidates import Candidate, Values, candidates
 from steadyhand.research.caveats import cutoff_warnings, data_warnings
 from steadyhand.research.curve import Curve, Performance, buy_and_hold, stitched
 from steadyhand.research.search import Objective, Search
 from steadyhand.research.summary import Summary
-from steadyhand.research.trials import Outcome, Trial, trial_pool
+from steadyhand.research.trials import Trial, TrialResult, trial_pool
 from steadyhand.settings.desk import Settings
 
 MAX_BACKTESTS = 50_000
@@ -65,7 +65,7 @@ def walk_forward(
     end: datetime,
     search: Search,
     jobs: int | None = None,
-    progress: Progress | None = None,
+    progress: ProgressCallback | None = None,
 ) -> WalkForward:
     """`start` and `end` are as `checked_span` gives them. It blocks: from async code, call it in a thread."""
     edges = _edges(start, end, search)
@@ -137,7 +137,7 @@ def _score(summary: Summary, objective: Objective) -> float:
     return summary.sharpe if objective == "sharpe" else summary.return_pct
 
 
-def _closed_out(outcome: Outcome) -> Curve:
+def _closed_out(outcome: TrialResult) -> Curve:
     """The next window starts flat, so this one pays for closing its positions."""
     curve = outcome.curve
     return Curve(curve.time, np.append(curve.value[:-1], curve.value[-1] - float(outcome.exit_cost)))

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from steadyhand.model.standing import Standing
+from steadyhand.model.risk_state import RiskState
 
 _OVERRULED_BY = {
     "pause": ("resume",),
@@ -41,7 +41,7 @@ class Command:
         return Command(self.id, self.name, self.earliest + least, self.latest + most)
 
 
-def overruled_by(command: Command, latest: Mapping[str, datetime], standing: Standing, now: datetime) -> str | None:
+def overruled_by(command: Command, latest: Mapping[str, datetime], standing: RiskState, now: datetime) -> str | None:
     """The name of what came after the command and overrules it. `latest` is when each command was last given.
 
     A time in the future comes from a clock that is wrong, and must not lock the operator out until then.

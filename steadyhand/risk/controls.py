@@ -3,14 +3,14 @@
 from datetime import datetime
 from typing import Literal
 
-from steadyhand.model.standing import Halt
+from steadyhand.model.risk_state import Halt
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.risk.losses import measure_from_here
 
 Switch = Literal["pause", "resume", "halt", "flatten", "reset"]
 
 
-def throw(ledger: Ledger, switch: Switch, now: datetime) -> None:
+def apply_command(ledger: Ledger, switch: Switch, now: datetime) -> None:
     standing = ledger.standing
     if switch in ("pause", "resume"):
         if standing.paused != (switch == "pause"):

@@ -13,8 +13,8 @@ from steadyhand.model.account import WriteDown
 from steadyhand.model.instrument import Instrument, Quote
 from steadyhand.model.intent import Intent, own_prefix
 from steadyhand.model.money import ZERO, round_down
-from steadyhand.model.orders import Account, Fill, OrderReport, Payment, Sighting
-from steadyhand.model.standing import Standing
+from steadyhand.model.orders import Account, Fill, OrderReport, Payment, VenueOrder
+from steadyhand.model.risk_state import RiskState
 from steadyhand.model.timeframe import DAY, epoch
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.shortfall import is_slight
@@ -91,7 +91,7 @@ def repeated_price(
     return confirmed_price(known, again, first) if doubts == 0 or (doubts == 1 and lasted >= PATIENCE) else None
 
 
-def moves_a_limit(before: Standing, after: Standing, next_round: datetime) -> bool:
+def moves_a_limit(before: RiskState, after: RiskState, next_round: datetime) -> bool:
     """Whether new prices, however small their moves, would raise the peak or become the next day's baseline."""
     return after.book.peak > before.book.peak * (1 + _NEW_PEAK) or epoch(next_round) // DAY > after.day
 
@@ -131,7 +131,7 @@ def report_needs_confirming(intent: Intent, report: OrderReport) -> bool:
     return is_over and len(report.fills) <= len(intent.trade_ids)
 
 
-def rests_unchanged(intent: Intent, listed: Sighting | None) -> bool:
+def rests_unchanged(intent: Intent, listed: VenueOrder | None) -> bool:
     """Whether the list of open orders agrees with the ledger. If not, the order itself is looked up."""
     return listed is not None and listed.filled == intent.filled and not (listed.triggered or intent.triggered)
 
@@ -168,7 +168,7 @@ def contradicts(ledger: Ledger, key: str, account: Account, resting: Sequence[In
     return account.balances.get(key, ZERO) < locked
 
 
-def others_sold(ledger: Ledger, symbol: str, amount: Decimal, orders: Iterable[Sighting]) -> bool:
+def others_sold(ledger: Ledger, symbol: str, amount: Decimal, orders: Iterable[VenueOrder]) -> bool:
     """Whether the owner's trades since the account last agreed have used up the surplus, and this much more."""
     position, instrument = ledger.positions[symbol], ledger.instruments[symbol]
     since, desks = agreed_since(ledger, symbol), ledger.account.other_desks
@@ -186,7 +186,7 @@ def agreed_since(ledger: Ledger, symbol: str) -> datetime:
     return ledger.account.surplus_since.get(ledger.instruments[symbol].held_as, ledger.positions[symbol].opened)
 
 
-def of_others(ledger: Ledger, orders: Iterable[Sighting]) -> list[Sighting]:
+def of_others(ledger: Ledger, orders: Iterable[VenueOrder]) -> list[VenueOrder]:
     return [seen for seen in orders if not seen.order.client_id.startswith(own_prefix(ledger.id))]
 
 

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 
 from steadyhand.model.money import ZERO
-from steadyhand.model.standing import Halt, Watermarks
+from steadyhand.model.risk_state import Halt, Watermarks
 from steadyhand.model.timeframe import DAY, epoch
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.risk.rules import fallen

@@ -4,16 +4,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from steadyhand.model.intent import Proposal, Terms
+from steadyhand.model.intent import EntryTerms, Proposal
 from steadyhand.model.money import ZERO
 from steadyhand.model.position import MANUAL
 from steadyhand.portfolio.book import Book
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.risk.approval import approve
-from steadyhand.risk.rules import CORE_RULES, MANUAL_RULES, STRATEGY_RULES, Denial, Entry, Rule
+from steadyhand.risk.rules import CORE_RULES, MANUAL_RULES, STRATEGY_RULES, Denial, ProposedEntry, Rule
 from steadyhand.settings.desk import Settings
 
-_NO_TERMS = Terms(ZERO)
+_NO_TERMS = EntryTerms(ZERO)
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +53,7 @@ def judge(
         return (Denial("incomplete", "an entry needs a stop and the facts of the market"),)
     # A limit that rests on the better side of the market can only fill there.
     price = (min if order.side == "buy" else max)(proposal.price, order.price or proposal.price)
-    entry = Entry(
+    entry = ProposedEntry(
         proposal,
         proposal.terms or _NO_TERMS,
         proposal.facts,

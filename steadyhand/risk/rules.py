@@ -7,9 +7,9 @@ from decimal import Decimal
 from typing import get_args
 
 from steadyhand.model.instrument import Instrument
-from steadyhand.model.intent import Facts, Proposal, Terms
+from steadyhand.model.intent import EntryTerms, MarketFacts, Proposal
 from steadyhand.model.money import HUNDRED, exact, plain, round_down
-from steadyhand.model.standing import Standing
+from steadyhand.model.risk_state import RiskState
 from steadyhand.portfolio.book import Book
 from steadyhand.portfolio.filters import largest_position, order_obstacle, stop_obstacle
 from steadyhand.portfolio.stops import stop_limit
@@ -27,45 +27,45 @@ class Denial:
 
 
 @dataclass(slots=True)
-class Entry:
+class ProposedEntry:
     """An order that adds risk, with what it is judged against."""
 
     proposal: Proposal
-    terms: Terms
-    facts: Facts
+    terms: EntryTerms
+    facts: MarketFacts
     symbol: str
     direction: int
     quantity: Decimal
     price: Decimal
     instrument: Instrument
     mandate: Mandate
-    standing: Standing
+    standing: RiskState
     now: datetime
     level: int
     doubt: str | None
     """Why this cycle cannot be trusted with an entry."""
 
 
-Rule = Callable[[Entry, Book, Limits], Denial | None]
+Rule = Callable[[ProposedEntry, Book, Limits], Denial | None]
 
 
-def desk_running(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+def desk_running(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
     return stopped(entry.standing)
 
 
-def stopped(standing: Standing) -> Denial | None:
+def stopped(standing: RiskState) -> Denial | None:
     if standing.halt:
         return Denial("halted", f"the desk was halted by the {standing.halt.by}")
     return Denial("paused", "the desk is paused") if standing.paused else None
 
 
-def agents_healthy(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+def agents_healthy(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
     if entry.level >= 2:
         return Denial("degraded", f"at degradation level {entry.level} the desk only holds and closes")
     return Denial("agent_failed", entry.doubt) if entry.doubt else None
 
 
-def not_blocked(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+def not_blocked(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
     for key, block in entry.standing.blocks.items():
         if key == entry.symbol or "/" not in key:
             return Denial(block.code, block.message)
@@ -75,13 +75,13 @@ def not_blocked(entry: Entry, book: Book, limits: Limits) -> Denial | None:
     return None
 
 
-def symbol_clear(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+def symbol_clear(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
     if other := book.ledger.working(entry.symbol, "entry") or book.ledger.working(entry.symbol, "exit"):
         return Denial("order_in_flight", f"order {other.id} in {entry.symbol} has not ended")
     return None
 
 
-def fresh_data(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+def fresh_data(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
     if entry.symbol in book.ledger.unpriced:
         return Denial("stale_data", f"the market gave no current price for {entry.symbol}")
     if entry.facts.bars_behind > 0:
@@ -89,7 +89,7 @@ def fresh_data(entry: Entry, book: Book, limits: Limits) -> Denial | None:
     return None
 
 
-def own_position(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+def own_position(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
     held = book.holdings.get(entry.symbol)
     if entry.direction < 0 and not entry.instrument.perpetual:
         return Denial("short_on_spot", "a short needs a perpetual")
@@ -100,20 +100,20 @@ def own_position(entry: Entry, book: Book, limits: Limits) -> Denial | None:
     return None
 
 
-def stop_on_losing_side(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+def stop_on_losing_side(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
     if (entry.price - entry.terms.stop) * entry.direction <= 0:
         stop, price = plain(entry.terms.stop), plain(entry.price)
         return Denial("stop_wrong_side", f"stop {stop} would not protect an entry at {price}")
     return None
 
 
-def target_on_winning_side(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+def target_on_winning_side(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
     if (target := entry.terms.target) is not None and (target - entry.price) * entry.direction <= 0:
         return Denial("target_wrong_side", f"target {plain(target)} would close an entry at {plain(entry.price)}")
     return None
 
 
-def venue_accepts_order(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+def venue_accepts_order(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
     instrument = entry.instrument
     if not instrument.tradable(entry.quantity, min(entry.price, entry.proposal.order.price or entry.price)):
         least = (
@@ -127,7 +127,7 @@ def venue_accepts_order(entry: Entry, book: Book, limits: Limits) -> Denial | No
     return None
 
 
-def venue_accepts_stop(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+def venue_accepts_stop(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
     instrument = entry.instrument
     limit = stop_limit(entry.terms.stop, entry.direction, instrument)
     # The fee may be taken from the coins.
@@ -143,7 +143,7 @@ def venue_accepts_stop(entry: Entry, book: Book, limits: Limits) -> Denial | Non
     return None
 
 
-def leverage(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+def leverage(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
     if (entry.terms.leverage or 1) > limits.leverage:
         return Denial("leverage", f"leverage {entry.terms.leverage:g} is above the desk's {limits.leverage}")
     distance = abs(entry.price - entry.terms.stop) / entry.price
@@ -152,30 +152,30 @@ def leverage(entry: Entry, book: Book, limits: Limits) -> Denial | None:
     return None
 
 
-def risk_per_trade(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+def risk_per_trade(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
     loss = _held_after(entry, book) * abs(entry.price - entry.terms.stop) * book.ledger.rate(entry.symbol)
     return _over("risk_per_trade", "the loss at the stop", loss, limits.risk_per_trade_pct, book)
 
 
-def position_size(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+def position_size(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
     return _over(
         "position_limit", "the position", _value(entry, _held_after(entry, book), book), limits.max_position_pct, book
     )
 
 
-def total_exposure(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+def total_exposure(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
     exposure = book.exposure(entry.symbol, entry.direction * _value(entry, entry.quantity, book))
     return _over("exposure_limit", "all positions", exposure, limits.max_exposure_pct, book)
 
 
-def enough_cash(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+def enough_cash(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
     cost, power = entry.quantity * max(entry.price, entry.proposal.order.price or 0), book.buying_power(entry.symbol)
     if cost > power:
         return Denial("no_cash", f"it needs {cost:.8g} {entry.instrument.quote}, and {power:.8g} is free")
     return None
 
 
-def liquidity(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+def liquidity(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
     if entry.quantity * 100 > entry.facts.bar_volume * limits.max_bar_volume_pct:
         volume = plain(entry.facts.bar_volume)
         return Denial(
@@ -184,47 +184,47 @@ def liquidity(entry: Entry, book: Book, limits: Limits) -> Denial | None:
     return None
 
 
-def capped_price(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+def capped_price(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
     cap = entry.proposal.order.price
     if cap is None or (cap - entry.price) * entry.direction * 100 > entry.price * limits.price_cap_pct:
         return Denial("price_cap", f"an entry may pay at most {limits.price_cap_pct}% more than {plain(entry.price)}")
     return None
 
 
-def correlation(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+def correlation(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
     if len(held := list(book.correlated(entry.facts.correlated, entry.direction))) >= 2:
         return Denial("correlated", f"{entry.symbol} moves with {' and '.join(held)}, which are held")
     return None
 
 
-def daily_loss(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+def daily_loss(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
     marks = entry.standing.book
     if marks.day_lost or fallen(book.equity, marks.day_start, limits.daily_loss_pct):
         return Denial("daily_loss", f"the book has lost {limits.daily_loss_pct}% today")
     return None
 
 
-def weekly_loss(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+def weekly_loss(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
     marks = entry.standing.book
     if marks.week_lost or fallen(book.equity, marks.week_start, limits.weekly_loss_pct):
         return Denial("weekly_loss", f"the book has lost {limits.weekly_loss_pct}% this week")
     return None
 
 
-def drawdown(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+def drawdown(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
     line = min(limits.close_only_drawdown_pct, limits.max_drawdown_pct)
     if fallen(book.equity, entry.standing.book.peak, line):
         return Denial("drawdown", f"the book is {line}% or more below its peak")
     return None
 
 
-def confident_enough(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+def confident_enough(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
     if entry.terms.confidence < (least := entry.mandate.least_confidence or 0) - 1e-9:
         return Denial("low_confidence", f"confidence {entry.terms.confidence:.2f} is under {least:.2f}")
     return None
 
 
-def reward_to_risk(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+def reward_to_risk(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
     target, least = entry.terms.target, entry.mandate.least_reward_to_risk or 0
     if target is None:
         return Denial("no_target", f"a reward to risk of {least:g} needs a target") if least else None
@@ -234,7 +234,7 @@ def reward_to_risk(entry: Entry, book: Book, limits: Limits) -> Denial | None:
     return None
 
 
-def within_mandate(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+def within_mandate(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
     mandate, strategy = entry.mandate, entry.proposal.strategy
     if not mandate.active:
         return Denial("mandate_paused", f"the mandate of {strategy} is paused")
@@ -243,20 +243,20 @@ def within_mandate(entry: Entry, book: Book, limits: Limits) -> Denial | None:
     return None
 
 
-def mandate_capital(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+def mandate_capital(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
     if (limit := entry.mandate.capital_pct) is None:
         return None
     used = book.used_by(entry.proposal.strategy) + _value(entry, entry.quantity, book)
     return _over("mandate_capital", f"the positions of {entry.proposal.strategy}", used, limit, book)
 
 
-def mandate_position(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+def mandate_position(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
     if (limit := entry.mandate.max_position_pct) is None:
         return None
     return _over("mandate_position", "the position", _value(entry, _held_after(entry, book), book), limit, book)
 
 
-def mandate_losses(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+def mandate_losses(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
     strategy = entry.proposal.strategy
     marks = entry.standing.mandates.get(strategy)
     if marks and marks.close_only_since:
@@ -266,7 +266,7 @@ def mandate_losses(entry: Entry, book: Book, limits: Limits) -> Denial | None:
     return None
 
 
-def cooled_down(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+def cooled_down(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
     if (until := entry.standing.cooldown_until) and entry.now < until:
         return Denial("cooldown", f"{limits.max_losses_in_a_row} losses in a row: no entries until {until:%F %H:%M}")
     # The last loss may be this cycle's own exit, which the guard has not yet turned into a cooldown.
@@ -275,20 +275,20 @@ def cooled_down(entry: Entry, book: Book, limits: Limits) -> Denial | None:
     return None
 
 
-def entry_interval(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+def entry_interval(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
     last = entry.standing.last_entry.get(entry.symbol)
     if last and entry.now - last < timedelta(minutes=limits.entry_interval_minutes):
         return Denial("too_soon", f"{entry.symbol} was entered under {limits.entry_interval_minutes} minutes ago")
     return None
 
 
-def entries_per_day(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+def entries_per_day(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
     if entry.standing.entries_today + book.entries >= limits.max_entries_per_day:
         return Denial("too_many_entries", f"there have been {limits.max_entries_per_day} entries today")
     return None
 
 
-def trading_hours(entry: Entry, book: Book, limits: Limits) -> Denial | None:
+def trading_hours(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
     (first, end), hour = limits.trading_hours, entry.now.hour
     inside = first <= hour < end if first <= end else hour >= first or hour < end
     if not inside or _WEEKDAYS[entry.now.weekday()] not in limits.trading_days:
@@ -300,11 +300,11 @@ def fallen(value: Decimal, level: Decimal, percent: Decimal) -> bool:
     return value * HUNDRED <= level * (HUNDRED - percent)
 
 
-def _held_after(entry: Entry, book: Book) -> Decimal:
+def _held_after(entry: ProposedEntry, book: Book) -> Decimal:
     return abs(book.quantity(entry.symbol) + entry.direction * entry.quantity)
 
 
-def _value(entry: Entry, quantity: Decimal, book: Book) -> Decimal:
+def _value(entry: ProposedEntry, quantity: Decimal, book: Book) -> Decimal:
     return quantity * entry.price * book.ledger.rate(entry.symbol)
 
 

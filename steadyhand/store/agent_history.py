@@ -16,29 +16,29 @@ SELECT time, body FROM agent_outputs WHERE ledger_id = $1 AND agent = $2 AND tim
 
 
 @dataclass(frozen=True, slots=True)
-class Leaning:
+class SignalNumbers:
     direction: int
     exposure: float
 
 
 @dataclass(frozen=True, slots=True)
-class Said:
+class AgentNumbers:
     """The numbers of an `Analysis`. Leaving its words and prices unread makes thousands of them quick to load."""
 
     readings: dict[str, dict[str, float]] = field(default_factory=dict)
-    signals: dict[str, Leaning] = field(default_factory=dict)
+    signals: dict[str, SignalNumbers] = field(default_factory=dict)
 
 
 async def said_since(
     database: Database, ledger_id: str, agents: list[str], since: datetime
-) -> dict[str, dict[datetime, Said]]:
+) -> dict[str, dict[datetime, AgentNumbers]]:
     query = "SELECT agent, time, body FROM agent_outputs WHERE ledger_id = $1 AND time >= $2 AND agent = ANY($3)"
-    said: dict[str, dict[datetime, Said]] = {agent: {} for agent in agents}
+    said: dict[str, dict[datetime, AgentNumbers]] = {agent: {} for agent in agents}
     for agent, time, body in await database.fetch(f"{query} ORDER BY time", ledger_id, since, agents):
-        said[agent][time] = decode(Said, body)
+        said[agent][time] = decode(AgentNumbers, body)
     return said
 
 
-async def said_over_time(database: Database, ledger_id: str, agent: str, most: int) -> dict[datetime, Said]:
+async def said_over_time(database: Database, ledger_id: str, agent: str, most: int) -> dict[datetime, AgentNumbers]:
     """At evenly spaced cycles among those not yet pruned, the latest included."""
-    return {time: decode(Said, body) for time, body in await database.fetch(_SAMPLE, ledger_id, agent, most)}
+    return {time: decode(AgentNumbers, body) for time, body in await database.fetch(_SAMPLE, ledger_id, agent, most)}

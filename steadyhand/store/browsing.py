@@ -56,7 +56,7 @@ class TradeTotals:
 
 
 @dataclass(frozen=True, slots=True)
-class Browser:
+class LedgerHistory:
     """Pages are newest first."""
 
     database: Database

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
-from steadyhand.market.history import FUNDING_LOOKBACK, Depth
+from steadyhand.market.history import FUNDING_LOOKBACK, HistoryDepth
 from steadyhand.market.market import Market
 from steadyhand.model.candles import Candles, Funding
 from steadyhand.model.timeframe import SECONDS, Timeframe, epoch, utc
@@ -57,7 +57,7 @@ class StoredMarket:
         )
         return Funding(np.array([row[0] for row in rows], np.int64), np.array([row[1] for row in rows], np.float64))
 
-    async def copy_candles(self, market: Market, symbol: str, depth: Depth, now: datetime) -> bool:
+    async def copy_candles(self, market: Market, symbol: str, depth: HistoryDepth, now: datetime) -> bool:
         """Whether the market had the bar that closed at `now`."""
         for timeframe, count in depth.bars.items():
             if (copied := self._copied.get((symbol, timeframe))) is not None:
@@ -74,7 +74,7 @@ class StoredMarket:
                 self._copied[symbol, timeframe] = int(bars.close_time[-1])
         return self._copied.get((symbol, depth.timeframe), 0) >= epoch(now)
 
-    async def copy_funding(self, market: Market, symbol: str, depth: Depth, now: datetime) -> None:
+    async def copy_funding(self, market: Market, symbol: str, depth: HistoryDepth, now: datetime) -> None:
         span = timedelta(seconds=depth.bars[depth.timeframe] * SECONDS[depth.timeframe])
         copied = self._copied.get((symbol, None))
         rates = await market.funding(symbol, utc(copied) if copied else now - span - FUNDING_LOOKBACK, now)

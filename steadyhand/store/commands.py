@@ -4,7 +4,7 @@ from datetime import datetime
 
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.risk.commands import Command, overruled_by
-from steadyhand.risk.controls import Switch, throw
+from steadyhand.risk.controls import Switch, apply_command
 from steadyhand.store.database import Connection, Database, storable
 
 
@@ -34,7 +34,7 @@ async def apply_switch(connection: Connection, ledger: Ledger, switch: Switch, c
     if later := await later_command(connection, ledger, command):
         ledger.report(now, "command_ignored", f"an earlier {switch} was ignored, because a {later} came after it")
     else:
-        throw(ledger, switch, now)
+        apply_command(ledger, switch, now)
 
 
 async def forget_agent(connection: Connection, ledger_id: str, agent: str) -> None:

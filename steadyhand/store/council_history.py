@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
 
-from steadyhand.memory.bank import Recall, Recalled
+from steadyhand.council.lessons.bank import Recall, Recalled
 from steadyhand.store.database import Database, decode
 
 _USAGE = """

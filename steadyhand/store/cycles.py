@@ -7,13 +7,13 @@ from datetime import datetime
 
 import asyncpg
 
-from steadyhand.agents.agent import Agent
-from steadyhand.agents.reading import Memory
-from steadyhand.decision.record import AgentResult, Analysis, CycleLog, CycleRecord, Outputs, output_type
+from steadyhand.cycle.record import AgentResult, Analysis, CycleLog, CycleRecord, Outputs, output_type
 from steadyhand.errors import UserError
 from steadyhand.model.intent import Intent
 from steadyhand.store.database import Database, decode, encode, storable
 from steadyhand.store.llm_calls import PostgresCallLog
+from steadyhand.strategies.agent import Agent
+from steadyhand.strategies.reading import Memory
 
 _LOGS = "SELECT id, time, outcome, error, level, vetoes, results::text, pruned FROM cycles WHERE ledger_id = $1"
 

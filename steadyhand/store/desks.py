@@ -6,11 +6,11 @@ from typing import Literal
 
 import asyncpg
 
+from steadyhand.cycle.roster import Lineup
 from steadyhand.errors import UserError
 from steadyhand.market.recording import Recording
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.risk.health import Health
-from steadyhand.roster import Lineup
 from steadyhand.settings.desk import Settings
 from steadyhand.store.database import Connection, Database, decode, encode
 from steadyhand.store.ledger import ledger_state

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from steadyhand.model.intent import Intent
-from steadyhand.model.journal import Booking, Entry, EquityPoint, Event, Journal
+from steadyhand.model.journal import Booking, EquityPoint, Event, Journal, JournalEntry
 from steadyhand.model.orders import Payment
 from steadyhand.model.position import Trade
 from steadyhand.portfolio.ledger import Ledger
@@ -142,7 +142,7 @@ class PostgresLedger:
         ledger.intents = {intent.id: intent for intent in (decode(Intent, body) for body in row["intents"])}
         return ledger, row["state"]
 
-    async def _append(self, connection: Connection, entry: Entry) -> None:
+    async def _append(self, connection: Connection, entry: JournalEntry) -> None:
         values: tuple[object, ...]
         match entry:
             case Intent(proposal=proposal, order=order):

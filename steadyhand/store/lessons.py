@@ -6,13 +6,13 @@ from datetime import datetime
 
 import numpy as np
 
-from steadyhand.memory.embeddings import Vector
-from steadyhand.memory.shelf import Lesson
+from steadyhand.council.lessons.embeddings import Vector
+from steadyhand.council.lessons.store import Lesson
 from steadyhand.store.database import Database
 
 
 @dataclass(frozen=True, slots=True)
-class PostgresShelf:
+class PostgresLessonStore:
     """Vectors cross as `real[]`, which asyncpg knows without a codec."""
 
     database: Database

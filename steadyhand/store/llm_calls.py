@@ -4,7 +4,7 @@ from dataclasses import astuple, dataclass, fields, replace
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 
-from steadyhand.llm.calls import Call, Spending, Tokens
+from steadyhand.council.llm.calls import Call, Spending, Tokens
 from steadyhand.store.database import Database
 
 _NAMES = [column.name for column in fields(Call)]

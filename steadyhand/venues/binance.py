@@ -15,12 +15,13 @@ import ccxt.async_support as ccxt
 from pydantic import OnErrorOmit
 
 from steadyhand.errors import Delisted, OutOfStep, Refused, Throttled, Unavailable
+from steadyhand.market.backoff import Blocked, RateLimitBackoff
 from steadyhand.market.client import instrument
-from steadyhand.market.quiet import Blocked, Quiet
+from steadyhand.market.retry import retry_read
 from steadyhand.model.instrument import assets
 from steadyhand.model.intent import is_core_id
 from steadyhand.model.money import SATOSHI, ZERO, exact, plain
-from steadyhand.model.orders import Fill, Order, OrderReport, Side, Sighting
+from steadyhand.model.orders import Fill, Order, OrderReport, Side, VenueOrder
 from steadyhand.portfolio.filters import first_piece
 from steadyhand.risk.evidence import is_plausible_fee
 from steadyhand.venues.binance_limits import LimitedBinance
@@ -39,7 +40,6 @@ from steadyhand.venues.binance_replies import (
     moment,
 )
 from steadyhand.venues.signed import Absent, Params, Rejected, T, told, too_late
-from steadyhand.venues.venue import insist
 
 PAGE = 1000
 FEE_PRICE_SECONDS = 0.5
@@ -73,7 +73,7 @@ class Binance(LimitedBinance):
     window_ms: ClassVar[int]
     """The longest span of history that one request may ask for."""
 
-    def __init__(self, client: ccxt.Exchange, quiet: Quiet) -> None:
+    def __init__(self, client: ccxt.Exchange, quiet: RateLimitBackoff) -> None:
         super().__init__(client, quiet)
         self._list_answered, self._list_blocked = False, float("-inf")
         self._fee_prices: dict[str, tuple[float, Decimal | None]] = {}
@@ -168,13 +168,13 @@ class Binance(LimitedBinance):
                 return None
             raise
 
-    async def open_orders(self, symbols: Sequence[str]) -> Sequence[Sighting] | None:
+    async def open_orders(self, symbols: Sequence[str]) -> Sequence[VenueOrder] | None:
         if self._list_is_blocked():
             return None
         names = {market["id"]: symbol for symbol, market in (await self._listed(symbols)).items()}
         await self._keep_quiet(self._quiet)
         scopes: list[Params] = [{"symbol": name} for name in names] if len(names) <= _MOST_LISTED_BY_SYMBOL else [{}]
-        found: list[Sighting] = []
+        found: list[VenueOrder] = []
         for scope in scopes:
             try:
                 found += await self._open_orders(scope, names)
@@ -191,7 +191,7 @@ class Binance(LimitedBinance):
             self._list_answered = True
         return found
 
-    async def _open_orders(self, scope: Params, names: Mapping[str, str]) -> list[Sighting]:
+    async def _open_orders(self, scope: Params, names: Mapping[str, str]) -> list[VenueOrder]:
         """A row that cannot be read is left out, so that an unusual order of the owner's does not hide the rest."""
         rows = await self._private(list[OnErrorOmit[OpenOrder]], self.private_api, "GET", "openOrders", scope)
         return [row.sighting(names[row.symbol]) for row in rows if row.symbol in names]
@@ -205,8 +205,8 @@ class Binance(LimitedBinance):
     def _list_is_blocked(self) -> bool:
         return time.monotonic() - self._list_blocked < _BLOCKED_LIST_SECONDS
 
-    async def orders(self, since: Mapping[str, datetime], prefix: str) -> Mapping[str, Sequence[Sighting]]:
-        found: dict[str, list[Sighting]] = {}
+    async def orders(self, since: Mapping[str, datetime], prefix: str) -> Mapping[str, Sequence[VenueOrder]]:
+        found: dict[str, list[VenueOrder]] = {}
         for symbol, start in since.items():
             try:
                 found[symbol] = [
@@ -218,7 +218,7 @@ class Binance(LimitedBinance):
                 continue
         return found
 
-    async def _sightings(self, symbol: str, since: datetime) -> list[Sighting]:
+    async def _sightings(self, symbol: str, since: datetime) -> list[VenueOrder]:
         past = await self._past_orders(symbol, since)
         return list({row.client_order_id: row.sighting(symbol) for row in past}.values())
 
@@ -235,7 +235,10 @@ class Binance(LimitedBinance):
             # The last window is left open, since the venue's clock may be ahead of this one.
             end = {"endTime": start + self.window_ms} if start + self.window_ms < now else {}
             window = {**params, "startTime": start, **end, "limit": PAGE}
-            page, known = await insist(partial(self._private, shape, self.private_api, "GET", path, window)), len(rows)
+            page, known = (
+                await retry_read(partial(self._private, shape, self.private_api, "GET", path, window)),
+                len(rows),
+            )
             rows |= {key(row): row for row in page}
             if len(page) == PAGE and len(rows) > known:
                 start = max(start + 1, *(row.time for row in page))

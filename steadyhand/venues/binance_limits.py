@@ -11,11 +11,11 @@ import ccxt.async_support as ccxt
 from pydantic import BaseModel, Field
 
 from steadyhand.errors import Refused, Throttled, Unavailable, UserError
+from steadyhand.market.backoff import RateLimitBackoff
 from steadyhand.market.binance_filters import filter_value
 from steadyhand.market.binance_markets import MarketReader
 from steadyhand.market.binance_usage import Counter
 from steadyhand.market.client import instrument, market_symbol
-from steadyhand.market.quiet import Quiet
 from steadyhand.model.instrument import Instrument
 from steadyhand.model.intent import own_prefix
 from steadyhand.model.money import ZERO
@@ -52,7 +52,7 @@ class _Average(BaseModel):
 class LimitedBinance(SignedVenue, FilteringVenue):
     """The part of the adapter that decides whether a request is sent."""
 
-    def __init__(self, client: ccxt.Exchange, quiet: Quiet) -> None:
+    def __init__(self, client: ccxt.Exchange, quiet: RateLimitBackoff) -> None:
         super().__init__(client, quiet)
         self._reader: MarketReader = client.market_reader
         self._entries: list[float] = []

@@ -8,7 +8,7 @@ from pydantic import AliasChoices, BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from steadyhand.model.money import ZERO
-from steadyhand.model.orders import Fill, Order, OrderKind, OrderReport, Side, Sighting
+from steadyhand.model.orders import Fill, Order, OrderKind, OrderReport, Side, VenueOrder
 
 _RESTING = ("NEW", "PENDING_NEW", "PARTIALLY_FILLED", "PENDING_CANCEL")
 
@@ -71,7 +71,7 @@ class PastOrder(OrderState, Dated):
     price: Decimal = ZERO
     stop_price: Decimal = ZERO
 
-    def sighting(self, symbol: str) -> Sighting:
+    def sighting(self, symbol: str) -> VenueOrder:
         kind: OrderKind = "ioc" if self.time_in_force == "IOC" else "limit"
         if self.stop_price or self.type == "MARKET" or not self.price:
             kind = "stop" if self.stop_price else "market"
@@ -79,7 +79,7 @@ class PastOrder(OrderState, Dated):
         order = Order(self.client_order_id, symbol, side_of(self.side), self.orig_qty, kind, price, trigger)
         triggered = kind == "stop" and self.executed_qty > 0
         updated = moment(self.update_time) if self.update_time else None
-        return Sighting(order, moment(self.time), self.executed_qty, self.status in _RESTING, triggered, updated)
+        return VenueOrder(order, moment(self.time), self.executed_qty, self.status in _RESTING, triggered, updated)
 
 
 class OpenOrder(PastOrder):

@@ -11,7 +11,7 @@ from pydantic import OnErrorOmit
 
 from steadyhand.errors import Delisted, Refused
 from steadyhand.model.money import HUNDRED, ZERO, plain
-from steadyhand.model.orders import Account, Fill, Order, OrderReport, Payment, Sighting
+from steadyhand.model.orders import Account, Fill, Order, OrderReport, Payment, VenueOrder
 from steadyhand.venues.binance import NO_SUCH_ORDER, Binance
 from steadyhand.venues.binance_replies import Counted, Dated, OrderState, Reply, moment, side_of
 from steadyhand.venues.signed import Absent, Margin, Params, Profile, Rejected
@@ -59,12 +59,12 @@ class _PastAlgo(Dated):
     trigger_price: Decimal = ZERO
     actual_order_id: str | None = None
 
-    def sighting(self, symbol: str, filled: Decimal | None = None) -> Sighting:
+    def sighting(self, symbol: str, filled: Decimal | None = None) -> VenueOrder:
         """One that has triggered counts as resting until its real order gives `filled`, so that it is looked up."""
         trigger, dropped = self.trigger_price, self.algo_status in _DROPPED
         order = Order(self.client_algo_id, symbol, side_of(self.side), self.quantity, "stop", trigger, trigger, True)
         triggered = not dropped and self.algo_status != "NEW"
-        return Sighting(order, moment(self.time), filled or ZERO, filled is None and not dropped, triggered)
+        return VenueOrder(order, moment(self.time), filled or ZERO, filled is None and not dropped, triggered)
 
 
 class _OpenAlgo(_PastAlgo):
@@ -137,7 +137,7 @@ class BinanceUsdm(Binance):
         # "FINISHED" says nothing about a fill, so the stop stays open until its real order can be read.
         return OrderReport(algo.algo_id, "open", ZERO, triggered=algo.algo_status != "NEW")
 
-    async def _sightings(self, symbol: str, since: datetime) -> list[Sighting]:
+    async def _sightings(self, symbol: str, since: datetime) -> list[VenueOrder]:
         past, named = await self._past_orders(symbol, since), await self._named(symbol)
         try:
             algos = await self._history(list[_PastAlgo], "allAlgoOrders", named, since, lambda a: a.client_algo_id)
@@ -149,7 +149,7 @@ class BinanceUsdm(Binance):
             found[algo.client_algo_id] = algo.sighting(symbol, filled.get(algo.actual_order_id or ""))
         return list(found.values())
 
-    async def _open_orders(self, scope: Params, names: Mapping[str, str]) -> list[Sighting]:
+    async def _open_orders(self, scope: Params, names: Mapping[str, str]) -> list[VenueOrder]:
         algos = await self._private(list[OnErrorOmit[_OpenAlgo]], "fapiPrivate", "GET", "openAlgoOrders", scope)
         stops = [algo.sighting(names[algo.symbol]) for algo in algos if algo.symbol in names]
         return stops + await super()._open_orders(scope, names)

@@ -15,16 +15,17 @@ import ccxt.async_support as ccxt
 
 from steadyhand.clock import wall_time
 from steadyhand.errors import OutOfStep, Refused, Throttled, Unavailable
+from steadyhand.market.backoff import RateLimitBackoff
 from steadyhand.market.client import instrument
-from steadyhand.market.quiet import Quiet
+from steadyhand.market.retry import retry_read
 from steadyhand.model.money import ZERO, plain
-from steadyhand.model.orders import Account, Fill, Order, OrderReport, Payment, Sighting
+from steadyhand.model.orders import Account, Fill, Order, OrderReport, Payment, VenueOrder
 from steadyhand.venues.key_lock import KeyLock
 from steadyhand.venues.kraken_budget import HISTORY_COST, CallBudget, cost_of
 from steadyhand.venues.kraken_orders import OrderReader
 from steadyhand.venues.kraken_replies import Balance, Key, Listed, Placed, Reply, Status, Time, Volume
 from steadyhand.venues.signed import Absent, Params, Profile, Rejected, SignedVenue, told, too_late
-from steadyhand.venues.venue import RoutineRead, insist
+from steadyhand.venues.venue import RoutineRead
 
 T = TypeVar("T")
 
@@ -63,7 +64,7 @@ class Kraken(SignedVenue):
 
     def __init__(self, client: ccxt.Exchange, lock: KeyLock) -> None:
         # Its private calls are counted by key, apart from prices.
-        super().__init__(client, Quiet())
+        super().__init__(client, RateLimitBackoff())
         self._lock, self._queue = lock, asyncio.Lock()
         self.budget = CallBudget(lock)
         self._reader = OrderReader(self, self.budget)
@@ -260,7 +261,7 @@ class Kraken(SignedVenue):
                     statuses |= {pair: row.status for pair, row in rows.result.items()}
         return statuses
 
-    async def open_orders(self, symbols: Sequence[str]) -> Sequence[Sighting] | None:
+    async def open_orders(self, symbols: Sequence[str]) -> Sequence[VenueOrder] | None:
         markets = await self._listed(symbols)
         try:
             sightings = _sightings(await self._reader.open(), markets)
@@ -269,11 +270,11 @@ class Kraken(SignedVenue):
         self._open_in = Counter(markets[seen.order.symbol]["id"] for seen in sightings)
         return sightings
 
-    async def orders(self, since: Mapping[str, datetime], prefix: str) -> Mapping[str, Sequence[Sighting]]:
+    async def orders(self, since: Mapping[str, datetime], prefix: str) -> Mapping[str, Sequence[VenueOrder]]:
         if not (markets := await self._listed(since)):
             return {}
         rows = await self._reader.since(int(min(since[symbol] for symbol in markets).timestamp()))
-        found: dict[str, list[Sighting]] = {symbol: [] for symbol in markets}
+        found: dict[str, list[VenueOrder]] = {symbol: [] for symbol in markets}
         for seen in _sightings({txid: row for txid, row in rows.items() if row.client_id.startswith(prefix)}, markets):
             found[seen.order.symbol].append(seen)
         return found
@@ -300,7 +301,7 @@ class Kraken(SignedVenue):
         if self._key_read_at and (time.monotonic() - self._key_read_at) * self.budget.speed < _KEY_LIFE_SECONDS:
             return self._key
         try:
-            self._key = await insist(partial(self._call, Reply[Key], "GetApiKeyInfo", {}))
+            self._key = await retry_read(partial(self._call, Reply[Key], "GetApiKeyInfo", {}))
         except Refused as refusal:
             if refusal.transient:
                 raise
@@ -345,6 +346,6 @@ class Kraken(SignedVenue):
         return None
 
 
-def _sightings(rows: Mapping[str, Listed], markets: Mapping[str, Mapping[str, Any]]) -> list[Sighting]:
+def _sightings(rows: Mapping[str, Listed], markets: Mapping[str, Mapping[str, Any]]) -> list[VenueOrder]:
     names = {market[name]: symbol for symbol, market in markets.items() for name in ("id", "altname")}
     return [row.sighting(txid, names[row.descr.pair]) for txid, row in rows.items() if row.descr.pair in names]

@@ -10,13 +10,13 @@ from functools import partial
 from typing import Literal, Protocol, TypeVar
 
 from steadyhand.errors import Refused
+from steadyhand.market.retry import retry_read
 from steadyhand.model.instrument import assets
 from steadyhand.model.orders import Fill, Order, OrderReport
 from steadyhand.venues.kraken_batch import Batch
 from steadyhand.venues.kraken_budget import HISTORY_COST, CallBudget, cost_of
 from steadyhand.venues.kraken_replies import Closed, Listed, Open, OrderList, OrderState, Reply, Trade
 from steadyhand.venues.signed import Params
-from steadyhand.venues.venue import insist
 
 T = TypeVar("T")
 
@@ -116,7 +116,7 @@ class OrderReader:
                 self._search = _Search(start)
             await self._budget.wait_to_search()
             # Open orders first: one that closes between the two calls is then in the second.
-            resting = await insist(partial(self.open, trades=True))
+            resting = await retry_read(partial(self.open, trades=True))
             await self._read_pages(search := self._search)
             self._search = None
             return {**resting, **search.rows}
@@ -125,7 +125,7 @@ class OrderReader:
         from_the_top = not search.offset
         while True:
             params: Params = {"start": search.start, "ofs": search.offset, "trades": "true"}
-            page = await insist(partial(self._call, Reply[OrderList], "ClosedOrders", params))
+            page = await retry_read(partial(self._call, Reply[OrderList], "ClosedOrders", params))
             self._learn(page.orders)
             search.rows |= page.orders
             search.offset += len(page.orders)

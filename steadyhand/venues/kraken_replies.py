@@ -6,7 +6,7 @@ from typing import Annotated, Generic, Literal, TypeVar
 
 from pydantic import AliasChoices, BaseModel, Field, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
 
-from steadyhand.model.orders import Order, OrderKind, Side, Sighting
+from steadyhand.model.orders import Order, OrderKind, Side, VenueOrder
 
 T = TypeVar("T")
 
@@ -108,14 +108,14 @@ class Listed(OrderState):
     vol: Decimal
     descr: _Description
 
-    def sighting(self, txid: str, symbol: str) -> Sighting:
+    def sighting(self, txid: str, symbol: str) -> VenueOrder:
         """A list does not tell an immediate order from a limit."""
         kind, side = _KINDS.get(self.descr.ordertype, "limit"), self.descr.type
         price = None if kind == "market" else self.descr.price
         order = Order(self.client_id or txid, symbol, side, self.vol, kind, price, price if kind == "stop" else None)
         opened = datetime.fromtimestamp(self.opentm, UTC)
         closed = datetime.fromtimestamp(self.closetm, UTC) if self.closetm else None
-        return Sighting(order, opened, self.vol_exec, self.resting, kind == "stop" and self.fired, closed)
+        return VenueOrder(order, opened, self.vol_exec, self.resting, kind == "stop" and self.fired, closed)
 
 
 class OrderList(BaseModel):

@@ -3,8 +3,8 @@
 import os
 
 from steadyhand.errors import UserError
+from steadyhand.market.backoff import backoff_for
 from steadyhand.market.client import connect
-from steadyhand.market.quiet import quiet_at
 from steadyhand.settings.exchange import ExchangeSettings
 from steadyhand.venues.binance_spot import BinanceSpot
 from steadyhand.venues.binance_usdm import BinanceUsdm
@@ -41,4 +41,4 @@ def live_venue(settings: ExchangeSettings, key: tuple[str, str], lock: KeyLock) 
     client = connect(settings, key)
     if settings.id == "kraken":
         return Kraken(client, lock)
-    return (BinanceSpot if settings.id == "binance" else BinanceUsdm)(client, quiet_at(settings))
+    return (BinanceSpot if settings.id == "binance" else BinanceUsdm)(client, backoff_for(settings))

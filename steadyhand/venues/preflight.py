@@ -9,15 +9,15 @@ from decimal import Decimal
 from typing import Literal
 
 from steadyhand.errors import Refused, Unavailable, UserError
+from steadyhand.market.retry import retry_read
 from steadyhand.model.account import AccountRecord
 from steadyhand.model.money import HUNDRED, ZERO, plain
 from steadyhand.model.orders import Account
-from steadyhand.model.standing import Block
+from steadyhand.model.risk_state import EntryBlock
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.neighbours import new_desks_in, orphans, overclaims, sharing_the_account
 from steadyhand.settings.desk import Settings
 from steadyhand.venues.signed import Profile, SignedVenue
-from steadyhand.venues.venue import insist
 
 _DRIFT_SECONDS = 2
 _WORST_DRIFT_SECONDS = 60
@@ -35,7 +35,7 @@ class Check:
 async def preflight(venue: SignedVenue, settings: Settings, ledger: Ledger, *, opening: bool = True) -> list[Check]:
     """`ledger` is the one that the desk would open with. Once it is open, its holdings are the guard's concern."""
     try:
-        account = await insist(venue.account)
+        account = await retry_read(venue.account)
         profile = await venue.profile(list(settings.symbols))
     except (Refused, Unavailable) as error:
         return [Check("key", "failed" if opening else "warning", f"the account could not be read: {error}")]
@@ -51,7 +51,7 @@ async def preflight(venue: SignedVenue, settings: Settings, ledger: Ledger, *, o
 async def neighbour_checks(venue: SignedVenue, ledger: Ledger, others: Mapping[str, Ledger]) -> list[Check]:
     """Warnings for a desk that is about to open beside others. `others` are the database's, at the same exchange."""
     try:
-        account, account_id = await insist(venue.account), await venue.account_id()
+        account, account_id = await retry_read(venue.account), await venue.account_id()
         found = new_desks_in(ledger, await venue.open_orders(list(ledger.instruments)) or ())
     except (Refused, Unavailable):
         return []
@@ -63,7 +63,7 @@ async def neighbour_checks(venue: SignedVenue, ledger: Ledger, others: Mapping[s
 def heed(ledger: Ledger, checks: Sequence[Check], now: datetime) -> None:
     """Block an open desk's entries, or lift that block."""
     if failed := [check.detail for check in checks if check.outcome == "failed"]:
-        ledger.block("preflight", Block("preflight", f"no entries, since the preflight failed: {failed[0]}"), now)
+        ledger.block("preflight", EntryBlock("preflight", f"no entries, since the preflight failed: {failed[0]}"), now)
     elif any(check.outcome == "ok" for check in checks):
         ledger.standing.blocks.pop("preflight", None)
 

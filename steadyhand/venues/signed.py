@@ -23,9 +23,10 @@ import ccxt.async_support as ccxt
 from pydantic import TypeAdapter, ValidationError
 
 from steadyhand.errors import Delisted, OutOfStep, Refused, Throttled, Unavailable, UserError
+from steadyhand.market.backoff import Blocked, RateLimitBackoff
 from steadyhand.market.client import load_markets, market_symbol
-from steadyhand.market.quiet import Blocked, Quiet
-from steadyhand.venues.venue import Venue, insist
+from steadyhand.market.retry import retry_read
+from steadyhand.venues.venue import Venue
 
 T = TypeVar("T")
 Params = Mapping[str, str | int]
@@ -81,11 +82,11 @@ class SignedVenue(Venue):
     limited_apart: ClassVar[tuple[str, ...]] = ()
     """Endpoints with a rate limit of their own, which stay usable while the others wait."""
 
-    def __init__(self, client: ccxt.Exchange, quiet: Quiet) -> None:
+    def __init__(self, client: ccxt.Exchange, quiet: RateLimitBackoff) -> None:
         self._client = client
         self._epoch: float | None = None
         self._measured = self._markets_read = float("-inf")
-        self._quiet, self._quiet_apart = quiet, Quiet()
+        self._quiet, self._quiet_apart = quiet, RateLimitBackoff()
         client.timeout = TIMEOUT_SECONDS * 1000
         client.enableRateLimit = False
         client.handle_errors = self._handle_errors
@@ -200,7 +201,7 @@ class SignedVenue(Venue):
     def _venue_now(self) -> float:
         return time.time() if self._epoch is None else self._epoch + time.monotonic()
 
-    async def _keep_quiet(self, quiet: Quiet) -> None:
+    async def _keep_quiet(self, quiet: RateLimitBackoff) -> None:
         if left := await quiet.wait():
             raise quiet.refusal(self._client.id, left)
 
@@ -247,7 +248,7 @@ class SignedVenue(Venue):
 async def told(read: Callable[[], Awaitable[T]]) -> T | None:
     """The answer of an endpoint that a server, or a key, may lack."""
     try:
-        return await insist(read)
+        return await retry_read(read)
     except (Refused, Unavailable):
         return None
 

@@ -1,15 +1,11 @@
 """What the desk needs from a place to trade."""
 
-import asyncio
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
-from typing import Literal, Protocol, TypeVar
+from typing import Literal, Protocol
 
-from steadyhand.errors import Unavailable
-from steadyhand.model.orders import Account, Fill, Order, OrderReport, Payment, Sighting
+from steadyhand.model.orders import Account, Fill, Order, OrderReport, Payment, VenueOrder
 
-T = TypeVar("T")
 RoutineRead = Literal["open_orders", "account", "search"]
 """The reads that the guard repeats while nothing happens."""
 
@@ -55,7 +51,7 @@ class Venue(Protocol):
         `venue_id` is that of an earlier report, if there was one.
         """
 
-    async def open_orders(self, symbols: Sequence[str]) -> Sequence[Sighting] | None:
+    async def open_orders(self, symbols: Sequence[str]) -> Sequence[VenueOrder] | None:
         """At least the orders that rest in these symbols, whoever placed them, in at most four requests.
 
         None if the server has no such list, like a proxy that does not pass it.
@@ -64,7 +60,7 @@ class Venue(Protocol):
     async def cancel(self, order: Order) -> None:
         """Cancel what still rests. An order that has ended, or never existed, is no error."""
 
-    async def orders(self, since: Mapping[str, datetime], prefix: str) -> Mapping[str, Sequence[Sighting]]:
+    async def orders(self, since: Mapping[str, datetime], prefix: str) -> Mapping[str, Sequence[VenueOrder]]:
         """By symbol, at least the orders placed since its time, open or closed, whose client ids start with `prefix`.
 
         A symbol that is delisted is left out.
@@ -85,12 +81,3 @@ class Venue(Protocol):
         """
 
     async def close(self) -> None: ...
-
-
-async def insist(read: Callable[[], Awaitable[T]]) -> T:
-    """Three tries, for a read that is one of many which must all answer."""
-    for pause in (0.1, 0.3):
-        with suppress(Unavailable):
-            return await read()
-        await asyncio.sleep(pause)
-    return await read()

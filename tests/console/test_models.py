@@ -5,7 +5,7 @@ from dataclasses import replace
 from decimal import Decimal
 
 from console.trading import _check_models
-from steadyhand.llm.calls import Call
+from steadyhand.council.llm.calls import Call
 from steadyhand.store.llm_calls import PostgresCallLog
 from tests.support.council import NOW, trade
 from tests.support.models import ModelServer

@@ -98,7 +98,7 @@ def test_compare_sets_presets_and_configs_side_by_side(command, tmp_path):
 
 
 def test_compare_says_what_the_models_leave_of_a_profit(command, tmp_path, monkeypatch):
-    monkeypatch.setattr("steadyhand.council.outfit.embed", word_counts)
+    monkeypatch.setattr("steadyhand.council.factory.embed", word_counts)
     (tmp_path / "free.toml").write_text('symbols = ["BTC/USDT"]')
     with ModelServer(trading(lambda market: decision(market["close"], "HOLD"))) as server:
         models = toml([server.table("openai", output_usd_per_million=50, input_usd_per_million=0)])

@@ -6,6 +6,6 @@ from tests.support.models import ModelServer
 
 @pytest.fixture
 def server(monkeypatch):
-    monkeypatch.setattr("steadyhand.council.outfit.embed", word_counts)
+    monkeypatch.setattr("steadyhand.council.factory.embed", word_counts)
     with ModelServer() as server:
         yield server

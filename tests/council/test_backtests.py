@@ -14,6 +14,7 @@ import pytest
 
 from steadyhand.config import build_settings
 from steadyhand.council.costs import estimate
+from steadyhand.cycle.roster import assemble
 from steadyhand.errors import Unavailable, UserError
 from steadyhand.market.folder import write_candles
 from steadyhand.market.recording import Recording
@@ -23,7 +24,6 @@ from steadyhand.research.search import Search
 from steadyhand.research.summary import summarize
 from steadyhand.research.tables import tables
 from steadyhand.research.walk_forward import walk_forward
-from steadyhand.roster import assemble
 from tests.support.council import BAR, NOW
 from tests.support.models import Fails, Says, decision, trading
 
@@ -217,7 +217,7 @@ async def test_the_traders_go_on_without_the_embedding_model_and_the_report_says
     def unavailable(texts):
         raise Unavailable("no network")
 
-    monkeypatch.setattr("steadyhand.council.outfit.embed", unavailable)
+    monkeypatch.setattr("steadyhand.council.factory.embed", unavailable)
     server.answer = trading(in_and_out)
 
     summary = summarize(await run(desk(server.table()), 8))

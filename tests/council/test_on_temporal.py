@@ -12,9 +12,9 @@ from temporalio.testing import ActivityEnvironment
 from activities.learning import Learning
 from activities.messages import DeskRef
 from steadyhand.clock import wall_time
+from steadyhand.council.gates.policy_files import load_policies
 from steadyhand.market.recording import Recording
 from steadyhand.market.synthetic import synthetic_candles
-from steadyhand.memory.policies import load_policies
 from steadyhand.store.llm_calls import PostgresCallLog
 from tests.council.test_backtests import buys, desk, in_and_out
 from tests.support.council import BAR, NOW
@@ -208,7 +208,7 @@ async def test_a_worker_trains_one_gate_at_a_time_and_the_others_stay_due(rig, m
         await may_end.wait()
         return "trained"
 
-    monkeypatch.setattr("steadyhand.research.gate.apart.train_apart", train)
+    monkeypatch.setattr("steadyhand.council.gate_training.process.train_apart", train)
     await rig.open(strategies=["council"], council={"gate": "ppo", "policies": "policies", "retrain_days": 30})
     learning, run = Learning(rig._desks), ActivityEnvironment().run
     desk = DeskRef(ledger_id=rig.desk.ledger_id, name=rig.name, account_queue="")

@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import pytest
 
-from steadyhand.risk.controls import throw
+from steadyhand.risk.controls import apply_command
 from steadyhand.venues.paper.account import Fault
 from tests.support.memory import BTC, ETH, HOUR, PERPETUAL, SOL, codes, open_desk
 
@@ -109,7 +109,7 @@ async def test_a_time_limit_runs_from_the_first_entry():
 )
 async def test_no_switch_holds_up_an_exit(switch, bar, terms, reason):
     bench = await holding([100, bar], **terms)
-    throw(bench.ledger, switch, bench.now)
+    apply_command(bench.ledger, switch, bench.now)
     await bench.step(2)
     assert ending(bench)[0] == reason
 

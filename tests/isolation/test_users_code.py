@@ -10,11 +10,11 @@ import psutil
 import pytest
 
 from steadyhand.config import build_settings
+from steadyhand.cycle.roster import assemble
 from steadyhand.errors import UserError
 from steadyhand.isolation.agents import DeskAgents
 from steadyhand.isolation.loading import load_roster
 from steadyhand.isolation.process import AgentFailed
-from steadyhand.roster import assemble
 from tests.support.rig import until
 from tests.support.strategies import HOLDS_THE_GIL, is_gone, write_strategy
 
@@ -70,7 +70,7 @@ async def test_a_failure_at_import_is_an_error_that_names_its_place(tmp_path, li
 async def test_a_roster_that_is_loaded_apart_equals_the_backtests_and_imports_nothing_here(tmp_path):
     (tmp_path / "mine.py").write_text(
         "import os\n"
-        "from steadyhand.agents.swarm import Swarm\n"
+        "from steadyhand.strategies.swarm import Swarm\n"
         "os.environ['IMPORTED_MINE'] = ''\n"
         "class Mine(Swarm):\n"
         "    name, higher, least_confidence, uses_funding = 'mine', {'1d': 9}, 0.25, True\n"

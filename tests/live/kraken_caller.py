@@ -5,7 +5,7 @@ import sys
 from types import SimpleNamespace
 
 from steadyhand.store.database import open_database
-from steadyhand.venues.key_lock import PostgresKeyLock
+from steadyhand.store.key_lock import PostgresKeyLock
 from tests.exchanges.clients import order, send, venue_at
 from tests.exchanges.kraken import Kraken
 

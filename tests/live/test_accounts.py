@@ -5,7 +5,7 @@ from decimal import Decimal as D
 
 import pytest
 
-from steadyhand.execution.desk import Vigil
+from steadyhand.execution.desk import RecoveryState
 from steadyhand.execution.guard import guard
 from steadyhand.execution.identity import learn_account
 from steadyhand.model.account import AccountRecord
@@ -44,7 +44,7 @@ async def test_another_accounts_key_touches_nothing_and_a_new_key_of_the_same_wo
             bench.ledger.account = AccountRecord()
         own = bench.desk
         async with venue_at(stranger) as venue:
-            bench.desk = replace(own, venue=venue, vigil=Vigil())
+            bench.desk = replace(own, venue=venue, recovery_state=RecoveryState())
             for _ in range(2):
                 [problem] = (await guard(bench.desk)).problems
                 assert "another account" in problem.cause
@@ -52,7 +52,7 @@ async def test_another_accounts_key_touches_nothing_and_a_new_key_of_the_same_wo
         assert (writes(stranger), bench.position, bench.ledger.equity()) == ([], 1, 10_000)
         exchange.key = "NewKeyOfTheSameAccount"
         async with venue_at(exchange) as venue:
-            bench.desk = replace(own, venue=venue, vigil=Vigil())
+            bench.desk = replace(own, venue=venue, recovery_state=RecoveryState())
             assert not (await guard(bench.desk)).problems
             assert (len(exchange.engine.orders), bool(bench.ledger.account.id)) == (2, tells_id)
             await bench.close()
@@ -65,9 +65,9 @@ async def test_a_flat_ledger_without_an_id_knows_its_account_by_its_last_fill_or
         own = bench.desk
         for because in ("lacks the desk's USDT", "none of the desk's orders"):
             bench.ledger.account = AccountRecord()
-            [problem] = (await guard(replace(own, venue=venue, vigil=Vigil()))).problems
+            [problem] = (await guard(replace(own, venue=venue, recovery_state=RecoveryState()))).problems
             assert because in problem.cause and bench.ledger.account == AccountRecord()
-            own.vigil = Vigil()
+            own.recovery_state = RecoveryState()
             await bench.buy()
             await bench.close()
             stranger.engine.deposit("USDT", 100_000)
@@ -89,7 +89,7 @@ async def test_an_id_that_is_wrong_once_is_not_learned(bench):
 async def test_a_known_key_places_its_stop_while_the_account_cannot_be_read(bench):
     await bench.buy()
     bench.engine.cancel(bench.engine.stops()[0])
-    bench.desk.vigil = Vigil()
+    bench.desk.recovery_state = RecoveryState()
     bench.exchange.inject("503", "account", "profile", times=99)
     await bench.guard()
     assert bench.stops == [(1, 1900)]

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from steadyhand.execution.desk import Vigil
+from steadyhand.execution.desk import RecoveryState
 from steadyhand.execution.guard import guard
 from steadyhand.execution.recovery import recover
 from steadyhand.market import binance_markets
@@ -27,7 +27,7 @@ async def delist(bench, *, restart=True):
     if restart:
         await load_markets(bench.desk.venue._client)
         await bench.desk.market.instruments([bench.symbol])
-    bench.desk.vigil = Vigil()
+    bench.desk.recovery_state = RecoveryState()
     return listing
 
 

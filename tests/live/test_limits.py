@@ -8,7 +8,7 @@ from decimal import Decimal as D
 import pytest
 
 from steadyhand.execution import orders
-from steadyhand.execution.desk import Vigil
+from steadyhand.execution.desk import RecoveryState
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.research.backtest import execute
 from steadyhand.store.database import decode, encode, open_database
@@ -28,7 +28,7 @@ async def test_after_a_halt_and_a_restart_a_waiting_entry_is_never_sent_while_st
         bench.move(1745)
         exchange.engine.cancel(exchange.engine.stops()[0])
         await bench.guard()
-        bench.store.ledger, bench.desk.vigil = decode(Ledger, encode(bench.ledger)), Vigil()
+        bench.store.ledger, bench.desk.recovery_state = decode(Ledger, encode(bench.ledger)), RecoveryState()
         await execute(bench.desk, waiting)
         assert (bench.ledger.equity(), bench.ledger.standing.halt.by) == (9490, "drawdown")
         assert (len(bench.sent("buy")), bench.stops) == (1, [(2, 1650)])

@@ -12,7 +12,7 @@ from steadyhand.errors import Unavailable
 from steadyhand.execution import orders
 from steadyhand.execution.recovery import recover
 from steadyhand.research.backtest import execute
-from steadyhand.risk.controls import throw
+from steadyhand.risk.controls import apply_command
 from tests.chaos import without_lookup
 from tests.exchanges.clients import on
 from tests.exchanges.server import AFTER
@@ -124,7 +124,7 @@ async def test_what_fills_while_the_cancel_travels_is_booked_and_protected(excha
         engine.fill(entry, 4)
         await until(lambda: bench.stops)
         exchange.inject(lambda _: engine.fill(entry, 1), "cancel")
-        throw(bench.ledger, "halt", bench.now)
+        apply_command(bench.ledger, "halt", bench.now)
         await saga
         held = D("4.995") if in_coins else 5
         assert (entry.status, bench.position, bench.stops) == ("cancelled", held, [(held, 95)])

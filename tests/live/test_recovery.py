@@ -9,7 +9,7 @@ from decimal import Decimal as D
 import pytest
 
 from steadyhand.execution import orders
-from steadyhand.execution.desk import Vigil
+from steadyhand.execution.desk import RecoveryState
 from steadyhand.execution.recovery import recover
 from steadyhand.model.intent import client_id, core_id
 from steadyhand.model.timeframe import last_close
@@ -26,7 +26,7 @@ def backup(bench):
 def restore(bench, saved, *, restart=True):
     bench.store.ledger, bench.store.journal = deepcopy(saved)
     if restart:
-        bench.desk.vigil = Vigil()
+        bench.desk.recovery_state = RecoveryState()
 
 
 async def lose(bench, order_id, kind, price):
@@ -85,7 +85,7 @@ async def test_a_worker_that_kept_running_notices_the_restore(bench):
 async def test_no_entry_is_sent_until_the_venue_has_been_searched_but_a_stop_is(bench):
     await bench.buy()
     bench.engine.cancel(bench.engine.stops()[0])
-    bench.desk.vigil = Vigil()
+    bench.desk.recovery_state = RecoveryState()
     bench.exchange.inject("503", "history", times=99)
     await bench.guard()
     await bench.buy(500)
@@ -104,11 +104,11 @@ async def test_a_lost_entry_that_never_got_its_stop_gets_one_and_a_resting_one_i
     async with live_bench(exchange, strategies=["trend"], risk={"risk_per_trade_pct": 1, "max_position_pct": 20}) as b:
         bar = last_close(b.now, b.desk.settings.timeframe).timestamp()
         await lose(b, client_id(b.ledger.id, bar, b.symbol, "entry"), "ioc", "2000")
-        b.desk.vigil = Vigil()
+        b.desk.recovery_state = RecoveryState()
         await b.guard()
         assert (b.stops, b.ledger.positions[b.symbol].strategy) == ([(1, 1900)], "trend")
         await lose(b, client_id(b.ledger.id, 1), "limit", "1950")
-        b.desk.vigil = Vigil()
+        b.desk.recovery_state = RecoveryState()
         await b.guard()
         assert [placed.status for placed in b.sent("buy")] == ["filled", "cancelled"]
         b.assert_sound()

@@ -5,7 +5,7 @@ import time
 from decimal import Decimal as D
 
 from steadyhand.portfolio.snapshot import snapshot
-from steadyhand.risk.controls import throw
+from steadyhand.risk.controls import apply_command
 from steadyhand.venues import binance
 from tests.exchanges.clients import on
 from tests.exchanges.server import Answer
@@ -56,7 +56,7 @@ async def test_when_the_owner_sells_a_part_the_rest_is_protected_and_only_that_s
         assert (pnl(bench), bench.ledger.standing.halt) == (0, None)
         assert [event.alert for event in bench.events("shortfall")] == [True]
         assert (await bench.vetoes(), await bench.vetoes(symbol=exchange.symbol("SOL"))) == (["shortfall"], [])
-        throw(bench.ledger, "reset", bench.now)
+        apply_command(bench.ledger, "reset", bench.now)
         await bench.guard()
         assert await bench.vetoes() == []
 

@@ -12,7 +12,7 @@ from steadyhand.execution import orders
 from steadyhand.execution.executor import perform
 from steadyhand.execution.guard import guard
 from steadyhand.risk import evidence
-from steadyhand.risk.controls import throw
+from steadyhand.risk.controls import apply_command
 from steadyhand.venues import binance_limits
 from tests.exchanges.clients import on
 from tests.exchanges.engine import Listing
@@ -159,7 +159,7 @@ async def test_a_flatten_sells_the_coins_that_the_account_leaves_out(bench, lies
     await bench.buy()
     lies.balance_without("ETH")
     await guard_past_the_lag(bench)
-    throw(bench.ledger, "flatten", bench.now)
+    apply_command(bench.ledger, "flatten", bench.now)
     await bench.guard()
     assert (bench.position, bench.engine.holding("ETHUSDT"), bench.journal.trades[0].exit_reason) == (0, 0, "flatten")
 
@@ -221,7 +221,7 @@ async def test_coins_that_the_owner_buys_back_and_money_put_back_after_a_reset_a
     assert (bench.position, bench.stops) == (0, [])
     bench.engine.deposit("USDT", -95_000)
     await guard_past_the_lag(bench)
-    throw(bench.ledger, "reset", bench.now)
+    apply_command(bench.ledger, "reset", bench.now)
     bench.engine.deposit("USDT", 95_000)
     await guard_past_the_lag(bench)
     assert bench.ledger.equity() == 3000
@@ -401,7 +401,7 @@ async def test_a_wrong_minimum_makes_no_position_dust_and_holds_up_its_exit_only
     monkeypatch.setattr(binance_limits, "FILTERS_LIFE_SECONDS", 0)
     market = bench.engine.markets["ETHUSDT"]
     market.min_notional = D(50)
-    throw(bench.ledger, "flatten", bench.now)
+    apply_command(bench.ledger, "flatten", bench.now)
     await bench.guard()
     assert bench.stops == [(D("0.02"), 1900)]
     market.min_notional = D(5)

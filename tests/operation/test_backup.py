@@ -11,8 +11,8 @@ import pytest
 from temporalio.client import WorkflowExecutionStatus
 
 from steadyhand.clock import wall_time
+from steadyhand.council.llm.calls import Call
 from steadyhand.errors import UserError
-from steadyhand.llm.calls import Call
 from steadyhand.store import backup
 from steadyhand.store.database import migrations, open_database
 from steadyhand.store.ledger import PostgresLedger

@@ -3,8 +3,8 @@ from decimal import Decimal
 
 import pytest
 
-from steadyhand.agents.regime import HIGH, NORMAL, RANGE, UP
 from steadyhand.portfolio.allocator import HEADROOM
+from steadyhand.strategies.regime import HIGH, NORMAL, RANGE, UP
 from tests.support.memory import BTC, ETH, SOL, XRP, codes, open_desk
 
 FULL = 20 * HEADROOM

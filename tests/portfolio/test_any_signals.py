@@ -10,7 +10,7 @@ import numpy as np
 from steadyhand.model.candles import Funding
 from steadyhand.model.timeframe import epoch
 from steadyhand.research.backtest import execute
-from steadyhand.risk.controls import throw
+from steadyhand.risk.controls import apply_command
 from steadyhand.venues.paper.account import Fault
 from tests.support.memory import BTC, ETH, START, XRP, open_desk
 
@@ -124,7 +124,9 @@ async def trade_wildly(seed):
     bench, seen = await any_desk(random), Counter()
     for _ in range(BARS):
         if random.random() < 0.2:
-            throw(bench.ledger, random.choices(["pause", "halt", "resume", "reset"], [1, 1, 5, 5])[0], bench.now)
+            apply_command(
+                bench.ledger, random.choices(["pause", "halt", "resume", "reset"], [1, 1, 5, 5])[0], bench.now
+            )
         if random.random() < 0.1:
             await bench.desk.venue.misbehave(Fault("submit", "partial", kind=random.choice(["ioc", "market"])))
         signals = [

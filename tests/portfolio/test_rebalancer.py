@@ -4,7 +4,7 @@ import pytest
 
 from steadyhand.portfolio.rebalancer import rebalance
 from steadyhand.research.backtest import execute
-from steadyhand.risk.controls import throw
+from steadyhand.risk.controls import apply_command
 from tests.support.memory import BTC, XRP, codes, open_desk
 
 CROSS = "XRP/BTC"
@@ -112,7 +112,7 @@ async def test_an_order_that_the_market_leaves_behind_is_cancelled():
 async def test_it_waits_while_the_desk_is_degraded_paused_or_behind():
     bench = await core(4000, 3000, 2000, STILL | {BTC: [10_000, None]})
     assert plan(bench, level=1).proposals == []
-    throw(bench.ledger, "pause", bench.now)
+    apply_command(bench.ledger, "pause", bench.now)
     await bench.step(2)
     assert list(map(codes, bench.verdicts())) == [["paused", "stale_data"]]
 

@@ -11,7 +11,7 @@ from typing import Literal, get_args, get_origin
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from steadyhand.roster import BUILT_IN
+from steadyhand.cycle.roster import BUILT_IN
 from steadyhand.settings.desk import Settings
 from steadyhand.settings.presets import PRESETS
 from tests.support.rig import toml

@@ -10,7 +10,7 @@ from typer.main import get_command
 import steadyhand
 from console.cli import app
 from console.dashboard.app import ROUTERS
-from steadyhand.roster import BUILT_IN
+from steadyhand.cycle.roster import BUILT_IN
 from steadyhand.settings.presets import PRESETS
 from tests.release.config_keys import tables
 from workers.worker import WORKFLOWS

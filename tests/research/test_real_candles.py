@@ -4,8 +4,8 @@ from functools import cache
 import pytest
 
 from steadyhand.config import build_settings
+from steadyhand.cycle.roster import BUILT_IN
 from steadyhand.market.recording import read_market
-from steadyhand.roster import BUILT_IN
 from tests.support.backtests import run_backtest
 from tests.support.shared import shared_data
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from steadyhand.config import amend, load_settings
+from steadyhand.cycle.roster import assemble
 from steadyhand.market.folder import write_candles
 from steadyhand.market.synthetic import synthetic_candles
 from steadyhand.model.timeframe import DAY
@@ -15,7 +16,6 @@ from steadyhand.research.compare import compare
 from steadyhand.research.curve import Curve
 from steadyhand.research.tables import gain
 from steadyhand.research.variants import CHOSEN, VARIANTS
-from steadyhand.roster import assemble
 from steadyhand.settings.presets import PRESETS, verdict
 from tests.support.backtests import day
 

@@ -12,7 +12,7 @@ from steadyhand.config import amend
 from steadyhand.model.intent import Proposal
 from steadyhand.research.backtest import execute
 from steadyhand.risk.approval import objection
-from steadyhand.risk.controls import throw
+from steadyhand.risk.controls import apply_command
 from tests.support.memory import BTC, ETH, HOUR, START, open_desk
 
 
@@ -102,7 +102,7 @@ async def test_an_approval_survives_json():
 @pytest.mark.parametrize("switch", ["pause", "halt"])
 async def test_an_approved_entry_is_not_sent_once_the_desk_has_stopped(switch):
     bench, proposal = await approved()
-    throw(bench.ledger, switch, START)
+    apply_command(bench.ledger, switch, START)
     await execute(bench.desk, proposal)
     assert bench.sent("buy") == []
 

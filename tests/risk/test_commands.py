@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from steadyhand.model.standing import Halt, Standing, Watermarks
+from steadyhand.model.risk_state import Halt, RiskState, Watermarks
 from steadyhand.risk.commands import Command, overruled_by
 
 
@@ -15,7 +15,7 @@ def given(name, earliest, latest=None):
 
 
 def verdict(command, standing=None, **others):
-    return overruled_by(command, {name: at(time) for name, time in others.items()}, standing or Standing(), at(100))
+    return overruled_by(command, {name: at(time) for name, time in others.items()}, standing or RiskState(), at(100))
 
 
 @pytest.mark.parametrize(
@@ -42,7 +42,7 @@ def test_the_cautious_command_wins_where_the_order_is_unknown(cautious, bold):
 
 
 @pytest.mark.parametrize(
-    "standing", [Standing(halt=Halt("drawdown", at(11))), Standing(Watermarks(close_only_since=at(11)))]
+    "standing", [RiskState(halt=Halt("drawdown", at(11))), RiskState(Watermarks(close_only_since=at(11)))]
 )
 def test_a_reset_lifts_only_a_loss_limit_that_was_reached_before_it(standing):
     assert verdict(given("reset", 10), standing) == "loss limit"
@@ -50,7 +50,7 @@ def test_a_reset_lifts_only_a_loss_limit_that_was_reached_before_it(standing):
 
 
 def test_a_time_from_a_clock_that_runs_ahead_does_not_lock_the_operator_out():
-    assert verdict(given("reset", 99), Standing(halt=Halt("drawdown", at(3600)))) is None
+    assert verdict(given("reset", 99), RiskState(halt=Halt("drawdown", at(3600)))) is None
     assert verdict(given("halt", 99), reset=3600) is None
 
 

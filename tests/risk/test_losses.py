@@ -4,7 +4,7 @@ from decimal import Decimal
 import pytest
 
 from steadyhand.portfolio.book import Book
-from steadyhand.risk.controls import throw
+from steadyhand.risk.controls import apply_command
 from steadyhand.risk.review import judge
 from tests.support.memory import BTC, ETH, HOUR, PERPETUAL, codes, open_desk
 
@@ -75,7 +75,7 @@ async def test_close_only_ends_with_a_recovery():
 async def test_a_reset_lifts_the_halt_and_measures_from_here_but_keeps_the_days_limit():
     bench = await open_desk({BTC: [100]}, risk={"weekly_loss_pct": 100})
     await equity_becomes(bench, 8900)
-    throw(bench.ledger, "reset", bench.now)
+    apply_command(bench.ledger, "reset", bench.now)
     await bench.step()
     assert (vetoes(bench), bench.ledger.standing.book.peak) == (["daily_loss"], 8900)
 
@@ -97,7 +97,7 @@ async def test_a_state_that_a_drawdown_set_is_lifted_after_thirty_days_with_an_a
 async def test_time_lifts_nothing_that_the_operator_set_or_when_it_is_turned_off(days, switch, code):
     bench = await open_desk({BTC: [100]}, risk={"auto_reset_days": days})
     await equity_becomes(bench, 8900)
-    throw(bench.ledger, switch, bench.now)
+    apply_command(bench.ledger, switch, bench.now)
     await bench.skip(400 * DAY)
     assert code in vetoes(bench)
 
@@ -105,7 +105,7 @@ async def test_time_lifts_nothing_that_the_operator_set_or_when_it_is_turned_off
 async def test_throwing_a_switch_twice_reports_it_once():
     bench = await open_desk({BTC: [100]})
     for switch in ("pause", "pause", "resume", "resume", "halt", "halt", "resume"):
-        throw(bench.ledger, switch, bench.now)
+        apply_command(bench.ledger, switch, bench.now)
     await bench.guard()
     assert [event.kind for event in bench.journal.events] == ["pause", "resume", "halt"]
     assert vetoes(bench) == ["halted"]

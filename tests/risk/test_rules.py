@@ -4,11 +4,11 @@ from decimal import Decimal
 
 import pytest
 
-from steadyhand.model.intent import Facts, Proposal, Terms
+from steadyhand.model.intent import EntryTerms, MarketFacts, Proposal
 from steadyhand.model.money import exact
 from steadyhand.model.orders import Order
-from steadyhand.model.standing import Block
-from steadyhand.risk.controls import throw
+from steadyhand.model.risk_state import EntryBlock
+from steadyhand.risk.controls import apply_command
 from tests.support.memory import BTC, ETH, HOUR, PERPETUAL, SOL, XRP, codes, open_desk
 
 FOUR = dict.fromkeys((BTC, ETH, XRP, SOL), (100,))
@@ -17,8 +17,10 @@ FOUR = dict.fromkeys((BTC, ETH, XRP, SOL), (100,))
 def entry(bench, symbol=ETH, quantity=10, stop=98, *, side="buy", cap=100, behind=0, volume=10**6, like=(), **terms):
     """By default a tenth of the equity at 100, which every rule allows."""
     order = Order(f"{symbol}{quantity}", symbol, side, exact(quantity), "ioc", cap and exact(cap))
-    facts = Facts(behind, Decimal(volume), like)
-    return Proposal(order, "entry", "alpha", "signal", bench.now, Decimal(100), 1.0, Terms(exact(stop), **terms), facts)
+    facts = MarketFacts(behind, Decimal(volume), like)
+    return Proposal(
+        order, "entry", "alpha", "signal", bench.now, Decimal(100), 1.0, EntryTerms(exact(stop), **terms), facts
+    )
 
 
 def denied(bench, *order, **changes):
@@ -146,7 +148,7 @@ async def test_a_paused_mandate_opens_nothing():
 async def test_the_operators_switches_stop_entries_but_not_exits(switch, code):
     bench = await open_desk(FOUR)
     await bench.order("buy", BTC, 500, 98)
-    throw(bench.ledger, switch, bench.now)
+    apply_command(bench.ledger, switch, bench.now)
     assert denied(bench) == codes(await bench.ask("buy", ETH, 500, 98)) == [code]
     await bench.order("close", BTC)
     assert not bench.held(BTC)
@@ -161,7 +163,7 @@ async def test_failing_agents_stop_entries_from_level_two():
 
 async def test_a_block_holds_its_symbol_until_it_ends():
     bench = await open_desk(FOUR)
-    bench.ledger.standing.blocks[ETH] = Block("some_reason", "why", bench.now + HOUR)
+    bench.ledger.standing.blocks[ETH] = EntryBlock("some_reason", "why", bench.now + HOUR)
     assert (denied(bench), denied(bench, BTC)) == (["some_reason"], [])
     await bench.step()
     assert denied(bench) == []

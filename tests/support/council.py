@@ -6,10 +6,10 @@ from decimal import Decimal
 
 import numpy as np
 
-from steadyhand.agents.strategy import View
-from steadyhand.agents.styles import Pitch
-from steadyhand.memory.embeddings import DIMENSIONS
+from steadyhand.council.lessons.embeddings import DIMENSIONS
+from steadyhand.council.styles import Pitch
 from steadyhand.model.position import TrackRecord, Trade
+from steadyhand.strategies.strategy import View
 
 NOW = datetime(2024, 11, 1, tzinfo=UTC)
 BAR = timedelta(hours=4)

@@ -7,7 +7,6 @@ from itertools import count
 
 from steadyhand.clock import Clock
 from steadyhand.config import amend, build_settings
-from steadyhand.ensemble.arbitration import arbitrate
 from steadyhand.execution.desk import Desk
 from steadyhand.execution.guard import guard
 from steadyhand.execution.manual import ManualOrder, review_manual
@@ -16,7 +15,8 @@ from steadyhand.model.candles import Candles, Funding
 from steadyhand.model.money import exact
 from steadyhand.model.signal import Signal
 from steadyhand.model.timeframe import epoch
-from steadyhand.portfolio.allocator import Situation, allocate
+from steadyhand.portfolio.allocator import SizingContext, allocate
+from steadyhand.portfolio.arbitration import arbitrate
 from steadyhand.portfolio.rebalancer import rebalance
 from steadyhand.research.backtest import execute, memory_desk
 from steadyhand.risk.review import review
@@ -137,7 +137,7 @@ class Bench:
             last = candles.closed_by(self.now, 1)
             bar = {"closed": last.close_time.item(), "close": last.close.item(), "volume": last.volume.item()}
             readings[symbol] = {"market_data": bar, **(context or {})}
-        return Situation(self.now, self.now, readings, **fields)
+        return SizingContext(self.now, self.now, readings, **fields)
 
     def allocate(self, *signals, **situation):
         settings = self.desk.settings

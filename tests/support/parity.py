@@ -1,8 +1,8 @@
 """One recording, backtested and replayed."""
 
 from console.replaying import stored_run
+from steadyhand.cycle.roster import assemble
 from steadyhand.research.backtest import backtest
-from steadyhand.roster import assemble
 from workers.launch import open_replay, start_desk
 from workers.queues import queues_of
 from workers.worker import serving

@@ -25,11 +25,11 @@ from activities.messages import DeskRef
 from activities.operation import Operation
 from steadyhand.clock import wall_time
 from steadyhand.config import load_settings
+from steadyhand.cycle.roster import assemble
 from steadyhand.execution.protection import is_protected
 from steadyhand.home import signing_key
 from steadyhand.market.synthetic import synthetic_candles
 from steadyhand.model.timeframe import DAY, SECONDS, epoch, last_close
-from steadyhand.roster import assemble
 from steadyhand.store.cycles import CycleStore
 from steadyhand.store.database import decode, open_database
 from steadyhand.store.ledger import PostgresLedger

@@ -6,7 +6,7 @@ import threading
 import psutil
 
 from steadyhand import Parameter, Strategy
-from steadyhand.agents.agent import Agent
+from steadyhand.strategies.agent import Agent
 
 
 class AlwaysLong(Strategy):

@@ -7,8 +7,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from steadyhand.errors import Refused, Throttled, Unavailable
+from steadyhand.market.backoff import RateLimitBackoff
 from steadyhand.market.exchange import ExchangeMarket
-from steadyhand.market.quiet import Quiet
 from steadyhand.settings.exchange import ExchangeSettings
 from tests.exchanges.clients import on, order, send
 from tests.exchanges.server import Answer
@@ -167,7 +167,7 @@ async def test_a_client_that_is_turned_away_is_never_banned(exchange, venue, mar
 
 
 def test_a_firewalls_pause_doubles_until_a_request_passes():
-    quiet, pauses = Quiet(), []
+    quiet, pauses = RateLimitBackoff(), []
     for status in (403, 403, 403, 200, 403):
         quiet.until = 0
         pauses.append(getattr(quiet.heed("binance", status, {}, ""), "seconds", None))
@@ -177,7 +177,7 @@ def test_a_firewalls_pause_doubles_until_a_request_passes():
 
 def test_a_ban_without_a_header_lasts_until_the_time_in_its_message():
     text = f"Way too many requests; IP(1.2.3.4) banned until {int(time.time() + 300) * 1000}."
-    assert 290 < Quiet().heed("binanceusdm", 418, {}, text).seconds <= 300
+    assert 290 < RateLimitBackoff().heed("binanceusdm", 418, {}, text).seconds <= 300
 
 
 @on("binance")

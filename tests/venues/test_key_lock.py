@@ -1,5 +1,5 @@
 from steadyhand.store.database import open_database
-from steadyhand.venues.key_lock import PostgresKeyLock
+from steadyhand.store.key_lock import PostgresKeyLock
 
 
 async def test_a_silent_holder_loses_the_lock_and_its_nonce_is_then_too_low(endpoints):

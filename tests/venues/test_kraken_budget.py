@@ -9,7 +9,7 @@ import pytest
 from steadyhand.clock import wall_time
 from steadyhand.errors import Throttled
 from steadyhand.store.database import open_database
-from steadyhand.venues.key_lock import PostgresKeyLock
+from steadyhand.store.key_lock import PostgresKeyLock
 from steadyhand.venues.kraken_budget import CallBudget
 from tests.exchanges.clients import LocalKeyLock, on, order, send, venue_at
 

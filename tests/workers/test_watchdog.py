@@ -14,7 +14,7 @@ from steadyhand.venues.paper.account import Fault
 from tests.support.rig import BTC, until
 from workers.duties import watching
 from workers.queues import queues_of
-from workflows.rounds import Rounds
+from workflows.desk_loop import DeskLoop
 
 
 @asynccontextmanager
@@ -96,7 +96,7 @@ async def test_a_bug_in_the_desks_code_is_an_alert_and_waits_for_a_fix_while_fla
 
     async with two_watchdogs(rig, monkeypatch):
         with monkeypatch.context() as release:
-            release.setattr(Rounds, "guard_live", broken)
+            release.setattr(DeskLoop, "guard_live", broken)
             await until(lambda: rig.events("workflow_stuck"))
             await rig.handle.signal("flatten")
             await rig.ledger(lambda ledger: not ledger.positions)

@@ -3,7 +3,7 @@
 import pytest
 from temporalio.client import WorkflowUpdateFailedError
 
-from steadyhand.risk.controls import throw
+from steadyhand.risk.controls import apply_command
 from tests.support.interference import Failing
 from tests.support.rig import BTC, until
 from tests.support.strategies import AlwaysLong, Blocked, InAndOut, Raising, named
@@ -16,7 +16,7 @@ THIRDS = {"capital_pct": 50, "targets": {"BTC": 1, "USDT": 1}}
 
 async def switch(rig, which):
     async with rig.store.edit() as ledger:
-        throw(ledger, which, ledger.opened)
+        apply_command(ledger, which, ledger.opened)
 
 
 async def paused_desk(rig, failing, **keys):

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack
 
 from activities.desks import Desks
+from steadyhand.alerts.channels import channels_behind
 from steadyhand.clock import Clock, wall_time
 from steadyhand.config import differences
 from steadyhand.errors import Refused, Unavailable, UserError, WrongAccount
@@ -15,11 +16,10 @@ from steadyhand.model.money import ZERO, plain
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.snapshot import snapshot
 from steadyhand.settings.desk import Settings
-from steadyhand.store.channels import channels_behind
 from steadyhand.store.database import Database
 from steadyhand.store.desks import StoredDesk, require_kind
+from steadyhand.store.key_lock import PostgresKeyLock
 from steadyhand.store.ledger import PostgresLedger
-from steadyhand.venues.key_lock import PostgresKeyLock
 from steadyhand.venues.live import credentials, live_venue
 from steadyhand.venues.preflight import preflight
 from steadyhand.venues.venue import Venue

@@ -25,7 +25,7 @@ _USUAL_RATE = 0.0025
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Reading:
+class FileContents:
     """Rows that have been parsed, but not yet checked or sorted."""
 
     path: Path
@@ -39,7 +39,7 @@ class Reading:
     def where(self, row: int) -> str:
         return f"{self.path}, row {self.numbers[row]}"
 
-    def without(self, unwanted: Mask, why: str) -> "Reading":
+    def without(self, unwanted: Mask, why: str) -> "FileContents":
         if not unwanted.any():
             return self
         if unwanted.all():
@@ -49,7 +49,7 @@ class Reading:
         return replace(self, rows=rows, numbers=self.numbers[~unwanted], notes=notes)
 
 
-def read_bars(path: Path, symbol: str, options: Options, now: datetime | None = None) -> tuple[Reading, Timeframe]:
+def read_bars(path: Path, symbol: str, options: Options, now: datetime | None = None) -> tuple[FileContents, Timeframe]:
     """Given `now`, a bar that is still forming is left out and a later one is refused."""
     table = read_table(path)
     layout = find_layout(table, symbol, options, funding=False)
@@ -77,7 +77,7 @@ def read_bars(path: Path, symbol: str, options: Options, now: datetime | None = 
     return reading, timeframe
 
 
-def read_rates(path: Path, symbol: str, options: Options) -> Reading:
+def read_rates(path: Path, symbol: str, options: Options) -> FileContents:
     table = read_table(path)
     layout = find_layout(table, symbol, options, funding=True)
     reading = _read(table, layout, options)
@@ -97,7 +97,7 @@ def read_rates(path: Path, symbol: str, options: Options) -> Reading:
     return reading
 
 
-def _read(table: Table, layout: Layout, options: Options) -> Reading:
+def _read(table: Table, layout: Layout, options: Options) -> FileContents:
     numbers = layout.body.index.to_numpy(np.int64)
 
     def fail(row: int, problem: str) -> UserError:
@@ -108,7 +108,7 @@ def _read(table: Table, layout: Layout, options: Options) -> Reading:
     if layout.passed_over:
         notes.append(_left_out(layout.passed_over, "without data"))
     values = _values(table, layout, options, notes)
-    return Reading(table.path, Rows(times, values), numbers, layout.passed_over, notes)
+    return FileContents(table.path, Rows(times, values), numbers, layout.passed_over, notes)
 
 
 def _values(table: Table, layout: Layout, options: Options, notes: list[str]) -> Floats:
@@ -127,7 +127,7 @@ def _values(table: Table, layout: Layout, options: Options, notes: list[str]) ->
     return values
 
 
-def _timeframe(reading: Reading) -> Timeframe:
+def _timeframe(reading: FileContents) -> Timeframe:
     """The most common distance between bars."""
     steps, counts = np.unique(np.diff(np.unique(reading.rows.milliseconds // 1000)), return_counts=True)
     named = [name for name in SECONDS if name in re.split(r"[\W_]+", reading.path.name)]
@@ -148,14 +148,14 @@ def _timeframe(reading: Reading) -> Timeframe:
     )
 
 
-def _refuse_swapped_ends(reading: Reading) -> None:
+def _refuse_swapped_ends(reading: FileContents) -> None:
     """A bar opens near the last close. Without a header, nothing else tells the open from the close."""
     opening, _, _, close, _ = reading.rows.values[reading.rows.milliseconds.argsort()].T
     if len(close) > 5 and np.mean(10 * np.abs(close[1:] - opening[:-1]) < np.abs(opening[1:] - close[:-1])) > 0.8:
         raise UserError(f"{reading.path} has no header, and seems to have the close before the open. {NAME_THEM}")
 
 
-def _refuse_future(reading: Reading, now: datetime) -> None:
+def _refuse_future(reading: FileContents, now: datetime) -> None:
     if (future := reading.rows.milliseconds > epoch(now) * 1000).any():
         row = int(future.argmax())
         when = stamp(reading.rows.milliseconds[row] // 1000)

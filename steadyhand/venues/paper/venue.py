@@ -10,7 +10,7 @@ from steadyhand.errors import Refused, Unavailable
 from steadyhand.market.market import Quotes
 from steadyhand.model.instrument import Bar
 from steadyhand.model.money import exact
-from steadyhand.model.orders import Account, Fill, Order, OrderReport, Payment, Sighting
+from steadyhand.model.orders import Account, Fill, Order, OrderReport, Payment, VenueOrder
 from steadyhand.model.timeframe import utc
 from steadyhand.risk.evidence import KnownPrice
 from steadyhand.venues.paper.account import Fault, PaperAccount, PaperStore, Placed
@@ -41,7 +41,7 @@ class PaperVenue:
     async def wait_for_room(self) -> None:
         """There is no limit to wait for."""
 
-    async def open_orders(self, symbols: Sequence[str]) -> Sequence[Sighting] | None:
+    async def open_orders(self, symbols: Sequence[str]) -> Sequence[VenueOrder] | None:
         """An order whose symbol has no price is left out, so that its lookup tells why."""
         played = await self._advance_all({placed.order.symbol for placed in (await self.store.read()).resting.values()})
         return [_sighting(p) for p in (await self.store.read()).resting.values() if p.order.symbol in played]
@@ -87,7 +87,7 @@ class PaperVenue:
                 self.matcher.cancel(account, order.client_id)
         _answer(fault)
 
-    async def orders(self, since: Mapping[str, datetime], prefix: str) -> Mapping[str, Sequence[Sighting]]:
+    async def orders(self, since: Mapping[str, datetime], prefix: str) -> Mapping[str, Sequence[VenueOrder]]:
         resting = list((await self.store.read()).resting.values())
         ended = await self.store.ended_since(min(since.values()))
         found = [
@@ -174,8 +174,8 @@ class PaperVenue:
                 self.matcher.pay_funding(account, symbol, utc(time), exact(rate), price)
 
 
-def _sighting(placed: Placed) -> Sighting:
-    return Sighting(placed.order, placed.time, placed.report.filled, placed.report.status == "open")
+def _sighting(placed: Placed) -> VenueOrder:
+    return VenueOrder(placed.order, placed.time, placed.report.filled, placed.report.status == "open")
 
 
 def _acts(fault: Fault | None) -> bool:

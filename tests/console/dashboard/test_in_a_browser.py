@@ -9,9 +9,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from steadyhand.clock import wall_time
+from steadyhand.council.lessons.bank import LessonBank
 from steadyhand.home import signing_key
-from steadyhand.memory.bank import LessonBank
-from steadyhand.store.lessons import PostgresShelf
+from steadyhand.store.lessons import PostgresLessonStore
 from tests.support.council import trade, word_counts
 from tests.support.dashboard import HOSTILE, LOUD
 from tests.support.models import ModelServer, decision, trading
@@ -87,7 +87,7 @@ async def test_a_new_desk_has_every_page_and_they_update_themselves(rig, visitor
 
 
 async def test_a_headline_a_rationale_and_a_lesson_stay_text(rig, visitor, monkeypatch, tmp_path):
-    monkeypatch.setattr("steadyhand.council.outfit.embed", word_counts)
+    monkeypatch.setattr("steadyhand.council.factory.embed", word_counts)
     earlier = wall_time() - timedelta(days=2)
     with (news := tmp_path / "news.csv").open("w", newline="") as file:
         csv.writer(file).writerows([("timestamp", "title"), (earlier.isoformat(), f"headline {HOSTILE}")])
@@ -95,7 +95,9 @@ async def test_a_headline_a_rationale_and_a_lesson_stay_text(rig, visitor, monke
     with ModelServer(buys) as server:
         council = {"analyst": False, "news": {"file": str(news), "max_age_hours": 100}}
         await rig.open(strategies=["council"], models=[server.table("openai")], council=council)
-        bank = LessonBank(PostgresShelf(rig.database, rig.desk.ledger_id), rig.desk.ledger_id, signing_key(), None)
+        bank = LessonBank(
+            PostgresLessonStore(rig.database, rig.desk.ledger_id), rig.desk.ledger_id, signing_key(), None
+        )
         await bank.learn(replace(trade(), closed=earlier), f"lesson {HOSTILE}")
         await rig.start_worker()
         record = await rig.cycle()

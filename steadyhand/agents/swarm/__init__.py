@@ -1,5 +1,0 @@
-"""Six agents that each give a z-score, and the strategy that combines them."""
-
-from steadyhand.agents.swarm.strategy import Swarm
-
-__all__ = ["Swarm"]

@@ -1,0 +1,102 @@
+"""From the market's readings, and the models' answers if there are any, to the panel's signals."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from steadyhand.council.deliberation import CouncilProblem, CouncilRules, CouncilState, ModelRanking, Pitches
+from steadyhand.council.gates.policy_files import load_policies
+from steadyhand.council.gates.weights import GatePolicy
+from steadyhand.council.model_selector import TraderReply
+from steadyhand.council.panel import Panel, panel_of
+from steadyhand.model.signal import Signal
+from steadyhand.portfolio.ledger import Ledger
+from steadyhand.portfolio.strategy_view import position_limit, view_of
+from steadyhand.settings.desk import Settings
+from steadyhand.strategies.agent import Reading
+from steadyhand.strategies.strategy import View
+
+
+@dataclass(frozen=True, slots=True)
+class CouncilResult:
+    state: CouncilState
+    pitches: Pitches
+    signals: dict[str, Signal]
+    alerts: list[CouncilProblem]
+
+
+@dataclass(frozen=True, slots=True)
+class CouncilCoordinator:
+    settings: Settings
+    panel: Panel
+    chamber: CouncilRules
+
+    @classmethod
+    def of(cls, settings: Settings) -> "CouncilCoordinator":
+        kind = panel_of(settings.strategies)
+        if kind is None:
+            raise LookupError("this desk has neither the council nor the trader")
+        chamber = CouncilRules(
+            kind.styles,
+            settings.council,
+            settings.models,
+            settings.bar_seconds,
+            side_cost(settings),
+            settings.perpetual,
+        )
+        return cls(settings, kind(settings.timeframe), chamber)
+
+    def views(self, time: datetime, readings: Mapping[str, Mapping[str, Reading]], ledger: Ledger) -> dict[str, View]:
+        """Of the symbols that have indicators. `readings` are by symbol, then by agent."""
+        limit, views = position_limit(ledger, self.settings), {}
+        for symbol, own in readings.items():
+            view = view_of(self.panel, symbol, time, {**own, self.panel.name: {}}, ledger, limit)
+            if view and "technical" in view.others:
+                views[symbol] = view
+        return views
+
+    def policies(self) -> tuple[list[GatePolicy], list[CouncilProblem]]:
+        council = self.settings.council
+        if council.gate != "ppo" or council.policies is None:
+            return [], []
+        policies, problems = load_policies(council.policies, self.settings.timeframe)
+        return policies, [("gate", problem) for problem in problems]
+
+    def rank(
+        self,
+        before: ModelRanking,
+        time: datetime,
+        views: Mapping[str, View],
+        answers: Sequence[TraderReply],
+        ledger: Ledger,
+    ) -> ModelRanking:
+        closes = {symbol: view.close for symbol, view in views.items()}
+        return self.chamber.rank(before, time, answers, closes, position_limit(ledger, self.settings))
+
+    def sit(
+        self,
+        before: CouncilState,
+        time: datetime,
+        views: Mapping[str, View],
+        answers: Sequence[TraderReply],
+        standings: ModelRanking | None,
+        policies: Sequence[GatePolicy],
+        troubles: Sequence[CouncilProblem],
+    ) -> CouncilResult:
+        """A trouble is an alert when it begins, and not again while it lasts."""
+        chamber, by_rule = self.chamber, not self.settings.models
+        pitches = chamber.by_rule(views) if by_rule else chamber.by_vote(list(views), answers, standings)
+        state, notices = chamber.convene(before, time, views, pitches, policies)
+        signals = {
+            symbol: signal
+            for symbol, view in views.items()
+            if (signal := self.panel.speak(view, state.benches[symbol], by_rule=by_rule))
+        }
+        alerts = [trouble for trouble in troubles if trouble not in before.troubles]
+        alerts += [("gate", notice) for notice in notices]
+        return CouncilResult(replace(state, troubles=tuple(troubles)) if troubles else state, pitches, signals, alerts)
+
+
+def side_cost(settings: Settings) -> float:
+    """Of trading, as a fraction."""
+    return float(settings.costs.fee_pct + settings.costs.slippage_pct) / 100

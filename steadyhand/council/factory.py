@@ -1,0 +1,38 @@
+"""What a council needs from outside."""
+
+from steadyhand.council.lessons.bank import LessonBank
+from steadyhand.council.lessons.embeddings import embed
+from steadyhand.council.lessons.store import LessonStore
+from steadyhand.council.llm.caller import ModelCaller
+from steadyhand.council.llm.calls import CallLog
+from steadyhand.council.llm.clients import Clients, api_key
+from steadyhand.council.llm.reply_cache import ReplyCache
+from steadyhand.council.panel import panel_of
+from steadyhand.home import home
+from steadyhand.settings.council import ModelSettings
+from steadyhand.settings.desk import Settings
+
+
+def models_in_use(settings: Settings) -> tuple[ModelSettings, ...]:
+    return settings.models if panel_of(settings.strategies) else ()
+
+
+def check_ready(settings: Settings) -> None:
+    """Refuses at the start what would otherwise fail on every bar."""
+    for model in models_in_use(settings):
+        api_key(model)
+    if models_in_use(settings) and settings.council.news.file:
+        from steadyhand.council.news.file import read_headlines
+
+        read_headlines(settings.council.news.file)
+
+
+def caller_of(settings: Settings, clients: Clients, log: CallLog, *, recorded: bool) -> ModelCaller:
+    """Only on a recorded market can the same question come up again."""
+    return ModelCaller(
+        clients, log, settings.council.daily_budget_usd, ReplyCache(home() / "replies") if recorded else None
+    )
+
+
+def bank_of(settings: Settings, shelf: LessonStore, ledger_id: str, key: bytes) -> LessonBank:
+    return LessonBank(shelf, ledger_id, key, embed if settings.models else None, settings.council.max_lessons)

@@ -1,0 +1,99 @@
+"""What the three plain rules did over a symbol's history, and what any gate would have made of it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from steadyhand.council.gates import weights as gates
+from steadyhand.council.stances import LEAST_SIGMA, SymbolState, features, update_stances
+from steadyhand.council.styles import STYLES, plain_rule
+from steadyhand.model.candles import Candles, Floats, History, Times
+from steadyhand.settings.council import CouncilSettings
+from steadyhand.strategies.market_data import MarketData
+from steadyhand.strategies.regime import Regime, trend_of
+from steadyhand.strategies.technical import Technical
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Episode:
+    """A row for each bar. Only `next_return` was unknown at its close."""
+
+    time: Times
+    sigma: Floats
+    features: Floats
+    memory: Floats
+    exposures: Floats
+    next_return: Floats
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    def between(self, start: int, end: int) -> "Episode":
+        """The rows decided from `start` on whose outcome was known by `end`, in seconds since the epoch."""
+        first, last = self.time.searchsorted(start), self.time.searchsorted(end, side="right") - 1
+        return Episode(*(getattr(self, column.name)[first : max(first, last)] for column in fields(self)))
+
+
+Gate = Callable[[Episode, int, Floats], Floats]
+"""The weights at a row, given the last ones."""
+
+
+def record(candles: Candles, cost: float) -> Episode:
+    technical, regime = Technical(candles.timeframe), Regime(candles.timeframe)
+    history = History("", candles, {timeframe: candles.resample(timeframe) for timeframe in technical.higher})
+    indicators, regimes = technical.columns(history), regime.columns(history)
+    sigma = MarketData(candles.timeframe).columns(history)["sigma"]
+    usable = np.isfinite(np.column_stack([*indicators.values(), *regimes.values()])[:-1]).all(axis=1)
+    bench, latest, rows = None, None, []
+    for bar in np.flatnonzero(usable):
+        close, reading = float(candles.close[bar]), {name: float(column[bar]) for name, column in indicators.items()}
+        latest = regime.remember(latest, {name: float(column[bar]) for name, column in regimes.items()})
+        bench = bench or SymbolState.empty(close, len(STYLES))
+        pitches = [plain_rule(style, close, reading, trend_of(latest)) for style in STYLES]
+        bench = SymbolState(close, update_stances(bench, STYLES, pitches, close, cost), bench.weights)
+        seats = [(seat.memory, seat.stance.exposure) for seat in bench.seats]
+        rows.append((bar, *features(reading, close), *np.transpose(seats).flat))
+    table = np.array(rows).reshape(-1, 10)
+    bars = table[:, 0].astype(np.intp)
+    return Episode(
+        candles.close_time[bars],
+        np.maximum(sigma[bars, None], LEAST_SIGMA),
+        table[:, 1:4],
+        table[:, 4:7],
+        table[:, 7:],
+        candles.close[bars + 1] / candles.close[bars] - 1,
+    )
+
+
+def equal_gate(episode: Episode, row: int, last: Floats) -> Floats:
+    return np.array(gates.equal(len(STYLES)))
+
+
+def counterfactual_gate(settings: CouncilSettings) -> Gate:
+    def weigh(episode: Episode, row: int, last: Floats) -> Floats:
+        temperature = settings.gate_temperature * episode.sigma[row, 0]
+        return np.array(gates.counterfactual(episode.memory[row], temperature, settings.gate_floor))
+
+    return weigh
+
+
+def policy_gate(policy: gates.GatePolicy) -> Gate:
+    return lambda episode, row, last: policy.weigh(observed(episode, row, last))
+
+
+def observed(episode: Episode, rows: int | Times, weights: Floats) -> Floats:
+    return gates.observe(
+        episode.memory[rows], episode.sigma[rows], episode.features[rows], weights, episode.exposures[rows]
+    )
+
+
+def net_returns(episode: Episode, gate: Gate, cost: float, shorts: bool) -> Floats:
+    """Each bar's return on the position limit, had the gate's exposure been held from close to close."""
+    weights, exposure = np.array(gates.equal(len(STYLES))), np.zeros(len(episode))
+    for row in range(len(episode)):
+        weights = gate(episode, row, weights)
+        exposure[row] = weights @ episode.exposures[row]
+    exposure = np.maximum(exposure, -1 if shorts else 0)
+    returns: Floats = exposure * episode.next_return - cost * np.abs(np.diff(exposure, prepend=0))
+    return returns

@@ -1,0 +1,45 @@
+"""Training in a process of its own, so that a worker never imports torch."""
+
+import asyncio
+import multiprocessing
+import os
+from collections.abc import Sequence
+from datetime import datetime
+from multiprocessing.connection import Connection
+
+from steadyhand.council.gate_training.training import train_gate
+from steadyhand.errors import UserError
+from steadyhand.model.candles import Candles
+from steadyhand.model.timeframe import utc
+from steadyhand.settings.desk import Settings
+
+
+async def train_apart(markets: Sequence[Candles], settings: Settings, now: datetime) -> str:
+    """Writes a policy to the desk's folder, and says how it did on the bars that it was not trained on."""
+    context = multiprocessing.get_context("spawn")
+    results, theirs = context.Pipe(duplex=False)
+    process = context.Process(target=_train, args=(theirs, markets, settings, now), daemon=True)
+    await asyncio.to_thread(process.start)
+    theirs.close()
+    try:
+        outcome = await asyncio.to_thread(results.recv)
+    except EOFError:
+        outcome = UserError("its training process died; the worker's log may say why")
+    finally:
+        process.kill()
+        await asyncio.to_thread(process.join)
+    if isinstance(outcome, UserError):
+        raise outcome
+    return str(outcome)
+
+
+def _train(results: Connection, markets: Sequence[Candles], settings: Settings, now: datetime) -> None:
+    os.nice(10)
+    assert settings.council.policies is not None
+    try:
+        training = train_gate(markets, utc(0), now, settings.council.policies, settings)
+    except UserError as error:
+        results.send(error)
+    else:
+        judged = ", ".join(f"{gate} {result.return_pct:+.1f}%" for gate, result in training.results.items())
+        results.send(f"trained {training.policy.name}; on later data: {judged}")

@@ -1,0 +1,112 @@
+"""Trains a policy on the earlier part of some candles, and sets it against the other gates on the rest."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from importlib.util import find_spec
+from math import sqrt
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from steadyhand.council.coordinator import side_cost
+from steadyhand.council.gate_training.episode import counterfactual_gate, equal_gate, net_returns, policy_gate, record
+from steadyhand.council.gates.policy_files import save_policy
+from steadyhand.council.gates.weights import GatePolicy
+from steadyhand.errors import UserError
+from steadyhand.model.candles import Candles, Floats
+from steadyhand.model.timeframe import DAY, SECONDS, epoch, utc
+from steadyhand.settings.desk import Settings
+
+if TYPE_CHECKING:
+    from steadyhand.council.gate_training.ppo import Update
+
+STEPS = 100_000
+JUDGED_SHARE = 0.3
+LEAST_BARS = 500
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """On the position limit, averaged over the symbols, and without stops or risk limits."""
+
+    return_pct: float
+    sharpe: float
+
+
+@dataclass(frozen=True, slots=True)
+class Training:
+    policy: Path
+    plot: Path
+    trained_from: datetime
+    judged_from: datetime
+    judged_until: datetime
+    results: Mapping[str, Result]
+    updates: Sequence["Update"]
+
+
+def require_trainer() -> None:
+    if find_spec("stable_baselines3") is None:
+        raise UserError("Training a gate needs stable-baselines3. Install it with: pip install -e '.[train]'")
+
+
+def train_gate(
+    markets: Sequence[Candles],
+    start: datetime,
+    end: datetime,
+    folder: Path,
+    settings: Settings,
+    steps: int = STEPS,
+    seed: int = 0,
+) -> Training:
+    """Bars before `start` serve as warm-up. Writes the policy, and a plot of its learning, to `folder`."""
+    cost, shorts = side_cost(settings), settings.perpetual
+    episodes = [record(candles, cost).between(epoch(start), epoch(end)) for candles in markets]
+    times = np.unique(np.concatenate([episode.time for episode in episodes]))
+    split = int(times[int(len(times) * (1 - JUDGED_SHARE))]) if len(times) else 0
+    earlier = [part for episode in episodes if len(part := episode.between(0, split)) >= LEAST_BARS]
+    if not earlier:
+        least = round(LEAST_BARS / (1 - JUDGED_SHARE)) + 5
+        raise UserError(f"Training a gate needs {least} bars of a symbol after its warm-up; there are {len(times)}.")
+    require_trainer()
+    from steadyhand.council.gate_training.ppo import train
+
+    layers, updates = train(earlier, cost, shorts, steps, seed)
+    timeframe = markets[0].timeframe
+    until = utc(int(times[-1]) + SECONDS[timeframe])
+    policy = GatePolicy("", until, layers)
+    gates = {"equal": equal_gate, "counterfactual": counterfactual_gate(settings.council), "ppo": policy_gate(policy)}
+    judged = times[times >= split]
+    returns = {name: np.zeros(len(judged)) for name in gates}
+    for later in (episode.between(split, epoch(until) + SECONDS[timeframe]) for episode in episodes):
+        for name, gate in gates.items():
+            returns[name][judged.searchsorted(later.time)] += net_returns(later, gate, cost, shorts) / len(episodes)
+    try:
+        path = save_policy(folder, layers, timeframe, until)
+        _plot(path.with_suffix(".png"), updates, returns)
+    except OSError as error:
+        raise UserError(f"Cannot write the policy to {folder}: {error.strerror}.") from None
+    results = {name: _result(series, SECONDS[timeframe]) for name, series in returns.items()}
+    return Training(path, path.with_suffix(".png"), utc(int(times[0])), utc(split), until, results, updates)
+
+
+def _result(returns: Floats, bar_seconds: int) -> Result:
+    sharpe = returns.mean() / returns.std() * sqrt(365 * DAY / bar_seconds) if returns.std() else 0.0
+    return Result(round(100 * float(returns.sum()), 2), round(float(sharpe), 2))
+
+
+def _plot(path: Path, updates: Sequence["Update"], returns: Mapping[str, Floats]) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(11, 7), layout="constrained")
+    *learning, judging = figure.subplots(2, 2).flat
+    titles = {"reward": "Reward a step, over equal weights", "entropy": "Entropy", "kl": "KL divergence of each update"}
+    for axes, (name, title) in zip(learning, titles.items(), strict=True):
+        axes.plot([update.steps for update in updates], [getattr(update, name) for update in updates])
+        axes.set(title=title, xlabel="training steps")
+    for name, series in returns.items():
+        judging.plot(100 * series.cumsum(), label=name)
+    judging.set(title="Net return on later data, % of the position limit", xlabel="bars")
+    judging.legend()
+    figure.savefig(path, dpi=100)

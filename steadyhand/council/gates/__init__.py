@@ -1,0 +1,1 @@
+"""The gates, which weigh the council's traders against each other."""

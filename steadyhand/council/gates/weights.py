@@ -1,0 +1,62 @@
+"""Weights over the trader styles, and the counterfactual memory that they are drawn from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from math import exp
+
+import numpy as np
+
+from steadyhand.model.candles import Floats
+
+Weights = tuple[float, ...]
+INPUTS = 12
+"""Memory, market features, the last weights and the proposed exposures: three of each."""
+ACTION_LIMIT = 3.0
+
+
+def recollect(memory: float, exposure: float, market_return: float, turnover: float, cost: float) -> float:
+    """A style's memory after a bar that it entered with `exposure`, having traded `turnover` to get there."""
+    return 0.9 * memory + 0.1 * (exposure * market_return - cost * turnover)
+
+
+def equal(count: int) -> Weights:
+    return (1 / count,) * count
+
+
+def counterfactual(memory: Sequence[float], temperature: float, floor: float) -> Weights:
+    best = max(memory)
+    shares = [exp((value - best) / temperature) for value in memory]
+    scale = (1 - floor * len(shares)) / sum(shares)
+    return tuple([floor + scale * share for share in shares])
+
+
+def observe(memory: Floats, sigma: Floats, features: Floats, weights: Floats, exposures: Floats) -> Floats:
+    """A policy's input, for one bar or a row for each of many. Memory is scaled to about the size of the rest."""
+    inputs: Floats = np.concatenate([4 * memory / sigma, features, weights, exposures], axis=-1).clip(-5, 5)
+    return inputs
+
+
+def weights_of(action: Floats) -> Floats:
+    shares = np.exp(np.clip(action, -ACTION_LIMIT, ACTION_LIMIT))
+    weights: Floats = shares / shares.sum(axis=-1, keepdims=True)
+    return weights
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class GatePolicy:
+    """A trained gate: a small tanh network as plain arrays, so that running it takes no torch."""
+
+    version: str
+    known_until: datetime
+    """The end of the data that it was trained and judged on. It is never used on an earlier bar."""
+    layers: tuple[tuple[Floats, Floats], ...]
+    """Each layer's matrix, with a row for each output, and its bias."""
+
+    def weigh(self, observation: Floats) -> Floats:
+        values = observation
+        with np.errstate(all="ignore"):
+            for matrix, bias in self.layers[:-1]:
+                values = np.tanh(values @ matrix.T + bias)
+            matrix, bias = self.layers[-1]
+            return np.round(weights_of(values @ matrix.T + bias), 9)

@@ -1,0 +1,117 @@
+"""The lesson bank: what gets in, and what can be trusted when it comes out."""
+
+import asyncio
+import hmac
+import json
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+
+import numpy as np
+
+from steadyhand.council.lessons.embeddings import Embed, Vector
+from steadyhand.council.lessons.store import Lesson, LessonStore
+from steadyhand.errors import Unavailable
+from steadyhand.model.position import Trade
+from steadyhand.model.text import one_line
+
+LONGEST, SHORTEST = 400, 20
+NEAR_DUPLICATE = 0.97
+RECALLED = 5
+_EMBEDDED_AT_ONCE = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Recalled:
+    time: datetime
+    text: str
+    similarity: float
+
+
+@dataclass(frozen=True, slots=True)
+class Recall:
+    lessons: tuple[Recalled, ...] = ()
+    tampered: tuple[str, ...] = ()
+    """The trades whose lessons were skipped for a bad signature."""
+    latency_ms: float = 0.0
+
+
+def teaches(trade: Trade) -> bool:
+    """A result no larger than the trade's own costs is noise."""
+    return abs(trade.pnl + trade.fees) > trade.fees
+
+
+@dataclass(frozen=True, slots=True)
+class LessonBank:
+    shelf: LessonStore
+    ledger_id: str
+    key: bytes = field(repr=False)
+    embed: Embed | None
+    """None on a desk without models, which writes lessons and never looks for one."""
+    capacity: int = 5000
+
+    async def learn(self, trade: Trade, text: str) -> str | None:
+        """Keeps the lesson, or says why not."""
+        name, text = f"{trade.symbol} {trade.opened:%Y-%m-%dT%H:%M:%S}", one_line(text, LONGEST)
+        if not teaches(trade):
+            return "the outcome is within the trade's costs"
+        if len(text) < SHORTEST:
+            return "the lesson says too little"
+        if await self.shelf.holds(name, text):
+            return "the bank has it already"
+        vector = None
+        if self.embed:
+            # A lesson that cannot be embedded now is embedded when it is first looked for.
+            with suppress(Unavailable):
+                [vector] = await asyncio.to_thread(self.embed, [text])
+        if vector is not None:
+            nearest, _ = await self._nearest(vector, trade.closed, 1)
+            if nearest and nearest[0][0] >= NEAR_DUPLICATE:
+                return "the bank has one much like it"
+        await self.shelf.add(
+            Lesson(name, trade.closed, text, self.sign(name, trade.closed, text), vector), self.capacity
+        )
+        return None
+
+    async def recall(self, situation: str, now: datetime) -> Recall:
+        assert self.embed is not None
+        started = time.perf_counter()
+        if await self.shelf.is_empty():
+            return Recall()
+        waiting = await self.shelf.unembedded(_EMBEDDED_AT_ONCE)
+        vector, *others = await asyncio.to_thread(self.embed, [situation, *(lesson.text for lesson in waiting)])
+        for lesson, embedding in zip(waiting, others, strict=True):
+            await self.shelf.set_embedding(lesson.trade, embedding)
+        nearest, tampered = await self._nearest(vector, now, RECALLED)
+        await self.shelf.mark_used([lesson.trade for _, lesson in nearest], now)
+        lessons = tuple(Recalled(lesson.time, lesson.text, round(similarity, 4)) for similarity, lesson in nearest)
+        return Recall(lessons, tampered, round(1000 * (time.perf_counter() - started), 1))
+
+    def sign(self, trade: str, closed: datetime, text: str) -> str:
+        message = json.dumps(["lesson", self.ledger_id, trade, closed.timestamp(), text])
+        return hmac.new(self.key, message.encode(), "sha256").hexdigest()
+
+    async def _nearest(
+        self, vector: Vector, now: datetime, count: int
+    ) -> tuple[list[tuple[float, Lesson]], tuple[str, ...]]:
+        asked = count + 10
+        while True:
+            found = await self.shelf.nearest(vector, now, asked)
+            tampered = {lesson.trade for lesson in found if not self._genuine(lesson)}
+            if len(found) < asked or len(found) - len(tampered) >= count:
+                break
+            asked *= 8
+        # Ranked again here, so that Postgres's arithmetic and numpy's cannot put two close lessons in different orders.
+        ranked = [
+            (float(np.asarray(lesson.embedding, dtype=np.float64) @ vector), lesson)
+            for lesson in found
+            if lesson.trade not in tampered
+        ]
+        ranked.sort(key=lambda pair: (-pair[0], pair[1].trade))
+        return ranked[:count], tuple(sorted(tampered))
+
+    def _genuine(self, lesson: Lesson) -> bool:
+        return hmac.compare_digest(
+            lesson.signature.encode(), self.sign(lesson.trade, lesson.time, lesson.text).encode()
+        )

@@ -1,0 +1,54 @@
+"""A closed trade's rationale, set against its outcome, becomes a lesson."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from steadyhand.council.lessons.bank import LessonBank, teaches
+from steadyhand.council.llm.caller import ModelCaller
+from steadyhand.council.llm.prompt import quote, reflection_prompt
+from steadyhand.council.llm.replies import LessonReply, read
+from steadyhand.model.position import Trade
+from steadyhand.model.signal import Signal
+from steadyhand.settings.council import voters
+from steadyhand.settings.desk import Settings
+from steadyhand.strategies.agent import Reading
+from steadyhand.strategies.regime import in_words
+
+
+@dataclass(frozen=True, slots=True)
+class EntryRationale:
+    """What was believed when a trade was opened, as far as it is on record."""
+
+    signal: Signal | None = None
+    regime: Reading | None = None
+
+
+async def reflect(
+    trade: Trade, grounds: EntryRationale, time: datetime, settings: Settings, caller: ModelCaller, bank: LessonBank
+) -> str:
+    """What became of the lesson. Where no model writes it, it is a plain sentence."""
+    signal, regime, side = grounds.signal, in_words(grounds.regime), "long" if trade.direction > 0 else "short"
+    style = (signal and signal.agent) or trade.strategy
+    lesson = (
+        f"On {trade.symbol} in a regime of {regime}, the {style} trader's {side} "
+        f"{'won' if trade.pnl > 0 else 'lost'}, and ended by {trade.exit_reason}."
+    )
+    if teaches(trade) and settings.models:
+        facts = {
+            "symbol": trade.symbol,
+            "side": side,
+            "style": style,
+            "regime": regime,
+            "rationale": signal and signal.thesis,
+            "confidence": signal and round(signal.confidence, 2),
+            "invalidation": signal and signal.invalidation,
+            "hours_held": round((trade.closed - trade.opened).total_seconds() / 3600, 1),
+            "exit": trade.exit_reason,
+            "return_pct_after_costs": round(trade.return_pct, 2),
+        }
+        role = f"reflection on {trade.symbol} of {trade.opened:%F %T}"
+        call = await caller.ask(voters(settings.models)[0], role, time, reflection_prompt(quote(facts)))
+        if call.outcome == "ok":
+            lesson = read(call.reply, LessonReply).lesson
+    refusal = await bank.learn(trade, lesson)
+    return f"no lesson: {refusal}" if refusal else f"learned: {lesson}"

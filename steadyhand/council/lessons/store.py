@@ -1,0 +1,78 @@
+"""Where one ledger's lessons lie. A shelf checks nothing; the bank does."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Protocol
+
+import numpy as np
+
+from steadyhand.council.lessons.embeddings import Vector
+
+
+@dataclass(frozen=True, slots=True)
+class Lesson:
+    trade: str
+    """The symbol and the opening time of the trade that taught it."""
+    time: datetime
+    """When that trade closed."""
+    text: str
+    signature: str
+    embedding: Vector | None = field(default=None, compare=False)
+    """None for a lesson from a desk without models, until a desk with models needs it."""
+
+
+class LessonStore(Protocol):
+    async def add(self, lesson: Lesson, keep: int) -> None:
+        """Beyond `keep`, the lessons that have gone longest without being written or used are dropped."""
+
+    async def holds(self, trade: str, text: str) -> bool:
+        """Whether it has a lesson from this trade, or one with these very words."""
+
+    async def nearest(self, vector: Vector, now: datetime, count: int) -> list[Lesson]:
+        """Among those whose trade had closed by `now`."""
+
+    async def is_empty(self) -> bool: ...
+
+    async def unembedded(self, count: int) -> list[Lesson]: ...
+
+    async def set_embedding(self, trade: str, vector: Vector) -> None: ...
+
+    async def mark_used(self, trades: Sequence[str], now: datetime) -> None: ...
+
+
+class MemoryLessonStore:
+    def __init__(self) -> None:
+        self.lessons: dict[str, Lesson] = {}
+        self._used: dict[str, datetime] = {}
+
+    async def add(self, lesson: Lesson, keep: int) -> None:
+        self.lessons.setdefault(lesson.trade, lesson)
+        self._used.setdefault(lesson.trade, lesson.time)
+        while len(self.lessons) > keep:
+            stalest = min(self.lessons, key=lambda trade: (self._used[trade], self.lessons[trade].time, trade))
+            del self.lessons[stalest], self._used[stalest]
+
+    async def holds(self, trade: str, text: str) -> bool:
+        return trade in self.lessons or any(lesson.text == text for lesson in self.lessons.values())
+
+    async def nearest(self, vector: Vector, now: datetime, count: int) -> list[Lesson]:
+        known = [
+            (each, each.embedding) for each in self.lessons.values() if each.embedding is not None and each.time <= now
+        ]
+        if not known:
+            return []
+        similarity = np.array([embedding for _, embedding in known]) @ vector
+        return [known[row][0] for row in np.argsort(-similarity)[:count]]
+
+    async def is_empty(self) -> bool:
+        return not self.lessons
+
+    async def unembedded(self, count: int) -> list[Lesson]:
+        return [lesson for lesson in self.lessons.values() if lesson.embedding is None][:count]
+
+    async def set_embedding(self, trade: str, vector: Vector) -> None:
+        self.lessons[trade] = replace(self.lessons[trade], embedding=vector)
+
+    async def mark_used(self, trades: Sequence[str], now: datetime) -> None:
+        self._used.update({trade: max(now, self._used[trade]) for trade in trades})

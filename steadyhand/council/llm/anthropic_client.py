@@ -1,0 +1,57 @@
+"""Claude, through the Messages API."""
+
+from base64 import b64encode
+
+import anthropic
+from anthropic.types import ImageBlockParam, OutputConfigParam, TextBlockParam
+
+from steadyhand.council.llm.calls import CallFailed, Completion, Ending, Tokens
+from steadyhand.council.llm.http_failures import connection_failure, status_failure
+from steadyhand.council.llm.prompt import Prompt
+from steadyhand.council.llm.reasoning import reasoning_only
+from steadyhand.settings.council import ModelSettings
+
+_ENDINGS: dict[str | None, Ending] = {"end_turn": "ok", "refusal": "refusal"}
+
+
+class AnthropicClient:
+    def __init__(self, model: ModelSettings, key: str) -> None:
+        self._model = model
+        self._sdk = anthropic.AsyncAnthropic(api_key=key, base_url=model.base_url, max_retries=0, timeout=None)
+        self._messages = self._sdk.messages
+
+    async def complete(self, prompt: Prompt, image: bytes | None) -> Completion:
+        content: list[ImageBlockParam | TextBlockParam] = [{"type": "text", "text": prompt.message}]
+        if image:
+            data = b64encode(image).decode()
+            content.insert(0, {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": data}})
+        schema = anthropic.transform_schema(prompt.form.model_json_schema())
+        output: OutputConfigParam = {"format": {"type": "json_schema", "schema": schema}}
+        if self._model.effort:
+            output["effort"] = self._model.effort
+        try:
+            # Not `parse`, which ignores the stop reason and loses the usage of a reply that it cannot read.
+            message = await self._messages.create(
+                model=self._model.model,
+                max_tokens=self._model.max_tokens,
+                system=[{"type": "text", "text": prompt.instructions, "cache_control": {"type": "ephemeral"}}],
+                messages=[{"role": "user", "content": content}],
+                output_config=output,
+            )
+        except anthropic.APIStatusError as error:
+            raise status_failure(error.response) from None
+        except anthropic.APIConnectionError as error:
+            raise connection_failure(error) from None
+        if not isinstance(message, anthropic.types.Message) or message.content is None:
+            raise CallFailed("rejected", "the server does not speak the anthropic protocol", billed=True)
+        tokens = None
+        if usage := message.usage:
+            written, read = usage.cache_creation_input_tokens or 0, usage.cache_read_input_tokens or 0
+            tokens = Tokens(usage.input_tokens, usage.output_tokens, written, read)
+        text = "\n".join(block.text for block in message.content if block.type == "text")
+        if not text.strip():
+            text = reasoning_only("\n".join(block.thinking for block in message.content if block.type == "thinking"))
+        return Completion(text, _ENDINGS.get(message.stop_reason, "cut_off"), tokens)
+
+    async def close(self) -> None:
+        await self._sdk.close()

@@ -1,0 +1,105 @@
+"""Asks a model within the day's budget, and records the call."""
+
+import time as clock
+from dataclasses import dataclass, replace
+from datetime import datetime
+from decimal import Decimal
+
+from steadyhand.council.llm.calls import REPLIED, Call, CallFailed, CallLog, Completion, Tokens, cost, worst_cost
+from steadyhand.council.llm.clients import Clients
+from steadyhand.council.llm.prompt import Prompt
+from steadyhand.council.llm.reasoning import Unreadable
+from steadyhand.council.llm.replies import read
+from steadyhand.council.llm.reply_cache import ReplyCache
+from steadyhand.model.money import ZERO
+from steadyhand.settings.council import ModelSettings
+
+ASK_AGAIN = "\n\nYour last reply could not be used ({}). Reply with the JSON object alone, and keep it short."
+ATTEMPTS = 3
+LONGEST_WAIT_SECONDS = 120
+"""A server that asks for a longer wait is given up on for this bar."""
+
+
+@dataclass(frozen=True, slots=True)
+class ModelCaller:
+    clients: Clients
+    log: CallLog
+    budget_usd: Decimal
+    cache: ReplyCache | None = None
+
+    async def ask(
+        self, model: ModelSettings, role: str, time: datetime, prompt: Prompt, *, funded: bool = True
+    ) -> Call:
+        """The last call made. Safe to repeat: a reply that is on record is not asked for again.
+
+        Raises `CallFailed` only where a later attempt may do better. Making that attempt is up to whoever called.
+        """
+        if not model.reads_images:
+            prompt = replace(prompt, chart=None)
+        call = await self._ask(model, role, time, prompt, 1, funded)
+        if call.outcome in ("unreadable", "cut_off"):
+            again = replace(prompt, message=prompt.message + ASK_AGAIN.format(call.detail))
+            return await self._ask(model, role, time, again, 2, funded)
+        return call
+
+    async def _ask(
+        self, model: ModelSettings, role: str, time: datetime, prompt: Prompt, asking: int, funded: bool
+    ) -> Call:
+        tries = [c for c in await self.log.at(time) if (c.role, c.model, c.asking) == (role, model.label, asking)]
+        if replied := next((call for call in tries if call.outcome in REPLIED), None):
+            return _checked(replied, prompt) if replied.outcome == "ok" else replied
+        if len(tries) >= ATTEMPTS:
+            return tries[-1]
+        chart, worst = prompt.chart.digest if prompt.chart else None, worst_cost(model, prompt)
+        call = Call(
+            time, role, model.label, asking, prompt.version, prompt.instructions, prompt.message, chart, "sent", worst
+        )
+        number = await self.log.reserve(call, self.budget_usd) if funded or not worst else None
+        if number is None:
+            detail = f"too little is left of the day's ${self.budget_usd}"
+            call = replace(call, outcome="over_budget", cost_usd=ZERO, detail=detail)
+            await self.log.reserve(call, self.budget_usd)
+            return call
+        started = clock.monotonic()
+        cached = self.cache.get(model, prompt) if self.cache else None
+        try:
+            completion = cached or await self.clients.complete(model, prompt)
+        except CallFailed as failed:
+            call = replace(
+                call,
+                outcome=failed.failure,
+                cost_usd=worst if failed.billed else ZERO,
+                detail=str(failed),
+                latency_seconds=round(clock.monotonic() - started, 3),
+            )
+            await self.log.settle(number, call)
+            if failed.transient and len(tries) + 1 < ATTEMPTS and (failed.retry_after or 0) <= LONGEST_WAIT_SECONDS:
+                raise
+            return call
+        if self.cache and not cached:
+            self.cache.put(model, prompt, completion)
+        call = replace(_answered(call, model, prompt, completion), cached=cached is not None)
+        await self.log.settle(number, call)
+        return call
+
+
+def _answered(call: Call, model: ModelSettings, prompt: Prompt, completion: Completion) -> Call:
+    call = replace(
+        call,
+        outcome=completion.ending,
+        reply=completion.text,
+        tokens=completion.tokens or Tokens(),
+        cost_usd=cost(model, completion.tokens) if completion.tokens else call.cost_usd,
+        latency_seconds=completion.latency_seconds,
+    )
+    if completion.ending != "ok":
+        return replace(call, detail="it was cut off" if completion.ending == "cut_off" else "the model declined")
+    return _checked(call, prompt)
+
+
+def _checked(call: Call, prompt: Prompt) -> Call:
+    try:
+        read(call.reply, prompt.form)
+    except Unreadable as problem:
+        return replace(call, outcome="unreadable", detail=str(problem))
+    return call

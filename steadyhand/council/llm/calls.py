@@ -1,0 +1,164 @@
+"""The record of a call to a model, and what a call costs."""
+
+import json
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from decimal import Decimal
+from typing import Literal, Protocol
+
+from steadyhand.council.llm.prompt import Prompt
+from steadyhand.model.money import ZERO
+from steadyhand.settings.council import ModelSettings
+
+Ending = Literal["ok", "cut_off", "refusal"]
+Failure = Literal["timeout", "rate_limited", "unavailable", "spend_cap", "rejected"]
+CallOutcome = Literal["sent", "unreadable", "over_budget"] | Ending | Failure
+"""A call stays `sent` if its worker died, or its cycle stopped waiting, before the reply was stored."""
+REPLIED = ("ok", "cut_off", "refusal", "unreadable")
+
+_MILLION = 1_000_000
+_CACHE_WRITE, _CACHE_READ = Decimal("1.25"), Decimal("0.1")
+
+
+@dataclass(frozen=True, slots=True)
+class Tokens:
+    input: int = 0
+    """Without those that were written to or read from the prompt cache."""
+    output: int = 0
+    cache_write: int = 0
+    cache_read: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Completion:
+    text: str
+    ending: Ending
+    tokens: Tokens | None
+    """None if the server did not count them."""
+    latency_seconds: float = 0.0
+
+
+class CallFailed(Exception):
+    def __init__(self, failure: Failure, detail: str, *, retry_after: float | None = None, billed: bool = False):
+        super().__init__(detail)
+        self.failure: Failure = failure
+        self.retry_after = retry_after
+        self.billed = billed
+        """The server may have done the work, so the call counts at its worst cost."""
+
+    @property
+    def transient(self) -> bool:
+        return self.failure in ("rate_limited", "unavailable")
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    time: datetime
+    """The close of the latest bar."""
+    role: str
+    model: str
+    asking: int
+    """1, or 2 after an unreadable reply."""
+    prompt_version: str
+    instructions: str
+    message: str
+    chart: str | None
+    """The digest of the candles that the chart showed."""
+    outcome: CallOutcome
+    cost_usd: Decimal
+    """What counts against the budget: the worst case, until the real cost is known."""
+    reply: str = ""
+    detail: str = ""
+    tokens: Tokens = field(default_factory=Tokens)
+    latency_seconds: float = 0.0
+    cached: bool = False
+    """The reply was paid for by an earlier run."""
+
+    @property
+    def agent(self) -> str:
+        """Its name in a cycle."""
+        return f"{self.role}.{self.model}"
+
+    @property
+    def error(self) -> str | None:
+        """A spent budget is no fault of the model's."""
+        return None if self.outcome in ("ok", "over_budget") else f"{self.outcome}: {self.detail}"
+
+
+@dataclass(frozen=True, slots=True)
+class Spending:
+    calls: int = 0
+    failed: int = 0
+    cached: int = 0
+    cost_usd: Decimal = ZERO
+    paid_usd: Decimal = ZERO
+    """The cost without the replies that came from the cache."""
+    over_budget: int = 0
+    """Of the failed calls, those that were never sent."""
+
+
+class CallLog(Protocol):
+    """One ledger's calls."""
+
+    async def reserve(self, call: Call, budget: Decimal) -> int | None:
+        """Records the call and returns its number, unless its cost would take its UTC day over the budget."""
+
+    async def settle(self, number: int, call: Call) -> None: ...
+
+    async def spent(self, day: date) -> Decimal: ...
+
+    async def at(self, time: datetime) -> list[Call]:
+        """In the order in which they were made."""
+
+    async def spending(self) -> Spending: ...
+
+
+class MemoryCallLog:
+    def __init__(self) -> None:
+        self._calls: list[Call] = []
+        self._numbers: dict[datetime, list[int]] = {}
+        self._spent: dict[date, Decimal] = {}
+
+    async def reserve(self, call: Call, budget: Decimal) -> int | None:
+        total = self._spent.get(call.time.date(), ZERO) + call.cost_usd
+        if call.cost_usd and total > budget:
+            return None
+        self._spent[call.time.date()] = total
+        self._numbers.setdefault(call.time, []).append(len(self._calls))
+        self._calls.append(call)
+        return len(self._calls) - 1
+
+    async def settle(self, number: int, call: Call) -> None:
+        self._spent[call.time.date()] += call.cost_usd - self._calls[number].cost_usd
+        self._calls[number] = call
+
+    async def spent(self, day: date) -> Decimal:
+        return self._spent.get(day, ZERO)
+
+    async def at(self, time: datetime) -> list[Call]:
+        return [self._calls[number] for number in self._numbers.get(time, ())]
+
+    async def spending(self) -> Spending:
+        return Spending(
+            len(self._calls),
+            sum(call.outcome != "ok" for call in self._calls),
+            sum(call.cached for call in self._calls),
+            sum((call.cost_usd for call in self._calls), ZERO),
+            sum((call.cost_usd for call in self._calls if not call.cached), ZERO),
+            sum(call.outcome == "over_budget" for call in self._calls),
+        )
+
+
+def cost(model: ModelSettings, tokens: Tokens) -> Decimal:
+    price_in, price_out = model.prices
+    # Servers on the other protocol discount cached tokens by different amounts, so there they count in full.
+    read = _CACHE_READ if model.protocol == "anthropic" else 1
+    weighted = tokens.input + _CACHE_WRITE * tokens.cache_write + read * tokens.cache_read
+    return (weighted * price_in + tokens.output * price_out) / _MILLION
+
+
+def worst_cost(model: ModelSettings, prompt: Prompt) -> Decimal:
+    """No token is shorter than a byte, and no reply is longer than `max_tokens`."""
+    text = prompt.instructions + prompt.message + json.dumps(prompt.form.model_json_schema())
+    image = 2 * prompt.chart.tokens if prompt.chart else 0
+    return cost(model, Tokens(cache_write=len(text.encode()) + image, output=model.max_tokens))

@@ -1,0 +1,131 @@
+"""Scores each model on what its own pitches would have earned, had they been followed."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from math import sqrt
+from statistics import fmean
+
+from steadyhand.council.styles import FLAT, Pitch, Stance, Style, take_stance
+from steadyhand.model.timeframe import DAY
+
+WINDOW = 7 * DAY
+LEAD = 0.10
+LEAST_TRADES = 20
+
+
+@dataclass(frozen=True, slots=True)
+class TraderReply:
+    """One model's reply as one style. It has no pitches if the call failed."""
+
+    model: str
+    style: str
+    pitches: Mapping[str, Pitch]
+    cost_usd: float = 0.0
+    latency_share: float = 0.0
+    """Its latency as a share of its timeout."""
+
+
+@dataclass(frozen=True, slots=True)
+class PaperTrade:
+    stance: Stance
+    price: float
+    """The last close."""
+    gain: float
+    confidence: float
+    """At its entry."""
+
+
+@dataclass(frozen=True, slots=True)
+class BarScore:
+    """One bar of a model's record. Gains are shares of the position limit."""
+
+    time: int
+    gain: float
+    closed: tuple[tuple[float, float], ...]
+    """The gain and the confidence of each paper trade that ended."""
+    success: float
+    cost_usd: float
+    latency_share: float
+
+
+@dataclass(frozen=True, slots=True)
+class Scorecard:
+    open: Mapping[str, PaperTrade] = field(default_factory=dict)
+    marks: tuple[BarScore, ...] = ()
+    trades: int = 0
+
+
+def mark(
+    card: Scorecard, time: int, answers: Sequence[tuple[Style, TraderReply]], closes: Mapping[str, float], cost: float
+) -> Scorecard:
+    """The card after one more bar. `cost` is that of trading, as a fraction a side."""
+    trades, closed, total = dict(card.open), [], 0.0
+    for style, answer in answers:
+        for symbol, close in closes.items():
+            key = f"{style.name} {symbol}"
+            trade = trades.pop(key, None) or PaperTrade(FLAT, close, 0.0, 0.0)
+            stance, _, _ = take_stance(style, trade.stance, answer.pitches.get(symbol), close)
+            before, after = trade.stance.exposure, stance.exposure
+            gain = before * (close / trade.price - 1) - cost * abs(after - before)
+            total += gain
+            if before * after > 0:
+                trades[key] = PaperTrade(stance, close, trade.gain + gain, trade.confidence)
+                continue
+            if before:
+                closed.append((trade.gain + gain + cost * abs(after), trade.confidence))
+            if after:
+                trades[key] = PaperTrade(stance, close, -cost * abs(after), stance.confidence)
+    latest = BarScore(
+        time,
+        total / len(answers),
+        tuple(closed),
+        fmean(bool(answer.pitches) for _, answer in answers),
+        sum(answer.cost_usd for _, answer in answers),
+        fmean(answer.latency_share for _, answer in answers),
+    )
+    recent = (earlier for earlier in card.marks if earlier.time > time - WINDOW)
+    return Scorecard(trades, (*recent, latest), card.trades + len(closed))
+
+
+def score(card: Scorecard, bar_seconds: int, position_limit: float) -> float:
+    """From 0 to 1. `position_limit` turns the card's gains into money, to set against the cost of its calls."""
+    gains = [mark.gain for mark in card.marks]
+    mean = fmean(gains)
+    deviation = sqrt(fmean((gain - mean) ** 2 for gain in gains))
+    sharpe = mean / deviation * sqrt(365 * DAY / bar_seconds) if deviation > 1e-12 else 0.0
+    level = peak = drawdown = 0.0
+    for gain in gains:
+        level += gain
+        peak = max(peak, level)
+        drawdown = max(drawdown, peak - level)
+    closed = [trade for mark in card.marks for trade in mark.closed]
+    wins, losses = [trade for trade in closed if trade[0] > 0], [trade for trade in closed if trade[0] <= 0]
+    profit_factor = _ratio(sum(gain for gain, _ in wins), -sum(gain for gain, _ in losses))
+    calibration = fmean(sure for _, sure in wins) - fmean(sure for _, sure in losses) if wins and losses else 0.0
+    terms = (
+        (0.25, sharpe / 3),
+        (0.15, profit_factor / 3),
+        (0.10, _ratio(len(wins), len(closed))),
+        (0.15, 1 - drawdown / 0.20),
+        (0.10, fmean(mark.success for mark in card.marks)),
+        (0.10, _ratio(level * position_limit, sum(mark.cost_usd for mark in card.marks)) / 100),
+        (0.05, 1 - fmean(mark.latency_share for mark in card.marks)),
+        (0.10, (calibration + 1) / 2),
+    )
+    return round(sum(weight * min(1.0, max(0.0, term)) for weight, term in terms), 6)
+
+
+def leader(present: str | None, scores: Mapping[str, float], cards: Mapping[str, Scorecard]) -> str:
+    """The model that decides in `best` mode. The first of `scores` leads until another has earned its place."""
+    holder = present if present is not None and present in scores else next(iter(scores))
+    challengers = [
+        model
+        for model in scores
+        if scores[model] >= scores[holder] + LEAD - 1e-9 and cards[model].trades >= LEAST_TRADES
+    ]
+    return max(challengers, key=scores.__getitem__, default=holder)
+
+
+def _ratio(amount: float, per: float) -> float:
+    """A gain at no cost counts as the best there can be."""
+    return amount / per if per > 0 else float("inf") if amount > 0 else 0.0

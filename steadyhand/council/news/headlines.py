@@ -1,0 +1,47 @@
+"""The news agent: which headlines were known at a bar's close."""
+
+import asyncio
+from bisect import bisect_right
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from steadyhand.model.text import one_line
+from steadyhand.settings.council import NewsSettings
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class Headline:
+    time: datetime
+    title: str
+    source: str
+
+    @classmethod
+    def cleaned(cls, time: datetime, title: str, source: str) -> "Headline":
+        return cls(time, one_line(title, 200), one_line(source, 40))
+
+
+@dataclass(frozen=True, slots=True)
+class News:
+    headlines: tuple[Headline, ...] = ()
+    """Newest first."""
+    problems: tuple[str, ...] = ()
+
+
+async def gather(settings: NewsSettings, now: datetime, *, live: bool) -> News:
+    """A feed shows the present, so only a live market reads one. A feed that fails is left out and named."""
+    oldest = now - timedelta(hours=settings.max_age_hours)
+    found: list[Headline] = []
+    problems: list[str] = []
+    if settings.file:
+        from steadyhand.council.news.file import read_headlines
+
+        filed = await asyncio.to_thread(read_headlines, settings.file)
+        first, end = (bisect_right(filed, time, key=lambda headline: headline.time) for time in (oldest, now))
+        found += filed[first:end]
+    if live and settings.feeds:
+        from steadyhand.council.news.feeds import fetch_all
+
+        fetched, problems = await fetch_all(settings.feeds)
+        found += [headline for headline in fetched if oldest < headline.time <= now]
+    first_told = {headline.title.casefold(): headline for headline in sorted(found, reverse=True)}
+    return News(tuple(sorted(first_told.values(), reverse=True)[: settings.max_headlines]), tuple(problems))

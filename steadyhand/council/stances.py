@@ -1,0 +1,110 @@
+"""The traders of one symbol, from bar to bar: their stances, their memory, and what the gate makes of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import log
+
+import numpy as np
+
+from steadyhand.council.gates.weights import Weights, equal, observe, recollect
+from steadyhand.council.styles import FLAT, Pitch, Stance, Style, take_stance
+from steadyhand.model.candles import Floats
+from steadyhand.strategies.agent import Reading
+
+LEAST_SIGMA = 1e-6
+
+
+@dataclass(frozen=True, slots=True)
+class TraderState:
+    """One style after one bar."""
+
+    stance: Stance = FLAT
+    memory: float = 0.0
+    turnover: float = 0.0
+    abstained: bool = False
+    fresh: bool = False
+    """Its stance was argued for on this bar, and not just kept."""
+    veto: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class SymbolState:
+    close: float
+    seats: tuple[TraderState, ...]
+    weights: Weights
+
+    @classmethod
+    def empty(cls, close: float, styles: int) -> "SymbolState":
+        return cls(close, (TraderState(),) * styles, equal(styles))
+
+
+@dataclass(frozen=True, slots=True)
+class BlendedStance:
+    exposure: float
+    confidence: float
+    stop: float
+    target: float
+    leverage: float | None
+    fresh: bool
+    speaker: int
+    """The seat that adds most to the exposure, from among the fresh ones if there are any."""
+
+
+def update_stances(
+    bench: SymbolState, styles: Sequence[Style], pitches: Sequence[Pitch | None], close: float, cost: float
+) -> tuple[TraderState, ...]:
+    """Scores each style on the bar that has just closed, then takes its new pitch."""
+    market_return = close / bench.close - 1
+    seats = []
+    for style, seat, pitch in zip(styles, bench.seats, pitches, strict=True):
+        held, memory = seat.stance.exposure, seat.memory
+        if not seat.abstained:
+            memory = recollect(memory, held, market_return, seat.turnover, cost)
+        stance, fresh, veto = take_stance(style, seat.stance, pitch, close)
+        seats.append(TraderState(stance, memory, abs(stance.exposure - held), pitch is None, fresh, veto))
+    return tuple(seats)
+
+
+def exposure_of(seats: Sequence[TraderState], weights: Weights) -> float:
+    return round(sum([weight * seat.stance.exposure for seat, weight in zip(seats, weights, strict=True)]), 6)
+
+
+def blend(seats: Sequence[TraderState], weights: Weights) -> BlendedStance | None:
+    """None if the weighted exposure is zero."""
+    exposure = exposure_of(seats, weights)
+    if not exposure:
+        return None
+    total = confidence = stop = target = 0.0
+    leverage, speaker = None, (False, 0.0, 0)
+    for number, (seat, weight) in enumerate(zip(seats, weights, strict=True)):
+        stance = seat.stance
+        if weight * stance.exposure * exposure > 0:
+            # The side's least leverage; a stance that names none asks for none.
+            leverage = stance.leverage if not total else leverage and stance.leverage and min(leverage, stance.leverage)
+            total += weight
+            confidence += weight * stance.confidence
+            stop += weight * stance.stop
+            target += weight * stance.target
+            speaker = max(speaker, (seat.fresh, weight * abs(stance.exposure), number))
+    return BlendedStance(
+        exposure, round(confidence / total, 9), stop / total, target / total, leverage, speaker[0], speaker[2]
+    )
+
+
+def features(technical: Reading, close: float) -> tuple[float, float, float]:
+    """Volatility, trend and volume, each scaled to about ±1."""
+    atr = max(technical["atr"], close * LEAST_SIGMA)
+    trend = (technical["ema_fast"] - technical["ema_slow"]) / atr
+    return log(50 * atr / close), trend / 3, log(max(technical["volume_ratio"], 0.01))
+
+
+def observation(
+    seats: Sequence[TraderState], weights: Weights, technical: Reading, close: float, sigma: float
+) -> Floats:
+    return observe(
+        np.array([seat.memory for seat in seats]),
+        np.array(max(sigma, LEAST_SIGMA)),
+        np.array(features(technical, close)),
+        np.array(weights),
+        np.array([seat.stance.exposure for seat in seats]),
+    )

@@ -1,0 +1,118 @@
+"""Running one agent on the latest bar."""
+
+import json
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
+from typing import Protocol, TypeVar
+
+from steadyhand.cycle.record import Analysis, Outputs
+from steadyhand.market.history import PriceHistory, depth_of, history_of
+from steadyhand.model.candles import History
+from steadyhand.model.signal import Signal
+from steadyhand.model.timeframe import epoch
+from steadyhand.portfolio.ledger import Ledger
+from steadyhand.portfolio.strategy_view import position_limit, view_of
+from steadyhand.settings.desk import Settings
+from steadyhand.strategies.agent import Agent
+from steadyhand.strategies.reading import Memory, bars_needed, is_sound, read
+from steadyhand.strategies.strategy import Strategy, ask_for_signal
+
+T = TypeVar("T")
+
+
+class AgentRunner(Protocol):
+    """Runs `work` on the agent, which may be in another process: `work` is picklable, and gives a `result`."""
+
+    def __call__(self, work: Callable[[Agent], T], result: type[T], /) -> Awaitable[T]: ...
+
+
+@dataclass(frozen=True, slots=True)
+class InlineRunner:
+    """Runs an agent's code on the caller's own thread, with no time limit."""
+
+    agent: Agent
+
+    async def __call__(self, work: Callable[[Agent], T], result: type[T], /) -> T:
+        return work(self.agent)
+
+
+@dataclass(frozen=True, slots=True)
+class AnalysisResult:
+    analysis: Analysis
+    memories: dict[str, Memory]
+    rebuilt: list[str]
+    """The symbols whose stored memory made no sense, and was replaced by a warm-up."""
+
+
+@dataclass(frozen=True, slots=True)
+class AnalysisContext:
+    """What an agent is run on."""
+
+    settings: Settings
+    past: PriceHistory
+    time: datetime
+    earlier: Outputs
+    ledger: Ledger | None
+    """Only strategies need it."""
+
+
+async def analyse(
+    agent: Agent, occasion: AnalysisContext, stored: Mapping[str, Memory], compute: AgentRunner
+) -> AnalysisResult:
+    symbols, now = occasion.settings.symbols, epoch(occasion.time)
+    memories = {symbol: stored[symbol] for symbol in symbols if symbol in stored}
+    histories: dict[str, History] = {}
+
+    async def load(symbol: str) -> None:
+        depth = depth_of([agent], max(0, bars_needed(agent, memories.get(symbol), now)))
+        histories[symbol] = await history_of(occasion.past, symbol, depth, occasion.time)
+
+    for symbol in symbols:
+        await load(symbol)
+    rebuilt = await compute(partial(_unsound, histories, memories, now), list[str]) if memories else []
+    for symbol in rebuilt:
+        del memories[symbol]
+        await load(symbol)
+    work = partial(_analysis, occasion.settings, occasion.time, occasion.earlier, occasion.ledger, histories, memories)
+    analysis, remembered = await compute(work, tuple[Analysis, dict[str, str]])
+    return AnalysisResult(analysis, {symbol: Memory(*json.loads(text)) for symbol, text in remembered.items()}, rebuilt)
+
+
+def _unsound(histories: Mapping[str, History], memories: Mapping[str, Memory], now: int, agent: Agent) -> list[str]:
+    return [s for s, memory in memories.items() if memory.bar > now or not is_sound(agent, memory, histories[s])]
+
+
+def _analysis(
+    settings: Settings,
+    time: datetime,
+    earlier: Outputs,
+    ledger: Ledger | None,
+    histories: Mapping[str, History],
+    memories: Mapping[str, Memory],
+    agent: Agent,
+) -> tuple[Analysis, dict[str, str]]:
+    """The memories to keep are JSON text, in which an int stays an int on its way from another process."""
+    analysis, remembered = Analysis(), {}
+    for symbol, history in histories.items():
+        reading, memory = read(agent, history, memories.get(symbol))
+        if memory and agent.warmup:
+            remembered[symbol] = json.dumps([memory.bar, memory.reading])
+        if reading is None:
+            analysis.views[symbol] = f"no reading from {len(history.candles)} bars"
+            continue
+        analysis.readings[symbol], analysis.views[symbol] = reading, str(agent.describe(reading))
+        if isinstance(agent, Strategy) and ledger:
+            readings = earlier.readings(symbol) | {agent.name: reading}
+            limit = position_limit(ledger, settings)
+            if signal := ask_for_signal(agent, view_of(agent, symbol, time, readings, ledger, limit)):
+                analysis.signals[symbol], analysis.views[symbol] = signal, describe_signal(signal)
+    return analysis, remembered
+
+
+def describe_signal(signal: Signal) -> str:
+    if not signal.direction:
+        return f"go flat: {signal.thesis}"
+    side = "long" if signal.direction > 0 else "short"
+    return f"{side} at {signal.exposure:.0%} of the limit, confidence {signal.confidence:.2f}: {signal.thesis}"

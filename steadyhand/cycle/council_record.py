@@ -1,0 +1,44 @@
+"""A sitting as the cycle's record keeps it."""
+
+from collections.abc import Sequence
+
+from steadyhand.council.coordinator import CouncilCoordinator, CouncilResult
+from steadyhand.council.model_selector import TraderReply
+from steadyhand.council.stances import TraderState
+from steadyhand.council.styles import Pitch
+from steadyhand.cycle.analysis import describe_signal
+from steadyhand.cycle.record import Analysis
+
+
+def council_record(chair: CouncilCoordinator, sitting: CouncilResult, answers: Sequence[TraderReply]) -> Analysis:
+    analysis, basis = Analysis(signals=sitting.signals), "" if chair.settings.models else "rule-based: "
+    for symbol, pitches in sitting.pitches.items():
+        bench, signal = sitting.state.benches[symbol], sitting.signals.get(symbol)
+        silence = "every trader abstains" if not any(pitches) else "no position is argued for"
+        analysis.views[symbol] = describe_signal(signal) if signal else basis + silence
+        reading, voices = analysis.readings.setdefault(symbol, {}), analysis.voices.setdefault(symbol, {})
+        for style, pitch, seat, weight in zip(chair.panel.styles, pitches, bench.seats, bench.weights, strict=True):
+            name = style.name
+            reading |= {
+                f"{name}_weight": weight,
+                f"{name}_exposure": seat.stance.exposure,
+                f"{name}_memory": seat.memory,
+            }
+            voices[name] = basis + _said(pitch, seat)
+            for answer in answers:
+                if answer.style == name and symbol in answer.pitches:
+                    voices[f"{name}.{answer.model}"] = in_words(answer.pitches[symbol])
+    return analysis
+
+
+def in_words(pitch: Pitch) -> str:
+    levels = ""
+    if pitch.action in ("LONG", "SHORT"):
+        levels = f", stop {pitch.stop or 0:.6g}, target {pitch.target or 0:.6g}"
+    return f"{pitch.action}, confidence {pitch.confidence:.2f}{levels}: {pitch.rationale}"
+
+
+def _said(pitch: Pitch | None, seat: TraderState) -> str:
+    if pitch is None:
+        return "abstains"
+    return in_words(pitch) + (f"; vetoed, {seat.veto}" if seat.veto else "")

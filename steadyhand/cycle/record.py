@@ -1,0 +1,131 @@
+"""Everything that went into a decision, so that it can be explained."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+from steadyhand.council.briefing import Briefing
+from steadyhand.council.deliberation import ModelRanking
+from steadyhand.council.llm.calls import Call
+from steadyhand.council.news.headlines import News
+from steadyhand.model.intent import Intent
+from steadyhand.model.signal import Signal
+from steadyhand.portfolio.allocator import Allocation
+from steadyhand.portfolio.arbitration import Choice, arbitrate, score
+from steadyhand.portfolio.ledger import Ledger
+from steadyhand.portfolio.rebalancer import Rebalance
+from steadyhand.portfolio.snapshot import Snapshot
+from steadyhand.risk.review import Verdict
+from steadyhand.settings.desk import Settings
+from steadyhand.strategies.agent import Reading
+
+CycleOutcome = Literal["running", "no orders", "vetoed", "ordered", "failed", "cancelled"]
+
+
+@dataclass(frozen=True, slots=True)
+class Analysis:
+    """What one agent made of the market. All are by symbol."""
+
+    readings: dict[str, Reading] = field(default_factory=dict)
+    views: dict[str, str] = field(default_factory=dict)
+    signals: dict[str, Signal] = field(default_factory=dict)
+    voices: dict[str, dict[str, str]] = field(default_factory=dict)
+    """What each of its traders and models said."""
+
+
+@dataclass(frozen=True, slots=True)
+class Score:
+    symbol: str
+    strategy: str
+    weight: float
+    score: float
+
+
+@dataclass(frozen=True, slots=True)
+class Arbitration:
+    scores: list[Score] = field(default_factory=list)
+    choices: list[Choice] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, signals: list[Signal], ledger: Ledger, settings: Settings) -> "Arbitration":
+        scores = [Score(s.symbol, s.strategy, settings.mandate(s.strategy).weight, score(s, settings)) for s in signals]
+        return cls(scores, arbitrate(signals, ledger, settings))
+
+
+@dataclass(frozen=True, slots=True)
+class RiskReview:
+    verdicts: list[Verdict] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Outputs:
+    """Of the agents that have answered."""
+
+    analyses: dict[str, Analysis] = field(default_factory=dict)
+    news: News = field(default_factory=News)
+    briefing: Briefing | None = None
+    model_selector: ModelRanking | None = None
+    position_tracker: Snapshot | None = None
+    arbitration: Arbitration = field(default_factory=Arbitration)
+    allocator: Allocation = field(default_factory=Allocation)
+    rebalancer: Rebalance | None = None
+    risk: RiskReview = field(default_factory=RiskReview)
+
+    def add(self, agent: str, output: object) -> None:
+        if isinstance(output, Analysis):
+            self.analyses[agent] = output
+        else:
+            setattr(self, agent, output)
+
+    def readings(self, symbol: str) -> dict[str, Reading]:
+        return {agent: seen.readings[symbol] for agent, seen in self.analyses.items() if symbol in seen.readings}
+
+    def signals(self) -> list[Signal]:
+        return [signal for analysis in self.analyses.values() for signal in analysis.signals.values()]
+
+
+_DECIDERS: dict[str, type] = {
+    "news": News,
+    "briefing": Briefing,
+    "model_selector": ModelRanking,
+    "position_tracker": Snapshot,
+    "arbitration": Arbitration,
+    "allocator": Allocation,
+    "rebalancer": Rebalance,
+    "risk": RiskReview,
+}
+
+
+def output_type(agent: str) -> type:
+    return _DECIDERS.get(agent, Analysis)
+
+
+@dataclass(frozen=True, slots=True)
+class AgentResult:
+    success: bool
+    latency_ms: float
+    error: str | None = None
+    timed_out: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class CycleLog:
+    id: str
+    time: datetime
+    """The close of its bar."""
+    outcome: CycleOutcome
+    error: str | None = None
+    level: int = 0
+    vetoes: tuple[str, ...] = ()
+    results: dict[str, AgentResult] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class CycleRecord:
+    log: CycleLog
+    outputs: Outputs
+    intents: list[Intent]
+    calls: list[Call] = field(default_factory=list)
+    """To language models."""
+    pruned: bool = False
+    """Its outputs and prompts were older than `records.keep_days`."""

@@ -1,1 +1,0 @@
-"""From many opinions to one."""

@@ -1,0 +1,95 @@
+"""The pause that an exchange has asked for. Asking again before it has passed is what turns a rate limit into a ban."""
+
+import asyncio
+import re
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+
+from steadyhand.errors import Throttled
+from steadyhand.settings.exchange import ExchangeSettings
+
+_LONGEST_WAIT_SECONDS = 2
+_LONGEST_GUESS_SECONDS = 60
+_ELSEWHERE = """ Binance does not serve the United States and some other countries. From the United States, use Kraken \
+(spot only) for paper and live trading:
+    [exchange]
+    id = "kraken"
+or Binance.US for paper trading and data, with `--exchange binanceus` for `data download`:
+    [exchange]
+    id = "binanceus\""""
+
+
+class Blocked(Throttled):
+    """A firewall turned the request away with HTTP 403 or 451. That may pass in seconds, or never."""
+
+
+@dataclass(slots=True)
+class RateLimitBackoff:
+    until: float = 0.0
+    cause: str = ""
+    """Why the pause holds, if it is not a plain rate limit."""
+    guess: float = 0.0
+    """The last pause that the exchange gave no length for. It doubles until a request passes."""
+
+    def keep(self, seconds: float) -> None:
+        self.until = max(self.until, time.monotonic() + seconds)
+
+    async def wait(self) -> float:
+        """Sits out a short pause. Of a long one, returns the seconds that are left."""
+        left = self.until - time.monotonic()
+        if 0 < left <= _LONGEST_WAIT_SECONDS:
+            await asyncio.sleep(left)
+        return left if left > _LONGEST_WAIT_SECONDS else 0
+
+    def refusal(self, name: str, left: float) -> Throttled:
+        """The error for a request that is not sent because of the pause."""
+        if self.cause:
+            return Blocked(self.cause, left)
+        return Throttled(f"{name}'s rate limit holds for another {left:.0f} s", left)
+
+    def heed(self, name: str, status: int, headers: Mapping[str, str], text: str) -> Throttled | None:
+        """Begin the pause that a reply calls for, and return the error that describes it."""
+        if status == 200:
+            self.guess, self.cause = 0, ""
+        if status not in (403, 418, 429, 451):
+            return None
+        seconds = _pause_asked(headers, text)
+        if seconds is None:
+            # Requests that were under way together are turned away together, and count as one.
+            if time.monotonic() >= self.until or not self.guess:
+                self.guess = min(2 * self.guess or 1, _LONGEST_GUESS_SECONDS)
+            seconds = self.guess
+        self.keep(seconds)
+        self.cause = _cause(name, status)
+        if self.cause:
+            return Blocked(self.cause, seconds)
+        return Throttled(f"{name}'s rate limit was hit (HTTP {status})", seconds)
+
+
+@cache
+def backoff_for(settings: ExchangeSettings) -> RateLimitBackoff:
+    """Limits are counted by IP address, so prices and orders share one."""
+    return RateLimitBackoff()
+
+
+def _pause_asked(headers: Mapping[str, str], text: str) -> float | None:
+    after = next((value for name, value in headers.items() if name.lower() == "retry-after"), "")
+    if after.isdecimal():
+        return int(after)
+    # Binance's futures give the end of a ban only in the message.
+    ban = re.search(r"banned until (\d{13})\b", text)
+    return max(1, int(ban[1]) / 1000 - time.time()) if ban else None
+
+
+def _cause(name: str, status: int) -> str:
+    if status == 403:
+        return (
+            f"{name}'s firewall denies this machine access (HTTP 403): either a rate limit, which passes within "
+            "minutes, or a block of this address or country, as is common with VPNs and cloud hosts"
+        )
+    if status == 451:
+        remedy = _ELSEWHERE if name in ("binance", "binanceusdm") else " Name another exchange under [exchange]."
+        return f"{name} refuses requests from this machine's location for legal reasons (HTTP 451).{remedy}"
+    return ""

@@ -1,0 +1,54 @@
+"""What the risk rules remember. It is part of the ledger, so it changes under the same lock and survives a restart."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from decimal import Decimal
+from typing import Literal
+
+from steadyhand.model.money import ZERO
+
+
+@dataclass(frozen=True, slots=True)
+class Halt:
+    by: Literal["operator", "drawdown"]
+    since: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class EntryBlock:
+    """No entries in a symbol, or in any if its key is not a symbol."""
+
+    code: str
+    message: str
+    until: datetime | None = None
+
+
+@dataclass(slots=True)
+class Watermarks:
+    """The levels that losses are measured from: of the book's equity, or of one strategy's profit."""
+
+    last: Decimal = ZERO
+    peak: Decimal = ZERO
+    day_start: Decimal = ZERO
+    week_start: Decimal = ZERO
+    day_lost: bool = False
+    week_lost: bool = False
+    close_only_since: datetime | None = None
+
+
+@dataclass(slots=True)
+class RiskState:
+    book: Watermarks = field(default_factory=Watermarks)
+    mandates: dict[str, Watermarks] = field(default_factory=dict)
+    day: int = 0
+    """The UTC day, counted from the epoch, that the daily figures belong to."""
+    paused: bool = False
+    halt: Halt | None = None
+    flattening: bool = False
+    losses_in_a_row: int = 0
+    cooldown_until: datetime | None = None
+    entries_today: int = 0
+    last_entry: dict[str, datetime] = field(default_factory=dict)
+    blocks: dict[str, EntryBlock] = field(default_factory=dict)
+    short_since: dict[str, datetime] = field(default_factory=dict)
+    """Since when the account has shown less than the ledger, while that may still be a lagging read."""

@@ -1,0 +1,47 @@
+"""Building the view of the ledger and the market that a strategy is given."""
+
+from collections.abc import Mapping
+from datetime import datetime
+
+from steadyhand.model.position import TrackRecord
+from steadyhand.portfolio.ledger import Ledger
+from steadyhand.settings.desk import Settings
+from steadyhand.strategies.agent import Reading
+from steadyhand.strategies.regime import mood
+from steadyhand.strategies.strategy import Strategy, View
+
+_NO_TRADES = TrackRecord()
+
+
+def position_limit(ledger: Ledger, settings: Settings) -> float:
+    """The largest position, in the desk's currency, at the guard's last look."""
+    return float(ledger.standing.book.last * settings.risk.max_position_pct) / 100
+
+
+def view_of(
+    strategy: Strategy, symbol: str, time: datetime, readings: Mapping[str, Reading], ledger: Ledger, limit: float
+) -> View | None:
+    """`readings` are the symbol's, by agent. Without the strategy's own there is nothing to ask."""
+    reading, bar = readings.get(strategy.name), readings.get("market_data")
+    if reading is None or bar is None:
+        return None
+    quote, traded = ledger.instruments[symbol].quote, bar["volume"] * bar["close"]
+    if quote != ledger.currency:
+        traded *= float(ledger.prices.get(quote, 0))
+    liquidity = 0.01 * traded / limit if limit > 0 else 0.0
+    position, others = ledger.positions.get(symbol), {}
+    for kind in strategy.needs:
+        if kind.name in readings:
+            others[kind.name] = readings[kind.name]
+    return View(
+        symbol,
+        time,
+        bar["close"],
+        reading,
+        others,
+        position if position and position.strategy == strategy.name else None,
+        ledger.records.get(strategy.name, _NO_TRADES),
+        bar["sigma"],
+        liquidity if liquidity < 1.0 else 1.0,
+        mood(readings.get("regime")),
+    )

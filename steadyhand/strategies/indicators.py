@@ -1,0 +1,111 @@
+"""Indicators whose value at a bar does not depend on where the history starts."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steadyhand.errors import UserError
+from steadyhand.model.candles import Candles, Floats
+from steadyhand.strategies.agent import Agent, rounded
+
+LONGEST_LOOKBACK = 690
+"""Kraken serves 720 bars. After this many, the slowest recursive indicator here (EMA 50) has settled to 11 digits."""
+STILL_BARS = 20
+"""A market is dead once it has gone this long without a trade, or without a change of price."""
+
+
+def whole(agent: Agent, name: str, least: int, most: int) -> int:
+    """A parameter that counts or chooses something."""
+    value = agent.values[name]
+    if not least <= value <= most or value != int(value):
+        raise UserError(f"{agent.name}'s {name} must be a whole number from {least} to {most}, not {value:g}")
+    return int(value)
+
+
+def between(agent: Agent, name: str, least: float, most: float) -> float:
+    """A parameter that measures something."""
+    value = agent.values[name]
+    if not least <= value <= most:
+        raise UserError(f"{agent.name}'s {name} must be from {least:g} to {most:g}, not {value:g}")
+    return value
+
+
+def lagged(values: Floats, bars: int = 1) -> Floats:
+    return np.concatenate((np.full(bars, np.nan), values))[: len(values)]
+
+
+def rolling(join: np.ufunc, values: Floats, window: int, before: float = np.nan) -> Floats:
+    """`join` over each bar's last `window` values, with `before` standing in for those before the first.
+
+    It joins blocks of doubling length, so each window is summed in the same order wherever it lies. A running sum
+    would carry the rounding error, and any NaN, of all that went before.
+    """
+    blocks = np.concatenate((np.full(window - 1, before), values))
+    count, length, covered = len(values), 1, 0
+    result: Floats | None = None
+    while True:
+        if window & length:
+            part = blocks[covered : covered + count]
+            result = part if result is None else join(result, part)
+            covered += length
+        if result is not None and covered == window:
+            return result
+        blocks = join(blocks[:-length], blocks[length:])
+        length *= 2
+
+
+def mean(values: Floats, window: int, least: int | None = None) -> Floats:
+    """The mean of each window: of all its values, or else of those that are known if there are `least` of them."""
+    if least is None:
+        return rolling(np.add, values, window) / window
+    known = np.isfinite(values)
+    count = rolling(np.add, known.astype(np.float64), window, 0)
+    return np.where(count >= least, rolling(np.add, np.where(known, values, 0), window, 0) / count, np.nan)
+
+
+def deviation(values: Floats, window: int, least: int | None = None) -> Floats:
+    """The standard deviation of each window; NaN where it is too small to tell from rounding error."""
+    squares = mean(values * values, window, least)
+    variance = squares - mean(values, window, least) ** 2
+    return np.sqrt(np.where(variance > 1e-14 * squares + 1e-24, variance, np.nan))
+
+
+def median(values: Floats, window: int) -> Floats:
+    padded = np.concatenate((np.full(window - 1, np.nan), values))
+    ordered = np.sort(np.lib.stride_tricks.sliding_window_view(padded, window))
+    return np.where(np.isnan(ordered[:, -1]), np.nan, (ordered[:, (window - 1) // 2] + ordered[:, window // 2]) / 2)
+
+
+def side(values: Floats, of: Floats) -> Floats:
+    """1 above, -1 below and 0 level, judged on rounded values so that the last bits decide nothing."""
+    return np.sign(rounded(values) - rounded(of))
+
+
+def alive(candles: Candles) -> NDArray[np.bool_]:
+    """The bars that are whole, in a market that still trades and moves."""
+    whole_bar = np.isfinite(candles.open + candles.high + candles.low + candles.close + candles.volume)
+    traded = rolling(np.fmax, candles.volume, STILL_BARS) > 0
+    moved = rolling(np.fmax, candles.close, STILL_BARS) > rolling(np.fmin, candles.close, STILL_BARS)
+    return whole_bar & (candles.close > 0) & traded & moved
+
+
+def live_closes(candles: Candles) -> Floats:
+    return np.where(alive(candles), candles.close, np.nan)
+
+
+def log_returns(closes: Floats) -> Floats:
+    return np.log(closes / lagged(closes))
+
+
+def restarting(candles: Candles, indicators: Callable[[Candles], dict[str, Floats]]) -> dict[str, Floats]:
+    """Recursive indicators, started afresh after each broken bar or dead market.
+
+    Otherwise one NaN would silence the rest of a backtest, while the desk recovered once it left the window.
+    """
+    edges = np.flatnonzero(np.diff(alive(candles), prepend=False, append=False))
+    columns = {name: np.full(len(candles), np.nan) for name in indicators(candles[:1])}
+    for start, end in edges.reshape(-1, 2):
+        for name, values in indicators(candles[start:end]).items():
+            columns[name][start:end] = values
+    return columns

@@ -1,0 +1,72 @@
+"""Running an agent bar by bar. The backtest and the desk share this, and with it the warm-up."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import repeat
+from math import isfinite
+from struct import iter_unpack
+
+import numpy as np
+
+from steadyhand.model.candles import History
+from steadyhand.strategies.agent import Agent, Reading
+
+
+@dataclass(frozen=True, slots=True)
+class Memory:
+    bar: int
+    """The open time of the last bar that it has taken in."""
+    reading: Reading
+
+
+def scan(agent: Agent, history: History, first: int, memory: Reading | None = None) -> Iterator[Reading | None]:
+    """A reading, or None, for each bar from index `first` on."""
+    if not len(history.candles):
+        return
+    columns = agent.columns(history)
+    # Row by row in memory, or many symbols' columns would push each other out of the processor's cache.
+    table = np.column_stack([column[first:] for column in columns.values()])
+    usable, rows = np.isfinite(table).all(axis=1), iter_unpack(f"{len(columns)}d", table.data)
+    readings: Iterator[Reading] = map(dict, map(zip, repeat(tuple(columns)), rows))
+    remember = agent.remember if agent.warmup else None
+    for is_usable, reading in zip(usable.data, readings, strict=True):
+        if not is_usable:
+            yield None
+        elif remember:
+            yield (memory := remember(memory, reading))
+        else:
+            yield reading
+
+
+def warmup_start(agent: Agent, latest: int) -> int:
+    """The index to scan from when the first decision is on the bar at index `latest`."""
+    return max(0, latest - agent.warmup)
+
+
+def bars_needed(agent: Agent, memory: Memory | None, now: int) -> int:
+    """How many bars before the latest one `read` will scan, at most."""
+    return agent.warmup if memory is None else min(agent.warmup, (now - memory.bar) // agent.bar_seconds)
+
+
+def read(agent: Agent, history: History, memory: Memory | None) -> tuple[Reading | None, Memory | None]:
+    """The latest bar's reading, and the memory to keep. Bars that the memory has missed are taken in first."""
+    times = history.candles.time
+    if not len(times):
+        return None, memory
+    first = warmup_start(agent, len(times) - 1)
+    if memory is not None:
+        first = max(first, int(times.searchsorted(memory.bar, side="right")))
+    readings = scan(agent, history, first, memory.reading if memory else None)
+    for bar, reading in zip(times[first:].tolist(), readings, strict=True):
+        if reading is not None:
+            memory = Memory(bar, reading)
+    return (memory.reading if memory and memory.bar == times[-1] else None), memory
+
+
+def is_sound(agent: Agent, memory: Memory, history: History) -> bool:
+    """Whether a stored memory has the shape of a fresh one, and values that the agent accepts."""
+    stored = memory.reading
+    if not isinstance(stored, dict) or not all(isinstance(x, int | float) and isfinite(x) for x in stored.values()):
+        return False
+    fresh = next(scan(agent, history, len(history.candles) - 1), None) if len(history.candles) else None
+    return fresh is None or (fresh.keys() == stored.keys() and agent.sound(stored))

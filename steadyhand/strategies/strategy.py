@@ -1,0 +1,101 @@
+"""The contract of an agent that proposes trades."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+from math import sqrt
+from typing import ClassVar
+
+from steadyhand.model.money import exact
+from steadyhand.model.position import Position, TrackRecord
+from steadyhand.model.signal import Mood, Signal
+from steadyhand.strategies.agent import Agent, Reading
+
+
+@dataclass(slots=True)
+class View:
+    """What a strategy knows about one symbol at one bar's close. Each call of `propose` gets its own."""
+
+    symbol: str
+    time: datetime
+    close: float
+    reading: Reading
+    others: Mapping[str, Reading]
+    """The readings of the agents in `needs`, without those that had none or failed."""
+    position: Position | None
+    """The position in this symbol, if this strategy owns it."""
+    record: TrackRecord
+    sigma: float
+    """The standard deviation of a bar's return."""
+    liquidity: float
+    mood: Mood
+
+
+class Strategy(Agent):
+    needs: ClassVar[tuple[type[Agent], ...]] = ()
+    """Agents that run before it, each as an activity of its own."""
+    least_confidence: ClassVar[float] = 0.0
+    least_reward_to_risk: ClassVar[float] = 0.0
+    """The defaults of its mandate."""
+
+    def propose(self, view: View) -> Signal | None:
+        """None is no opinion; a signal with direction 0 asks to go flat."""
+        raise NotImplementedError
+
+    def signal(
+        self,
+        view: View,
+        direction: int,
+        thesis: str,
+        *,
+        strength: float = 1.0,
+        exposure: float = 1.0,
+        confidence: float | None = None,
+        expected_return: float | None = None,
+        horizon_minutes: float | None = None,
+        stop: float | None = None,
+        target: float | None = None,
+        leverage: float | None = None,
+        risk_fraction: float | None = None,
+        time_limit_minutes: float | None = None,
+        invalidation: str | None = None,
+        mood: Mood | None = None,
+    ) -> Signal:
+        """A signal whose confidence and expected return follow from `strength` unless they are given."""
+        bar_minutes = self.bar_seconds / 60
+        horizon = bar_minutes if horizon_minutes is None else horizon_minutes
+        if expected_return is None:
+            expected_return = 0.1 * strength * view.sigma * sqrt(horizon / bar_minutes)
+        return Signal(
+            self.name,
+            view.symbol,
+            view.time,
+            exact(view.close),
+            int(direction),
+            exposure if direction else 0.0,
+            0.5 + 0.4 * strength if confidence is None else confidence,
+            expected_return,
+            horizon,
+            view.liquidity,
+            mood or view.mood,
+            thesis,
+            None if stop is None else _level(stop),
+            None if target is None else _level(target),
+            leverage,
+            risk_fraction,
+            time_limit_minutes,
+            invalidation,
+        )
+
+
+def _level(price: float) -> Decimal:
+    return Decimal(f"{price:.8g}")
+
+
+def ask_for_signal(strategy: Strategy, view: View | None) -> Signal | None:
+    if view is None or (signal := strategy.propose(view)) is None:
+        return None
+    if not isinstance(signal, Signal) or signal.strategy != strategy.name or signal.symbol != view.symbol:
+        raise TypeError(f"propose must return None or a Signal from {strategy.name} for {view.symbol}")
+    return signal

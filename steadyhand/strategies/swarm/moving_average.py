@@ -1,0 +1,37 @@
+"""Where the price stands against its moving average, and where that average is heading."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from steadyhand.model.candles import Floats, History
+from steadyhand.strategies.agent import Reading, rounded
+from steadyhand.strategies.indicators import lagged, live_closes, mean
+from steadyhand.strategies.swarm.member import Member, by_inverse_variance, sigma_of, z_score
+
+AVERAGE_BARS = 20
+SLOPE_BARS = 5
+
+
+def _slope(average: Floats) -> Floats:
+    return average / lagged(average, SLOPE_BARS) - 1
+
+
+def with_direction(trendiness: Floats, history: History) -> dict[str, Floats]:
+    """The columns of an agent that measures how much the market trends, but not which way."""
+    direction = np.sign(rounded(_slope(mean(live_closes(history.candles), AVERAGE_BARS))))
+    return {"z": trendiness * direction, "sigma": sigma_of(trendiness), "trendiness": trendiness}
+
+
+class MovingAverage(Member):
+    name = "moving_average"
+
+    def analyze(self, history: History) -> Mapping[str, Floats]:
+        close = live_closes(history.candles)
+        average = mean(close, AVERAGE_BARS)
+        distance = close / average - 1
+        z = by_inverse_variance(z_score(distance), z_score(_slope(average)))
+        return {"z": z, "sigma": sigma_of(z), "distance": distance}
+
+    def describe(self, reading: Reading) -> str:
+        return f"price {reading['distance']:+.1%} from its average, {super().describe(reading)}"

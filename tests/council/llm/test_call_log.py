@@ -1,0 +1,29 @@
+import asyncio
+import secrets
+from dataclasses import replace
+from datetime import timedelta
+from decimal import Decimal
+
+from steadyhand.council.llm.calls import Call, Spending, Tokens
+from steadyhand.store.database import open_database
+from steadyhand.store.llm_calls import PostgresCallLog
+from tests.support.council import NOW
+
+SENT = Call(NOW, "neutral", "mock", 1, "trader-v1", "instructions", "message", None, "sent", Decimal("0.4"))
+BUDGET = Decimal(1)
+
+
+async def test_the_budget_holds_among_workers_and_across_a_restart(endpoints):
+    ledger = secrets.token_hex(16)
+    async with open_database(endpoints.database_url) as database:
+        log = PostgresCallLog(database, ledger)
+        numbers = [n for n in await asyncio.gather(*(log.reserve(SENT, BUDGET) for _ in range(8))) if n is not None]
+        answered = replace(SENT, outcome="ok", cost_usd=Decimal("0.3"), reply="{}", tokens=Tokens(1, 2, 3, 4))
+        await log.settle(min(numbers), answered)
+
+    async with open_database(endpoints.database_url) as database:
+        log = PostgresCallLog(database, ledger)
+        assert await log.at(NOW) == [answered, SENT]
+        assert await log.spending() == Spending(2, 1, 0, Decimal("0.7"), Decimal("0.7"))
+        assert await log.reserve(replace(SENT, time=NOW + timedelta(hours=23)), BUDGET) is None
+        assert await log.reserve(replace(SENT, time=NOW + timedelta(hours=24)), BUDGET)

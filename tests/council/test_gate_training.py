@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+
+from steadyhand.config import build_settings
+from steadyhand.council.gate_training.episode import counterfactual_gate, equal_gate, net_returns, record
+from steadyhand.council.gate_training.training import train_gate
+from steadyhand.council.gates.policy_files import load_policies
+from steadyhand.errors import UserError
+from steadyhand.model.timeframe import epoch, utc
+from steadyhand.settings.council import CouncilSettings
+from tests.support.regimes import START, shifting_market
+
+COST = 0.0015
+
+
+def trained(candles, folder, **options):
+    end = utc(int(candles.close_time[-1]))
+    return train_gate([candles], utc(START), end, folder, build_settings({"symbols": ["BTC/USDT:USDT"]}), **options)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_counterfactual_gate_beats_equal_weights_where_regimes_favour_different_styles(seed):
+    episode = record(shifting_market(seed, 2500), COST)
+
+    learned, even = (
+        net_returns(episode, gate, COST, True) for gate in (counterfactual_gate(CouncilSettings()), equal_gate)
+    )
+
+    assert learned.sum() > even.sum()
+
+
+def test_too_little_history_is_refused(tmp_path):
+    with pytest.raises(UserError, match="needs 719 bars"):
+        trained(shifting_market(0, 600), tmp_path)
+
+
+@pytest.mark.train
+@pytest.mark.parametrize("seed", range(5))
+def test_both_learned_gates_beat_equal_weights_on_unseen_data(seed, tmp_path):
+    pytest.importorskip("stable_baselines3", reason="needs the `train` extra: run `make test-train`")
+
+    training = trained(shifting_market(seed, 8000), tmp_path, steps=40_000, seed=seed)
+
+    results = training.results
+    print(seed, results)
+    assert min(results["ppo"].return_pct, results["counterfactual"].return_pct) > results["equal"].return_pct
+    assert training.updates[-1].reward > training.updates[0].reward
+    assert training.plot.read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.train
+def test_a_policy_learns_nothing_from_the_data_that_judges_it(tmp_path):
+    pytest.importorskip("stable_baselines3", reason="needs the `train` extra: run `make test-train`")
+    candles = shifting_market(0, 2000)
+
+    first = trained(candles, tmp_path / "first", steps=4000)
+    for column in (candles.open, candles.high, candles.low, candles.close):
+        column[candles.time >= epoch(first.judged_from)] *= 10
+    trained(candles, tmp_path / "second", steps=4000)
+
+    ([one], _), ([other], _) = (load_policies(tmp_path / name, "4h") for name in ("first", "second"))
+    np.testing.assert_array_equal(one.layers[0][0], other.layers[0][0])

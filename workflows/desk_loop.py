@@ -1,0 +1,194 @@
+"""The work of a desk's workflow: guard rounds, cycles, sagas and health checks."""
+
+import asyncio
+from contextlib import suppress
+from datetime import datetime, timedelta
+
+from temporalio import workflow
+from temporalio.exceptions import ActivityError, CancelledError, ChildWorkflowError, WorkflowAlreadyStartedError
+
+from activities.messages import AgentCall, AgentReport, CycleEnd, DeskRef, GuardCall, GuardReport, Loaded
+from steadyhand.cycle.record import CycleLog
+from steadyhand.model.intent import Proposal
+from steadyhand.model.journal import Event
+from steadyhand.model.timeframe import last_close
+from steadyhand.portfolio.snapshot import Snapshot
+from steadyhand.risk.health import breaker_of, only_advises
+from workflows import policies
+from workflows.breakers import Breakers
+from workflows.cycle import CycleStart, CycleWorkflow
+from workflows.cycle_state import CycleState
+from workflows.labels import attributes, cycle_id, reason, root_cause
+from workflows.learning import start_due
+from workflows.order import start_order
+
+SETTLE = timedelta(seconds=1)
+"""After a bar's close, for the exchange to finish it."""
+_CHECKED_BY_THE_GUARD = ("executor", "symbol", "venue")
+_OF_ONE_SYMBOL = ("Delisted", "Unprotectable")
+"""A position that can be neither protected nor sold fails a saga in every round, while the executor works."""
+
+
+class DeskLoop:
+    def __init__(self, ref: DeskRef, loaded: Loaded, breakers: Breakers) -> None:
+        self.ref = ref.model_copy(update={"revision": loaded.plan.revision, "market_time": loaded.resume_at})
+        self.plan, self.snapshot, self.last_cycle = loaded.plan, loaded.snapshot, loaded.last_cycle
+        self.breakers = breakers
+        self.running_cycle: str | None = None
+        self.guarding = asyncio.Lock()
+        self._cycle: workflow.ChildWorkflowHandle[CycleWorkflow, CycleState] | None = None
+        self._cancelled: str | None = None
+        self._sagas: dict[str, asyncio.Task[None]] = {}
+        self._checks: dict[str, asyncio.Task[None]] = {}
+        self._learning: asyncio.Task[None] | None = None
+
+    def last_close(self) -> datetime:
+        return last_close(workflow.now() - SETTLE, self.plan.timeframe)
+
+    def next_close(self) -> datetime:
+        return self.ref.market_time or self.last_close() + timedelta(seconds=self.plan.bar_seconds)
+
+    def see(self, snapshot: Snapshot) -> None:
+        if snapshot.taken >= self.snapshot.taken:
+            self.snapshot = snapshot
+
+    async def refresh(self) -> None:
+        await self.breakers.store(self.ref)
+        with suppress(ActivityError):
+            loaded = await policies.start("load_desk", self.ref, self.ref, Loaded)
+            self.see(loaded.snapshot)
+            if loaded.plan.revision > self.plan.revision:
+                before, self.plan = self.plan, loaded.plan
+                self.ref = self.ref.model_copy(update={"revision": self.plan.revision})
+                gone = {*before.agents} - {*self.plan.agents}
+                self.breakers.drop(gone, self.plan)
+
+    async def guard(self, closing: bool = False) -> GuardReport:
+        """One round. In a replay, the sagas that it starts finish before it returns."""
+        async with self.guarding:
+            report = await policies.start("guard", GuardCall(desk=self.ref, closing=closing), self.ref, GuardReport)
+            self.see(report.snapshot)
+            for proposal in report.unfinished:
+                await self.order(proposal)
+                if self.ref.market_time and (saga := self._sagas.get(proposal.order.client_id)):
+                    await saga
+            if not closing:
+                await self._learn()
+            return report
+
+    async def guard_live(self) -> None:
+        """A round that is also the venue's and the executor's health check, and starts those of the other agents."""
+        try:
+            report = await self.guard()
+            problem, symbol_problem = report.venue_problem, report.symbol_problem
+        except ActivityError as error:
+            if isinstance(root_cause(error), CancelledError):
+                raise
+            problem, symbol_problem = reason(error), None
+        self.breakers.note("symbol", symbol_problem, self.plan)
+        self.breakers.note("venue", problem, self.plan)
+        resting = self.breakers.resting(self.plan)
+        for agent in self.breakers.health.down:
+            if agent == "executor":
+                self.breakers.note(agent, problem, self.plan)
+            elif agent not in (*_CHECKED_BY_THE_GUARD, *resting, *self._checks) and not only_advises(agent):
+                self._checks[agent] = asyncio.create_task(self._check(agent))
+        await self.breakers.store(self.ref)
+
+    async def order(self, proposal: Proposal) -> None:
+        """Start the order's saga, unless it has one."""
+        client_id = proposal.order.client_id
+        if client_id in self._sagas or not (saga := await start_order(self.ref, proposal)):
+            return
+
+        async def watch() -> None:
+            try:
+                await saga
+                self._note("executor", None)
+            except ChildWorkflowError as error:
+                cause = root_cause(error)
+                if not isinstance(cause, CancelledError) and getattr(cause, "type", None) not in _OF_ONE_SYMBOL:
+                    self._note("executor", reason(error))
+            del self._sagas[client_id]
+            if not self.ref.market_time:
+                await self.refresh()
+
+        self._sagas[client_id] = asyncio.create_task(watch())
+
+    async def cycle(self, close: datetime) -> None:
+        """Whatever becomes of the cycle, the desk goes on."""
+        name, level = cycle_id(self.ref, close, self.plan.bar_seconds), self.breakers.health.level
+        resting, down = self.breakers.resting(self.plan), tuple(self.breakers.health.down)
+        deadline = timedelta(seconds=min(self.plan.health.cycle_deadline_seconds, self.plan.bar_seconds))
+        self.running_cycle, state, error = name, None, None
+        try:
+            self._cycle = await workflow.start_child_workflow(
+                CycleWorkflow.run,
+                CycleStart(desk=self.ref, plan=self.plan, time=close, level=level, resting=resting, down=down),
+                id=name,
+                execution_timeout=None if self.ref.market_time else deadline,
+                task_timeout=policies.TASK_TIMEOUT,
+                search_attributes=attributes(self.ref),
+                static_summary=f"the bar that closed at {close:%F %H:%M}",
+            )
+            if self._cancelled == name:
+                self._cycle.cancel()
+            state = await self._cycle
+        except (ChildWorkflowError, WorkflowAlreadyStartedError) as failure:
+            if workflow.cancellation_reason() is not None:
+                raise
+            error = failure
+            if details := getattr(root_cause(failure), "details", None):
+                state = CycleState.model_validate(details[0])
+        finally:
+            self._cycle = None
+
+        if state:
+            self.last_cycle = CycleLog(name, close, state.metadata.outcome, reason(error) if error else None, level)
+            for agent, result in state.results.items():
+                if breaker_of(agent) not in resting:
+                    self._note(breaker_of(agent), result.error)
+        elif error:
+            await self._log_lost_cycle(name, close, error)
+        self.running_cycle = None
+        if not self.ref.market_time:
+            await self.refresh()
+
+    def cancel_cycle(self) -> None:
+        """Also one that Temporal has yet to start."""
+        self._cancelled = self.running_cycle
+        if self._cycle:
+            self._cycle.cancel()
+
+    async def _learn(self) -> None:
+        panel = self.plan.panel
+        if panel and panel.learns and (self._learning is None or self._learning.done()):
+            time = self.ref.market_time or self.last_close()
+            self._learning = asyncio.create_task(start_due(self.ref, time, bool(panel.models)))
+            if self.ref.market_time:
+                await self._learning
+
+    async def _log_lost_cycle(self, name: str, close: datetime, error: BaseException) -> None:
+        cancelled = isinstance(root_cause(error), CancelledError)
+        log = CycleLog(name, close, "cancelled" if cancelled else "failed", reason(error))
+        alert = Event(self.ref.market_time or workflow.now(), "cycle_failed", f"{name}: {log.error}", alert=True)
+        end = CycleEnd(desk=self.ref, log=log, alerts=[] if cancelled else [alert])
+        with suppress(ActivityError):
+            await policies.start("log_cycle", end, self.ref, type(None), log.outcome)
+        self.last_cycle = log
+
+    async def _check(self, agent: str) -> None:
+        """The agent's real work on the latest bar, with nothing stored."""
+        inputs = ("market_data", *self.plan.analysts)
+        call = AgentCall(desk=self.ref, time=self.last_close(), cycle=None, inputs=inputs)
+        try:
+            await policies.start(agent, call, self.ref, AgentReport, "health check")
+            self._note(agent, None)
+        except ActivityError as error:
+            self._note(agent, reason(error))
+        del self._checks[agent]
+
+    def _note(self, agent: str, error: str | None) -> None:
+        # A replay never degrades, or it would differ from the backtest.
+        if not self.ref.market_time:
+            self.breakers.note(agent, error, self.plan)
