@@ -33,7 +33,7 @@ def backtest(
     import asyncio
 
     from console.spending import confirm, state_cost
-    from console.summary import show
+    from console.views.summary import show_summary
     from steadyhand.market.recording import checked_span, read_market
     from steadyhand.research import backtest as engine
     from steadyhand.research.summary import summarize
@@ -55,6 +55,6 @@ def backtest(
         if report:
             write_report(run, summary, report)
     finally:
-        show(summary, as_json)
+        show_summary(summary, as_json)
     if report:
         note(f"Wrote {report}")

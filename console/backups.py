@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from console.session import carry_out, started_services
+from console.session import run_async, started_services
 from console.terminal import note, print_json
 from steadyhand.clock import wall_time
 from steadyhand.errors import UserError
@@ -30,7 +30,7 @@ def backup(target: Path | None, keep: int | None, as_json: bool) -> None:
                 note(f"Deleted {old}")
         _say(f"Saved {_desks(manifest)} in {path} ({path.stat().st_size / 1e6:.1f} MB).", path, manifest, as_json)
 
-    carry_out(command())
+    run_async(command())
 
 
 def restore(path: Path, replace: bool, as_json: bool) -> None:
@@ -53,7 +53,7 @@ def restore(path: Path, replace: bool, as_json: bool) -> None:
         )
         _say(message, path, manifest, as_json)
 
-    carry_out(command())
+    run_async(command())
 
 
 def _home_backups() -> Path:

@@ -7,7 +7,7 @@ from pathlib import Path
 import typer
 
 from console.options import settings_of
-from console.session import carry_out
+from console.session import run_async
 from console.terminal import print_json, stdout
 from steadyhand.alerts.destinations import beat, destinations, heartbeat_url
 from steadyhand.errors import Unavailable, UserError
@@ -21,12 +21,12 @@ _STYLES = {"ok": None, "warning": "yellow", "failed": "red"}
 
 
 def examine(config: Path | None, preset: str | None, as_json: bool) -> None:
-    settings = carry_out(load_roster(settings_of(config, preset))).settings
-    carry_out(_report(findings(home(), settings), as_json))
+    settings = run_async(load_roster(settings_of(config, preset))).settings
+    run_async(_report(findings(home(), settings), as_json))
 
 
 def try_alerts(config: Path | None, as_json: bool) -> None:
-    carry_out(_report(_trials(settings_of(config)), as_json))
+    run_async(_report(_trials(settings_of(config)), as_json))
 
 
 async def _trials(settings: Settings) -> AsyncIterator[Finding]:

@@ -8,7 +8,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Literal
 
-from console.session import carry_out, stored_desk
+from console.session import run_async, stored_desk
 from console.terminal import note, print_json
 from steadyhand.errors import UserError
 from steadyhand.model.money import plain
@@ -106,7 +106,7 @@ def export(
         elif not out:
             print(as_csv(table), end="")
 
-    carry_out(command())
+    run_async(command())
 
 
 def _written(cell: Cell) -> str:

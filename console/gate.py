@@ -23,7 +23,8 @@ def train_gate(
     as_json: Json = False,
 ) -> None:
     """Train the council's ppo gate on the first 70% of the span, and set it against the other gates on the rest."""
-    from console.summary import say, show_table
+    from console.terminal import say
+    from console.views.summary import show_table
     from steadyhand.council.gate_training import training
     from steadyhand.market.recording import checked_span, read_market
     from steadyhand.research.tables import Table, gain, number

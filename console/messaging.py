@@ -12,9 +12,9 @@ from temporalio.client import WorkflowFailureError, WorkflowUpdateFailedError
 from temporalio.service import RPCError
 
 from console.options import settings_of
-from console.session import carry_out, named_desk, postgres, stored_desk, temporal
-from console.status import show_status
+from console.session import named_desk, postgres, run_async, stored_desk, temporal
 from console.terminal import note, print_json
+from console.views.status import show_status
 from steadyhand.clock import wall_time
 from steadyhand.errors import UserError
 from steadyhand.isolation.loading import load_roster
@@ -50,7 +50,7 @@ def status(config: Path | None, name: str | None, as_json: bool) -> None:
         if answer.stale:
             raise typer.Exit(1)
 
-    carry_out(command())
+    run_async(command())
 
 
 def switch(which: Switch, config: Path | None, name: str | None, as_json: bool) -> None:
@@ -90,7 +90,7 @@ def switch(which: Switch, config: Path | None, name: str | None, as_json: bool) 
         if which == "flatten" and ledger.positions:
             raise typer.Exit(1)
 
-    carry_out(command())
+    run_async(command())
 
 
 def reset(agent: str | None, config: Path | None, name: str | None, as_json: bool) -> None:
@@ -99,18 +99,18 @@ def reset(agent: str | None, config: Path | None, name: str | None, as_json: boo
             await handle.execute_update(DeskWorkflow.reset, ResetRequest(agent=agent))
         _say(f"{agent} starts afresh." if agent else "Reset: drawdown is measured from here.", as_json)
 
-    carry_out(command())
+    run_async(command())
 
 
 def reconfigure(config: Path | None, preset: str | None, as_json: bool) -> None:
-    settings = carry_out(load_roster(settings_of(config, preset))).settings
+    settings = run_async(load_roster(settings_of(config, preset))).settings
 
     async def command() -> None:
         async with stored_desk(None, settings.name), _answering(settings.name, as_json, 2) as handle:
             changes = await handle.execute_update(DeskWorkflow.reconfigure, settings)
         _say("\n".join(["Applied:", *changes]) if changes else "No key has changed.", as_json, changes=changes)
 
-    carry_out(command())
+    run_async(command())
 
 
 def order(fields: Mapping[str, object], config: Path | None, name: str | None, as_json: bool) -> None:
@@ -137,7 +137,7 @@ def order(fields: Mapping[str, object], config: Path | None, name: str | None, a
         if not done:
             raise typer.Exit(1)
 
-    carry_out(command())
+    run_async(command())
 
 
 async def _ending(saga: str) -> str | None:

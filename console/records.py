@@ -6,10 +6,10 @@ from pathlib import Path
 
 from rich.table import Table
 
-from console.explanation import show_record
 from console.options import settings_of
-from console.session import carry_out, stored_desk
+from console.session import run_async, stored_desk
 from console.terminal import note, print_json, stdout
+from console.views.explanation import show_record
 from steadyhand.clock import Clock
 from steadyhand.council.costs import after_models
 from steadyhand.council.panel import panel_of
@@ -61,7 +61,7 @@ def trades(config: Path | None, name: str | None, as_json: bool) -> None:
             after = "" if left is None else f", which leaves {left:+,.2f} {desk.settings.currency}"
             stdout().print(f"{spending.calls:,} calls to models cost ${spending.cost_usd:,.2f}{after}")
 
-    carry_out(command())
+    run_async(command())
 
 
 def explain(wanted: str | None, config: Path | None, name: str | None, as_json: bool) -> None:
@@ -83,7 +83,7 @@ def explain(wanted: str | None, config: Path | None, name: str | None, as_json: 
                 )
         show_record(record, as_json)
 
-    carry_out(command())
+    run_async(command())
 
 
 def advice(symbol: str, config: Path | None, preset: str | None, as_json: bool) -> None:
@@ -121,4 +121,4 @@ def advice(symbol: str, config: Path | None, preset: str | None, as_json: bool) 
                 stack.push_async_callback(council.caller.clients.close)
             show_record(await advise(roster, market, ledger, memories, now, council), as_json, symbol)
 
-    carry_out(command())
+    run_async(command())

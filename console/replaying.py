@@ -12,11 +12,11 @@ from temporalio.service import RPCError
 
 from console.dashboard.companion import dashboard_beside
 from console.options import date_of, settings_of
-from console.session import carry_out, started_services
+from console.session import run_async, started_services
 from console.spending import state_cost
 from console.stopping import stop_request
-from console.summary import show
 from console.terminal import note, progress
+from console.views.summary import show_summary
 from steadyhand.config import amend, load_settings
 from steadyhand.cycle.roster import Roster, assemble
 from steadyhand.errors import UserError
@@ -42,11 +42,11 @@ DEMO_START, DEMO_BARS, DEMO_SEED = datetime(2024, 4, 2, tzinfo=UTC), 48, 1
 def replay(
     data: Path, start: str | None, end: str | None, config: Path | None, preset: str | None, as_json: bool
 ) -> None:
-    roster = carry_out(load_roster(settings_of(config, preset)))
+    roster = run_async(load_roster(settings_of(config, preset)))
     market = read_market(data, roster.settings)
     recording = Recording(*checked_span(market, date_of(start), date_of(end)), str(data.resolve()))
     state_cost(roster.settings, market, recording.start, recording.end)
-    carry_out(_replay(roster, recording, market, as_json))
+    run_async(_replay(roster, recording, market, as_json))
 
 
 def demo(preset: str | None, as_json: bool) -> None:
@@ -57,7 +57,7 @@ def demo(preset: str | None, as_json: bool) -> None:
     linger = sys.stdin.isatty() and sys.stdout.isatty() and not as_json
     with dashboard_beside() as dashboard:
         parting = "Ctrl-C ends the demo." + (f" Until then the dashboard is at {dashboard}" if dashboard else "")
-        carry_out(_replay(roster, recording, recording.load(roster.settings), as_json, parting if linger else None))
+        run_async(_replay(roster, recording, recording.load(roster.settings), as_json, parting if linger else None))
 
 
 async def _replay(
@@ -75,7 +75,7 @@ async def _replay(
             except asyncio.CancelledError:
                 note("Interrupted. The same command resumes this replay.")
                 raise
-            show(summarize(await stored_run(database, desk, market)), as_json)
+            show_summary(summarize(await stored_run(database, desk, market)), as_json)
             note(f"`steadyhand explain --desk {name}` shows its last decision, and `trades` its trades.")
             if linger:
                 note(linger)

@@ -41,7 +41,7 @@ def walk_forward(
 ) -> None:
     """Choose parameters on each past window, and report only the windows after."""
     from console.spending import confirm, state_cost
-    from console.studies import show_walk_forward
+    from console.views.research import show_walk_forward
     from steadyhand.market.recording import checked_span, read_market
     from steadyhand.research import walk_forward as study
 
@@ -68,7 +68,7 @@ def lookahead(
     """Find agents that peek at later bars, or depend on how much history they get. Exits 1 on a finding."""
     import asyncio
 
-    from console.studies import show_audits
+    from console.views.research import show_audits
     from steadyhand.market.recording import checked_span, read_market
     from steadyhand.research import lookahead as study
 
@@ -96,7 +96,7 @@ def compare(
 ) -> None:
     """Backtest presets, configs or fee levels side by side: every combination of those given."""
     from console.spending import confirm, state_cost
-    from console.studies import show_comparison
+    from console.views.research import show_comparison
     from steadyhand.market.recording import checked_span, read_market
     from steadyhand.research import compare as study
 

@@ -23,7 +23,7 @@ from workers.connection import connect
 T = TypeVar("T")
 
 
-def carry_out(command: Coroutine[Any, Any, T]) -> T:
+def run_async(command: Coroutine[Any, Any, T]) -> T:
     try:
         return asyncio.run(command)
     except RPCError as error:

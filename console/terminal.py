@@ -21,6 +21,10 @@ def stdout() -> "Console":
     return Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 160)
 
 
+def say(text: str, style: str | None = None) -> None:
+    stdout().print(text, style=style, soft_wrap=True)
+
+
 def note(message: str, level: int = logging.INFO) -> None:
     if logs.is_json():
         logging.getLogger("console").log(level, message)

@@ -21,7 +21,7 @@ from console.rejoining import (
     warn,
     warn_not_applied,
 )
-from console.session import carry_out, started_services, temporal
+from console.session import run_async, started_services, temporal
 from console.stopping import stop_request
 from console.supervising import start_or_rejoin, supervise
 from console.terminal import note
@@ -58,7 +58,7 @@ def run(
     check_environment(settings)
     monitoring = _monitoring(*listen)
     with dashboard_beside() if dashboard else nullcontext():
-        carry_out(_run(settings, mistake, queues, live, monitoring))
+        run_async(_run(settings, mistake, queues, live, monitoring))
 
 
 def worker(roles: Sequence[str], config: Path | None, preset: str | None, live: bool, listen: Listen) -> None:
@@ -83,7 +83,7 @@ def worker(roles: Sequence[str], config: Path | None, preset: str | None, live: 
                 note(f"Working on {', '.join(queues)}.")
                 await stop.wait()
 
-    carry_out(serve())
+    run_async(serve())
 
 
 def _queues(settings: Settings, roles: Sequence[str]) -> dict[str, WorkerRole]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from console.explanation import story, symbols_of
+from console.views.explanation import decision_lines, symbols_of
 from steadyhand.cycle.record import CycleRecord
 from steadyhand.cycle.roster import Lineup
 from steadyhand.portfolio.arbitration import Choice
@@ -44,7 +44,7 @@ def telling(record: CycleRecord, lineup: Lineup, symbol: str) -> Telling:
     known = _STAGES | dict.fromkeys(("market_data", *lineup.analysts), _MARKET)
     stages: dict[str, list[Line]] = {}
     line = Line("", "")
-    for who, what in story(record, symbol):
+    for who, what in decision_lines(record, symbol):
         if not who:
             line.details.append(what)
         elif who.startswith(" "):

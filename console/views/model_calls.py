@@ -1,6 +1,6 @@
 """A cycle's calls to language models, on the terminal."""
 
-from console.summary import say
+from console.terminal import say
 from steadyhand.council.llm.clients import LONGEST_REPLY
 from steadyhand.cycle.record import CycleRecord
 from steadyhand.model.text import one_line

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 
-from console.terminal import note, print_json, stdout
+from console.terminal import note, print_json, say, stdout
 from steadyhand.research.summary import Summary
 from steadyhand.research.tables import SYNTHETIC, Table, error_lines, headline, tables
 
 
-def show(summary: Summary, as_json: bool) -> None:
+def show_summary(summary: Summary, as_json: bool) -> None:
     if as_json:
         print_json(summary)
         for warning in [SYNTHETIC] * summary.synthetic + summary.warnings:
@@ -33,10 +33,6 @@ def show_errors(errors: Mapping[str, str], as_json: bool) -> None:
             note(f"ERROR: {line}")
         else:
             say(f"\nERROR: {line}", "bold red")
-
-
-def say(text: str, style: str | None = None) -> None:
-    stdout().print(text, style=style, soft_wrap=True)
 
 
 def show_table(table: Table) -> None:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from console.summary import say, show_errors, show_table
-from console.terminal import print_json
+from console.terminal import print_json, say
+from console.views.summary import show_errors, show_table
 from steadyhand.model.instrument import assets
 from steadyhand.research.candidates import Values
 from steadyhand.research.compare import Contender

@@ -1,9 +1,9 @@
-"""A decision, told from its inputs to its orders."""
+"""Prints a cycle's decision, from its inputs to its orders, for `explain` and `advise`."""
 
 from collections.abc import Iterator
 
-from console.model_calls import show_calls
 from console.terminal import print_json, stdout
+from console.views.model_calls import show_calls
 from steadyhand.cycle.record import CycleRecord
 from steadyhand.model.money import plain
 
@@ -28,7 +28,7 @@ def show_record(record: CycleRecord, as_json: bool, symbol: str | None = None) -
         say(f"rebalancer: drift {outputs.rebalancer.drift_pct:.1f} points, urgency {outputs.rebalancer.urgency}")
     for name in [symbol] if symbol else symbols_of(record):
         say(f"\n{name}", style="bold")
-        for who, what in story(record, name):
+        for who, what in decision_lines(record, name):
             say(f"  {who:<16} {what}", style="dim" if not who else None, soft_wrap=True)
 
 
@@ -36,8 +36,8 @@ def symbols_of(record: CycleRecord) -> list[str]:
     return list(dict.fromkeys(name for analysis in record.outputs.analyses.values() for name in analysis.views))
 
 
-def story(record: CycleRecord, symbol: str) -> Iterator[tuple[str, str]]:
-    """Who said what. A line by nobody gives the details of the one before it."""
+def decision_lines(record: CycleRecord, symbol: str) -> Iterator[tuple[str, str]]:
+    """Yields each step of the decision as (agent, text). A line with no agent gives details of the one before."""
     outputs = record.outputs
     for held in outputs.position_tracker.positions if outputs.position_tracker else ():
         if held.symbol == symbol:
