@@ -10,13 +10,14 @@ from typing import NoReturn, cast
 from temporalio.exceptions import ApplicationError
 
 from activities.messages import DeskRef
-from steadyhand.clock import Clock
+from steadyhand.clock import Clock, MarketClock, WallClock
 from steadyhand.council.factory import bank_of, caller_of
 from steadyhand.council.lessons.bank import LessonBank
 from steadyhand.council.llm.caller import ModelCaller
 from steadyhand.council.llm.clients import Clients
 from steadyhand.errors import UserError
 from steadyhand.execution.desk import Desk, RecoveryState
+from steadyhand.execution.pricing import LivePricing, Pricing, RecordedPricing
 from steadyhand.isolation.agents import DeskAgents
 from steadyhand.market.market import Market
 from steadyhand.market.recorded import RecordedMarket
@@ -38,6 +39,11 @@ from steadyhand.venues.paper.venue import PaperVenue
 from steadyhand.venues.venue import Venue
 
 
+def clock_of(ref: DeskRef) -> Clock:
+    """Return the clock of the activity that was called with this reference."""
+    return MarketClock(ref.market_time) if ref.market_time else WallClock()
+
+
 @dataclass(slots=True)
 class OpenDesk:
     stored: StoredDesk
@@ -53,6 +59,7 @@ class OpenDesk:
     caller: ModelCaller
     bank: LessonBank
     agents: DeskAgents
+    pricing: Pricing
     recovery_state: RecoveryState = field(default_factory=RecoveryState)
 
     @property
@@ -113,12 +120,15 @@ class Desks:
             return known
         setup, ledger = stored.setup, PostgresLedger(self.database, ledger_id)
         market: Market
+        pricing: Pricing
         if setup.recording:
             market = await asyncio.to_thread(setup.recording.load, setup.settings)
             if market.source != setup.source:
                 raise ApplicationError("the replay's data has changed since it began", non_retryable=True)
+            pricing = RecordedPricing(market, setup.settings)
         else:
             market = self.exchange(setup.settings.exchange)
+            pricing = LivePricing(market, setup.settings)
         past, cycles = StoredMarket(self.database, setup.source), CycleStore(self.database, ledger_id)
         instruments = (await ledger.read()).instruments
         account = self._accounts.get(setup.settings.name, cast(Venue, _Keyless())) if stored.kind == "live" else None
@@ -127,7 +137,9 @@ class Desks:
         caller = caller_of(settings, self._models, PostgresCallLog(database, ledger_id), recorded=bool(setup.recording))
         bank = bank_of(settings, PostgresLessonStore(database, ledger_id), ledger_id, key)
         agents = DeskAgents(settings, setup.lineup)
-        desk = OpenDesk(stored, market, past, ledger, cycles, instruments, key, account, council, caller, bank, agents)
+        desk = OpenDesk(
+            stored, market, past, ledger, cycles, instruments, key, account, council, caller, bank, agents, pricing
+        )
         replaced, self._open[ledger_id] = self._open.get(ledger_id), desk
         if replaced:
             await replaced.agents.close()

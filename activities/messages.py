@@ -5,7 +5,7 @@ from datetime import datetime
 from pydantic import BaseModel, ConfigDict
 
 from steadyhand.cycle.record import CycleLog
-from steadyhand.execution.manual import ManualOrder
+from steadyhand.execution.manual_order import ManualOrder
 from steadyhand.execution.saga import Step
 from steadyhand.model.intent import Proposal
 from steadyhand.model.journal import Event

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 from temporalio import activity
-from temporalio.exceptions import ApplicationError
 
 from activities.commands import signal_command, update_command
 from activities.desks import Desks
@@ -19,6 +18,7 @@ from activities.messages import (
     SwitchCall,
     UpdateCall,
 )
+from activities.refusal import refusal
 from steadyhand.clock import Clock, wall_time
 from steadyhand.config import described, differences
 from steadyhand.council.panel import panel_of
@@ -37,13 +37,7 @@ from steadyhand.store.commands import apply_switch, forget_agent, later_command,
 from steadyhand.store.database import Connection, storable
 from steadyhand.store.desks import Setup, note_health, revise
 
-REFUSED = "Refused"
 _STORED = "SELECT true FROM events WHERE ledger_id = $1 AND alert AND (time, kind, message) = ($2, $3, $4)"
-
-
-def refusal(reason: object) -> ApplicationError:
-    """The answer to a request that was understood and is not carried out."""
-    return ApplicationError(str(reason), type=REFUSED, non_retryable=True)
 
 
 @dataclass(frozen=True)

@@ -16,3 +16,11 @@ class Clock:
 
     def now(self) -> datetime:
         return self.market_time or wall_time()
+
+
+class WallClock(Clock):
+    """The clock of a desk on live prices."""
+
+
+class MarketClock(Clock):
+    """The clock of a backtest or a replay, which stands still until `market_time` is set."""

@@ -12,8 +12,8 @@ from temporalio.common import RawValue
 from temporalio.exceptions import ActivityError, ApplicationError
 
 from activities.messages import DeskRef, ForgetCall, Loaded, ManualCall, Message, ReconfigureCall, SwitchCall
-from activities.operation import REFUSED, refusal
-from steadyhand.execution.manual import ManualOrder
+from activities.refusal import REFUSED, refusal
+from steadyhand.execution.manual_order import ManualOrder
 from steadyhand.model.intent import Proposal
 from steadyhand.model.journal import Event
 from steadyhand.portfolio.snapshot import Snapshot
@@ -22,10 +22,11 @@ from steadyhand.risk.health import Health
 from steadyhand.settings.desk import Settings
 from workflows import policies
 from workflows.breakers import Breakers
-from workflows.desk_loop import SETTLE, DeskLoop
+from workflows.desk_loop import DeskLoop
 from workflows.labels import order_id, reason, root_cause
 from workflows.resets import ResetDetector
 from workflows.status import Status, status_of
+from workflows.timing import BAR_DELAY
 
 MOST_EVENTS = 500
 """A worker that takes a desk over must replay its history within one task's timeout, on a busy machine too."""
@@ -116,7 +117,7 @@ class DeskWorkflow:
             with suppress(TimeoutError):
                 await workflow.wait_condition(
                     lambda: self._history_is_long() or watch.done() or self._cycle_is_due(rounds),
-                    timeout=rounds.next_close() + SETTLE - workflow.now(),
+                    timeout=rounds.next_close() + BAR_DELAY - workflow.now(),
                     timeout_summary="until the next bar closes",
                 )
             await self._stop_if_interrupted()

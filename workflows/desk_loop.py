@@ -11,7 +11,6 @@ from activities.messages import AgentCall, AgentReport, CycleEnd, DeskRef, Guard
 from steadyhand.cycle.record import CycleLog
 from steadyhand.model.intent import Proposal
 from steadyhand.model.journal import Event
-from steadyhand.model.timeframe import last_close
 from steadyhand.portfolio.snapshot import Snapshot
 from steadyhand.risk.health import breaker_of, only_advises
 from workflows import policies
@@ -21,9 +20,8 @@ from workflows.cycle_state import CycleState
 from workflows.labels import attributes, cycle_id, reason, root_cause
 from workflows.learning import start_due
 from workflows.order import start_order
+from workflows.timing import Timing, timing_of
 
-SETTLE = timedelta(seconds=1)
-"""After a bar's close, for the exchange to finish it."""
 _CHECKED_BY_THE_GUARD = ("executor", "symbol", "venue")
 _OF_ONE_SYMBOL = ("Delisted", "Unprotectable")
 """A position that can be neither protected nor sold fails a saga in every round, while the executor works."""
@@ -42,11 +40,15 @@ class DeskLoop:
         self._checks: dict[str, asyncio.Task[None]] = {}
         self._learning: asyncio.Task[None] | None = None
 
+    @property
+    def timing(self) -> Timing:
+        return timing_of(self.ref)
+
     def last_close(self) -> datetime:
-        return last_close(workflow.now() - SETTLE, self.plan.timeframe)
+        return self.timing.last_close(self.plan.timeframe)
 
     def next_close(self) -> datetime:
-        return self.ref.market_time or self.last_close() + timedelta(seconds=self.plan.bar_seconds)
+        return self.timing.next_close(self.plan.timeframe)
 
     def see(self, snapshot: Snapshot) -> None:
         if snapshot.taken >= self.snapshot.taken:

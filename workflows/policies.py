@@ -13,7 +13,7 @@ from temporalio.common import RawValue, RetryPolicy
 from temporalio.exceptions import ApplicationError
 
 from activities.messages import DeskRef
-from steadyhand.execution.executor import FOLLOW_FOR
+from steadyhand.execution.saga import FOLLOW_FOR
 
 T = TypeVar("T")
 

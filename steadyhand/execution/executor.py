@@ -14,14 +14,12 @@ from steadyhand.execution.filter_checks import obstacle_to_exit
 from steadyhand.execution.identity import require_own_account
 from steadyhand.execution.protection import Unprotectable, close_unprotected, protect
 from steadyhand.execution.recovery import SEARCH_SECONDS, catch_up
-from steadyhand.execution.saga import OrderProgress, Step
+from steadyhand.execution.saga import FOLLOW_FOR, OrderProgress, Step
 from steadyhand.model.intent import Intent, Proposal, client_id
 from steadyhand.model.money import ZERO
 from steadyhand.portfolio.booking import sellable
 from steadyhand.portfolio.ledger import Ledger
 
-FOLLOW_FOR = timedelta(minutes=5)
-"""One step's patience with a resting order. The saga then takes the step again."""
 IMMEDIATE_WITHIN = timedelta(seconds=10)
 """An order that should not rest is cancelled if it is still open this long after its request expired."""
 MOST_FALLBACKS = 3

@@ -1,12 +1,10 @@
 """The operator's own orders."""
 
 from datetime import timedelta
-from typing import Literal, Self
-
-from pydantic import BaseModel, ConfigDict, model_validator
 
 from steadyhand.errors import Refused
 from steadyhand.execution.desk import Desk
+from steadyhand.execution.manual_order import ManualOrder
 from steadyhand.execution.pricing import known_prices
 from steadyhand.market.history import correlations, depth_of, history_of
 from steadyhand.model.intent import EntryTerms, Proposal, client_id
@@ -16,31 +14,11 @@ from steadyhand.model.position import MANUAL
 from steadyhand.model.timeframe import last_close
 from steadyhand.portfolio.stops import closing_side, on_tick, price_cap
 from steadyhand.risk.review import Verdict, review
-from steadyhand.settings.section import Positive
 from steadyhand.strategies.market_data import MarketData, facts_of
 from steadyhand.strategies.reading import read
 
 _BAR_GRACE = timedelta(seconds=5)
 """An exchange takes a moment to serve the bar that has just closed."""
-
-
-class ManualOrder(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-    action: Literal["buy", "sell", "close"]
-    """`sell` opens a short, on perpetuals."""
-    symbol: str
-    notional: Positive | None = None
-    """In the desk's currency."""
-    stop: Positive | None = None
-    limit: Positive | None = None
-    target: Positive | None = None
-
-    @model_validator(mode="after")
-    def _an_entry_has_a_size_and_a_stop(self) -> Self:
-        if self.action != "close" and not (self.notional and self.stop):
-            raise ValueError("an entry needs a notional and a stop")
-        return self
 
 
 async def review_manual(desk: Desk, request: ManualOrder, request_id: str, level: int) -> Verdict:

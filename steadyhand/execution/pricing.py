@@ -7,6 +7,8 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 
 from steadyhand.clock import Clock
+from steadyhand.errors import Unavailable
+from steadyhand.execution.ledger_store import LedgerStore
 from steadyhand.market.market import Market
 from steadyhand.market.recorded import RecordedMarket
 from steadyhand.portfolio.ledger import Ledger
@@ -21,6 +23,36 @@ class Prices:
     believed: dict[str, Decimal]
     disputed: dict[str, str] = field(default_factory=dict)
     """The symbols whose price was read and is not believed, each with the reason."""
+
+
+@dataclass(frozen=True, slots=True)
+class LivePricing:
+    market: Market
+    settings: Settings
+
+    async def refresh(self, store: LedgerStore, now: datetime) -> Ledger:
+        """Bring the ledger's prices up to date for a cycle, which sizes and judges by them, and return the ledger."""
+        current = await book_prices(self.market, await store.read(), self.settings, now)
+        async with store.edit() as ledger:
+            for symbol, price in current.believed.items():
+                ledger.mark(symbol, price)
+            ledger.unpriced = [symbol for symbol in self.settings.symbols if symbol not in current.believed]
+        if not (current.believed or current.disputed):
+            raise Unavailable("the market gives no prices")
+        return ledger
+
+
+@dataclass(frozen=True, slots=True)
+class RecordedPricing:
+    market: RecordedMarket
+    settings: Settings
+
+    async def refresh(self, store: LedgerStore, now: datetime) -> Ledger:
+        """The guard has valued the ledger at this very instant."""
+        return await store.read()
+
+
+Pricing = LivePricing | RecordedPricing
 
 
 async def prices(

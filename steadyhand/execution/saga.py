@@ -3,6 +3,7 @@
 from asyncio import CancelledError
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
+from datetime import timedelta
 from decimal import Decimal
 from typing import Literal
 
@@ -23,6 +24,9 @@ COMPENSATIONS: Mapping[Step, tuple[Step, ...]] = {
     "protect": ("close",),
 }
 """What runs, latest step first, once a step has begun and it or a later one fails or is cancelled."""
+
+FOLLOW_FOR = timedelta(minutes=5)
+"""The longest that one `follow` step watches a resting order. The saga then takes the step again."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -21,7 +21,7 @@ from steadyhand.market.client import (
     market_symbol,
     perpetual_of,
 )
-from steadyhand.market.market import Quotes
+from steadyhand.market.market import Quotes, missing_bar
 from steadyhand.market.merge import join_candles, join_funding
 from steadyhand.market.pace import CandlePace
 from steadyhand.market.price_check import PriceCheck
@@ -29,12 +29,15 @@ from steadyhand.market.retry import retry_read
 from steadyhand.market.tickers import Tickers
 from steadyhand.model.candles import Candles, Funding
 from steadyhand.model.instrument import Instrument, Quote
+from steadyhand.model.journal import Event
 from steadyhand.model.money import exact
 from steadyhand.model.timeframe import SECONDS, Timeframe, epoch, last_close
 from steadyhand.risk.evidence import KnownPrice, bar_needs_confirming
 from steadyhand.settings.exchange import ExchangeSettings
 
 _RECENT_BARS_ONLY = {"kraken": 720}
+_LATE_BAR_SECONDS = 10
+"""For this long after a bar's close, the exchange is asked again for a bar that it lacks."""
 _SECOND_SOURCE_SECONDS = 5
 _CURRENT_SECONDS = 120
 """A minute bar that opened longer ago than this says nothing about the present price."""
@@ -90,6 +93,12 @@ class ExchangeMarket:
                 break
             bars = join_candles([*earlier, bars])
         return bars.resample(timeframe).closed_by(now, count)
+
+    async def wait_for_bar(self, symbol: str, close: datetime) -> Event | None:
+        if (wall_time() - close).total_seconds() > _LATE_BAR_SECONDS:
+            return missing_bar(symbol, close, alert=True)
+        await asyncio.sleep(1)
+        return None
 
     async def funding(self, symbol: str, after: datetime, until: datetime) -> Funding:
         return join_funding([page async for page in self.funding_pages(symbol, epoch(after) + 1, epoch(until) + 1)])

@@ -8,6 +8,7 @@ from typing import Protocol
 from steadyhand.errors import Unavailable
 from steadyhand.model.candles import Candles, Funding
 from steadyhand.model.instrument import Instrument, Quote
+from steadyhand.model.journal import Event
 from steadyhand.model.timeframe import Timeframe
 from steadyhand.risk.evidence import KnownPrice
 
@@ -39,6 +40,9 @@ class Market(Protocol):
     async def candles(self, symbol: str, timeframe: Timeframe, now: datetime, count: int) -> Candles:
         """The last `count` bars that had closed by `now`, or as many as there are."""
 
+    async def wait_for_bar(self, symbol: str, close: datetime) -> Event | None:
+        """Wait a moment for a bar that is missing. Once it is not worth asking again, return the event to report."""
+
     async def funding(self, symbol: str, after: datetime, until: datetime) -> Funding:
         """The settled rates of the symbol's perpetual; none if it has no perpetual."""
 
@@ -48,3 +52,7 @@ class Market(Protocol):
         """In a handful of requests. A price that surprises, given what is `known`, is confirmed first."""
 
     async def close(self) -> None: ...
+
+
+def missing_bar(symbol: str, close: datetime, *, alert: bool) -> Event:
+    return Event(close, "stale_data", f"{symbol} has no bar that closed at {close:%F %H:%M}", alert)

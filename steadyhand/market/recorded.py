@@ -10,9 +10,10 @@ from hashlib import sha256
 import numpy as np
 
 from steadyhand.errors import Unavailable
-from steadyhand.market.market import Quotes
+from steadyhand.market.market import Quotes, missing_bar
 from steadyhand.model.candles import Candles, Funding
 from steadyhand.model.instrument import Bar, Filters, Instrument, Quote, assets
+from steadyhand.model.journal import Event
 from steadyhand.model.money import SATOSHI, ZERO, exact
 from steadyhand.model.timeframe import Timeframe, epoch, utc
 from steadyhand.risk.evidence import KnownPrice
@@ -81,6 +82,9 @@ class RecordedMarket:
         if (symbol, timeframe) not in self._longer:
             self._longer[symbol, timeframe] = self.series[symbol].resample(timeframe)
         return self._longer[symbol, timeframe].closed_by(now, count)
+
+    async def wait_for_bar(self, symbol: str, close: datetime) -> Event | None:
+        return missing_bar(symbol, close, alert=False)
 
     async def funding(self, symbol: str, after: datetime, until: datetime) -> Funding:
         return self.rates.get(symbol, Funding()).between(after, until)

@@ -11,7 +11,8 @@ import ccxt.async_support as ccxt
 import pytest
 
 from console.cli import main
-from steadyhand.execution.manual import ManualOrder, review_manual
+from steadyhand.execution.manual import review_manual
+from steadyhand.execution.manual_order import ManualOrder
 from steadyhand.model.intent import Intent
 from tests.exchanges.clients import on
 from tests.exchanges.server import Answer

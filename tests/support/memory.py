@@ -9,7 +9,8 @@ from steadyhand.clock import Clock
 from steadyhand.config import amend, build_settings
 from steadyhand.execution.desk import Desk
 from steadyhand.execution.guard import guard
-from steadyhand.execution.manual import ManualOrder, review_manual
+from steadyhand.execution.manual import review_manual
+from steadyhand.execution.manual_order import ManualOrder
 from steadyhand.market.recorded import RecordedMarket
 from steadyhand.model.candles import Candles, Funding
 from steadyhand.model.money import exact

@@ -149,8 +149,8 @@ async def test_a_stuck_cycle_ends_by_its_deadline_and_the_next_one_runs(rig, mon
     await rig.start_worker([failing := Failing(always_long="hang")])
     # So that the next bar counts as closed in 8 s, wherever in the minute this is.
     settle = timedelta(seconds=(time.time() + 7) % 60 + 1)
-    for module in ("workflows.desk", "workflows.desk_loop"):
-        monkeypatch.setattr(f"{module}.SETTLE", settle)
+    for module in ("workflows.desk", "workflows.timing"):
+        monkeypatch.setattr(f"{module}.BAR_DELAY", settle)
     await rig.start_desk()
     stuck = (await rig.status(lambda status: status.last_cycle)).last_cycle
     assert stuck.outcome == "failed" and (await rig.events("cycle_failed"))[0].alert
