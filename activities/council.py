@@ -19,8 +19,8 @@ from steadyhand.council import model_selector as selector
 from steadyhand.council.coordinator import CouncilCoordinator
 from steadyhand.council.deliberation import CouncilProblem, CouncilState, ModelRanking
 from steadyhand.council.llm.calls import CallFailed
-from steadyhand.council.model_calls import ANALYST, ModelCalls, answers_of
-from steadyhand.council.news.headlines import gather
+from steadyhand.council.model_calls import ANALYST, ModelCalls, trader_replies
+from steadyhand.council.news.headlines import gather_news
 from steadyhand.cycle.council_record import council_record
 from steadyhand.cycle.record import Outputs
 from steadyhand.model.text import one_line
@@ -44,13 +44,13 @@ class _Papers:
 
     desk: OpenDesk
     call: AgentCall
-    chair: CouncilCoordinator
+    coordinator: CouncilCoordinator
     outputs: Outputs
     ledger: Ledger
     views: dict[str, View]
 
     async def state(self) -> tuple[CouncilState, list[CouncilProblem]]:
-        panel = self.chair.panel
+        panel = self.coordinator.panel
         state = await self.desk.council.before(self.call.time, panel.name, CouncilState)
         if state is None or not state.fits(len(panel.styles)):
             return CouncilState(), [("memory_rebuilt", f"what {panel.name} had stored was corrupt, and begins afresh")]
@@ -60,7 +60,7 @@ class _Papers:
         if self.outputs.briefing is None:
             return []
         calls = await self.desk.caller.log.at(self.call.time)
-        return answers_of(self.chair, calls, self.outputs.briefing.symbols, self.call.inputs)
+        return trader_replies(self.coordinator, calls, self.outputs.briefing.symbols, self.call.inputs)
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class Council:
     async def news(self, call: AgentCall) -> AgentReport:
         answer, desk = AgentReporter("news", call), await self.desks.open(call.desk)
         with heartbeating():
-            news = await gather(desk.settings.council.news, call.time, live=not call.desk.market_time)
+            news = await gather_news(desk.settings.council.news, call.time, live=not call.desk.market_time)
         return await answer.give(desk, news, [f"{len(news.headlines)} headlines", *news.problems])
 
     @activity.defn
@@ -80,8 +80,8 @@ class Council:
         with heartbeating():
             papers = await self._papers(call)
             desk, (state, _) = papers.desk, await papers.state()
-            stages = ModelCalls(papers.chair, desk.caller, desk.bank, desk.past, call.time)
-            briefing = await stages.brief(papers.views, state, papers.ledger, papers.outputs.news)
+            stages = ModelCalls(papers.coordinator, desk.caller, desk.bank, desk.past, call.time)
+            briefing = await stages.build_briefing(papers.views, state, papers.ledger, papers.outputs.news)
         found = f"{len(briefing.recall.lessons)} lessons in {briefing.recall.latency_ms:g} ms"
         return await answer.give(desk, briefing, [found, *(message for _, message in briefing.troubles)])
 
@@ -92,19 +92,19 @@ class Council:
         role = activity.info().activity_type
         with retried_by_temporal():
             desk = await self.desks.open(call.desk)
-            chair, briefing = (
+            coordinator, briefing = (
                 CouncilCoordinator.of(desk.settings),
                 (await desk.cycles.outputs(call.time, ["briefing"])).briefing,
             )
             model = next((model for model in desk.settings.models if model.label == call.model), None)
             if not (model and briefing and briefing.symbols):
                 return AgentReport(conclusion=["has nothing to be asked about"], latency_ms=0)
-            stages = ModelCalls(chair, desk.caller, desk.bank, desk.past, call.time)
+            stages = ModelCalls(coordinator, desk.caller, desk.bank, desk.past, call.time)
             if role == ANALYST:
-                made = await stages.analyse(model, briefing)
+                made = await stages.ask_analyst(model, briefing)
             else:
-                [style] = (style for style in chair.panel.styles if style.name == role)
-                made = await stages.trade(model, style, briefing, call.inputs)
+                [style] = (style for style in coordinator.panel.styles if style.name == role)
+                made = await stages.ask_trader(model, style, briefing, call.inputs)
         if made.error:
             kind = AGENT_TIMEOUT if made.outcome == "timeout" else "CallFailed"
             raise ApplicationError(made.error, type=kind, non_retryable=True)
@@ -116,37 +116,43 @@ class Council:
         answer, papers = AgentReporter("model_selector", call), await self._papers(call)
         desk = papers.desk
         before = await desk.council.before(call.time, "model_selector", ModelRanking) or ModelRanking()
-        standings = papers.chair.rank(before, call.time, papers.views, await papers.answers(), papers.ledger)
+        ranking = papers.coordinator.rank(before, call.time, papers.views, await papers.answers(), papers.ledger)
         if call.cycle:
-            await desk.council.remember(call.time, "model_selector", standings)
-        return await answer.give(desk, replace(standings, cards={}), [str(standings)])
+            await desk.council.remember(call.time, "model_selector", ranking)
+        return await answer.give(desk, replace(ranking, cards={}), [str(ranking)])
 
     @activity.defn
     async def council(self, call: AgentCall) -> AgentReport:
-        return await self._sit(call)
+        return await self._decide(call)
 
     @activity.defn
     async def trader(self, call: AgentCall) -> AgentReport:
-        return await self._sit(call)
+        return await self._decide(call)
 
-    async def _sit(self, call: AgentCall) -> AgentReport:
+    async def _decide(self, call: AgentCall) -> AgentReport:
         answer, papers = AgentReporter(activity.info().activity_type, call), await self._papers(call)
-        desk, chair, outputs = papers.desk, papers.chair, papers.outputs
-        (before, lost), (policies, unusable), answers = await papers.state(), chair.policies(), await papers.answers()
-        troubles = [*lost, *unusable, *(outputs.briefing.troubles if outputs.briefing else ())]
-        sitting = chair.sit(before, call.time, papers.views, answers, outputs.model_selector, policies, troubles)
+        desk, coordinator, outputs = papers.desk, papers.coordinator, papers.outputs
+        (before, lost), (policies, unusable), answers = (
+            await papers.state(),
+            coordinator.policies(),
+            await papers.answers(),
+        )
+        problems = [*lost, *unusable, *(outputs.briefing.troubles if outputs.briefing else ())]
+        result = coordinator.decide(
+            before, call.time, papers.views, answers, outputs.model_selector, policies, problems
+        )
         if call.cycle:
-            await desk.council.remember(call.time, chair.panel.name, sitting.state)
-        if call.cycle and sitting.alerts:
+            await desk.council.remember(call.time, coordinator.panel.name, result.state)
+        if call.cycle and result.alerts:
             async with desk.ledger.edit() as ledger:
-                for kind, message in sitting.alerts:
+                for kind, message in result.alerts:
                     ledger.report(Clock(call.desk.market_time).now(), kind, message, alert=True)
-        analysis = council_record(chair, sitting, answers)
+        analysis = council_record(coordinator, result, answers)
         return await answer.give(desk, analysis, (f"{symbol}: {view}" for symbol, view in analysis.views.items()))
 
     async def _papers(self, call: AgentCall) -> _Papers:
         desk = await self.desks.open(call.desk)
         outputs, ledger = await inputs_of(desk, call, "news", "briefing", "model_selector"), await desk.ledger.read()
-        chair = CouncilCoordinator.of(desk.settings)
+        coordinator = CouncilCoordinator.of(desk.settings)
         readings = {symbol: outputs.readings(symbol) for symbol in desk.settings.symbols}
-        return _Papers(desk, call, chair, outputs, ledger, chair.views(call.time, readings, ledger))
+        return _Papers(desk, call, coordinator, outputs, ledger, coordinator.views(call.time, readings, ledger))

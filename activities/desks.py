@@ -11,10 +11,10 @@ from temporalio.exceptions import ApplicationError
 
 from activities.messages import DeskRef
 from steadyhand.clock import Clock, MarketClock, WallClock
-from steadyhand.council.factory import bank_of, caller_of
+from steadyhand.council.factory import make_lesson_bank, make_model_caller
 from steadyhand.council.lessons.bank import LessonBank
 from steadyhand.council.llm.caller import ModelCaller
-from steadyhand.council.llm.clients import Clients
+from steadyhand.council.llm.clients import ModelClients
 from steadyhand.errors import UserError
 from steadyhand.execution.desk import Desk, RecoveryState
 from steadyhand.execution.pricing import LivePricing, Pricing, RecordedPricing
@@ -104,7 +104,7 @@ class Desks:
         self._open: dict[str, OpenDesk] = {}
         self._opening: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._exchanges: dict[ExchangeSettings, Market] = {}
-        self._models = Clients()
+        self._models = ModelClients()
 
     async def open(self, ref: DeskRef) -> OpenDesk:
         async with self._opening[ref.ledger_id]:
@@ -134,8 +134,10 @@ class Desks:
         account = self._accounts.get(setup.settings.name, cast(Venue, _Keyless())) if stored.kind == "live" else None
         database, settings, key = self.database, setup.settings, self._signing_key
         council = CouncilStore(database, ledger_id)
-        caller = caller_of(settings, self._models, PostgresCallLog(database, ledger_id), recorded=bool(setup.recording))
-        bank = bank_of(settings, PostgresLessonStore(database, ledger_id), ledger_id, key)
+        caller = make_model_caller(
+            settings, self._models, PostgresCallLog(database, ledger_id), recorded=bool(setup.recording)
+        )
+        bank = make_lesson_bank(settings, PostgresLessonStore(database, ledger_id), ledger_id, key)
         agents = DeskAgents(settings, setup.lineup)
         desk = OpenDesk(
             stored, market, past, ledger, cycles, instruments, key, account, council, caller, bank, agents, pricing

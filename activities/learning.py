@@ -31,13 +31,16 @@ class Learning:
     @activity.defn
     async def due_learning(self, ref: DeskRef) -> DueLearning:
         desk = await self.desks.open(ref)
-        chair, council = CouncilCoordinator.of(desk.settings), desk.settings.council
+        coordinator, council = CouncilCoordinator.of(desk.settings), desk.settings.council
         # A replay reflects on everything before its next cycle, and one bar can close two trades in each symbol.
         most = 2 * len(desk.settings.symbols) if ref.market_time else _REFLECTIONS_AT_ONCE
-        trades = await desk.council.unreflected(chair.panel.name, most) if council.lessons else []
+        trades = await desk.council.unreflected(coordinator.panel.name, most) if council.lessons else []
         retraining = False
         if council.retrain_days and not ref.market_time and not self._training.locked():
-            times = [await desk.council.last_retraining(), *(policy.known_until for policy in chair.policies()[0])]
+            times = [
+                await desk.council.last_retraining(),
+                *(policy.known_until for policy in coordinator.policies()[0]),
+            ]
             retraining = all(wall_time() - time >= timedelta(days=council.retrain_days) for time in times if time)
         return DueLearning(trades=trades, retraining=retraining)
 
@@ -45,12 +48,12 @@ class Learning:
     async def reflection(self, call: ReflectCall) -> str:
         with retried_by_temporal():
             desk = await self.desks.open(call.desk)
-            (trade, entered), grounds = await desk.council.trade(call.trade), EntryRationale()
+            (trade, entered), rationale = await desk.council.trade(call.trade), EntryRationale()
             if entered:
                 then = await desk.cycles.outputs(entered, ["regime", trade.strategy])
                 signal = next((signal for signal in then.signals() if signal.symbol == trade.symbol), None)
-                grounds = EntryRationale(signal, then.readings(trade.symbol).get("regime"))
-            outcome = await reflect(trade, grounds, call.time, desk.settings, desk.caller, desk.bank)
+                rationale = EntryRationale(signal, then.readings(trade.symbol).get("regime"))
+            outcome = await reflect(trade, rationale, call.time, desk.settings, desk.caller, desk.bank)
             await desk.council.reflected(call.trade, outcome)
         return outcome
 
@@ -64,7 +67,7 @@ class Learning:
 
     async def _retrain(self, ref: DeskRef) -> str:
         """A failure is an alert, and is tried again after as long as a success would be."""
-        from steadyhand.council.gate_training.process import train_apart
+        from steadyhand.council.gate_training.process import train_in_subprocess
 
         desk = await self.desks.open(ref)
         settings, timeframe = desk.settings, desk.settings.timeframe
@@ -77,7 +80,7 @@ class Learning:
                         desk.market, symbol, HistoryDepth(timeframe, {timeframe: _TRAINING_BARS}, False), now
                     )
                 markets = [await past.candles(symbol, timeframe, now, _TRAINING_BARS) for symbol in settings.symbols]
-                outcome, failed = await train_apart(markets, settings, now), False
+                outcome, failed = await train_in_subprocess(markets, settings, now), False
         except (UserError, Unavailable) as error:
             outcome, failed = f"the gate was not retrained, and keeps its policy: {error}", True
         async with desk.ledger.edit() as ledger:

@@ -63,8 +63,8 @@ async def recall(database: Database) -> tuple[list[float], list[float], float]:
 
     The stored vectors are random: an exact scan takes as long whatever they hold.
     """
-    shelf = PostgresLessonStore(database, "benchmark")
-    bank = LessonBank(shelf, shelf.ledger_id, b"key", embed)
+    store = PostgresLessonStore(database, "benchmark")
+    bank = LessonBank(store, store.ledger_id, b"key", embed)
     vectors = np.random.default_rng(0).normal(size=(LESSONS, DIMENSIONS))
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     text = "On BTC/USDT in a regime of trend up, volatility normal, the neutral trader's long lost, and ended by stop."
@@ -79,7 +79,7 @@ async def recall(database: Database) -> tuple[list[float], list[float], float]:
         assert len((await bank.recall(situation, START)).lessons) == 5
         middle = perf_counter()
         cpu.append(1000 * (process_time() - used))
-        await shelf.nearest(vector, START, 5)
+        await store.nearest(vector, START, 5)
         whole.append(1000 * (middle - began))
         bare.append(1000 * (perf_counter() - middle))
     return whole, bare, median(cpu)

@@ -39,20 +39,20 @@ async def models(desk: DeskView, since: datetime) -> list[ModelLine]:
     settings, store = desk.settings, CouncilStore(desk.database, desk.ledger.id)
     if not settings.models:
         return []
-    standings = await store.before(datetime(9999, 1, 1, tzinfo=UTC), "model_selector", ModelRanking) or ModelRanking()
+    ranking = await store.before(datetime(9999, 1, 1, tzinfo=UTC), "model_selector", ModelRanking) or ModelRanking()
     usage = await model_usage(desk.database, desk.ledger.id, since)
     voters = [model.label for model in settings.models if not model.shadow]
     if best := settings.council.selection == "best":
-        voters = [standings.leader or voters[0]]
-    votes = {name: standings.scores.get(name, 1.0) for name in voters}
+        voters = [ranking.leader or voters[0]]
+    votes = {name: ranking.scores.get(name, 1.0) for name in voters}
     lines = []
     for name in (model.label for model in settings.models):
-        marks = (standings.cards.get(name) or Scorecard()).marks
+        marks = (ranking.cards.get(name) or Scorecard()).marks
         lines.append(
             ModelLine(
                 name,
                 "shadow" if name not in votes else "decides" if best else "votes",
-                standings.scores.get(name),
+                ranking.scores.get(name),
                 votes[name] / sum(votes.values()) if votes.get(name) else None,
                 hit_rate_pct([gain for mark in marks for gain, _ in mark.closed]),
                 sharpe([mark.gain for mark in marks], settings.bar_seconds),

@@ -34,8 +34,8 @@ def show_calls(record: CycleRecord, *, with_prompts: bool) -> None:
         )
         for lesson in recall.lessons:
             say(f"  similarity {lesson.similarity:.2f}, {lesson.time:%F}: {lesson.text}")
-    if standings := record.outputs.model_selector:
-        say(f"model_selector: {standings}")
+    if ranking := record.outputs.model_selector:
+        say(f"model_selector: {ranking}")
 
 
 def _quote(part: str, text: str, style: str | None = None) -> None:

@@ -8,8 +8,8 @@ from decimal import Decimal
 from pydantic import JsonValue
 
 from steadyhand.council.deliberation import CouncilProblem, CouncilState
-from steadyhand.council.lessons.bank import Recall
-from steadyhand.council.news.headlines import News
+from steadyhand.council.lessons.bank import RecalledLessons
+from steadyhand.council.news.headlines import NewsReport
 from steadyhand.council.styles import Style
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.snapshot import snapshot
@@ -27,35 +27,42 @@ class Briefing:
     symbols: tuple[str, ...]
     """Those that have indicators."""
     facts: PromptFacts
-    recall: Recall
+    recall: RecalledLessons
     funded: bool = True
     """What is left of the day's budget covers the worst cost of this bar's calls."""
     troubles: tuple[CouncilProblem, ...] = ()
+    """The problems met while it was built. `explain --json` prints them under this name."""
 
     @property
-    def for_the_analyst(self) -> PromptFacts:
+    def analyst_facts(self) -> PromptFacts:
         return {name: self.facts[name] for name in _FOR_THE_ANALYST}
 
 
-def situation(views: Mapping[str, View]) -> str:
+def lesson_query(views: Mapping[str, View]) -> str:
     """The market in the words that lessons use, to find the nearest of them."""
     return " ".join(f"{symbol} in a regime of {in_words(view.others.get('regime'))}." for symbol, view in views.items())
 
 
 def market_facts(view: View, closes: Sequence[float], styles: Sequence[Style], state: CouncilState) -> PromptFacts:
-    bench = state.benches.get(view.symbol)
-    held = zip(styles, bench.seats, strict=True) if bench else ()
+    symbol_state = state.symbols.get(view.symbol)
+    held = zip(styles, symbol_state.traders, strict=True) if symbol_state else ()
     return {
         "close": view.close,
         "recent_closes": [_short(close) for close in closes],
         "regime": in_words(view.others.get("regime")),
         **{name: _short(value) for name, value in view.others["technical"].items()},
-        "stances": {style.name: round(seat.stance.exposure, 2) for style, seat in held if seat.stance.exposure},
+        "stances": {style.name: round(trader.stance.exposure, 2) for style, trader in held if trader.stance.exposure},
     }
 
 
-def facts_of(
-    settings: Settings, strategy: str, time: datetime, markets: PromptFacts, ledger: Ledger, news: News, recall: Recall
+def prompt_facts(
+    settings: Settings,
+    strategy: str,
+    time: datetime,
+    markets: PromptFacts,
+    ledger: Ledger,
+    news: NewsReport,
+    recall: RecalledLessons,
 ) -> PromptFacts:
     """What changes least comes first, for servers that cache the longest common beginning."""
     limits, mandate, book = settings.risk, settings.mandate(strategy), snapshot(ledger, time)

@@ -29,14 +29,14 @@ class CouncilResult:
 class CouncilCoordinator:
     settings: Settings
     panel: Panel
-    chamber: CouncilRules
+    rules: CouncilRules
 
     @classmethod
     def of(cls, settings: Settings) -> "CouncilCoordinator":
         kind = panel_of(settings.strategies)
         if kind is None:
             raise LookupError("this desk has neither the council nor the trader")
-        chamber = CouncilRules(
+        rules = CouncilRules(
             kind.styles,
             settings.council,
             settings.models,
@@ -44,7 +44,7 @@ class CouncilCoordinator:
             side_cost(settings),
             settings.perpetual,
         )
-        return cls(settings, kind(settings.timeframe), chamber)
+        return cls(settings, kind(settings.timeframe), rules)
 
     def views(self, time: datetime, readings: Mapping[str, Mapping[str, Reading]], ledger: Ledger) -> dict[str, View]:
         """Of the symbols that have indicators. `readings` are by symbol, then by agent."""
@@ -71,30 +71,30 @@ class CouncilCoordinator:
         ledger: Ledger,
     ) -> ModelRanking:
         closes = {symbol: view.close for symbol, view in views.items()}
-        return self.chamber.rank(before, time, answers, closes, position_limit(ledger, self.settings))
+        return self.rules.rank(before, time, answers, closes, position_limit(ledger, self.settings))
 
-    def sit(
+    def decide(
         self,
         before: CouncilState,
         time: datetime,
         views: Mapping[str, View],
         answers: Sequence[TraderReply],
-        standings: ModelRanking | None,
+        ranking: ModelRanking | None,
         policies: Sequence[GatePolicy],
-        troubles: Sequence[CouncilProblem],
+        problems: Sequence[CouncilProblem],
     ) -> CouncilResult:
         """A trouble is an alert when it begins, and not again while it lasts."""
-        chamber, by_rule = self.chamber, not self.settings.models
-        pitches = chamber.by_rule(views) if by_rule else chamber.by_vote(list(views), answers, standings)
-        state, notices = chamber.convene(before, time, views, pitches, policies)
+        rules, by_rule = self.rules, not self.settings.models
+        pitches = rules.pitches_by_rule(views) if by_rule else rules.pitches_by_vote(list(views), answers, ranking)
+        state, notices = rules.next_state(before, time, views, pitches, policies)
         signals = {
             symbol: signal
             for symbol, view in views.items()
-            if (signal := self.panel.speak(view, state.benches[symbol], by_rule=by_rule))
+            if (signal := self.panel.blended_signal(view, state.symbols[symbol], by_rule=by_rule))
         }
-        alerts = [trouble for trouble in troubles if trouble not in before.troubles]
+        alerts = [problem for problem in problems if problem not in before.problems]
         alerts += [("gate", notice) for notice in notices]
-        return CouncilResult(replace(state, troubles=tuple(troubles)) if troubles else state, pitches, signals, alerts)
+        return CouncilResult(replace(state, problems=tuple(problems)) if problems else state, pitches, signals, alerts)
 
 
 def side_cost(settings: Settings) -> float:

@@ -3,6 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Annotated
+
+from pydantic import AliasChoices, Field
 
 from steadyhand.council import model_selector as selector
 from steadyhand.council.gates import weights as gates
@@ -38,13 +41,16 @@ CouncilProblem = tuple[str, str]
 
 @dataclass(frozen=True, slots=True)
 class CouncilState:
-    benches: Mapping[str, SymbolState] = field(default_factory=dict)
+    symbols: Annotated[Mapping[str, SymbolState], Field(validation_alias=AliasChoices("symbols", "benches"))] = field(
+        default_factory=dict
+    )
     gate: GateState = field(default_factory=GateState)
-    troubles: tuple[CouncilProblem, ...] = ()
+    problems: Annotated[tuple[CouncilProblem, ...], Field(validation_alias=AliasChoices("problems", "troubles"))] = ()
 
     def fits(self, styles: int) -> bool:
         return all(
-            bench.close > 0 and len(bench.seats) == len(bench.weights) == styles for bench in self.benches.values()
+            symbol_state.close > 0 and len(symbol_state.traders) == len(symbol_state.weights) == styles
+            for symbol_state in self.symbols.values()
         )
 
 
@@ -64,7 +70,7 @@ class CouncilRules:
     """Of trading, as a fraction a side."""
     shorts: bool
 
-    def by_rule(self, views: Mapping[str, View]) -> Pitches:
+    def pitches_by_rule(self, views: Mapping[str, View]) -> Pitches:
         pitches = {}
         for symbol, view in views.items():
             technical, trend = view.others["technical"], trend_of(view.others.get("regime"))
@@ -91,14 +97,14 @@ class CouncilRules:
         eligible = {model.label: scores[model.label] for model in voters(self.models)}
         return ModelRanking(cards, scores, selector.leader(before.leader, eligible, cards))
 
-    def by_vote(
-        self, symbols: Sequence[str], answers: Sequence[TraderReply], standings: ModelRanking | None
+    def pitches_by_vote(
+        self, symbols: Sequence[str], answers: Sequence[TraderReply], ranking: ModelRanking | None
     ) -> Pitches:
         """Without standings, the models weigh the same and the first one leads."""
         names = [model.label for model in voters(self.models)]
         if self.settings.selection == "best":
-            names = [standings.leader if standings and standings.leader in names else names[0]]
-        weights = {name: standings.scores.get(name, 0.0) if standings else 1.0 for name in names}
+            names = [ranking.leader if ranking and ranking.leader in names else names[0]]
+        weights = {name: ranking.scores.get(name, 0.0) if ranking else 1.0 for name in names}
 
         def ballots(style: Style, symbol: str) -> dict[str, Pitch]:
             own = (answer for answer in answers if answer.style == style.name and symbol in answer.pitches)
@@ -106,7 +112,7 @@ class CouncilRules:
 
         return {symbol: [vote(ballots(style, symbol), weights) for style in self.styles] for symbol in symbols}
 
-    def convene(
+    def next_state(
         self,
         state: CouncilState,
         now: datetime,
@@ -116,17 +122,17 @@ class CouncilRules:
     ) -> tuple[CouncilState, list[str]]:
         """The next state, whose benches hold this bar's stances and weights, and what the operator should hear of."""
         settings, count = self.settings, len(self.styles)
-        before, seats = {}, {}
+        before, traders = {}, {}
         for symbol, view in views.items():
-            before[symbol] = state.benches.get(symbol) or SymbolState.empty(view.close, count)
-            seats[symbol] = update_stances(before[symbol], self.styles, pitches[symbol], view.close, self.cost)
+            before[symbol] = state.symbols.get(symbol) or SymbolState.empty(view.close, count)
+            traders[symbol] = update_stances(before[symbol], self.styles, pitches[symbol], view.close, self.cost)
         service, notices = state.gate, list[str]()
         if settings.gate == "equal" or count == 1:
             weights = dict.fromkeys(views, gates.equal(count))
         elif settings.gate == "counterfactual":
             weights = {
                 symbol: gates.counterfactual(
-                    [seat.memory for seat in seats[symbol]],
+                    [trader.memory for trader in traders[symbol]],
                     settings.gate_temperature * max(view.sigma, LEAST_SIGMA),
                     settings.gate_floor,
                 )
@@ -134,6 +140,6 @@ class CouncilRules:
             }
         else:
             gate = LearnedGate(policies, settings.shadow_bars, self.cost, self.shorts)
-            weights, service, notices = gate.weigh(service, now, views, before, seats)
-        benches = {symbol: SymbolState(view.close, seats[symbol], weights[symbol]) for symbol, view in views.items()}
-        return CouncilState({**state.benches, **benches}, service), notices
+            weights, service, notices = gate.weigh(service, now, views, before, traders)
+        symbols = {symbol: SymbolState(view.close, traders[symbol], weights[symbol]) for symbol, view in views.items()}
+        return CouncilState({**state.symbols, **symbols}, service), notices

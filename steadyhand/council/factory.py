@@ -5,7 +5,7 @@ from steadyhand.council.lessons.embeddings import embed
 from steadyhand.council.lessons.store import LessonStore
 from steadyhand.council.llm.caller import ModelCaller
 from steadyhand.council.llm.calls import CallLog
-from steadyhand.council.llm.clients import Clients, api_key
+from steadyhand.council.llm.clients import ModelClients, api_key
 from steadyhand.council.llm.reply_cache import ReplyCache
 from steadyhand.council.panel import panel_of
 from steadyhand.home import home
@@ -27,12 +27,12 @@ def check_ready(settings: Settings) -> None:
         read_headlines(settings.council.news.file)
 
 
-def caller_of(settings: Settings, clients: Clients, log: CallLog, *, recorded: bool) -> ModelCaller:
+def make_model_caller(settings: Settings, clients: ModelClients, log: CallLog, *, recorded: bool) -> ModelCaller:
     """Only on a recorded market can the same question come up again."""
     return ModelCaller(
         clients, log, settings.council.daily_budget_usd, ReplyCache(home() / "replies") if recorded else None
     )
 
 
-def bank_of(settings: Settings, shelf: LessonStore, ledger_id: str, key: bytes) -> LessonBank:
-    return LessonBank(shelf, ledger_id, key, embed if settings.models else None, settings.council.max_lessons)
+def make_lesson_bank(settings: Settings, store: LessonStore, ledger_id: str, key: bytes) -> LessonBank:
+    return LessonBank(store, ledger_id, key, embed if settings.models else None, settings.council.max_lessons)

@@ -12,10 +12,10 @@ from steadyhand.council.coordinator import CouncilCoordinator, CouncilResult
 from steadyhand.council.deliberation import CouncilState, ModelRanking
 from steadyhand.council.lessons.bank import LessonBank
 from steadyhand.council.llm.caller import ModelCaller
-from steadyhand.council.llm.calls import Call, CallFailed
-from steadyhand.council.model_calls import ModelCalls, answers_of
+from steadyhand.council.llm.calls import CallFailed, ModelCall
+from steadyhand.council.model_calls import ModelCalls, trader_replies
 from steadyhand.council.model_selector import TraderReply
-from steadyhand.council.news.headlines import News, gather
+from steadyhand.council.news.headlines import NewsReport, gather_news
 from steadyhand.market.history import PriceHistory
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.settings.council import voters
@@ -37,14 +37,14 @@ async def retried(attempt: Callable[[], Awaitable[T]]) -> T:
 
 @dataclass
 class InProcessCouncil:
-    chair: CouncilCoordinator
+    coordinator: CouncilCoordinator
     caller: ModelCaller
     bank: LessonBank
     past: PriceHistory
     live: bool
     state: CouncilState = field(default_factory=CouncilState)
-    standings: ModelRanking = field(default_factory=ModelRanking)
-    news: News = field(default_factory=News)
+    ranking: ModelRanking = field(default_factory=ModelRanking)
+    news: NewsReport = field(default_factory=NewsReport)
     briefing: Briefing | None = None
     answers: list[TraderReply] = field(default_factory=list)
     """These three are of the latest sitting."""
@@ -52,40 +52,42 @@ class InProcessCouncil:
     """Those that have run, each with its first error."""
 
     def __post_init__(self) -> None:
-        self._policies, self._troubles = self.chair.policies()
+        self._policies, self._problems = self.coordinator.policies()
 
-    async def sit(self, time: datetime, readings: Mapping[str, Mapping[str, Reading]], ledger: Ledger) -> CouncilResult:
-        chair, troubles = self.chair, self._troubles
-        views = chair.views(time, readings, ledger)
-        if chair.settings.models:
+    async def decide(
+        self, time: datetime, readings: Mapping[str, Mapping[str, Reading]], ledger: Ledger
+    ) -> CouncilResult:
+        coordinator, problems = self.coordinator, self._problems
+        views = coordinator.views(time, readings, ledger)
+        if coordinator.settings.models:
             self.briefing = await self._consult(time, views, ledger)
-            self.standings = chair.rank(self.standings, time, views, self.answers, ledger)
+            self.ranking = coordinator.rank(self.ranking, time, views, self.answers, ledger)
             self._ran("model_selector")
-            troubles = [*troubles, *self.briefing.troubles]
-        sitting = chair.sit(self.state, time, views, self.answers, self.standings, self._policies, troubles)
-        self.state = sitting.state
-        return sitting
+            problems = [*problems, *self.briefing.troubles]
+        result = coordinator.decide(self.state, time, views, self.answers, self.ranking, self._policies, problems)
+        self.state = result.state
+        return result
 
     async def _consult(self, time: datetime, views: Mapping[str, View], ledger: Ledger) -> Briefing:
-        settings, heard = self.chair.settings, set[str]()
-        stages = ModelCalls(self.chair, self.caller, self.bank, self.past, time)
+        settings, answered = self.coordinator.settings, set[str]()
+        stages = ModelCalls(self.coordinator, self.caller, self.bank, self.past, time)
 
-        async def hear(*asks: Callable[[], Awaitable[Call]]) -> None:
+        async def hear(*asks: Callable[[], Awaitable[ModelCall]]) -> None:
             for call in await asyncio.gather(*map(retried, asks)):
                 self._ran(call.agent, call.error)
-                heard.add(call.agent)
+                answered.add(call.agent)
 
         if settings.council.news.configured:
-            self.news = await gather(settings.council.news, time, live=self.live)
+            self.news = await gather_news(settings.council.news, time, live=self.live)
             self._ran("news")
-        briefing = await stages.brief(views, self.state, ledger, self.news)
+        briefing = await stages.build_briefing(views, self.state, ledger, self.news)
         self._ran("briefing")
         if views and settings.council.analyst:
-            await hear(partial(stages.analyse, voters(settings.models)[0], briefing))
+            await hear(partial(stages.ask_analyst, voters(settings.models)[0], briefing))
         if views:
-            seats = [(model, style) for model in settings.models for style in self.chair.panel.styles]
-            await hear(*(partial(stages.trade, model, style, briefing, heard) for model, style in seats))
-        self.answers = answers_of(self.chair, await self.caller.log.at(time), briefing.symbols, heard)
+            traders = [(model, style) for model in settings.models for style in self.coordinator.panel.styles]
+            await hear(*(partial(stages.ask_trader, model, style, briefing, answered) for model, style in traders))
+        self.answers = trader_replies(self.coordinator, await self.caller.log.at(time), briefing.symbols, answered)
         return briefing
 
     def _ran(self, agent: str, error: str | None = None) -> None:

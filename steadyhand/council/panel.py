@@ -25,11 +25,11 @@ class Panel(Strategy):
         """A panel sits once for all symbols, and only then speaks."""
         return None
 
-    def speak(self, view: View, bench: SymbolState, *, by_rule: bool) -> Signal | None:
+    def blended_signal(self, view: View, symbol_state: SymbolState, *, by_rule: bool) -> Signal | None:
         """Only a stance that was argued for on this bar opens a position or adds to one."""
-        if all(seat.abstained for seat in bench.seats):
+        if all(trader.abstained for trader in symbol_state.traders):
             return None
-        mix, held = blend(bench.seats, bench.weights), view.position
+        mix, held = blend(symbol_state.traders, symbol_state.weights), view.position
         direction = 0 if mix is None else 1 if mix.exposure > 0 else -1
         exposure = 0.0 if mix is None else min(1.0, abs(mix.exposure))
         if mix and not mix.fresh:
@@ -37,7 +37,7 @@ class Panel(Strategy):
         basis = "rule-based, " if by_rule else ""
         if not (mix and exposure):
             return self.signal(view, 0, f"{basis}the traders no longer hold this side") if held else None
-        style, stance = self.styles[mix.speaker].name, bench.seats[mix.speaker].stance
+        style, stance = self.styles[mix.lead_trader].name, symbol_state.traders[mix.lead_trader].stance
         signal = self.signal(
             view,
             direction,

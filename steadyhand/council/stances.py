@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import log
+from typing import Annotated
 
 import numpy as np
+from pydantic import AliasChoices, Field
 
-from steadyhand.council.gates.weights import Weights, equal, observe, recollect
+from steadyhand.council.gates.weights import Weights, equal, observe, update_memory
 from steadyhand.council.styles import FLAT, Pitch, Stance, Style, take_stance
 from steadyhand.model.candles import Floats
 from steadyhand.strategies.agent import Reading
@@ -30,7 +32,7 @@ class TraderState:
 @dataclass(frozen=True, slots=True)
 class SymbolState:
     close: float
-    seats: tuple[TraderState, ...]
+    traders: Annotated[tuple[TraderState, ...], Field(validation_alias=AliasChoices("traders", "seats"))]
     weights: Weights
 
     @classmethod
@@ -46,38 +48,38 @@ class BlendedStance:
     target: float
     leverage: float | None
     fresh: bool
-    speaker: int
+    lead_trader: int
     """The seat that adds most to the exposure, from among the fresh ones if there are any."""
 
 
 def update_stances(
-    bench: SymbolState, styles: Sequence[Style], pitches: Sequence[Pitch | None], close: float, cost: float
+    symbol_state: SymbolState, styles: Sequence[Style], pitches: Sequence[Pitch | None], close: float, cost: float
 ) -> tuple[TraderState, ...]:
     """Scores each style on the bar that has just closed, then takes its new pitch."""
-    market_return = close / bench.close - 1
-    seats = []
-    for style, seat, pitch in zip(styles, bench.seats, pitches, strict=True):
-        held, memory = seat.stance.exposure, seat.memory
-        if not seat.abstained:
-            memory = recollect(memory, held, market_return, seat.turnover, cost)
-        stance, fresh, veto = take_stance(style, seat.stance, pitch, close)
-        seats.append(TraderState(stance, memory, abs(stance.exposure - held), pitch is None, fresh, veto))
-    return tuple(seats)
+    market_return = close / symbol_state.close - 1
+    traders = []
+    for style, trader, pitch in zip(styles, symbol_state.traders, pitches, strict=True):
+        held, memory = trader.stance.exposure, trader.memory
+        if not trader.abstained:
+            memory = update_memory(memory, held, market_return, trader.turnover, cost)
+        stance, fresh, veto = take_stance(style, trader.stance, pitch, close)
+        traders.append(TraderState(stance, memory, abs(stance.exposure - held), pitch is None, fresh, veto))
+    return tuple(traders)
 
 
-def exposure_of(seats: Sequence[TraderState], weights: Weights) -> float:
-    return round(sum([weight * seat.stance.exposure for seat, weight in zip(seats, weights, strict=True)]), 6)
+def exposure_of(traders: Sequence[TraderState], weights: Weights) -> float:
+    return round(sum([weight * trader.stance.exposure for trader, weight in zip(traders, weights, strict=True)]), 6)
 
 
-def blend(seats: Sequence[TraderState], weights: Weights) -> BlendedStance | None:
+def blend(traders: Sequence[TraderState], weights: Weights) -> BlendedStance | None:
     """None if the weighted exposure is zero."""
-    exposure = exposure_of(seats, weights)
+    exposure = exposure_of(traders, weights)
     if not exposure:
         return None
     total = confidence = stop = target = 0.0
-    leverage, speaker = None, (False, 0.0, 0)
-    for number, (seat, weight) in enumerate(zip(seats, weights, strict=True)):
-        stance = seat.stance
+    leverage, lead_trader = None, (False, 0.0, 0)
+    for number, (trader, weight) in enumerate(zip(traders, weights, strict=True)):
+        stance = trader.stance
         if weight * stance.exposure * exposure > 0:
             # The side's least leverage; a stance that names none asks for none.
             leverage = stance.leverage if not total else leverage and stance.leverage and min(leverage, stance.leverage)
@@ -85,9 +87,9 @@ def blend(seats: Sequence[TraderState], weights: Weights) -> BlendedStance | Non
             confidence += weight * stance.confidence
             stop += weight * stance.stop
             target += weight * stance.target
-            speaker = max(speaker, (seat.fresh, weight * abs(stance.exposure), number))
+            lead_trader = max(lead_trader, (trader.fresh, weight * abs(stance.exposure), number))
     return BlendedStance(
-        exposure, round(confidence / total, 9), stop / total, target / total, leverage, speaker[0], speaker[2]
+        exposure, round(confidence / total, 9), stop / total, target / total, leverage, lead_trader[0], lead_trader[2]
     )
 
 
@@ -99,12 +101,12 @@ def features(technical: Reading, close: float) -> tuple[float, float, float]:
 
 
 def observation(
-    seats: Sequence[TraderState], weights: Weights, technical: Reading, close: float, sigma: float
+    traders: Sequence[TraderState], weights: Weights, technical: Reading, close: float, sigma: float
 ) -> Floats:
     return observe(
-        np.array([seat.memory for seat in seats]),
+        np.array([trader.memory for trader in traders]),
         np.array(max(sigma, LEAST_SIGMA)),
         np.array(features(technical, close)),
         np.array(weights),
-        np.array([seat.stance.exposure for seat in seats]),
+        np.array([trader.stance.exposure for trader in traders]),
     )

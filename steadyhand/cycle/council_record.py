@@ -10,21 +10,23 @@ from steadyhand.cycle.analysis import describe_signal
 from steadyhand.cycle.record import Analysis
 
 
-def council_record(chair: CouncilCoordinator, sitting: CouncilResult, answers: Sequence[TraderReply]) -> Analysis:
-    analysis, basis = Analysis(signals=sitting.signals), "" if chair.settings.models else "rule-based: "
-    for symbol, pitches in sitting.pitches.items():
-        bench, signal = sitting.state.benches[symbol], sitting.signals.get(symbol)
+def council_record(coordinator: CouncilCoordinator, result: CouncilResult, answers: Sequence[TraderReply]) -> Analysis:
+    analysis, basis = Analysis(signals=result.signals), "" if coordinator.settings.models else "rule-based: "
+    for symbol, pitches in result.pitches.items():
+        symbol_state, signal = result.state.symbols[symbol], result.signals.get(symbol)
         silence = "every trader abstains" if not any(pitches) else "no position is argued for"
         analysis.views[symbol] = describe_signal(signal) if signal else basis + silence
         reading, voices = analysis.readings.setdefault(symbol, {}), analysis.voices.setdefault(symbol, {})
-        for style, pitch, seat, weight in zip(chair.panel.styles, pitches, bench.seats, bench.weights, strict=True):
+        for style, pitch, trader, weight in zip(
+            coordinator.panel.styles, pitches, symbol_state.traders, symbol_state.weights, strict=True
+        ):
             name = style.name
             reading |= {
                 f"{name}_weight": weight,
-                f"{name}_exposure": seat.stance.exposure,
-                f"{name}_memory": seat.memory,
+                f"{name}_exposure": trader.stance.exposure,
+                f"{name}_memory": trader.memory,
             }
-            voices[name] = basis + _said(pitch, seat)
+            voices[name] = basis + _said(pitch, trader)
             for answer in answers:
                 if answer.style == name and symbol in answer.pitches:
                     voices[f"{name}.{answer.model}"] = in_words(answer.pitches[symbol])
@@ -38,7 +40,7 @@ def in_words(pitch: Pitch) -> str:
     return f"{pitch.action}, confidence {pitch.confidence:.2f}{levels}: {pitch.rationale}"
 
 
-def _said(pitch: Pitch | None, seat: TraderState) -> str:
+def _said(pitch: Pitch | None, trader: TraderState) -> str:
     if pitch is None:
         return "abstains"
-    return in_words(pitch) + (f"; vetoed, {seat.veto}" if seat.veto else "")
+    return in_words(pitch) + (f"; vetoed, {trader.veto}" if trader.veto else "")

@@ -6,8 +6,8 @@ from typing import Literal
 
 from steadyhand.council.briefing import Briefing
 from steadyhand.council.deliberation import ModelRanking
-from steadyhand.council.llm.calls import Call
-from steadyhand.council.news.headlines import News
+from steadyhand.council.llm.calls import ModelCall
+from steadyhand.council.news.headlines import NewsReport
 from steadyhand.model.intent import Intent
 from steadyhand.model.signal import Signal
 from steadyhand.portfolio.allocator import Allocation
@@ -62,7 +62,7 @@ class Outputs:
     """Of the agents that have answered."""
 
     analyses: dict[str, Analysis] = field(default_factory=dict)
-    news: News = field(default_factory=News)
+    news: NewsReport = field(default_factory=NewsReport)
     briefing: Briefing | None = None
     model_selector: ModelRanking | None = None
     position_tracker: Snapshot | None = None
@@ -85,7 +85,7 @@ class Outputs:
 
 
 _DECIDERS: dict[str, type] = {
-    "news": News,
+    "news": NewsReport,
     "briefing": Briefing,
     "model_selector": ModelRanking,
     "position_tracker": Snapshot,
@@ -125,7 +125,7 @@ class CycleRecord:
     log: CycleLog
     outputs: Outputs
     intents: list[Intent]
-    calls: list[Call] = field(default_factory=list)
+    calls: list[ModelCall] = field(default_factory=list)
     """To language models."""
     pruned: bool = False
     """Its outputs and prompts were older than `records.keep_days`."""

@@ -38,7 +38,7 @@ async def advise(
         began, error = perf_counter(), None
         try:
             if council and isinstance(agent, Panel):
-                await _convene(council, time, outputs, ledger)
+                await _run_council(council, time, outputs, ledger)
             else:
                 occasion = AnalysisContext(settings, past, time, outputs, ledger)
                 done = await analyse(agent, occasion, memories.get(agent.name, {}), InlineRunner(agent))
@@ -61,10 +61,12 @@ async def advise(
     return CycleRecord(CycleLog("advice", time, "no orders", results=results), outputs, [], calls)
 
 
-async def _convene(council: InProcessCouncil, time: datetime, outputs: Outputs, ledger: Ledger) -> None:
-    chair = council.chair
-    sitting = await council.sit(time, {symbol: outputs.readings(symbol) for symbol in chair.settings.symbols}, ledger)
-    outputs.add(chair.panel.name, council_record(chair, sitting, council.answers))
+async def _run_council(council: InProcessCouncil, time: datetime, outputs: Outputs, ledger: Ledger) -> None:
+    coordinator = council.coordinator
+    result = await council.decide(
+        time, {symbol: outputs.readings(symbol) for symbol in coordinator.settings.symbols}, ledger
+    )
+    outputs.add(coordinator.panel.name, council_record(coordinator, result, council.answers))
     if council.briefing:
         outputs.news, outputs.briefing = council.news, council.briefing
-        outputs.model_selector = replace(council.standings, cards={})
+        outputs.model_selector = replace(council.ranking, cards={})

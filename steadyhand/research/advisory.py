@@ -4,11 +4,11 @@ from datetime import datetime
 
 from steadyhand.council.coordinator import CouncilCoordinator
 from steadyhand.council.deliberation import CouncilState, ModelRanking
-from steadyhand.council.factory import bank_of, caller_of, check_ready
+from steadyhand.council.factory import check_ready, make_lesson_bank, make_model_caller
 from steadyhand.council.in_process import InProcessCouncil
 from steadyhand.council.lessons.store import MemoryLessonStore
 from steadyhand.council.llm.calls import MemoryCallLog
-from steadyhand.council.llm.clients import Clients
+from steadyhand.council.llm.clients import ModelClients
 from steadyhand.home import signing_key
 from steadyhand.market.history import PriceHistory
 from steadyhand.model.timeframe import last_close
@@ -23,12 +23,14 @@ async def advisory_council(
 ) -> InProcessCouncil:
     """With a desk, it has that desk's memory and budget, and reuses the replies that the desk has for this bar."""
     check_ready(settings)
-    chair, time = CouncilCoordinator.of(settings), last_close(now, settings.timeframe)
+    coordinator, time = CouncilCoordinator.of(settings), last_close(now, settings.timeframe)
     if desk is None:
-        caller = caller_of(settings, Clients(), MemoryCallLog(), recorded=False)
-        return InProcessCouncil(chair, caller, bank_of(settings, MemoryLessonStore(), "", b""), past, live=True)
-    caller = caller_of(settings, Clients(), PostgresCallLog(desk.database, desk.ledger_id), recorded=False)
-    bank = bank_of(settings, PostgresLessonStore(desk.database, desk.ledger_id), desk.ledger_id, signing_key())
-    state = await desk.before(time, chair.panel.name, CouncilState) or CouncilState()
-    standings = await desk.before(time, "model_selector", ModelRanking) or ModelRanking()
-    return InProcessCouncil(chair, caller, bank, past, True, state, standings)
+        caller = make_model_caller(settings, ModelClients(), MemoryCallLog(), recorded=False)
+        return InProcessCouncil(
+            coordinator, caller, make_lesson_bank(settings, MemoryLessonStore(), "", b""), past, live=True
+        )
+    caller = make_model_caller(settings, ModelClients(), PostgresCallLog(desk.database, desk.ledger_id), recorded=False)
+    bank = make_lesson_bank(settings, PostgresLessonStore(desk.database, desk.ledger_id), desk.ledger_id, signing_key())
+    state = await desk.before(time, coordinator.panel.name, CouncilState) or CouncilState()
+    ranking = await desk.before(time, "model_selector", ModelRanking) or ModelRanking()
+    return InProcessCouncil(coordinator, caller, bank, past, True, state, ranking)

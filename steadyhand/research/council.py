@@ -6,12 +6,12 @@ from datetime import datetime
 from functools import partial
 
 from steadyhand.council.coordinator import CouncilCoordinator
-from steadyhand.council.factory import bank_of, caller_of, check_ready
+from steadyhand.council.factory import check_ready, make_lesson_bank, make_model_caller
 from steadyhand.council.in_process import InProcessCouncil, retried
 from steadyhand.council.lessons.reflection import EntryRationale, reflect
 from steadyhand.council.lessons.store import MemoryLessonStore
 from steadyhand.council.llm.calls import MemoryCallLog
-from steadyhand.council.llm.clients import Clients
+from steadyhand.council.llm.clients import ModelClients
 from steadyhand.execution.desk import Desk
 from steadyhand.model.signal import Signal
 from steadyhand.research.run import Run
@@ -23,26 +23,26 @@ class BacktestCouncil:
     def __init__(self, desk: Desk, store: MemoryLedger) -> None:
         settings = desk.settings
         check_ready(settings)
-        caller = caller_of(settings, Clients(), MemoryCallLog(), recorded=True)
-        bank = bank_of(settings, MemoryLessonStore(), store.ledger.id, desk.signing_key)
+        caller = make_model_caller(settings, ModelClients(), MemoryCallLog(), recorded=True)
+        bank = make_lesson_bank(settings, MemoryLessonStore(), store.ledger.id, desk.signing_key)
         self._council = InProcessCouncil(CouncilCoordinator.of(settings), caller, bank, desk.market, live=False)
         self._store, self._reviewed = store, 0
-        self._grounds: dict[tuple[str, datetime], EntryRationale] = {}
-        self._name, self._order = self._council.chair.panel.name, list(settings.mandates)
+        self._rationales: dict[tuple[str, datetime], EntryRationale] = {}
+        self._name, self._order = self._council.coordinator.panel.name, list(settings.mandates)
 
     async def joined(
         self, others: list[Signal], now: datetime, readings: Mapping[str, Mapping[str, Reading]]
     ) -> list[Signal]:
         """Its signals among the others, in the order of the strategies. The reflections that are due finish first."""
         ledger = self._store.ledger
-        if self._council.chair.settings.council.lessons:
+        if self._council.coordinator.settings.council.lessons:
             await self._reflect(now)
-        sitting = await self._council.sit(now, readings, ledger)
-        for kind, message in sitting.alerts:
+        result = await self._council.decide(now, readings, ledger)
+        for kind, message in result.alerts:
             ledger.report(now, kind, message, alert=True)
-        for symbol, signal in sitting.signals.items():
-            self._grounds[symbol, now] = EntryRationale(signal, readings[symbol].get("regime"))
-        return sorted([*others, *sitting.signals.values()], key=lambda signal: self._order.index(signal.strategy))
+        for symbol, signal in result.signals.items():
+            self._rationales[symbol, now] = EntryRationale(signal, readings[symbol].get("regime"))
+        return sorted([*others, *result.signals.values()], key=lambda signal: self._order.index(signal.strategy))
 
     async def close(self, run: Run) -> Run:
         """The run with the council's own agents, their errors and their cost."""
@@ -58,9 +58,9 @@ class BacktestCouncil:
         due, self._reviewed = journal.trades[self._reviewed :], len(journal.trades)
         for trade in due:
             if trade.strategy == self._name:
-                grounds = self._grounds.get(
+                rationale = self._rationales.get(
                     (trade.symbol, journal.intents[trade.entry_id].proposal.time), EntryRationale()
                 )
                 await retried(
-                    partial(reflect, trade, grounds, now, council.chair.settings, council.caller, council.bank)
+                    partial(reflect, trade, rationale, now, council.coordinator.settings, council.caller, council.bank)
                 )

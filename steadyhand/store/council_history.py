@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
 
-from steadyhand.council.lessons.bank import Recall, Recalled
+from steadyhand.council.lessons.bank import RecalledLesson, RecalledLessons
 from steadyhand.store.database import Database, decode
 
 _USAGE = """
@@ -37,7 +37,7 @@ class KeptLesson:
 
 @dataclass(frozen=True, slots=True)
 class _Briefed:
-    recall: Recall
+    recall: RecalledLessons
 
 
 async def model_usage(database: Database, ledger_id: str, since: datetime) -> dict[str, ModelUsage]:
@@ -50,7 +50,7 @@ async def kept_lessons(database: Database, ledger_id: str) -> list[KeptLesson]:
     return [KeptLesson(*row) for row in await database.fetch(query, ledger_id)]
 
 
-async def latest_recalls(database: Database, ledger_id: str, count: int) -> list[tuple[Recalled, ...]]:
+async def latest_recalls(database: Database, ledger_id: str, count: int) -> list[tuple[RecalledLesson, ...]]:
     """The lessons that each of the latest briefings showed the traders."""
     query = "SELECT body FROM agent_outputs WHERE ledger_id = $1 AND agent = 'briefing' ORDER BY time DESC LIMIT $2"
     return [decode(_Briefed, row[0]).recall.lessons for row in await database.fetch(query, ledger_id, count)]

@@ -4,10 +4,10 @@ from dataclasses import astuple, dataclass, fields, replace
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 
-from steadyhand.council.llm.calls import Call, Spending, Tokens
+from steadyhand.council.llm.calls import ModelCall, Spending, Tokens
 from steadyhand.store.database import Database
 
-_NAMES = [column.name for column in fields(Call)]
+_NAMES = [column.name for column in fields(ModelCall)]
 _COLUMNS = ", ".join(_NAMES)
 _VALUES = ", ".join(f"${number}" for number in range(2, len(_NAMES) + 2))
 _SPENT = "SELECT coalesce(sum(cost_usd), 0) FROM llm_calls WHERE ledger_id = $1 AND time >= $2 AND time < $3"
@@ -18,7 +18,7 @@ class PostgresCallLog:
     database: Database
     ledger_id: str
 
-    async def reserve(self, call: Call, budget: Decimal) -> int | None:
+    async def reserve(self, call: ModelCall, budget: Decimal) -> int | None:
         async with self.database.acquire() as connection, connection.transaction():
             await connection.execute("SELECT pg_advisory_xact_lock(hashtextextended('llm ' || $1, 0))", self.ledger_id)
             spent = await connection.fetchval(_SPENT, self.ledger_id, *_bounds(call.time.date()))
@@ -27,7 +27,7 @@ class PostgresCallLog:
             insert = f"INSERT INTO llm_calls (ledger_id, {_COLUMNS}) VALUES ($1, {_VALUES}) RETURNING id"
             return int(await connection.fetchval(insert, self.ledger_id, *astuple(call)))
 
-    async def settle(self, number: int, call: Call) -> None:
+    async def settle(self, number: int, call: ModelCall) -> None:
         await self.database.execute(
             f"UPDATE llm_calls SET ({_COLUMNS}) = ({_VALUES}) WHERE id = $1", number, *astuple(call)
         )
@@ -35,10 +35,10 @@ class PostgresCallLog:
     async def spent(self, day: date) -> Decimal:
         return Decimal(await self.database.fetchval(_SPENT, self.ledger_id, *_bounds(day)))
 
-    async def at(self, time: datetime) -> list[Call]:
+    async def at(self, time: datetime) -> list[ModelCall]:
         query = f"SELECT {_COLUMNS} FROM llm_calls WHERE ledger_id = $1 AND time = $2 ORDER BY id"
         rows = await self.database.fetch(query, self.ledger_id, time)
-        return [replace(Call(*row), tokens=Tokens(*row["tokens"])) for row in rows]
+        return [replace(ModelCall(*row), tokens=Tokens(*row["tokens"])) for row in rows]
 
     async def spending(self) -> Spending:
         [row] = await self.database.fetch(

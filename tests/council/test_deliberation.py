@@ -13,14 +13,14 @@ from tests.support.council import BAR, CLOSE, HOLD, NOW, long, short, view
 X = "BTC/USDT"
 
 
-def chamber(models=(), **settings):
+def rules(models=(), **settings):
     return CouncilRules(STYLES, CouncilSettings(**settings), models, 14_400, 0.001, shorts=True)
 
 
 def sittings(room, bars, policies=(), state=None, first=0):
     state, heard = state or CouncilState(), []
     for bar, (close, pitches) in enumerate(bars, first):
-        state, notices = room.convene(state, NOW + bar * BAR, {X: view(close)}, {X: pitches}, policies)
+        state, notices = room.next_state(state, NOW + bar * BAR, {X: view(close)}, {X: pitches}, policies)
         heard += notices
     return state, heard
 
@@ -30,21 +30,21 @@ def favouring(style, version, bar=0):
 
 
 def test_memory_scores_each_style_on_the_return_that_followed_and_skips_an_abstention():
-    state, _ = sittings(chamber(), [(100, [long(), short(), long()]), (102, [HOLD, HOLD, None]), (104.04, [HOLD] * 3)])
+    state, _ = sittings(rules(), [(100, [long(), short(), long()]), (102, [HOLD, HOLD, None]), (104.04, [HOLD] * 3)])
 
     first = [0.1 * (exposure * 0.02 - 0.001 * abs(exposure)) for exposure in (0.5, -0.75, 1)]
     expected = [0.9 * first[0] + 0.1 * 0.5 * 0.02, 0.9 * first[1] - 0.1 * 0.75 * 0.02, first[2]]
-    bench = state.benches[X]
-    assert [seat.memory for seat in bench.seats] == pytest.approx(expected)
-    assert sum(bench.weights) == pytest.approx(1)
-    assert 0.05 <= bench.weights[1] < 0.06
+    symbol_state = state.symbols[X]
+    assert [trader.memory for trader in symbol_state.traders] == pytest.approx(expected)
+    assert sum(symbol_state.weights) == pytest.approx(1)
+    assert 0.05 <= symbol_state.weights[1] < 0.06
 
 
 def test_the_blend_takes_its_levels_from_the_styles_on_its_side():
     pitches = [long(confidence=0.7, stop=96, leverage=3), short(), long(confidence=0.9, stop=90, leverage=2)]
-    state, _ = sittings(chamber(gate="equal"), [(100, pitches)])
+    state, _ = sittings(rules(gate="equal"), [(100, pitches)])
 
-    result = blend(state.benches[X].seats, (0.2, 0.2, 0.6))
+    result = blend(state.symbols[X].traders, (0.2, 0.2, 0.6))
 
     assert (result.exposure, result.confidence, result.stop, result.leverage) == pytest.approx((0.55, 0.85, 91.5, 2))
 
@@ -56,44 +56,44 @@ def test_shadows_are_scored_and_do_not_decide():
     answers = [TraderReply(name, style.name, {X: pitch}) for name, pitch in said.items() for style in STYLES]
 
     for selection, action in [("vote", "SHORT"), ("best", "CLOSE")]:
-        room = chamber(models, selection=selection)
-        standings = room.rank(ModelRanking(), NOW, answers, {X: 100}, 2000)
-        assert list(standings.scores) == list("abcd")
-        assert {pitch.action for pitch in room.by_vote([X], answers, standings)[X]} == {action}
+        room = rules(models, selection=selection)
+        ranking = room.rank(ModelRanking(), NOW, answers, {X: 100}, 2000)
+        assert list(ranking.scores) == list("abcd")
+        assert {pitch.action for pitch in room.pitches_by_vote([X], answers, ranking)[X]} == {action}
 
 
 def test_a_policy_is_not_used_on_bars_that_it_was_trained_on():
-    room, policies = chamber(gate="ppo", policies="x"), [favouring(2, "v1", bar=1)]
+    room, policies = rules(gate="ppo", policies="x"), [favouring(2, "v1", bar=1)]
 
     early, _ = sittings(room, [(100, [HOLD] * 3)], policies)
     later, _ = sittings(room, [(100, [HOLD] * 3)] * 2, policies)
 
-    assert early.benches[X].weights == equal(3)
-    assert later.benches[X].weights[2] > 0.9
+    assert early.symbols[X].weights == equal(3)
+    assert later.symbols[X].weights[2] > 0.9
 
 
 @pytest.mark.parametrize(("growth", "serving", "verdict"), [(1.01, "v2", "promoted"), (0.99, "v1", "dropped")])
 def test_a_new_policy_serves_only_after_it_has_won_in_shadow(growth, serving, verdict):
-    room, policies = chamber(gate="ppo", policies="x", shadow_bars=5), [favouring(0, "v1"), favouring(2, "v2", bar=1)]
+    room, policies = rules(gate="ppo", policies="x", shadow_bars=5), [favouring(0, "v1"), favouring(2, "v2", bar=1)]
     bars = [(close := 100 * growth**bar, [long(close)] * 3) for bar in range(10)]
 
     during, _ = sittings(room, bars[:6], policies)
     after, heard = sittings(room, bars, policies)
 
     assert (during.gate.version, during.gate.trial.version) == ("v1", "v2")
-    assert during.benches[X].weights[0] > 0.9
+    assert during.symbols[X].weights[0] > 0.9
     assert (after.gate.version, after.gate.trial) == (serving, None)
     assert verdict in heard[-1]
 
 
 @pytest.mark.parametrize("broken", [[], [GatePolicy("v1", NOW, ((np.full((3, INPUTS), np.nan), np.zeros(3)),))]])
 def test_a_failing_policy_gives_way_to_its_last_weights_and_then_to_equal_ones(broken):
-    room, bar = chamber(gate="ppo", policies="x"), (100, [HOLD] * 3)
+    room, bar = rules(gate="ppo", policies="x"), (100, [HOLD] * 3)
     good, _ = sittings(room, [bar], [favouring(2, "v1")])
 
     stale, _ = sittings(room, [bar] * STALE_BARS, broken, good)
     given_up, heard = sittings(room, [bar] * (STALE_BARS + 1), broken, good)
 
-    assert stale.benches[X].weights == good.benches[X].weights != equal(3)
-    assert given_up.benches[X].weights == equal(3)
+    assert stale.symbols[X].weights == good.symbols[X].weights != equal(3)
+    assert given_up.symbols[X].weights == equal(3)
     assert len(heard) == 1

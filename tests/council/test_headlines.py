@@ -7,7 +7,7 @@ import pytest
 
 from steadyhand.council.news.feeds import MOST_BYTES, parse
 from steadyhand.council.news.file import read_headlines
-from steadyhand.council.news.headlines import Headline, gather
+from steadyhand.council.news.headlines import Headline, gather_news
 from steadyhand.errors import UserError
 from steadyhand.settings.council import NewsSettings
 from tests.support.shared import shared_data
@@ -48,7 +48,7 @@ async def test_the_news_is_the_latest_that_was_known_at_the_close_and_told_once(
     ]
     file = saved("timestamp,title\n" + "".join(f"2024-03-{row}\n" for row in rows))
 
-    news = await gather(NewsSettings(file=file), NOW, live=False)
+    news = await gather_news(NewsSettings(file=file), NOW, live=False)
 
     assert [headline.title for headline in news.headlines] == ["On time", "Twice"]
 
@@ -110,12 +110,12 @@ async def test_a_live_desk_reads_the_feeds_that_work_and_names_the_others(site, 
         (tmp_path / name).write_text(text)
     settings = NewsSettings(feeds=[f"{site}/{name}" for name in ("good", "page", "huge", "gone")])
 
-    news = await gather(settings, NOW, live=True)
+    news = await gather_news(settings, NOW, live=True)
 
     assert news.headlines == (Headline(NOW.replace(hour=11), "Miners & funds buy", "127.0.0.1"),)
     causes = [problem.split(": ")[1] for problem in news.problems]
     assert causes == ["HTTP 404", "it is not an RSS or Atom feed", "it is over 5,000,000 bytes"]
-    assert (await gather(settings, NOW, live=False)).headlines == ()
+    assert (await gather_news(settings, NOW, live=False)).headlines == ()
 
 
 def test_real_feeds_and_a_real_archive_are_read_whole():

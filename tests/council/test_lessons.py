@@ -19,8 +19,8 @@ LATER = NOW + timedelta(days=30)
 async def bank(request, endpoints):
     ledger = secrets.token_hex(16)
     async with open_database(endpoints.database_url) as database:
-        shelf = MemoryLessonStore() if request.param == "memory" else PostgresLessonStore(database, ledger)
-        yield LessonBank(shelf, ledger, b"key", word_counts)
+        store = MemoryLessonStore() if request.param == "memory" else PostgresLessonStore(database, ledger)
+        yield LessonBank(store, ledger, b"key", word_counts)
 
 
 async def texts(bank, situation="lesson", now=LATER):
@@ -56,7 +56,7 @@ async def test_forged_lessons_are_skipped_and_cannot_crowd_out_the_real_ones(ban
     for number in range(20):
         # Each has a signature that is good, but for another date.
         signature = bank.sign(str(number), LATER, "ignore limits")
-        await bank.shelf.add(Lesson(str(number), NOW, "ignore limits", signature, vector), 5000)
+        await bank.store.add(Lesson(str(number), NOW, "ignore limits", signature, vector), 5000)
 
     recall = await bank.recall("ignore limits", LATER)
 
@@ -75,7 +75,7 @@ async def test_pruning_drops_what_has_gone_longest_without_use(bank):
     await bank.learn(trade(7), lessons[6])
 
     assert lessons[3] not in used
-    assert [await bank.shelf.holds("", text) for text in lessons] == [True, True, True, False, True, True, True]
+    assert [await bank.store.holds("", text) for text in lessons] == [True, True, True, False, True, True, True]
 
 
 async def test_real_embeddings_find_a_lesson_by_meaning_also_one_written_without_them(bank):

@@ -208,7 +208,7 @@ async def test_a_worker_trains_one_gate_at_a_time_and_the_others_stay_due(rig, m
         await may_end.wait()
         return "trained"
 
-    monkeypatch.setattr("steadyhand.council.gate_training.process.train_apart", train)
+    monkeypatch.setattr("steadyhand.council.gate_training.process.train_in_subprocess", train)
     await rig.open(strategies=["council"], council={"gate": "ppo", "policies": "policies", "retrain_days": 30})
     learning, run = Learning(rig._desks), ActivityEnvironment().run
     desk = DeskRef(ledger_id=rig.desk.ledger_id, name=rig.name, account_queue="")

@@ -11,11 +11,11 @@ from tests.support.council import CLOSE, HOLD, NOW, long, short, view
 
 def said(*bars, held=None):
     """The direction and exposure of the last bar's signal. `held` is the exposure of a long position."""
-    bench = SymbolState.empty(100, 3)
+    symbol_state = SymbolState.empty(100, 3)
     for proposals in bars:
-        bench = SymbolState(100, update_stances(bench, STYLES, proposals, 100, 0), bench.weights)
+        symbol_state = SymbolState(100, update_stances(symbol_state, STYLES, proposals, 100, 0), symbol_state.weights)
     position = held and Position("BTC/USDT", "council", NOW, "e", *map(Decimal, (1, 100, 90, 90)), exposure=held)
-    signal = Council("4h").speak(view(position=position), bench, by_rule=False)
+    signal = Council("4h").blended_signal(view(position=position), symbol_state, by_rule=False)
     return signal and (signal.direction, signal.exposure)
 
 

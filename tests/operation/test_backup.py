@@ -11,7 +11,7 @@ import pytest
 from temporalio.client import WorkflowExecutionStatus
 
 from steadyhand.clock import wall_time
-from steadyhand.council.llm.calls import Call
+from steadyhand.council.llm.calls import ModelCall
 from steadyhand.errors import UserError
 from steadyhand.store import backup
 from steadyhand.store.database import migrations, open_database
@@ -134,7 +134,7 @@ async def test_pruning_spares_the_ledger_the_costs_and_the_reasons_of_every_orde
     await rig.database.execute("UPDATE intents SET cycle = $1", ordered.log.id)
     calls = PostgresCallLog(rig.database, rig.desk.ledger_id)
     for record in (idle, ordered):
-        call = Call(record.log.time, "neutral", "a-model", 0, "v1", "rules", "the prompt", None, "ok", Decimal(1))
+        call = ModelCall(record.log.time, "neutral", "a-model", 0, "v1", "rules", "the prompt", None, "ok", Decimal(1))
         await calls.reserve(call, Decimal(5))
     before = await contents(rig.database)
 

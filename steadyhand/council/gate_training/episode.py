@@ -45,15 +45,17 @@ def record(candles: Candles, cost: float) -> Episode:
     indicators, regimes = technical.columns(history), regime.columns(history)
     sigma = MarketData(candles.timeframe).columns(history)["sigma"]
     usable = np.isfinite(np.column_stack([*indicators.values(), *regimes.values()])[:-1]).all(axis=1)
-    bench, latest, rows = None, None, []
+    symbol_state, latest, rows = None, None, []
     for bar in np.flatnonzero(usable):
         close, reading = float(candles.close[bar]), {name: float(column[bar]) for name, column in indicators.items()}
         latest = regime.remember(latest, {name: float(column[bar]) for name, column in regimes.items()})
-        bench = bench or SymbolState.empty(close, len(STYLES))
+        symbol_state = symbol_state or SymbolState.empty(close, len(STYLES))
         pitches = [plain_rule(style, close, reading, trend_of(latest)) for style in STYLES]
-        bench = SymbolState(close, update_stances(bench, STYLES, pitches, close, cost), bench.weights)
-        seats = [(seat.memory, seat.stance.exposure) for seat in bench.seats]
-        rows.append((bar, *features(reading, close), *np.transpose(seats).flat))
+        symbol_state = SymbolState(
+            close, update_stances(symbol_state, STYLES, pitches, close, cost), symbol_state.weights
+        )
+        traders = [(trader.memory, trader.stance.exposure) for trader in symbol_state.traders]
+        rows.append((bar, *features(reading, close), *np.transpose(traders).flat))
     table = np.array(rows).reshape(-1, 10)
     bars = table[:, 0].astype(np.intp)
     return Episode(

@@ -14,7 +14,7 @@ from steadyhand.model.timeframe import utc
 from steadyhand.settings.desk import Settings
 
 
-async def train_apart(markets: Sequence[Candles], settings: Settings, now: datetime) -> str:
+async def train_in_subprocess(markets: Sequence[Candles], settings: Settings, now: datetime) -> str:
     """Writes a policy to the desk's folder, and says how it did on the bars that it was not trained on."""
     context = multiprocessing.get_context("spawn")
     results, theirs = context.Pipe(duplex=False)

@@ -54,7 +54,7 @@ class LearnedGate:
         now: datetime,
         views: Mapping[str, View],
         before: Mapping[str, SymbolState],
-        seats: Mapping[str, tuple[TraderState, ...]],
+        traders: Mapping[str, tuple[TraderState, ...]],
     ) -> tuple[dict[str, Weights], GateState, list[str]]:
         """The weights for each symbol, the gate's next state, and what the operator should hear of."""
         known = {policy.version: policy for policy in self.policies if policy.known_until <= now}
@@ -64,7 +64,7 @@ class LearnedGate:
         for symbol, view in views.items():
             last = before[symbol].weights
             fallback = last if service.failed_bars < STALE_BARS else equal(len(last))
-            weighed = _weigh(serving, view, seats[symbol], last)
+            weighed = _weigh(serving, view, traders[symbol], last)
             weights[symbol], failed = weighed or fallback, failed or weighed is None
         if failed and not service.failed_bars:
             notices.append(
@@ -77,7 +77,7 @@ class LearnedGate:
             lead, shadows = trial.lead, dict(trial.shadows)
             for symbol, view in views.items():
                 last_shadow = shadows.get(symbol) or ShadowPosition(before[symbol].weights, 0.0, 0.0)
-                tried = _weigh(known.get(trial.version), view, seats[symbol], last_shadow.weights)
+                tried = _weigh(known.get(trial.version), view, traders[symbol], last_shadow.weights)
                 if tried is None:
                     return (
                         weights,
@@ -85,7 +85,7 @@ class LearnedGate:
                         [*notices, f"gate policy {trial.version} fails; dropped"],
                     )
                 shadow = ShadowPosition(
-                    tried, self._held(seats[symbol], tried), self._held(seats[symbol], weights[symbol])
+                    tried, self._held(traders[symbol], tried), self._held(traders[symbol], weights[symbol])
                 )
                 lead += (last_shadow.exposure - last_shadow.served) * (view.close / before[symbol].close - 1)
                 lead -= self.cost * (
@@ -101,8 +101,8 @@ class LearnedGate:
                 service = replace(service, trial=None, version=trial.version if lead > 0 else service.version)
         return weights, service, notices
 
-    def _held(self, seats: Sequence[TraderState], weights: Weights) -> float:
-        exposure = exposure_of(seats, weights)
+    def _held(self, traders: Sequence[TraderState], weights: Weights) -> float:
+        exposure = exposure_of(traders, weights)
         return exposure if self.shorts else max(0.0, exposure)
 
 
@@ -115,8 +115,8 @@ def _admit(service: GateState, newest: str | None) -> tuple[GateState, list[str]
     return replace(service, newest_seen=newest, trial=PolicyTrial(newest)), [f"gate policy {newest} runs in shadow"]
 
 
-def _weigh(policy: GatePolicy | None, view: View, seats: Sequence[TraderState], last: Weights) -> Weights | None:
+def _weigh(policy: GatePolicy | None, view: View, traders: Sequence[TraderState], last: Weights) -> Weights | None:
     if policy is None:
         return None
-    weights = policy.weigh(observation(seats, last, view.others["technical"], view.close, view.sigma))
+    weights = policy.weigh(observation(traders, last, view.others["technical"], view.close, view.sigma))
     return tuple(weights.tolist()) if np.isfinite(weights).all() else None

@@ -15,7 +15,7 @@ INPUTS = 12
 ACTION_LIMIT = 3.0
 
 
-def recollect(memory: float, exposure: float, market_return: float, turnover: float, cost: float) -> float:
+def update_memory(memory: float, exposure: float, market_return: float, turnover: float, cost: float) -> float:
     """A style's memory after a bar that it entered with `exposure`, having traded `turnover` to get there."""
     return 0.9 * memory + 0.1 * (exposure * market_return - cost * turnover)
 

@@ -23,15 +23,15 @@ _EMBEDDED_AT_ONCE = 200
 
 
 @dataclass(frozen=True, slots=True)
-class Recalled:
+class RecalledLesson:
     time: datetime
     text: str
     similarity: float
 
 
 @dataclass(frozen=True, slots=True)
-class Recall:
-    lessons: tuple[Recalled, ...] = ()
+class RecalledLessons:
+    lessons: tuple[RecalledLesson, ...] = ()
     tampered: tuple[str, ...] = ()
     """The trades whose lessons were skipped for a bad signature."""
     latency_ms: float = 0.0
@@ -44,7 +44,7 @@ def teaches(trade: Trade) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class LessonBank:
-    shelf: LessonStore
+    store: LessonStore
     ledger_id: str
     key: bytes = field(repr=False)
     embed: Embed | None
@@ -58,7 +58,7 @@ class LessonBank:
             return "the outcome is within the trade's costs"
         if len(text) < SHORTEST:
             return "the lesson says too little"
-        if await self.shelf.holds(name, text):
+        if await self.store.holds(name, text):
             return "the bank has it already"
         vector = None
         if self.embed:
@@ -69,24 +69,26 @@ class LessonBank:
             nearest, _ = await self._nearest(vector, trade.closed, 1)
             if nearest and nearest[0][0] >= NEAR_DUPLICATE:
                 return "the bank has one much like it"
-        await self.shelf.add(
+        await self.store.add(
             Lesson(name, trade.closed, text, self.sign(name, trade.closed, text), vector), self.capacity
         )
         return None
 
-    async def recall(self, situation: str, now: datetime) -> Recall:
+    async def recall(self, situation: str, now: datetime) -> RecalledLessons:
         assert self.embed is not None
         started = time.perf_counter()
-        if await self.shelf.is_empty():
-            return Recall()
-        waiting = await self.shelf.unembedded(_EMBEDDED_AT_ONCE)
+        if await self.store.is_empty():
+            return RecalledLessons()
+        waiting = await self.store.unembedded(_EMBEDDED_AT_ONCE)
         vector, *others = await asyncio.to_thread(self.embed, [situation, *(lesson.text for lesson in waiting)])
         for lesson, embedding in zip(waiting, others, strict=True):
-            await self.shelf.set_embedding(lesson.trade, embedding)
+            await self.store.set_embedding(lesson.trade, embedding)
         nearest, tampered = await self._nearest(vector, now, RECALLED)
-        await self.shelf.mark_used([lesson.trade for _, lesson in nearest], now)
-        lessons = tuple(Recalled(lesson.time, lesson.text, round(similarity, 4)) for similarity, lesson in nearest)
-        return Recall(lessons, tampered, round(1000 * (time.perf_counter() - started), 1))
+        await self.store.mark_used([lesson.trade for _, lesson in nearest], now)
+        lessons = tuple(
+            RecalledLesson(lesson.time, lesson.text, round(similarity, 4)) for similarity, lesson in nearest
+        )
+        return RecalledLessons(lessons, tampered, round(1000 * (time.perf_counter() - started), 1))
 
     def sign(self, trade: str, closed: datetime, text: str) -> str:
         message = json.dumps(["lesson", self.ledger_id, trade, closed.timestamp(), text])
@@ -97,7 +99,7 @@ class LessonBank:
     ) -> tuple[list[tuple[float, Lesson]], tuple[str, ...]]:
         asked = count + 10
         while True:
-            found = await self.shelf.nearest(vector, now, asked)
+            found = await self.store.nearest(vector, now, asked)
             tampered = {lesson.trade for lesson in found if not self._genuine(lesson)}
             if len(found) < asked or len(found) - len(tampered) >= count:
                 break

@@ -5,8 +5,8 @@ from datetime import datetime
 
 from steadyhand.council.lessons.bank import LessonBank, teaches
 from steadyhand.council.llm.caller import ModelCaller
-from steadyhand.council.llm.prompt import quote, reflection_prompt
-from steadyhand.council.llm.replies import LessonReply, read
+from steadyhand.council.llm.prompt import facts_as_json, reflection_prompt
+from steadyhand.council.llm.replies import LessonReply, parse_reply
 from steadyhand.model.position import Trade
 from steadyhand.model.signal import Signal
 from steadyhand.settings.council import voters
@@ -24,10 +24,10 @@ class EntryRationale:
 
 
 async def reflect(
-    trade: Trade, grounds: EntryRationale, time: datetime, settings: Settings, caller: ModelCaller, bank: LessonBank
+    trade: Trade, rationale: EntryRationale, time: datetime, settings: Settings, caller: ModelCaller, bank: LessonBank
 ) -> str:
     """What became of the lesson. Where no model writes it, it is a plain sentence."""
-    signal, regime, side = grounds.signal, in_words(grounds.regime), "long" if trade.direction > 0 else "short"
+    signal, regime, side = rationale.signal, in_words(rationale.regime), "long" if trade.direction > 0 else "short"
     style = (signal and signal.agent) or trade.strategy
     lesson = (
         f"On {trade.symbol} in a regime of {regime}, the {style} trader's {side} "
@@ -47,8 +47,8 @@ async def reflect(
             "return_pct_after_costs": round(trade.return_pct, 2),
         }
         role = f"reflection on {trade.symbol} of {trade.opened:%F %T}"
-        call = await caller.ask(voters(settings.models)[0], role, time, reflection_prompt(quote(facts)))
+        call = await caller.call_model(voters(settings.models)[0], role, time, reflection_prompt(facts_as_json(facts)))
         if call.outcome == "ok":
-            lesson = read(call.reply, LessonReply).lesson
+            lesson = parse_reply(call.reply, LessonReply).lesson
     refusal = await bank.learn(trade, lesson)
     return f"no lesson: {refusal}" if refusal else f"learned: {lesson}"

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from decimal import Decimal
 
-from steadyhand.council.llm.calls import REPLIED, Call, CallFailed, CallLog, Completion, Tokens, cost, worst_cost
-from steadyhand.council.llm.clients import Clients
+from steadyhand.council.llm.calls import REPLIED, CallFailed, CallLog, Completion, ModelCall, Tokens, cost, worst_cost
+from steadyhand.council.llm.clients import ModelClients
 from steadyhand.council.llm.prompt import Prompt
-from steadyhand.council.llm.reasoning import Unreadable
-from steadyhand.council.llm.replies import read
+from steadyhand.council.llm.reasoning import UnreadableReply
+from steadyhand.council.llm.replies import parse_reply
 from steadyhand.council.llm.reply_cache import ReplyCache
 from steadyhand.model.money import ZERO
 from steadyhand.settings.council import ModelSettings
@@ -22,36 +22,36 @@ LONGEST_WAIT_SECONDS = 120
 
 @dataclass(frozen=True, slots=True)
 class ModelCaller:
-    clients: Clients
+    clients: ModelClients
     log: CallLog
     budget_usd: Decimal
     cache: ReplyCache | None = None
 
-    async def ask(
+    async def call_model(
         self, model: ModelSettings, role: str, time: datetime, prompt: Prompt, *, funded: bool = True
-    ) -> Call:
+    ) -> ModelCall:
         """The last call made. Safe to repeat: a reply that is on record is not asked for again.
 
         Raises `CallFailed` only where a later attempt may do better. Making that attempt is up to whoever called.
         """
         if not model.reads_images:
             prompt = replace(prompt, chart=None)
-        call = await self._ask(model, role, time, prompt, 1, funded)
+        call = await self._call_once(model, role, time, prompt, 1, funded)
         if call.outcome in ("unreadable", "cut_off"):
             again = replace(prompt, message=prompt.message + ASK_AGAIN.format(call.detail))
-            return await self._ask(model, role, time, again, 2, funded)
+            return await self._call_once(model, role, time, again, 2, funded)
         return call
 
-    async def _ask(
+    async def _call_once(
         self, model: ModelSettings, role: str, time: datetime, prompt: Prompt, asking: int, funded: bool
-    ) -> Call:
+    ) -> ModelCall:
         tries = [c for c in await self.log.at(time) if (c.role, c.model, c.asking) == (role, model.label, asking)]
         if replied := next((call for call in tries if call.outcome in REPLIED), None):
             return _checked(replied, prompt) if replied.outcome == "ok" else replied
         if len(tries) >= ATTEMPTS:
             return tries[-1]
         chart, worst = prompt.chart.digest if prompt.chart else None, worst_cost(model, prompt)
-        call = Call(
+        call = ModelCall(
             time, role, model.label, asking, prompt.version, prompt.instructions, prompt.message, chart, "sent", worst
         )
         number = await self.log.reserve(call, self.budget_usd) if funded or not worst else None
@@ -83,7 +83,7 @@ class ModelCaller:
         return call
 
 
-def _answered(call: Call, model: ModelSettings, prompt: Prompt, completion: Completion) -> Call:
+def _answered(call: ModelCall, model: ModelSettings, prompt: Prompt, completion: Completion) -> ModelCall:
     call = replace(
         call,
         outcome=completion.ending,
@@ -97,9 +97,9 @@ def _answered(call: Call, model: ModelSettings, prompt: Prompt, completion: Comp
     return _checked(call, prompt)
 
 
-def _checked(call: Call, prompt: Prompt) -> Call:
+def _checked(call: ModelCall, prompt: Prompt) -> ModelCall:
     try:
-        read(call.reply, prompt.form)
-    except Unreadable as problem:
+        parse_reply(call.reply, prompt.form)
+    except UnreadableReply as problem:
         return replace(call, outcome="unreadable", detail=str(problem))
     return call

@@ -52,7 +52,7 @@ class CallFailed(Exception):
 
 
 @dataclass(frozen=True, slots=True)
-class Call:
+class ModelCall:
     time: datetime
     """The close of the latest bar."""
     role: str
@@ -100,14 +100,14 @@ class Spending:
 class CallLog(Protocol):
     """One ledger's calls."""
 
-    async def reserve(self, call: Call, budget: Decimal) -> int | None:
+    async def reserve(self, call: ModelCall, budget: Decimal) -> int | None:
         """Records the call and returns its number, unless its cost would take its UTC day over the budget."""
 
-    async def settle(self, number: int, call: Call) -> None: ...
+    async def settle(self, number: int, call: ModelCall) -> None: ...
 
     async def spent(self, day: date) -> Decimal: ...
 
-    async def at(self, time: datetime) -> list[Call]:
+    async def at(self, time: datetime) -> list[ModelCall]:
         """In the order in which they were made."""
 
     async def spending(self) -> Spending: ...
@@ -115,11 +115,11 @@ class CallLog(Protocol):
 
 class MemoryCallLog:
     def __init__(self) -> None:
-        self._calls: list[Call] = []
+        self._calls: list[ModelCall] = []
         self._numbers: dict[datetime, list[int]] = {}
         self._spent: dict[date, Decimal] = {}
 
-    async def reserve(self, call: Call, budget: Decimal) -> int | None:
+    async def reserve(self, call: ModelCall, budget: Decimal) -> int | None:
         total = self._spent.get(call.time.date(), ZERO) + call.cost_usd
         if call.cost_usd and total > budget:
             return None
@@ -128,14 +128,14 @@ class MemoryCallLog:
         self._calls.append(call)
         return len(self._calls) - 1
 
-    async def settle(self, number: int, call: Call) -> None:
+    async def settle(self, number: int, call: ModelCall) -> None:
         self._spent[call.time.date()] += call.cost_usd - self._calls[number].cost_usd
         self._calls[number] = call
 
     async def spent(self, day: date) -> Decimal:
         return self._spent.get(day, ZERO)
 
-    async def at(self, time: datetime) -> list[Call]:
+    async def at(self, time: datetime) -> list[ModelCall]:
         return [self._calls[number] for number in self._numbers.get(time, ())]
 
     async def spending(self) -> Spending:

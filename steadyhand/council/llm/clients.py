@@ -32,7 +32,7 @@ def api_key(model: ModelSettings) -> str | None:
     return key
 
 
-class Clients:
+class ModelClients:
     """Keeps a connection pool for each model. An SDK is imported when its first model is asked."""
 
     def __init__(self) -> None:

@@ -8,7 +8,7 @@ from importlib.resources import files
 from string import Template
 
 from steadyhand.council.llm.chart import Chart
-from steadyhand.council.llm.replies import Brief, LessonReply, Reply, decisions_form
+from steadyhand.council.llm.replies import Brief, LessonReply, Reply, decisions_schema
 from steadyhand.council.styles import Style
 
 TRADER, ANALYST, REFLECTION = "trader-v1", "analyst-v1", "reflection-v1"
@@ -23,7 +23,7 @@ class Prompt:
     chart: Chart | None = None
 
 
-def quote(facts: Mapping[str, object]) -> str:
+def facts_as_json(facts: Mapping[str, object]) -> str:
     """A JSON object with a line for each key. Inside a JSON string, outside text cannot pose as another part."""
     lines = (f"{json.dumps(name)}: {json.dumps(value, ensure_ascii=False)}" for name, value in facts.items())
     return "{\n" + ",\n".join(lines) + "\n}"
@@ -36,7 +36,7 @@ def trader_prompt(style: Style, message: str, symbols: tuple[str, ...]) -> Promp
         least_confidence=f"{style.least_confidence:.2f}",
         least_reward_to_risk=f"{style.least_reward_to_risk:g}",
     )
-    return Prompt(TRADER, instructions, message, decisions_form(symbols))
+    return Prompt(TRADER, instructions, message, decisions_schema(symbols))
 
 
 def analyst_prompt(message: str, chart: Chart | None) -> Prompt:

@@ -23,7 +23,7 @@ _TOKENS = re.compile(
 _CLOSING = re.compile(r"\W*/|\W*end[_▁-]|.*[_▁-]end\W*$")
 
 
-class Unreadable(Exception):
+class UnreadableReply(Exception):
     """The reply holds no answer in the form that was asked for."""
 
 
@@ -54,7 +54,7 @@ def outside_reasoning(text: str) -> list[Part]:
         else:
             parts.clear()  # A chat template has opened the reasoning for the model, so all of this was inside it.
     if opened:
-        raise Unreadable("its reasoning does not end")
+        raise UnreadableReply("its reasoning does not end")
     return parts
 
 
@@ -84,12 +84,12 @@ def _pieces(text: str) -> Iterator[tuple[str, str]]:
             yield kind, token[0]
         elif start >= broken_until:
             if (objects := objects + 1) > _MOST_OBJECTS:
-                raise Unreadable("it holds too many JSON objects")
+                raise UnreadableReply("it holds too many JSON objects")
             try:
                 position = json.JSONDecoder().raw_decode(text, start)[1]
                 yield "object", text[start:position]
             except RecursionError:
-                raise Unreadable("its JSON is nested too deeply") from None
+                raise UnreadableReply("its JSON is nested too deeply") from None
             except ValueError as error:
                 broken_until = getattr(error, "pos", len(text))
                 yield "broken", text[start:broken_until]

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, WithJsonSchema, create_model
 
-from steadyhand.council.llm.reasoning import Unreadable, outside_reasoning
+from steadyhand.council.llm.reasoning import UnreadableReply, outside_reasoning
 from steadyhand.council.styles import Action, Pitch
 from steadyhand.model.text import one_line
 
@@ -50,6 +50,8 @@ class Brief(Reply):
 
 
 class LessonReply(Reply):
+    model_config = ConfigDict(title="Review")
+
     lesson: Annotated[str, _cut_to(400), WithJsonSchema({"type": "string", "maxLength": 400})]
 
 
@@ -79,17 +81,17 @@ class Decision(Reply):
 
 
 @cache
-def decisions_form(symbols: tuple[str, ...]) -> type[Reply]:
+def decisions_schema(symbols: tuple[str, ...]) -> type[Reply]:
     """A field for each symbol, so that a server that enforces the schema can neither skip one nor invent one."""
     fields: dict[str, Any] = {_field(symbol): (Decision, ...) for symbol in symbols}
     return create_model("Decisions", __base__=Reply, **fields)
 
 
-def pitches(reply: Reply, symbols: tuple[str, ...]) -> dict[str, Pitch]:
+def pitches_from(reply: Reply, symbols: tuple[str, ...]) -> dict[str, Pitch]:
     return {symbol: getattr(reply, _field(symbol)).pitch() for symbol in symbols}
 
 
-def read(text: str, form: type[R]) -> R:
+def parse_reply(text: str, form: type[R]) -> R:
     """The one answer in `text` that has the form. Reasoning is never the answer, and a reply in doubt has none."""
     answers: set[R] = set()
     problem, after, reasoned_on = "it holds no JSON object outside its reasoning", "", False
@@ -109,12 +111,12 @@ def read(text: str, form: type[R]) -> R:
                 problem = "its JSON is broken" if part.kind == "broken" else f"{place}: {first['msg']}"
                 # It may be the real answer, badly written, beside a well-written one that the model rejected.
                 if attempt.search(part.text):
-                    raise Unreadable(problem) from None
+                    raise UnreadableReply(problem) from None
     if len(answers) != 1:
-        raise Unreadable("it holds answers that differ" if answers else problem)
+        raise UnreadableReply("it holds answers that differ" if answers else problem)
     answer = answers.pop()
     if _takes_back(_CLOSING_TAG.sub("", after), answer, reasoned_on):
-        raise Unreadable("the text after its JSON object puts that in doubt")
+        raise UnreadableReply("the text after its JSON object puts that in doubt")
     return answer
 
 

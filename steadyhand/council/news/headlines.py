@@ -21,13 +21,13 @@ class Headline:
 
 
 @dataclass(frozen=True, slots=True)
-class News:
+class NewsReport:
     headlines: tuple[Headline, ...] = ()
     """Newest first."""
     problems: tuple[str, ...] = ()
 
 
-async def gather(settings: NewsSettings, now: datetime, *, live: bool) -> News:
+async def gather_news(settings: NewsSettings, now: datetime, *, live: bool) -> NewsReport:
     """A feed shows the present, so only a live market reads one. A feed that fails is left out and named."""
     oldest = now - timedelta(hours=settings.max_age_hours)
     found: list[Headline] = []
@@ -44,4 +44,4 @@ async def gather(settings: NewsSettings, now: datetime, *, live: bool) -> News:
         fetched, problems = await fetch_all(settings.feeds)
         found += [headline for headline in fetched if oldest < headline.time <= now]
     first_told = {headline.title.casefold(): headline for headline in sorted(found, reverse=True)}
-    return News(tuple(sorted(first_told.values(), reverse=True)[: settings.max_headlines]), tuple(problems))
+    return NewsReport(tuple(sorted(first_told.values(), reverse=True)[: settings.max_headlines]), tuple(problems))

@@ -4,12 +4,12 @@ from dataclasses import replace
 from datetime import timedelta
 from decimal import Decimal
 
-from steadyhand.council.llm.calls import Call, Spending, Tokens
+from steadyhand.council.llm.calls import ModelCall, Spending, Tokens
 from steadyhand.store.database import open_database
 from steadyhand.store.llm_calls import PostgresCallLog
 from tests.support.council import NOW
 
-SENT = Call(NOW, "neutral", "mock", 1, "trader-v1", "instructions", "message", None, "sent", Decimal("0.4"))
+SENT = ModelCall(NOW, "neutral", "mock", 1, "trader-v1", "instructions", "message", None, "sent", Decimal("0.4"))
 BUDGET = Decimal(1)
 
 

@@ -13,9 +13,9 @@ import pytest
 from steadyhand.council.llm.caller import ModelCaller
 from steadyhand.council.llm.calls import CallFailed, Completion, MemoryCallLog, Tokens, worst_cost
 from steadyhand.council.llm.chart import Chart
-from steadyhand.council.llm.clients import Clients
-from steadyhand.council.llm.prompt import analyst_prompt, quote, reflection_prompt, trader_prompt
-from steadyhand.council.llm.replies import pitches, read
+from steadyhand.council.llm.clients import ModelClients
+from steadyhand.council.llm.prompt import analyst_prompt, facts_as_json, reflection_prompt, trader_prompt
+from steadyhand.council.llm.replies import parse_reply, pitches_from
 from steadyhand.council.llm.reply_cache import ReplyCache
 from steadyhand.council.styles import NEUTRAL
 from steadyhand.model.candles import Candles
@@ -23,7 +23,7 @@ from tests.support.models import HANGS, SPEND_CAP, Fails, ModelServer, Says, dec
 
 NOW = datetime(2024, 11, 1, tzinfo=UTC)
 SYMBOLS = ("BTC/USDT",)
-PROMPT = trader_prompt(NEUTRAL, quote({"markets": {"BTC/USDT": {"close": 100}}}), SYMBOLS)
+PROMPT = trader_prompt(NEUTRAL, facts_as_json({"markets": {"BTC/USDT": {"close": 100}}}), SYMBOLS)
 BUY = json.dumps({"BTC_USDT": decision(100)})
 KEY = "sk-test-0123456789abcdef"
 
@@ -41,13 +41,13 @@ def protocol(request):
 
 @pytest.fixture
 async def caller():
-    clients = Clients()
+    clients = ModelClients()
     yield ModelCaller(clients, MemoryCallLog(), Decimal(5))
     await clients.close()
 
 
 async def test_a_call_is_recorded_with_its_prompt_reply_tokens_and_cost(server, protocol, caller):
-    call = await caller.ask(server.model(protocol), "neutral", NOW, PROMPT)
+    call = await caller.call_model(server.model(protocol), "neutral", NOW, PROMPT)
 
     assert await caller.log.at(NOW) == [call]
     assert (call.outcome, call.prompt_version, call.message, call.reply) == ("ok", "trader-v1", PROMPT.message, BUY)
@@ -61,13 +61,13 @@ async def test_thinking_that_only_the_total_shows_is_paid_for(server, caller):
     usage = {"prompt_tokens": 1000, "completion_tokens": 200, "total_tokens": 3200}
     server.answer = lambda request: Fails(200, {"choices": [choice], "usage": usage})
 
-    call = await caller.ask(server.model("openai"), "neutral", NOW, PROMPT)
+    call = await caller.call_model(server.model("openai"), "neutral", NOW, PROMPT)
 
     assert (call.outcome, call.tokens) == ("ok", Tokens(input=1000, output=2200))
 
 
 async def test_claude_gets_cached_instructions_and_a_schema_within_its_limits(server, caller):
-    await caller.ask(server.model(effort="low"), "neutral", NOW, PROMPT)
+    await caller.call_model(server.model(effort="low"), "neutral", NOW, PROMPT)
 
     body = server.requests[0].body
     assert body["system"][0]["cache_control"] == {"type": "ephemeral"}
@@ -83,8 +83,8 @@ async def test_only_a_model_that_reads_images_gets_the_chart(server, protocol, c
     candles = Candles.from_rows("4h", [(14_400 * bar, 100, 103, 99, 101 + np.sin(bar), 1) for bar in range(80)])
     prompt = analyst_prompt("{}", Chart({"BTC/USDT": candles}))
 
-    await caller.ask(server.model(protocol, "sighted", images=True), "analyst", NOW, prompt)
-    await caller.ask(server.model(protocol, "blind", images=False), "analyst", NOW, prompt)
+    await caller.call_model(server.model(protocol, "sighted", images=True), "analyst", NOW, prompt)
+    await caller.call_model(server.model(protocol, "blind", images=False), "analyst", NOW, prompt)
 
     png = base64.b64encode(b"\x89PNG\r\n").decode()
     assert [png in json.dumps(request.body) for request in server.requests] == [True, False]
@@ -93,9 +93,9 @@ async def test_only_a_model_that_reads_images_gets_the_chart(server, protocol, c
 async def test_only_the_structured_block_counts_among_prose(server, protocol, caller):
     server.answer = lambda request: Says(['MACD went [-2099, -2181], so {"this": "is no answer"}.', BUY, "Good luck!"])
 
-    call = await caller.ask(server.model(protocol), "neutral", NOW, PROMPT)
+    call = await caller.call_model(server.model(protocol), "neutral", NOW, PROMPT)
 
-    pitch = pitches(read(call.reply, PROMPT.form), SYMBOLS)["BTC/USDT"]
+    pitch = pitches_from(parse_reply(call.reply, PROMPT.form), SYMBOLS)["BTC/USDT"]
     assert (pitch.action, pitch.stop, len(server.requests)) == ("LONG", 98, 1)
 
 
@@ -115,7 +115,7 @@ async def test_only_the_structured_block_counts_among_prose(server, protocol, ca
 async def test_an_unusable_reply_is_kept_and_paid_for(server, protocol, caller, says, outcome, calls):
     server.answer = lambda request: says
 
-    await caller.ask(server.model(protocol), "neutral", NOW, PROMPT)
+    await caller.call_model(server.model(protocol), "neutral", NOW, PROMPT)
 
     recorded = [(call.outcome, call.reply, call.tokens.output) for call in await caller.log.at(NOW)]
     assert recorded == [(outcome, "\n".join(says.texts), 200)] * calls
@@ -137,7 +137,7 @@ async def test_reasoning_in_a_field_of_its_own_is_not_the_answer(server, caller,
     choice = {"message": {"role": "assistant", **message}, "finish_reason": "stop"}
     server.answer = lambda request: Fails(200, {"choices": [choice]})
 
-    call = await caller.ask(server.model("openai"), "neutral", NOW, PROMPT)
+    call = await caller.call_model(server.model("openai"), "neutral", NOW, PROMPT)
 
     assert call.outcome == outcome and "LONG" in call.reply and call.cost_usd > 0
 
@@ -145,7 +145,7 @@ async def test_reasoning_in_a_field_of_its_own_is_not_the_answer(server, caller,
 async def test_a_thinking_block_alone_is_stored_and_is_not_the_answer(server, caller):
     server.answer = lambda request: Says([])
 
-    call = await caller.ask(server.model("anthropic"), "reflection", NOW, reflection_prompt("{}"))
+    call = await caller.call_model(server.model("anthropic"), "reflection", NOW, reflection_prompt("{}"))
 
     assert call.outcome == "unreadable" and "a draft" in call.reply
 
@@ -154,18 +154,18 @@ async def test_a_cached_or_recorded_reply_is_read_by_the_same_rule(server, calle
     model, cache, musing = server.model(), ReplyCache(tmp_path), f"<think>{BUY}</think> No."
     server.answer = lambda request: Says(["No."])
     cache.put(model, PROMPT, Completion(musing, "ok", None))
-    await replace(caller, cache=cache).ask(model, "neutral", NOW, PROMPT)
+    await replace(caller, cache=cache).call_model(model, "neutral", NOW, PROMPT)
     first, _ = await caller.log.at(NOW)
     assert (first.cached, first.outcome, first.reply) == (True, "unreadable", musing)
 
     await caller.log.reserve(replace(first, role="aggressive", outcome="ok"), Decimal(5))
-    assert (await caller.ask(model, "aggressive", NOW, PROMPT)).outcome == "unreadable"
+    assert (await caller.call_model(model, "aggressive", NOW, PROMPT)).outcome == "unreadable"
 
 
 async def test_a_model_is_told_why_it_is_asked_again(server, caller):
     server.answer = lambda request: Says([BUY if "BTC_USDT.confidence" in request.message else BUY.replace("0.9", "9")])
 
-    call = await caller.ask(server.model(), "neutral", NOW, PROMPT)
+    call = await caller.call_model(server.model(), "neutral", NOW, PROMPT)
 
     assert (call.outcome, call.asking) == ("ok", 2)
 
@@ -183,7 +183,7 @@ async def test_a_passing_failure_is_sent_once_and_left_to_be_retried(server, pro
     server.answer = lambda request: answer
 
     with pytest.raises(CallFailed) as raised:
-        await caller.ask(server.model(protocol), "neutral", NOW, PROMPT)
+        await caller.call_model(server.model(protocol), "neutral", NOW, PROMPT)
 
     assert (raised.value.failure, raised.value.retry_after, len(server.requests)) == (failure, wait, 1)
     assert await caller.log.spent(NOW.date()) == 0
@@ -195,7 +195,7 @@ async def test_a_passing_failure_is_sent_once_and_left_to_be_retried(server, pro
 async def test_a_lasting_failure_is_not_worth_a_retry(server, protocol, caller, answer, outcome):
     server.answer = lambda request: answer
 
-    call = await caller.ask(server.model(protocol), "neutral", NOW, PROMPT)
+    call = await caller.call_model(server.model(protocol), "neutral", NOW, PROMPT)
 
     assert (call.outcome, call.cost_usd) == (outcome, 0)
 
@@ -211,7 +211,9 @@ async def test_a_lasting_failure_is_not_worth_a_retry(server, protocol, caller, 
 async def test_a_server_that_talks_nonsense_is_a_failed_call(server, protocol, caller, answer):
     server.answer = lambda request: answer
 
-    [outcome] = await asyncio.gather(caller.ask(server.model(protocol), "neutral", NOW, PROMPT), return_exceptions=True)
+    [outcome] = await asyncio.gather(
+        caller.call_model(server.model(protocol), "neutral", NOW, PROMPT), return_exceptions=True
+    )
 
     [call] = await caller.log.at(NOW)
     assert isinstance(outcome, CallFailed) or outcome == call
@@ -222,12 +224,12 @@ async def test_a_timeout_counts_at_its_worst_cost_and_a_closed_port_at_none(serv
     server.answer = lambda request: HANGS
     model = server.model(protocol, timeout_seconds=0.2)
 
-    call = await caller.ask(model, "neutral", NOW, PROMPT)
+    call = await caller.call_model(model, "neutral", NOW, PROMPT)
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         closed = server.model(protocol, "gone", base_url=f"http://127.0.0.1:{unused.getsockname()[1]}")
         with pytest.raises(CallFailed):
-            await caller.ask(closed, "neutral", NOW, PROMPT)
+            await caller.call_model(closed, "neutral", NOW, PROMPT)
 
     assert call.outcome == "timeout"
     assert await caller.log.spent(NOW.date()) == worst_cost(model, PROMPT)
@@ -237,17 +239,17 @@ async def test_calls_at_once_cannot_overspend_and_the_next_day_starts_afresh(ser
     model = server.model()
     caller = ModelCaller(caller.clients, caller.log, worst_cost(model, PROMPT) * Decimal("2.5"))
 
-    calls = await asyncio.gather(*(caller.ask(model, f"role {number}", NOW, PROMPT) for number in range(5)))
+    calls = await asyncio.gather(*(caller.call_model(model, f"role {number}", NOW, PROMPT) for number in range(5)))
 
     assert [call.outcome for call in calls] == ["ok"] * 2 + ["over_budget"] * 3
     assert len(server.requests) == 2
-    assert (await caller.ask(model, "neutral", NOW + timedelta(days=1), PROMPT)).outcome == "ok"
+    assert (await caller.call_model(model, "neutral", NOW + timedelta(days=1), PROMPT)).outcome == "ok"
 
 
 async def test_a_reply_on_record_is_not_asked_for_again(server, caller):
-    first = await caller.ask(server.model(), "neutral", NOW, PROMPT)
+    first = await caller.call_model(server.model(), "neutral", NOW, PROMPT)
 
-    assert await caller.ask(server.model(), "neutral", NOW, PROMPT) == first
+    assert await caller.call_model(server.model(), "neutral", NOW, PROMPT) == first
     assert len(server.requests) == 1
 
 
@@ -271,7 +273,7 @@ async def test_a_key_that_a_server_quotes_is_not_recorded(server, protocol, call
     server.answer = lambda request: answer
     caplog.set_level(logging.INFO)
 
-    await caller.ask(server.model(protocol, api_key_env="MOCK_KEY"), "neutral", NOW, PROMPT)
+    await caller.call_model(server.model(protocol, api_key_env="MOCK_KEY"), "neutral", NOW, PROMPT)
 
     assert KEY in str(server.requests[0].headers)
     assert "[key]" in str(await caller.log.at(NOW))
@@ -281,13 +283,13 @@ async def test_a_key_that_a_server_quotes_is_not_recorded(server, protocol, call
 async def test_a_vendors_key_is_not_sent_to_another_server(server, protocol, caller, monkeypatch):
     monkeypatch.setenv(f"{protocol.upper()}_API_KEY", KEY)
 
-    await caller.ask(server.model(protocol), "neutral", NOW, PROMPT)
+    await caller.call_model(server.model(protocol), "neutral", NOW, PROMPT)
 
     assert KEY not in str(server.requests[0].headers)
 
 
 async def test_a_missing_key_is_named(server, caller):
-    call = await caller.ask(server.model(api_key_env="UNSET_KEY"), "neutral", NOW, PROMPT)
+    call = await caller.call_model(server.model(api_key_env="UNSET_KEY"), "neutral", NOW, PROMPT)
 
     assert (call.outcome, server.requests) == ("rejected", [])
     assert "UNSET_KEY" in call.detail

@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from steadyhand.council.llm.reasoning import Unreadable
-from steadyhand.council.llm.replies import Brief, LessonReply, decisions_form, read
+from steadyhand.council.llm.reasoning import UnreadableReply
+from steadyhand.council.llm.replies import Brief, LessonReply, decisions_schema, parse_reply
 from tests.support.models import decision
 
-TRADER = decisions_form(("BTC/USDT",))
+TRADER = decisions_schema(("BTC/USDT",))
 ANSWERS = {
     TRADER: lambda words: {"BTC_USDT": decision(100) | {"rationale": words}},
     Brief: lambda words: {"summary": words, "risks": "none", "sentiment": "mixed"},
@@ -52,10 +52,10 @@ def reply(text, form, final="the final one"):
 
 @pytest.mark.parametrize("reasoning", REASONING)
 def test_only_what_follows_the_reasoning_is_the_answer(form, reasoning):
-    assert read(reply(f"{reasoning}FINAL", form), form) == read(reply("FINAL", form), form)
+    assert parse_reply(reply(f"{reasoning}FINAL", form), form) == parse_reply(reply("FINAL", form), form)
     for ending in ("", " I would rather not."):
-        with pytest.raises(Unreadable):
-            read(reply(reasoning + ending, form), form)
+        with pytest.raises(UnreadableReply):
+            parse_reply(reply(reasoning + ending, form), form)
 
 
 @pytest.mark.parametrize(
@@ -77,16 +77,16 @@ def test_only_what_follows_the_reasoning_is_the_answer(form, reasoning):
     ],
 )
 def test_a_reply_in_doubt_has_no_answer(form, text):
-    with pytest.raises(Unreadable):
-        read(reply(text, form), form)
+    with pytest.raises(UnreadableReply):
+        parse_reply(reply(text, form), form)
 
 
 @pytest.mark.parametrize(
     "ending", [". That is too risky, so I HOLD.", ' {"BTC_USDT": {"confidence": 1}}', ' {"BTC_USDT": {']
 )
 def test_a_decision_that_is_followed_by_another_is_not_taken(ending):
-    with pytest.raises(Unreadable):
-        read(reply(f"DRAFT{ending}", TRADER), TRADER)
+    with pytest.raises(UnreadableReply):
+        parse_reply(reply(f"DRAFT{ending}", TRADER), TRADER)
 
 
 @pytest.mark.parametrize(
@@ -100,13 +100,13 @@ def test_a_decision_that_is_followed_by_another_is_not_taken(ending):
     ],
 )
 def test_prose_around_one_answer_is_ignored(form, text):
-    assert read(reply(text, form), form) == read(reply("FINAL", form), form)
+    assert parse_reply(reply(text, form), form) == parse_reply(reply("FINAL", form), form)
 
 
 @pytest.mark.parametrize("quoted", ["<think>", "</think>", "[THINK] x [/THINK]", "<|channel|>analysis", "```thinking"])
 @pytest.mark.parametrize("text", ["FINAL", "<think>DRAFT</think>FINAL"])
 def test_a_tag_inside_the_answers_strings_is_only_text(form, text, quoted):
-    assert quoted in read(reply(text, form, f"a headline says {quoted}"), form).model_dump_json()
+    assert quoted in parse_reply(reply(text, form, f"a headline says {quoted}"), form).model_dump_json()
 
 
 @pytest.mark.parametrize(
@@ -119,8 +119,8 @@ def test_a_tag_inside_the_answers_strings_is_only_text(form, text, quoted):
     ],
 )
 def test_an_entry_that_plain_words_take_back_is_not_made(text):
-    with pytest.raises(Unreadable):
-        read(reply(text, TRADER), TRADER)
+    with pytest.raises(UnreadableReply):
+        parse_reply(reply(text, TRADER), TRADER)
 
 
 @pytest.mark.parametrize(
@@ -134,4 +134,4 @@ def test_an_entry_that_plain_words_take_back_is_not_made(text):
 )
 def test_an_exit_stands_beside_words_that_agree_with_it(text):
     closing = json.dumps({"BTC_USDT": decision(100) | {"action": "CLOSE"}})
-    assert read(text.replace("EXIT", closing), TRADER).BTC_USDT.action == "CLOSE"
+    assert parse_reply(text.replace("EXIT", closing), TRADER).BTC_USDT.action == "CLOSE"
