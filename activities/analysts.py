@@ -51,7 +51,9 @@ class Analysts:
         if problems and call.cycle:
             async with desk.ledger.edit() as ledger:
                 message = "; ".join(problem.message for problem in problems)
-                ledger.report(call.desk.market_time or wall_time(), problems[0].kind, message, alert=problems[0].alert)
+                ledger.log_event(
+                    call.desk.market_time or wall_time(), problems[0].kind, message, alert=problems[0].alert
+                )
         if sum(problem.kind == "market_down" for problem in problems) == len(copies):
             raise Unavailable(problems[0].message)
         return await _analyse("market_data", desk, call, answer)
@@ -98,14 +100,14 @@ async def _analyse(name: str, desk: OpenDesk, call: AgentCall, answer: AgentRepo
         if call.cycle and isinstance(failure, LoadFailed):
             async with desk.ledger.edit() as ledger:
                 message = f"the desk runs without {name}, and its positions keep their stops: {failure}"
-                ledger.report(Clock(call.desk.market_time).now(), "load_failed", message, alert=True)
+                ledger.log_event(Clock(call.desk.market_time).now(), "load_failed", message, alert=True)
         kind = AGENT_TIMEOUT if failure.timed_out else "AgentError"
         error = ApplicationError(str(failure), type=kind, non_retryable=True)
         raise error.with_traceback((failure.__cause__ or failure).__traceback__) from None
     if call.cycle and done.rebuilt:
         async with desk.ledger.edit() as ledger:
             message = f"what {name} had stored for {', '.join(done.rebuilt)} was corrupt, and is rebuilt by a warm-up"
-            ledger.report(Clock(call.desk.market_time).now(), "memory_rebuilt", message, alert=True)
+            ledger.log_event(Clock(call.desk.market_time).now(), "memory_rebuilt", message, alert=True)
     if call.cycle and done.memories:
-        await desk.cycles.remember(agent, done.memories)
+        await desk.cycles.save_memories(agent, done.memories)
     return await answer.give(desk, done.analysis, (f"{symbol}: {view}" for symbol, view in done.analysis.views.items()))

@@ -146,7 +146,7 @@ class Council:
         if call.cycle and result.alerts:
             async with desk.ledger.edit() as ledger:
                 for kind, message in result.alerts:
-                    ledger.report(Clock(call.desk.market_time).now(), kind, message, alert=True)
+                    ledger.log_event(Clock(call.desk.market_time).now(), kind, message, alert=True)
         analysis = council_record(coordinator, result, answers)
         return await answer.give(desk, analysis, (f"{symbol}: {view}" for symbol, view in analysis.views.items()))
 

@@ -16,7 +16,7 @@ from steadyhand.execution.protection import Unprotectable
 from steadyhand.execution.saga import OrderProgress
 from steadyhand.market.recorded import RecordedMarket
 from steadyhand.portfolio.snapshot import snapshot
-from steadyhand.store.desks import finish_replay, note_round
+from steadyhand.store.desks import finish_replay, record_guard_round
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Execution:
         if call.closing:
             await finish_replay(self.desks.database, call.desk.ledger_id)
         elif now is None:
-            await note_round(self.desks.database, call.desk.ledger_id)
+            await record_guard_round(self.desks.database, call.desk.ledger_id)
         taken = wall_time()
         return GuardReport(
             snapshot=snapshot(await desk.store.read(), taken),

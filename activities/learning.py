@@ -84,5 +84,5 @@ class Learning:
         except (UserError, Unavailable) as error:
             outcome, failed = f"the gate was not retrained, and keeps its policy: {error}", True
         async with desk.ledger.edit() as ledger:
-            ledger.report(wall_time(), "retraining", outcome, alert=failed)
+            ledger.log_event(wall_time(), "retraining", outcome, alert=failed)
         return outcome

@@ -28,14 +28,14 @@ from steadyhand.execution.pricing import prices
 from steadyhand.isolation.loading import load_roster
 from steadyhand.market.recorded import RecordedMarket
 from steadyhand.model.intent import Proposal
-from steadyhand.portfolio.amendment import obstacles
+from steadyhand.portfolio.config_changes import config_change_problems
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.snapshot import Snapshot, snapshot
 from steadyhand.risk.commands import Command
 from steadyhand.settings.desk import Settings
 from steadyhand.store.commands import apply_switch, forget_agent, later_command, record_command
 from steadyhand.store.database import Connection, storable
-from steadyhand.store.desks import Setup, note_health, revise
+from steadyhand.store.desks import Setup, revise, save_health
 
 _STORED = "SELECT true FROM events WHERE ledger_id = $1 AND alert AND (time, kind, message) = ($2, $3, $4)"
 
@@ -82,7 +82,7 @@ class Operation:
                 if not await connection.fetchval(_STORED, ledger.id, event.time, event.kind, storable(event.message)):
                     ledger.journal.append(event)
             if news.health:
-                await note_health(connection, ledger.id, news.health)
+                await save_health(connection, ledger.id, news.health)
 
     @activity.defn
     async def switch(self, call: SwitchCall) -> Snapshot:
@@ -102,7 +102,7 @@ class Operation:
         async with desk.ledger.transaction() as (ledger, connection):
             if await record_command(connection, ledger.id, command):
                 await forget_agent(connection, ledger.id, call.agent)
-                ledger.report(Clock(call.desk.market_time).now(), "agent_reset", f"the operator reset {call.agent}")
+                ledger.log_event(Clock(call.desk.market_time).now(), "agent_reset", f"the operator reset {call.agent}")
 
     @activity.defn
     async def manual_order(self, call: ManualCall) -> Proposal:
@@ -116,7 +116,7 @@ class Operation:
             if not (verdict.proposal.reduces or verdict.denials):
                 await _refuse_if_overruled(connection, ledger, command)
             if await record_command(connection, ledger.id, command):
-                ledger.report(wall_time(), "manual_order", str(verdict))
+                ledger.log_event(wall_time(), "manual_order", str(verdict))
         if verdict.denials:
             raise refusal(verdict)
         return verdict.proposal
@@ -128,7 +128,7 @@ class Operation:
         try:
             roster = await load_roster(call.settings)
             settings = roster.settings
-            if problems := obstacles(desk.settings, settings, await desk.ledger.read()):
+            if problems := config_change_problems(desk.settings, settings, await desk.ledger.read()):
                 raise UserError("; ".join(problems))
             market = self.desks.exchange(settings.exchange)
             added = await market.instruments([symbol for symbol in settings.symbols if symbol not in desk.instruments])
@@ -140,16 +140,16 @@ class Operation:
             if not await record_command(connection, ledger.id, command):
                 return changes
             await _refuse_if_overruled(connection, ledger, command)
-            if problems := obstacles(desk.settings, settings, ledger):
+            if problems := config_change_problems(desk.settings, settings, ledger):
                 raise refusal("; ".join(problems))
             ledger.instruments |= added
             for symbol, price in marks.items():
                 ledger.mark(symbol, price)
-            for strategy in list(ledger.standing.mandates):
+            for strategy in list(ledger.risk.mandates):
                 mandate = settings.mandate(strategy)
                 if not (mandate.daily_loss_pct or mandate.max_drawdown_pct):
-                    del ledger.standing.mandates[strategy]
-            ledger.report(wall_time(), "reconfigure", "; ".join(changes) or "the strategies were loaded again")
+                    del ledger.risk.mandates[strategy]
+            ledger.log_event(wall_time(), "reconfigure", "; ".join(changes) or "the strategies were loaded again")
             await revise(connection, ledger.id, Setup(settings, roster.lineup, market.source))
         return changes
 

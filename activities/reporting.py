@@ -26,7 +26,7 @@ class AgentReporter:
         vetoes: Sequence[str] = (),
     ) -> AgentReport:
         if self._call.cycle:
-            await desk.cycles.keep(self._call.time, self._agent, output)
+            await desk.cycles.save_output(self._call.time, self._agent, output)
         lines = [line[:_LONGEST_LINE] for line in conclusion]
         if len(lines) > _MOST_LINES:
             lines[_MOST_LINES:] = [f"and {len(lines) - _MOST_LINES} more: see `steadyhand explain`"]

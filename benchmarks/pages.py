@@ -38,7 +38,7 @@ from steadyhand.research.backtest import backtest
 from steadyhand.settings.desk import Settings
 from steadyhand.store.candles import StoredMarket
 from steadyhand.store.database import Database, open_database
-from steadyhand.store.desks import Setup, StoredDesk, create_desk, note_round
+from steadyhand.store.desks import Setup, StoredDesk, create_desk, record_guard_round
 from steadyhand.store.ledger import PostgresLedger
 from tests.support.council import word_counts
 from tests.support.models import ModelServer
@@ -113,7 +113,7 @@ async def fill(endpoints: services.Endpoints) -> None:
             *(desk.ledger_id, LESSONS),
         )
         await connection.execute("VACUUM ANALYZE", timeout=900)
-        await note_round(database, desk.ledger_id)
+        await record_guard_round(database, desk.ledger_id)
 
 
 def with_its_cycle(intent: Intent) -> Intent:

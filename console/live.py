@@ -73,7 +73,7 @@ async def _check_again(database: Database, desk: StoredDesk, settings: Settings,
         courier = AlertSender(database)
         await courier.serve([desk])
         async with store.edit() as ledger:
-            ledger.report(wall_time(), "wrong_account", message, alert=True)
+            ledger.log_event(wall_time(), "wrong_account", message, alert=True)
         await courier.dispatch()
         await courier.settle(_ALERT_SECONDS)
         raise UserError(f"{message}. Use a key of the desk's own account, or give this desk another name") from None

@@ -78,15 +78,13 @@ def switch(which: Switch, config: Path | None, name: str | None, as_json: bool) 
                         while (await store.read()).positions:
                             await asyncio.sleep(0.2)
             ledger = await store.read()
-        standing, message = ledger.standing, _SWITCHED[which]
-        if which == "resume" and standing.halt:
+        risk, message = ledger.risk, _SWITCHED[which]
+        if which == "resume" and risk.halt:
             message += " The desk is still halted; `steadyhand reset` lifts that."
         if which == "flatten":
             left = ", ".join(ledger.positions)
             message = f"{message} Still open, until a worker closes them: {left}." if left else "Halted, and flat."
-        _say(
-            message, as_json, paused=standing.paused, halted=bool(standing.halt), signalled=sent.signalled, stored=True
-        )
+        _say(message, as_json, paused=risk.paused, halted=bool(risk.halt), signalled=sent.signalled, stored=True)
         if which == "flatten" and ledger.positions:
             raise typer.Exit(1)
 

@@ -57,7 +57,7 @@ async def warn(database: Database, desk: StoredDesk, kind: str, message: str) ->
     note(f"WARNING: {message}")
     with suppress(*DATABASE_ERRORS):
         async with PostgresLedger(database, desk.ledger_id).edit() as ledger:
-            ledger.report(wall_time(), kind, message, alert=True)
+            ledger.log_event(wall_time(), kind, message, alert=True)
 
 
 async def warn_not_applied(database: Database, desk: StoredDesk, cause: object) -> None:

@@ -87,7 +87,7 @@ async def _leave_when_safe(database: Database, desk: StoredDesk) -> None:
     ledger = await PostgresLedger(database, desk.ledger_id).read()
     if any(intent.proposal.role != "stop" for intent in ledger.intents.values()):
         return
-    if ledger.standing.flattening and ledger.positions:
+    if ledger.risk.flattening and ledger.positions:
         return
     if not all(is_protected(ledger, position) for position in ledger.positions.values()):
         return

@@ -14,7 +14,7 @@ from temporalio.client import Client
 from temporalio.service import RPCError
 
 from steadyhand.errors import UserError
-from steadyhand.store.database import Database, answers
+from steadyhand.store.database import Database, is_reachable
 
 _REACHES = Gauge("steadyhand_worker_reaches", "Whether the service answers this worker.", ["service"])
 _PATIENCE = timedelta(seconds=3)
@@ -31,7 +31,7 @@ class Monitoring:
 async def monitored(client: Client, database: Database, at: Monitoring, stop: asyncio.Event) -> AsyncIterator[None]:
     async def reached() -> dict[str, bool]:
         temporal, postgres = await asyncio.gather(
-            _temporal_answers(client), answers(database, _PATIENCE.total_seconds())
+            _temporal_answers(client), is_reachable(database, _PATIENCE.total_seconds())
         )
         return {"temporal": temporal, "postgres": postgres}
 

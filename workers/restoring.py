@@ -41,9 +41,9 @@ async def restore(client: Client, database: Database, path: Path) -> None:
         for row in await connection.fetch("SELECT id FROM ledgers WHERE kind <> 'replay'"):
             async with PostgresLedger(database, row["id"]).edit_within(connection) as ledger:
                 await record_command(connection, ledger.id, Command(f"restore {now}", "restore", now, now))
-                ledger.standing.paused = True
+                ledger.risk.paused = True
                 message = f"restored from the backup of {taken:%F %T} UTC, and paused until `steadyhand resume`"
-                ledger.report(wall_time(), "restore", message, alert=True)
+                ledger.log_event(wall_time(), "restore", message, alert=True)
         await _end_workflows(client, [*replaced, *await connection.fetch(_QUEUES)])
 
 

@@ -85,7 +85,7 @@ async def _store(database: Database, name: str, switch: Switch, identity: str, b
         now = await database_time(connection)
         earliest, latest = (now - timedelta(seconds=then - began) for then in (monotonic(), asked))
         if desk.kind == "replay":
-            now = utc(ledger.equity_bar * desk.settings.bar_seconds)
+            now = utc(ledger.cursors.last_equity_bar * desk.settings.bar_seconds)
         await apply_switch(connection, ledger, switch, Command(f"{switch} {identity}", switch, earliest, latest), now)
 
 

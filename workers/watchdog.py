@@ -90,7 +90,7 @@ async def report_outage(client: Client, database: Database, desk: StoredDesk, ou
     signals = await signals_in(client, outage.workflow_id, events)
     async with PostgresLedger(database, desk.ledger_id).transaction() as (ledger, connection):
         if not await connection.fetchval(_ALERTED, ledger.id, kind, storable(subject)):
-            ledger.report(wall_time(), kind, subject + rest, alert=True)
+            ledger.log_event(wall_time(), kind, subject + rest, alert=True)
         for command in signals:
             for switch in ("pause", "resume", "halt", "flatten"):
                 if command.name == switch:
@@ -145,7 +145,7 @@ class Watchdog:
         return not replace(desk, guarded=max(desk.guarded or self._began, self._began)).is_guarded(wall_time())
 
     def _guard_if_due(self, desk: StoredDesk, ledger: Ledger) -> None:
-        running, now, flattening = self._guarding.get(ledger.id), wall_time(), ledger.standing.flattening
+        running, now, flattening = self._guarding.get(ledger.id), wall_time(), ledger.risk.flattening
         if (running and not running.done()) or not (ledger.positions or ledger.intents):
             return
         last, was_flattening = self._last_round.get(ledger.id, (ledger.opened - timedelta(days=1), False))

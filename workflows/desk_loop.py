@@ -12,7 +12,7 @@ from steadyhand.cycle.record import CycleLog
 from steadyhand.model.intent import Proposal
 from steadyhand.model.journal import Event
 from steadyhand.portfolio.snapshot import Snapshot
-from steadyhand.risk.health import breaker_of, only_advises
+from steadyhand.risk.health import breaker_of, is_advisory
 from workflows import policies
 from workflows.breakers import Breakers
 from workflows.cycle import CycleStart, CycleWorkflow
@@ -93,7 +93,7 @@ class DeskLoop:
         for agent in self.breakers.health.down:
             if agent == "executor":
                 self.breakers.note(agent, problem, self.plan)
-            elif agent not in (*_CHECKED_BY_THE_GUARD, *resting, *self._checks) and not only_advises(agent):
+            elif agent not in (*_CHECKED_BY_THE_GUARD, *resting, *self._checks) and not is_advisory(agent):
                 self._checks[agent] = asyncio.create_task(self._check(agent))
         await self.breakers.store(self.ref)
 

@@ -15,7 +15,7 @@ from steadyhand.cycle.record import AgentResult, CycleLog
 from steadyhand.model.timeframe import epoch
 from steadyhand.research.curve import YEAR, ratio
 from steadyhand.risk.health import Breaker, breaker_of
-from steadyhand.store.agent_history import AgentNumbers, said_since
+from steadyhand.store.agent_history import AgentNumbers, outputs_since
 from steadyhand.store.candles import StoredMarket
 from steadyhand.strategies.swarm.strategy import MEMBERS
 
@@ -95,7 +95,7 @@ def services(desk: DeskView, logs: list[CycleLog]) -> Iterator[Service]:
 async def voices(desk: DeskView, since: datetime) -> list[Voice]:
     lineup = desk.stored.setup.lineup
     members = [member.name for member in MEMBERS if member.name in lineup.analysts]
-    said = await said_since(desk.database, desk.ledger.id, [*lineup.strategies, *members], since)
+    said = await outputs_since(desk.database, desk.ledger.id, [*lineup.strategies, *members], since)
     moves, found = await _moves(desk, since), []
 
     def judged(name: str, strategy: str | None, weight: float, sides: Sides) -> Voice:

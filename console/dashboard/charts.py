@@ -13,7 +13,7 @@ from console.dashboard.trades import journal_between
 from steadyhand.model.timeframe import SECONDS, epoch, utc
 from steadyhand.research.charts import BLUE, candle_chart, drawdown_chart, equity_chart, weights_chart
 from steadyhand.research.stop_history import stop_history
-from steadyhand.store.agent_history import said_over_time
+from steadyhand.store.agent_history import sampled_outputs
 from steadyhand.store.candles import StoredMarket
 
 BARS = 120
@@ -77,7 +77,7 @@ async def candles(
 async def weights(desk: Desk, strategy: str) -> Response:
     if strategy not in desk.stored.setup.lineup.strategies:
         raise HTTPException(404, f"{strategy} is not one of this desk's strategies.")
-    said = await said_over_time(desk.database, desk.ledger.id, strategy, _WEIGHT_POINTS)
+    said = await sampled_outputs(desk.database, desk.ledger.id, strategy, _WEIGHT_POINTS)
     return _drawn(weights_chart({epoch(time): weights for time, each in said.items() if (weights := weights_of(each))}))
 
 

@@ -88,7 +88,7 @@ class DeskView:
     def valued(self) -> datetime:
         """The market time of the ledger's prices."""
         if self.replay:
-            return max(self.ledger.opened, utc(self.ledger.equity_bar * self.settings.bar_seconds))
+            return max(self.ledger.opened, utc(self.ledger.cursors.last_equity_bar * self.settings.bar_seconds))
         return self.stored.guarded or self.ledger.opened
 
     @property

@@ -26,25 +26,25 @@ class Usage:
 
 
 def desk_limits(ledger: Ledger, settings: Settings) -> Iterator[Usage]:
-    book, limits, standing = Book(ledger, settings), settings.risk, ledger.standing
-    marks, equity = standing.book, book.equity
+    book, limits, risk = Book(ledger, settings), settings.risk, ledger.risk
+    marks, equity = risk.book, book.equity
     largest = max((abs(book.value(symbol, held.quantity)) for symbol, held in book.holdings.items()), default=ZERO)
     yield _part("Exposure", book.exposure(settings.symbols[0], ZERO), equity, limits.max_exposure_pct)
     yield _part("Largest position", largest, equity, limits.max_position_pct)
     yield _part("Loss today", marks.day_start - equity, marks.day_start, limits.daily_loss_pct)
     yield _part("Loss this week", marks.week_start - equity, marks.week_start, limits.weekly_loss_pct)
     yield _part("Drawdown to a halt", marks.peak - equity, marks.peak, limits.max_drawdown_pct)
-    yield Usage("Entries today", standing.entries_today, limits.max_entries_per_day, "{}", "{}")
+    yield Usage("Entries today", risk.entries_today, limits.max_entries_per_day, "{}", "{}")
     if limits.max_losses_in_a_row:
-        yield Usage("Losses in a row", standing.losses_in_a_row, limits.max_losses_in_a_row, "{}", "{}")
+        yield Usage("Losses in a row", risk.losses_in_a_row, limits.max_losses_in_a_row, "{}", "{}")
 
 
 def mandate_limits(ledger: Ledger, settings: Settings) -> Iterator[Usage]:
-    book, marks = Book(ledger, settings), ledger.standing.book
+    book, marks = Book(ledger, settings), ledger.risk.book
     for strategy, mandate in settings.mandates.items():
         if mandate.capital_pct:
             yield _part(f"{strategy}: capital", book.used_by(strategy), book.equity, mandate.capital_pct)
-        own = ledger.standing.mandates.get(strategy)
+        own = ledger.risk.mandates.get(strategy)
         if own and mandate.daily_loss_pct:
             yield _part(f"{strategy}: loss today", own.day_start - own.last, marks.day_start, mandate.daily_loss_pct)
         if own and mandate.max_drawdown_pct:

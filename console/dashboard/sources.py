@@ -13,7 +13,7 @@ from temporalio.service import RPCError
 
 from steadyhand.errors import Unavailable, UserError
 from steadyhand.home import home
-from steadyhand.store.database import Database, answers, open_database
+from steadyhand.store.database import Database, is_reachable, open_database
 from workers import services
 from workers.connection import connect
 from workers.services.temporal import Temporal
@@ -35,7 +35,7 @@ class Sources:
 
     async def database(self) -> Database:
         """One that has just answered. A restarted Postgres may have another port, so it is looked for afresh."""
-        if (known := self._database) and await answers(known, _CHECK.total_seconds()):
+        if (known := self._database) and await is_reachable(known, _CHECK.total_seconds()):
             return known
         async with self._opening:
             try:
@@ -47,7 +47,7 @@ class Sources:
             except UserError as error:
                 raise Unavailable(str(error)) from None
             database = self._database
-        if database is known and not await answers(database, _SECOND_CHECK_SECONDS):
+        if database is known and not await is_reachable(database, _SECOND_CHECK_SECONDS):
             raise Unavailable("It is down, or too busy.")
         return database
 

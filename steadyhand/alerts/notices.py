@@ -78,4 +78,4 @@ async def _report_once(
         return
     async with PostgresLedger(database, desk.ledger_id).transaction() as (ledger, connection):
         if not await connection.fetchval(_REPORTED, desk.ledger_id, kind, since):
-            ledger.report(now, kind, await message(ledger, connection), alert=True)
+            ledger.log_event(now, kind, await message(ledger, connection), alert=True)

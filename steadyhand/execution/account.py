@@ -16,7 +16,7 @@ from steadyhand.model.money import plain
 from steadyhand.model.orders import Account, OrderReport
 from steadyhand.portfolio.booking import book_report
 from steadyhand.portfolio.ledger import Ledger
-from steadyhand.portfolio.neighbours import (
+from steadyhand.portfolio.shared_account import (
     forget_surpluses,
     note_surplus,
     overclaims,
@@ -24,8 +24,21 @@ from steadyhand.portfolio.neighbours import (
     sharing_the_account,
     surpluses,
 )
-from steadyhand.portfolio.shortfall import claims, forget_accepted, missing, positions_in, undo_write_downs, write_down
-from steadyhand.risk.evidence import agreed_since, contradicts, of_others, others_sold, proves_wrong
+from steadyhand.portfolio.write_downs import (
+    claims,
+    drop_accepted_write_downs,
+    missing,
+    positions_in,
+    undo_write_downs,
+    write_down,
+)
+from steadyhand.risk.evidence import (
+    agreed_since,
+    disproves_write_downs,
+    foreign_orders,
+    orders_contradict_shortfall,
+    others_sold,
+)
 
 _LOOK_SECONDS = 1
 _OTHERS_ORDERS_SPAN = timedelta(days=6)
@@ -60,7 +73,7 @@ async def reconcile(desk: Desk) -> None:
     # Only an order of the desk that its ledger has lost can still explain it.
     await recover(desk)
     ledger = await desk.store.read()
-    for key in sold & ledger.standing.short_since.keys():
+    for key in sold & ledger.risk.shortfall_since.keys():
         for intent in _sent(ledger, key):
             if intent.proposal.role == "stop":
                 await orders.withdraw(desk, intent.id, for_shortfall=True)
@@ -91,14 +104,14 @@ async def _stop_proves(desk: Desk, key: str, amount: Decimal) -> bool:
 
 async def _report_contradiction(desk: Desk, short: Mapping[str, Decimal]) -> None:
     async with desk.store.edit() as ledger:
-        for key in (short.keys() & ledger.standing.short_since.keys()) - {*ledger.account.contradicted}:
+        for key in (short.keys() & ledger.risk.shortfall_since.keys()) - {*ledger.account.contradicted}:
             ledger.account.contradicted.append(key)
             message = (
                 f"the account shows {plain(short[key])} {key} less than the desk's ledger, while an order of the desk "
                 "still rests on it. The order stays, nothing is written down, and entries in it wait until the two "
                 "agree. If it is really gone, `steadyhand order close` settles it"
             )
-            ledger.report(desk.clock.now(), "balance_disputed", message, alert=True)
+            ledger.log_event(desk.clock.now(), "balance_disputed", message, alert=True)
 
 
 async def _undo(desk: Desk, key: str) -> None:
@@ -107,7 +120,7 @@ async def _undo(desk: Desk, key: str) -> None:
     written = [each for each in reversed(ledger.account.write_downs) if each.key == key]
     since = {part.before.symbol: each.time for each in written for part in each.positions}
     listed = await desk.venue.orders(since, "") if since else {}
-    traded = any(seen.filled and seen.time >= since[s] for s in listed for seen in of_others(ledger, listed[s]))
+    traded = any(seen.filled and seen.time >= since[s] for s in listed for seen in foreign_orders(ledger, listed[s]))
     async with desk.store.edit() as ledger:
         if traded:
             ledger.account.write_downs = [each for each in ledger.account.write_downs if each.key != key]
@@ -127,7 +140,7 @@ async def was_short(desk: Desk, symbol: str) -> bool:
             if deadline is None:
                 return False
         ledger = await desk.store.read()
-        if key not in ledger.standing.short_since:
+        if key not in ledger.risk.shortfall_since:
             return deadline is not None or ledger.positions.get(symbol) != held
         # However slow the looks are, the last one begins when the shortfall is old enough to be believed.
         deadline = deadline or wall_time() + 2 * desk.venue.read_lag
@@ -141,19 +154,19 @@ async def _look(desk: Desk, *, settle: bool = False) -> _Look:
     before, asked = claims(await desk.store.read()), wall_time()
     account, others, look = await _account(desk), await desk.store.other_live_ledgers(), _Look()
     async with desk.store.edit() as ledger:
-        standing, record, now, current = ledger.standing, ledger.account, desk.clock.now(), claims(ledger)
+        risk, record, now, current = ledger.risk, ledger.account, desk.clock.now(), claims(ledger)
         if account.id and record.id and account.id != record.id:
             raise WrongAccount(f"the venue answered for the account {account.id}, and the desk's is {record.id}")
-        standing.blocks.pop(orders.OUT_OF_STEP, None)
-        standing.short_since = {key: since for key, since in standing.short_since.items() if key in current}
-        ledger.netted = {
+        risk.blocks.pop(orders.OUT_OF_STEP, None)
+        risk.shortfall_since = {key: since for key, since in risk.shortfall_since.items() if key in current}
+        ledger.account.netted_positions = {
             symbol: whole
             for symbol, position in ledger.positions.items()
             if ((whole := account.contracts_in(symbol)) - position.quantity) * position.direction > 0
         }
         neighbours = sharing_the_account(ledger, others)
         surplus = surpluses(ledger, neighbours, account)
-        forget_accepted(ledger)
+        drop_accepted_write_downs(ledger)
         written = {each.key for each in record.write_downs}
         forget_surpluses(record, current.keys() | written)
         for key, claim in current.items():
@@ -161,13 +174,13 @@ async def _look(desk: Desk, *, settle: bool = False) -> _Look:
             if claim != before.get(key) or not all(map(_rests, sent)):
                 continue
             if not (amount := missing(ledger, key, claim, account)):
-                standing.short_since.pop(key, None)
+                risk.shortfall_since.pop(key, None)
                 if key not in written:
                     note_surplus(record, key, surplus[key], asked)
                 continue
-            if contradicts(ledger, key, account, sent):
+            if orders_contradict_shortfall(ledger, key, account, sent):
                 look.contradicted.add(key)
-            if asked - standing.short_since.setdefault(key, wall_time()) >= desk.venue.read_lag:
+            if asked - risk.shortfall_since.setdefault(key, wall_time()) >= desk.venue.read_lag:
                 look.short[key] = amount
         for key in sorted(written):
             if current.get(key) == before.get(key) and _is_back(ledger, key, surplus[key], asked, desk.venue.read_lag):
@@ -175,9 +188,9 @@ async def _look(desk: Desk, *, settle: bool = False) -> _Look:
         if settle and not look.contradicted:
             for key, amount in look.short.items():
                 write_down(ledger, key, amount, now)
-        record.contradicted = [key for key in record.contradicted if key in standing.short_since]
-        record.exits_refused = [key for key in record.exits_refused if key in standing.short_since]
-        if current == before and not standing.short_since:
+        record.contradicted = [key for key in record.contradicted if key in risk.shortfall_since]
+        record.exits_refused = [key for key in record.exits_refused if key in risk.shortfall_since]
+        if current == before and not risk.shortfall_since:
             report_overclaims(ledger, overclaims(ledger, neighbours, account), desk.venue.read_lag, now)
     return look
 
@@ -186,7 +199,9 @@ def _is_back(ledger: Ledger, key: str, surplus: Decimal, asked: datetime, lag: t
     """The reading that undoes a write-down has to last as long as the one that caused it."""
     written = [each for each in ledger.account.write_downs if each.key == key]
     latest = written[-1]
-    latest.back_since = latest.back_since or wall_time() if proves_wrong(ledger, key, written, surplus) else None
+    latest.back_since = (
+        latest.back_since or wall_time() if disproves_write_downs(ledger, key, written, surplus) else None
+    )
     return latest.back_since is not None and asked - latest.back_since >= lag
 
 

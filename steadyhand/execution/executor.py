@@ -74,7 +74,9 @@ async def _clear(desk: Desk, proposal: Proposal) -> None:
     if ledger.intents[proposal.order.client_id].working and (stop := ledger.working(symbol, "stop")):
         # A perpetual's stop locks nothing, so it can rest until the exit has filled. Both only reduce, but the owner's
         # position in the same contract would give the second of them something to sell.
-        may_rest = desk.settings.mode == "live" and desk.settings.perpetual and symbol not in ledger.netted
+        may_rest = (
+            desk.settings.mode == "live" and desk.settings.perpetual and symbol not in ledger.account.netted_positions
+        )
         if may_rest and stop.state == "open" and not (await orders.sync(desk, stop)).triggered:
             return
         if stop.state == "open" and not desk.recorded and (obstacle := await obstacle_to_exit(desk, proposal)):
@@ -87,11 +89,11 @@ async def _hold_back(desk: Desk, proposal: Proposal, obstacle: str) -> None:
     """Give up an exit that the venue would refuse. The guard may order it again each round, so it alerts once."""
     async with desk.store.edit(proposal.order.client_id) as ledger:
         if (intent := ledger.intents[proposal.order.client_id]).state == "recorded":
-            ledger.move(intent, "abandoned", obstacle)
+            ledger.transition(intent, "abandoned", obstacle)
         if (stop := ledger.working(proposal.order.symbol, "stop")) and stop.note != _EXIT_HELD_BACK:
-            ledger.put(replace(stop, note=_EXIT_HELD_BACK))
+            ledger.save_intent(replace(stop, note=_EXIT_HELD_BACK))
             message = f"not sent, and the stop stays: {proposal}: {obstacle}"
-            ledger.report(desk.clock.now(), "stop_kept", message, alert=True)
+            ledger.log_event(desk.clock.now(), "stop_kept", message, alert=True)
 
 
 async def _submit(desk: Desk, proposal: Proposal) -> None:
@@ -132,7 +134,7 @@ async def _follow(desk: Desk, proposal: Proposal) -> None:
 
 def _has_had_its_time(desk: Desk, ledger: Ledger, intent: Intent) -> bool:
     proposal = intent.proposal
-    if intent.withdrawn or (ledger.standing.halt and not proposal.reduces):
+    if intent.withdrawn or (ledger.risk.halt and not proposal.reduces):
         return True
     if proposal.rest_until:
         return desk.clock.now() >= proposal.rest_until
@@ -153,7 +155,7 @@ async def _after_exit(desk: Desk, intent: Intent) -> None:
         wanted = intent.state == "cancelled" and rest and proposal.fallbacks < MOST_FALLBACKS
         if wanted and next_id not in ledger.intents and not ledger.working(symbol, "exit"):
             order = replace(intent.order, client_id=next_id, quantity=rest)
-            ledger.put(Intent(replace(proposal, order=order, fallbacks=proposal.fallbacks + 1), order))
+            ledger.save_intent(Intent(replace(proposal, order=order, fallbacks=proposal.fallbacks + 1), order))
 
 
 async def _protect(desk: Desk, proposal: Proposal) -> None:
@@ -177,7 +179,7 @@ async def _abandon(desk: Desk, proposal: Proposal) -> None:
     async with desk.store.edit(proposal.order.client_id) as ledger:
         intent = ledger.intents.get(proposal.order.client_id)
         if intent and intent.state == "recorded":
-            ledger.move(intent, "abandoned", "its saga ended before it was sent")
+            ledger.transition(intent, "abandoned", "its saga ended before it was sent")
 
 
 async def _withdraw(desk: Desk, proposal: Proposal) -> None:

@@ -48,7 +48,7 @@ async def learn_filters(desk: Desk) -> None:
     """Once in each process, since filters change, and a ledger of release 0.1.0 has none."""
     if desk.recovery_state.has_filters:
         return
-    blocks = (await desk.store.read()).standing.blocks
+    blocks = (await desk.store.read()).risk.blocks
     with suppress(Unlisted):
         current = await desk.market.instruments([symbol for symbol in desk.settings.symbols if symbol not in blocks])
         async with desk.store.edit() as ledger:

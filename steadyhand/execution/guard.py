@@ -61,10 +61,10 @@ async def _live_round(desk: Desk) -> list[Problem]:
 async def _round(desk: Desk) -> list[Problem]:
     problems = await observe(desk)
     ledger = await desk.store.read()
-    if not (ledger.positions or ledger.intents or ledger.standing.flattening):
+    if not (ledger.positions or ledger.intents or ledger.risk.flattening):
         return problems
     stops = _stops(ledger)
-    if (due := _watched(ledger, desk.settings, stops)) or ledger.standing.flattening:
+    if (due := _watched(ledger, desk.settings, stops)) or ledger.risk.flattening:
         now = desk.clock.now()
         bars = {position.symbol: await _since_last_look(desk, ledger, position, now) for position in due}
         async with desk.store.edit() as ledger:
@@ -72,7 +72,7 @@ async def _round(desk: Desk) -> list[Problem]:
                 if position := ledger.positions.get(symbol):
                     _watch(desk, ledger, position, seen, now)
             if not (ledger.positions or any(intent.working for intent in ledger.intents.values())):
-                ledger.standing.flattening = False
+                ledger.risk.flattening = False
         stops = _stops(ledger)
 
     if symbols := _unsettled(ledger, stops):
@@ -83,14 +83,14 @@ async def _round(desk: Desk) -> list[Problem]:
 def at_rest(ledger: Ledger, settings: Settings) -> bool:
     """Whether a round would only take stock, until an order is sent or the price reaches a stop."""
     stops = _stops(ledger)
-    if settings.perpetual or ledger.standing.flattening or len(stops) < len(ledger.intents):
+    if settings.perpetual or ledger.risk.flattening or len(stops) < len(ledger.intents):
         return False
     return not (_watched(ledger, settings, stops) or _unsettled(ledger, stops))
 
 
 def _watched(ledger: Ledger, settings: Settings, stops: Mapping[str, Intent]) -> list[Position]:
     """The positions that need more than their stop at the venue."""
-    everything = ledger.standing.flattening or settings.sizing.trailing_pct
+    everything = ledger.risk.flattening or settings.sizing.trailing_pct
     return [
         held
         for symbol, held in ledger.positions.items()
@@ -138,7 +138,7 @@ def _watch(desk: Desk, ledger: Ledger, position: Position, bars: Sequence[Bar], 
         trailing_pct, instrument = desk.settings.sizing.trailing_pct, ledger.instruments[symbol]
         if trailing_pct and (stop := trailed_stop(position, bar.best(direction), trailing_pct, instrument)):
             position = ledger.positions[symbol] = replace(position, stop=stop)
-    if ledger.standing.flattening:
+    if ledger.risk.flattening:
         record_exit(ledger, position, "flatten", now)
     elif _stop_failed(ledger, position, ledger.working(symbol, "stop")):
         record_exit(ledger, position, "stop", now)

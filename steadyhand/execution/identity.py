@@ -11,7 +11,7 @@ from steadyhand.execution.ledger_store import LedgerStore
 from steadyhand.market.retry import retry_read
 from steadyhand.model.intent import own_prefix
 from steadyhand.portfolio.ledger import Ledger
-from steadyhand.portfolio.shortfall import claims, missing
+from steadyhand.portfolio.write_downs import claims, missing
 from steadyhand.risk.evidence import AccountEvidence, why_not_our_account
 from steadyhand.venues.venue import Venue
 

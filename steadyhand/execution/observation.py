@@ -19,10 +19,10 @@ from steadyhand.model.orders import VenueOrder
 from steadyhand.model.timeframe import epoch
 from steadyhand.portfolio.booking import book_charge, charge_key
 from steadyhand.portfolio.ledger import Ledger
-from steadyhand.portfolio.neighbours import new_desks_in, note_other_desks
-from steadyhand.portfolio.shortfall import missing
+from steadyhand.portfolio.shared_account import note_other_desks, stops_of_new_desks
+from steadyhand.portfolio.write_downs import missing
 from steadyhand.risk.evidence import charge_needs_confirming, rests_unchanged
-from steadyhand.risk.losses import watch_losses
+from steadyhand.risk.losses import check_loss_limits
 from steadyhand.settings.desk import Settings
 
 _CHARGE_OVERLAP = timedelta(hours=2)
@@ -70,9 +70,9 @@ def take_stock(ledger: Ledger, settings: Settings, current: Mapping[str, Decimal
     for symbol, price in current.items():
         ledger.mark(symbol, price)
     equity = ledger.book_equity()
-    watch_losses(ledger, settings, equity, now)
-    if (bar := epoch(now) // settings.bar_seconds) > ledger.equity_bar:
-        ledger.equity_bar = bar
+    check_loss_limits(ledger, settings, equity, now)
+    if (bar := epoch(now) // settings.bar_seconds) > ledger.cursors.last_equity_bar:
+        ledger.cursors.last_equity_bar = bar
         whole = equity + ledger.value(ledger.core) + ledger.withdrawn
         ledger.journal.append(EquityPoint(now, whole, bool(ledger.positions) or len(ledger.core) > 1))
 
@@ -119,7 +119,7 @@ async def _book_order(desk: Desk, intent: Intent) -> list[Problem]:
 
 async def _heed_other_orders(desk: Desk, ledger: Ledger, listed: Sequence[VenueOrder]) -> None:
     """Those of other desks are noted. One of this desk's own that the ledger lacks in two rounds is recovered."""
-    if new_desks_in(ledger, listed):
+    if stops_of_new_desks(ledger, listed):
         others = await desk.store.other_live_ledgers()
         async with desk.store.edit() as edited:
             note_other_desks(edited, listed, others, desk.clock.now())
@@ -136,24 +136,30 @@ async def _heed_other_orders(desk: Desk, ledger: Ledger, listed: Sequence[VenueO
 async def _book_charges(desk: Desk) -> None:
     ledger, now, symbols = await desk.store.read(), desk.clock.now(), desk.settings.symbols
     overlap = _CHARGE_OVERLAP + timedelta(seconds=desk.settings.bar_seconds)
-    since = max(ledger.opened, (ledger.charged_until or ledger.opened) - overlap)
+    since = max(ledger.opened, (ledger.cursors.charges_read_until or ledger.opened) - overlap)
     shrunk = await _shrunk(desk, ledger) if desk.settings.mode == "live" else None
     charges = await desk.venue.charges(symbols, since, shrunk)
     if not desk.recorded and any(
-        charge_key(charge) not in ledger.charges and charge_needs_confirming(ledger, charge) for charge in charges
+        charge_key(charge) not in ledger.cursors.booked_charges and charge_needs_confirming(ledger, charge)
+        for charge in charges
     ):
         again = await desk.venue.charges(symbols, since, shrunk)
         charges = [charge for charge in charges if charge in again]
     async with desk.store.edit() as ledger:
         for charge in charges:
             book_charge(ledger, charge)
-        ledger.charged_until = now
-        ledger.charges = {key: time for key, time in ledger.charges.items() if time >= since - overlap}
+        ledger.cursors.charges_read_until = now
+        ledger.cursors.booked_charges = {
+            key: time for key, time in ledger.cursors.booked_charges.items() if time >= since - overlap
+        }
 
 
 async def _shrunk(desk: Desk, ledger: Ledger) -> list[str]:
     """The positions that the account shows less of. Only these can have been liquidated."""
-    if not ledger.positions or desk.clock.now() - (ledger.charged_until or ledger.opened) > _CHARGE_OVERLAP / 2:
+    if (
+        not ledger.positions
+        or desk.clock.now() - (ledger.cursors.charges_read_until or ledger.opened) > _CHARGE_OVERLAP / 2
+    ):
         # A later round would not look back this far, so one stale reply must not decide it.
         return list(ledger.positions)
     account = await desk.venue.account()

@@ -13,12 +13,12 @@ from steadyhand.model.intent import Intent, Proposal
 from steadyhand.model.orders import OrderReport
 from steadyhand.model.risk_state import EntryBlock
 from steadyhand.portfolio.book import Book
-from steadyhand.portfolio.booking import book_report, is_news, sellable
+from steadyhand.portfolio.booking import book_report, changes_intent, sellable
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.stops import on_tick
-from steadyhand.risk.approval import objection
+from steadyhand.risk.approval import approval_problem
 from steadyhand.risk.evidence import report_needs_confirming
-from steadyhand.risk.review import judge
+from steadyhand.risk.review import denials_for
 from steadyhand.risk.rules import stopped
 
 OUT_OF_STEP = "out_of_step"
@@ -40,17 +40,19 @@ async def record(desk: Desk, proposal: Proposal) -> Intent:
         if known := ledger.intents.get(order.client_id):
             return known
         intent = Intent(proposal, order)
-        problems = [f"{denial.code}: {denial.message}" for denial in judge(proposal, Book(ledger, desk.settings), now)]
+        problems = [
+            f"{denial.code}: {denial.message}" for denial in denials_for(proposal, Book(ledger, desk.settings), now)
+        ]
         if not problems and (other := ledger.working(order.symbol, proposal.role)):
             problems.append(f"order {other.id} is already doing this")
         if problems:
             return _abandon(ledger, intent, "; ".join(problems), now)
         if proposal.role == "entry":
-            ledger.standing.entries_today += 1
-            ledger.standing.last_entry[order.symbol] = now
+            ledger.risk.entries_today += 1
+            ledger.risk.last_entry[order.symbol] = now
         elif proposal.role == "rebalance":
-            ledger.rebalanced, ledger.slicing = proposal.time, proposal.sliced
-        return ledger.put(intent)
+            ledger.allocation.last_rebalance, ledger.allocation.rebalance_unfinished = proposal.time, proposal.sliced
+        return ledger.save_intent(intent)
 
 
 async def send(desk: Desk, order_id: str) -> Intent:
@@ -77,7 +79,7 @@ async def sync(desk: Desk, intent: Intent) -> Intent:
     if report is not None and not desk.recorded and report_needs_confirming(intent, report):
         report = await _lookup(desk, intent) or replace(report, status="open", triggered=intent.triggered)
     if report is not None:
-        return await _book(desk, intent, report) if is_news(intent, report) else intent
+        return await _book(desk, intent, report) if changes_intent(intent, report) else intent
     if intent.not_after is None or (asked or wall_time()) <= intent.not_after + desk.venue.read_lag:
         return intent
     if intent.state == "open":
@@ -106,13 +108,13 @@ async def withdraw(desk: Desk, order_id: str, *, for_shortfall: bool = False) ->
         async with desk.store.edit(order_id) as ledger:
             intent = ledger.intents[order_id]
             if intent.state == "recorded":
-                intent = ledger.move(intent, "abandoned", "withdrawn before it was sent")
+                intent = ledger.transition(intent, "abandoned", "withdrawn before it was sent")
             elif intent.working and not intent.withdrawn:
-                intent = ledger.put(replace(intent, withdrawn=True))
+                intent = ledger.save_intent(replace(intent, withdrawn=True))
                 if not for_shortfall:
                     # The order has spoken against any shortfall so far, so that has to last anew without it.
                     for key in ledger.instruments[intent.order.symbol].claims:
-                        ledger.standing.short_since.pop(key, None)
+                        ledger.risk.shortfall_since.pop(key, None)
         intent = await resolve(desk, intent)
         if intent.state == "open":
             try:
@@ -129,7 +131,7 @@ async def withdraw(desk: Desk, order_id: str, *, for_shortfall: bool = False) ->
 async def out_of_step(desk: Desk, error: OutOfStep) -> None:
     """The venue has measured its clock again and retried by now. The guard lifts this when a request next passes."""
     async with desk.store.edit() as ledger:
-        ledger.block(OUT_OF_STEP, EntryBlock(OUT_OF_STEP, f"no entries while {error}"), desk.clock.now())
+        ledger.block_entries(OUT_OF_STEP, EntryBlock(OUT_OF_STEP, f"no entries while {error}"), desk.clock.now())
 
 
 def _claim(desk: Desk, ledger: Ledger, intent: Intent) -> Intent:
@@ -144,21 +146,21 @@ def _claim(desk: Desk, ledger: Ledger, intent: Intent) -> Intent:
         at_most = proposal.order.quantity if proposal.role == "stop" or proposal.exposure else None
         quantity = sellable(ledger, order.symbol, ledger.marks[order.symbol], at_most)
         if position is None or position.direction == order.direction or not quantity:
-            return ledger.move(intent, "abandoned", "nothing is left to close")
+            return ledger.transition(intent, "abandoned", "nothing is left to close")
         order = replace(order, quantity=quantity, reduce_only=True)
-    elif denial := stopped(ledger.standing):
+    elif denial := stopped(ledger.risk):
         problem = denial.message
     else:
-        problem = objection(proposal, desk.settings, desk.signing_key, now)
+        problem = approval_problem(proposal, desk.settings, desk.signing_key, now)
     if problem:
         return _abandon(ledger, intent, problem, now)
     not_after = wall_time() + desk.venue.request_life
-    return ledger.move(replace(intent, order=order, sends=intent.sends + 1, not_after=not_after), "sending")
+    return ledger.transition(replace(intent, order=order, sends=intent.sends + 1, not_after=not_after), "sending")
 
 
 def _abandon(ledger: Ledger, intent: Intent, problem: str, now: datetime) -> Intent:
-    ledger.report(now, "order_abandoned", f"not sent: {intent.proposal}: {problem}", alert=intent.sends > 0)
-    return ledger.move(intent, "abandoned", problem)
+    ledger.log_event(now, "order_abandoned", f"not sent: {intent.proposal}: {problem}", alert=intent.sends > 0)
+    return ledger.transition(intent, "abandoned", problem)
 
 
 async def _lookup(desk: Desk, intent: Intent) -> OrderReport | None:
@@ -188,11 +190,11 @@ async def _refused(desk: Desk, intent: Intent, refusal: Refused) -> Intent:
         current = ledger.intents[intent.id]
         if current.state != "sending" or current.sends != intent.sends:
             return current
-        ledger.report(desk.clock.now(), "order_refused", f"refused: {intent.proposal}: {refusal}", alert=True)
+        ledger.log_event(desk.clock.now(), "order_refused", f"refused: {intent.proposal}: {refusal}", alert=True)
         # Only a perpetual's shortfall goes by its symbol. A spot exit is sent after its stop has been cancelled.
-        if intent.proposal.role == "exit" and intent.order.symbol in ledger.standing.short_since:
+        if intent.proposal.role == "exit" and intent.order.symbol in ledger.risk.shortfall_since:
             ledger.account.exits_refused.append(intent.order.symbol)
-        return ledger.move(current, "refused", str(refusal))
+        return ledger.transition(current, "refused", str(refusal))
 
 
 async def _stop_throttled(desk: Desk, stop: Intent, limit: Throttled) -> None:
@@ -200,10 +202,10 @@ async def _stop_throttled(desk: Desk, stop: Intent, limit: Throttled) -> None:
     async with desk.store.edit(stop.id) as ledger:
         current = ledger.intents[stop.id]
         if (current.state, current.sends) == ("sending", stop.sends):
-            ledger.move(replace(current, throttled=current.throttled + 1), "recorded", str(limit))
+            ledger.transition(replace(current, throttled=current.throttled + 1), "recorded", str(limit))
             if not current.throttled:
                 message = f"{stop.order.symbol} has no stop until a rate limit has passed: {limit}"
-                ledger.report(desk.clock.now(), "stop_delayed", message, alert=True)
+                ledger.log_event(desk.clock.now(), "stop_delayed", message, alert=True)
 
 
 async def _renew_steps(desk: Desk, symbol: str) -> None:
@@ -212,7 +214,7 @@ async def _renew_steps(desk: Desk, symbol: str) -> None:
         async with desk.store.edit() as ledger:
             if instrument != ledger.instruments[symbol]:
                 ledger.instruments[symbol] = instrument
-                ledger.report(desk.clock.now(), "steps", f"the venue has changed the steps or minimums of {symbol}")
+                ledger.log_event(desk.clock.now(), "steps", f"the venue has changed the steps or minimums of {symbol}")
                 if held := ledger.positions.get(symbol):
                     ledger.positions[symbol] = replace(held, stop=on_tick(held.stop, held.direction, instrument))
 
@@ -222,7 +224,7 @@ async def _release(desk: Desk, intent: Intent, why: str) -> Intent:
     async with desk.store.edit(intent.id) as ledger:
         current = ledger.intents[intent.id]
         return (
-            ledger.move(current, "recorded", why)
+            ledger.transition(current, "recorded", why)
             if (current.state, current.sends) == ("sending", intent.sends)
             else current
         )
@@ -243,6 +245,6 @@ async def _unknown(desk: Desk, intent: Intent, error: Exception) -> None:
     async with desk.store.edit(intent.id) as ledger:
         current = ledger.intents[intent.id]
         if current.state == "sending" and not current.note:
-            ledger.put(replace(current, note="unknown"))
+            ledger.save_intent(replace(current, note="unknown"))
             message = f"cannot tell whether {intent.proposal} was placed, so nothing is sent again: {error}"
-            ledger.report(desk.clock.now(), "order_unknown", message, alert=True)
+            ledger.log_event(desk.clock.now(), "order_unknown", message, alert=True)

@@ -14,7 +14,7 @@ from steadyhand.market.recorded import RecordedMarket
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.trailing import trails_at
 from steadyhand.risk.evidence import KnownPrice, moves_a_limit, needs_confirming
-from steadyhand.risk.losses import watch_losses
+from steadyhand.risk.losses import check_loss_limits
 from steadyhand.settings.desk import Settings
 
 
@@ -99,14 +99,14 @@ async def _read(market: Market, symbols: Sequence[str], now: datetime, known: Ma
 
 
 def _would_move_a_limit(ledger: Ledger, settings: Settings, current: Mapping[str, Decimal], now: datetime) -> bool:
-    standing = deepcopy(ledger.standing)
-    trial = replace(ledger, marks=dict(ledger.marks), prices=dict(ledger.prices), standing=standing, journal=[])
+    risk = deepcopy(ledger.risk)
+    trial = replace(ledger, marks=dict(ledger.marks), prices=dict(ledger.prices), risk=risk, journal=[])
     for symbol, price in current.items():
         trial.mark(symbol, price)
-    watch_losses(trial, settings, trial.book_equity(), now)
+    check_loss_limits(trial, settings, trial.book_equity(), now)
     # Each limit that is reached writes to the journal.
     next_round = now + timedelta(seconds=2 * settings.guard_seconds)
-    return bool(trial.journal) or moves_a_limit(ledger.standing, standing, next_round)
+    return bool(trial.journal) or moves_a_limit(ledger.risk, risk, next_round)
 
 
 def _is_held(ledger: Ledger, symbol: str) -> bool:

@@ -29,7 +29,7 @@ from steadyhand.portfolio.booking import sellable, sweep_dust
 from steadyhand.portfolio.filters import allowed_stop, stop_obstacle
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.stops import closing_side, on_tick, stop_limit
-from steadyhand.risk.evidence import needs_a_refusal
+from steadyhand.risk.evidence import moved_stop_needs_confirming
 from steadyhand.venues.filtering import FilteringVenue
 
 STOPS_FAILING = "stops_failing"
@@ -128,9 +128,11 @@ async def close_unprotected(desk: Desk, symbol: str) -> None:
         if is_breached(position, ledger.marks[symbol]) or (opening and is_breached(position, opening)):
             record_exit(ledger, position, "stop", now)
             return
-        if "*" not in ledger.standing.blocks:
-            ledger.report(now, "unprotected", f"no stop can be placed for {symbol}: closing it at market", alert=True)
-            ledger.standing.blocks["*"] = EntryBlock(
+        if "*" not in ledger.risk.blocks:
+            ledger.log_event(
+                now, "unprotected", f"no stop can be placed for {symbol}: closing it at market", alert=True
+            )
+            ledger.risk.blocks["*"] = EntryBlock(
                 STOPS_FAILING, f"a stop for {symbol} could not be placed", now + STOP_RETRIAL
             )
         record_exit(ledger, position, "unprotected", now)
@@ -183,7 +185,7 @@ def _trigger(
         wanted = position.stop
     for centre in filter(None, (reference, price)):
         trigger = allowed_stop(wanted, direction, centre, instrument)
-        if (price - trigger) * direction > 0 and (nearer or not needs_a_refusal(trigger, wanted, price)):
+        if (price - trigger) * direction > 0 and (nearer or not moved_stop_needs_confirming(trigger, wanted, price)):
             return trigger
     return wanted
 
@@ -207,7 +209,7 @@ def _take_trigger(ledger: Ledger, position: Position, stop: Intent, now: datetim
             f"the stop of {position.symbol} rests at {plain(trigger)} instead of {plain(position.stop)}, "
             "which is outside the venue's price band"
         )
-        ledger.report(now, "stop_moved", message, alert=True)
+        ledger.log_event(now, "stop_moved", message, alert=True)
 
 
 def _still_serves(stop: Intent, position: Position) -> bool:
@@ -219,10 +221,10 @@ def _still_serves(stop: Intent, position: Position) -> bool:
 
 def _keep(ledger: Ledger, stop: Intent, obstacle: str, now: datetime) -> None:
     if stop.note != _KEPT:
-        ledger.put(replace(stop, note=_KEPT))
+        ledger.save_intent(replace(stop, note=_KEPT))
         order = stop.order
         kept = f"the stop for {plain(order.quantity)} {order.symbol} at {plain(order.trigger or ZERO)}"
-        ledger.report(now, "stop_kept", f"{kept} stays, since a new one would be refused: {obstacle}", alert=True)
+        ledger.log_event(now, "stop_kept", f"{kept} stays, since a new one would be refused: {obstacle}", alert=True)
 
 
 def _fits(ledger: Ledger, stop: Intent, position: Position) -> bool:
@@ -248,15 +250,17 @@ def _record_stop(ledger: Ledger, position: Position, trigger: Decimal, now: date
 
 
 def _record(ledger: Ledger, order: Order, role: OrderRole, position: Position, reason: str, now: datetime) -> Intent:
-    return ledger.put(Intent(Proposal(order, role, position.strategy, reason, now, ledger.marks[order.symbol]), order))
+    return ledger.save_intent(
+        Intent(Proposal(order, role, position.strategy, reason, now, ledger.marks[order.symbol]), order)
+    )
 
 
 def _next_id(ledger: Ledger, now: datetime) -> str:
-    ledger.sequence += 1
-    return client_id(ledger.id, now.timestamp(), ledger.sequence)
+    ledger.cursors.guard_order_count += 1
+    return client_id(ledger.id, now.timestamp(), ledger.cursors.guard_order_count)
 
 
 def _stops_work(ledger: Ledger) -> None:
-    block = ledger.standing.blocks.get("*")
+    block = ledger.risk.blocks.get("*")
     if block and block.code == STOPS_FAILING:
-        del ledger.standing.blocks["*"]
+        del ledger.risk.blocks["*"]

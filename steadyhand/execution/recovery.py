@@ -15,8 +15,8 @@ from steadyhand.model.intent import own_prefix
 from steadyhand.model.money import ZERO
 from steadyhand.model.orders import OrderReport, VenueOrder
 from steadyhand.model.risk_state import EntryBlock
-from steadyhand.portfolio.adoption import adopt
 from steadyhand.portfolio.ledger import Ledger
+from steadyhand.portfolio.order_recovery import book_recovered_orders
 
 SEARCH_SECONDS = 3
 """How long a stop or an exit waits for a worker's first search."""
@@ -33,10 +33,10 @@ async def catch_up(desk: Desk) -> None:
     """Search unless this process has, and the ledger has only gone forward since."""
     recovery_state, seen = desk.recovery_state, desk.recovery_state.sequence
     ledger = await desk.store.read()
-    if seen is not None and ledger.sequence < seen:
+    if seen is not None and ledger.cursors.guard_order_count < seen:
         recovery_state.sequence = None
     if recovery_state.sequence is not None:
-        recovery_state.sequence = max(recovery_state.sequence, ledger.sequence)
+        recovery_state.sequence = max(recovery_state.sequence, ledger.cursors.guard_order_count)
         return
     if recovery_state.searching is None or recovery_state.searching.done():
         recovery_state.searching = asyncio.create_task(_first_search(desk))
@@ -47,7 +47,7 @@ async def catch_up(desk: Desk) -> None:
 
 async def catch_up_or_go_on(desk: Desk) -> None:
     """A slow search must not hold up the stops. A ledger that may come from a backup waits longer for it."""
-    searched = max((await desk.store.read()).searched.values(), default=None)
+    searched = max((await desk.store.read()).cursors.orders_read_until.values(), default=None)
     is_recent = searched is not None and wall_time() - searched < 2 * _EVERY
     with suppress(TimeoutError):
         await asyncio.wait_for(catch_up(desk), SEARCH_SECONDS if is_recent else _OLD_LEDGER_SECONDS)
@@ -55,7 +55,7 @@ async def catch_up_or_go_on(desk: Desk) -> None:
 
 async def _first_search(desk: Desk) -> None:
     await recover(desk)
-    desk.recovery_state.sequence = (await desk.store.read()).sequence
+    desk.recovery_state.sequence = (await desk.store.read()).cursors.guard_order_count
 
 
 async def search_what_is_due(desk: Desk) -> None:
@@ -63,7 +63,10 @@ async def search_what_is_due(desk: Desk) -> None:
     if desk.recovery_state.sequence is None:
         return
     ledger, tried = await desk.store.read(), desk.recovery_state.searched
-    last = {s: max(ledger.searched.get(s, ledger.opened), tried.get(s, ledger.opened)) for s in desk.settings.symbols}
+    last = {
+        s: max(ledger.cursors.orders_read_until.get(s, ledger.opened), tried.get(s, ledger.opened))
+        for s in desk.settings.symbols
+    }
     due = sorted((symbol for symbol in last if wall_time() - last[symbol] > _EVERY), key=last.__getitem__)
     if due and await desk.venue.has_room_for("search"):
         await recover(desk, due[:most] if (most := desk.venue.symbols_per_search) else None)
@@ -72,8 +75,8 @@ async def search_what_is_due(desk: Desk) -> None:
 async def recover(desk: Desk, only: Sequence[str] | None = None, also: Sequence[VenueOrder] = ()) -> None:
     """Book the desk's own orders since the last search, and those in `also`. It places nothing."""
     ledger, began, symbols = await desk.store.read(), wall_time(), only or desk.settings.symbols
-    adoptions, first = ledger.adoptions, max(ledger.opened, began - _FIRST_SPAN)
-    since = {symbol: ledger.searched.get(symbol, first) - _OVERLAP for symbol in symbols}
+    adoptions, first = ledger.cursors.order_recoveries, max(ledger.opened, began - _FIRST_SPAN)
+    since = {symbol: ledger.cursors.orders_read_until.get(symbol, first) - _OVERLAP for symbol in symbols}
     found = await desk.venue.orders(since, own_prefix(ledger.id))
     desk.recovery_state.searched |= dict.fromkeys(symbols, began)
     sightings = list({seen.order.client_id: seen for each in (also, *found.values()) for seen in each}.values())
@@ -96,26 +99,28 @@ async def recover(desk: Desk, only: Sequence[str] | None = None, also: Sequence[
         return
     reports = await _reports(desk, lost, delisted) if lost else {}
     async with desk.store.edit() as ledger:
-        if lost and ledger.adoptions != adoptions:
+        if lost and ledger.cursors.order_recoveries != adoptions:
             return
         if lost:
             # One that was working a moment ago and has ended since was booked by whoever ended it.
             ended = known.keys() - ledger.intents.keys()
-            adopt(ledger, desk.settings, [s for s in lost if s.order.client_id not in ended], reports, desk.clock.now())
-        ledger.searched |= dict.fromkeys(found, began)
+            book_recovered_orders(
+                ledger, desk.settings, [s for s in lost if s.order.client_id not in ended], reports, desk.clock.now()
+            )
+        ledger.cursors.orders_read_until |= dict.fromkeys(found, began)
         cleared = found.keys() if only else ledger.instruments.keys() - delisted
         _block_delisted(ledger, delisted, cleared, desk.clock.now())
 
 
 def _block_delisted(ledger: Ledger, symbols: Sequence[str], cleared: Collection[str], now: datetime) -> None:
     """Their orders could not be searched, so an entry might repeat one."""
-    blocks = ledger.standing.blocks
+    blocks = ledger.risk.blocks
     for key in [key for key, block in blocks.items() if block.code == _DELISTED and key in cleared]:
         del blocks[key]
     for symbol in symbols:
         if symbol not in blocks:
             message = f"no entries in {symbol}, which the venue does not list: take it out of `symbols`"
-            ledger.block(symbol, EntryBlock(_DELISTED, message), now)
+            ledger.block_entries(symbol, EntryBlock(_DELISTED, message), now)
 
 
 async def _reports(desk: Desk, lost: Sequence[VenueOrder], delisted: Sequence[str]) -> dict[str, OrderReport]:

@@ -12,11 +12,11 @@ from steadyhand.model.instrument import Quote
 from steadyhand.model.money import plain
 from steadyhand.risk.evidence import (
     KnownPrice,
+    clamp_quote,
     confirmed_price,
     needs_confirming,
     reaches_a_level,
     repeated_price,
-    within_its_book,
 )
 
 _MOST_CANDLES = 4
@@ -88,7 +88,7 @@ class PriceCheck:
 
     async def _read(self, symbols: Sequence[str], now: datetime) -> Quotes:
         read = await self.tickers(symbols, now)
-        return replace(read, found={symbol: within_its_book(quote) for symbol, quote in read.found.items()})
+        return replace(read, found={symbol: clamp_quote(quote) for symbol, quote in read.found.items()})
 
     def _known(self, symbol: str, given: KnownPrice) -> KnownPrice:
         return given if given.price else replace(given, price=self.believed.get(symbol))

@@ -57,5 +57,7 @@ class AccountRecord:
     """Those that the operator has not yet accepted with a `reset`, oldest first."""
     overclaimed: dict[str, datetime | None] = field(default_factory=dict)
     """Since when desks have together claimed more of an asset than there is. None once the owner has been told."""
+    netted_positions: dict[str, Decimal] = field(default_factory=dict)
+    """The account's whole position in each perpetual in which the owner has added to the desk's."""
     other_desks: list[str] = field(default_factory=list)
     """How the client ids of other desks' orders in this account begin."""

@@ -50,5 +50,5 @@ class RiskState:
     entries_today: int = 0
     last_entry: dict[str, datetime] = field(default_factory=dict)
     blocks: dict[str, EntryBlock] = field(default_factory=dict)
-    short_since: dict[str, datetime] = field(default_factory=dict)
+    shortfall_since: dict[str, datetime] = field(default_factory=dict)
     """Since when the account has shown less than the ledger, while that may still be a lagging read."""

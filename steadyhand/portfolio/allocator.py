@@ -211,7 +211,7 @@ def _factors(
         factors["confidence"] = ONE if confidence >= 0.85 else Decimal("0.75") if confidence >= 0.70 else HALF
     if sizing.by_regime and "regime" in settings.context:
         factors["regime"] = size_factor(situation.readings[signal.symbol].get("regime"))
-    peak = book.ledger.standing.book.peak
+    peak = book.ledger.risk.book.peak
     if sizing.by_drawdown and book.equity <= peak * (1 - settings.risk.half_size_drawdown_pct / 100):
         factors["drawdown"] = HALF
     if sizing.by_degradation and situation.level:

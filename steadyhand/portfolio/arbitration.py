@@ -49,7 +49,7 @@ def _choose(symbol: str, signals: Sequence[Signal], ledger: Ledger, settings: Se
     if own:
         if own.signal.direction != position.direction:
             return own
-        ledger.scores[symbol] = own.score
-    if best and position.strategy != MANUAL and best_score > ledger.scores.get(symbol, 0.0):
+        ledger.allocation.owner_scores[symbol] = own.score
+    if best and position.strategy != MANUAL and best_score > ledger.allocation.owner_scores.get(symbol, 0.0):
         return Choice(best, best_score, f"an opposite signal that outscores the owner, {position.strategy}")
     return own

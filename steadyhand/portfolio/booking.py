@@ -16,7 +16,7 @@ _SETTLING = timedelta(seconds=5)
 """A liquidation's own fee is stamped a moment after its trade."""
 
 
-def is_news(intent: Intent, report: OrderReport) -> bool:
+def changes_intent(intent: Intent, report: OrderReport) -> bool:
     return report.status != intent.state or report.filled != intent.filled or report.triggered != intent.triggered
 
 
@@ -28,7 +28,7 @@ def book_report(ledger: Ledger, intent: Intent, report: OrderReport) -> Intent:
     triggered = report.triggered or (intent.triggered and intent.filled > 0)
     if (venue_id, triggered) != (intent.venue_id, intent.triggered):
         intent = replace(intent, venue_id=venue_id, triggered=triggered)
-    return ledger.move(intent, report.status if intent.filled >= report.filled else "open")
+    return ledger.transition(intent, report.status if intent.filled >= report.filled else "open")
 
 
 def book_fill(ledger: Ledger, intent: Intent, fill: Fill) -> Intent:
@@ -36,7 +36,7 @@ def book_fill(ledger: Ledger, intent: Intent, fill: Fill) -> Intent:
     if fill.trade_id in intent.trade_ids:
         return intent
     _book_fill(ledger, intent.proposal, fill)
-    if doubts := ledger.standing.short_since:
+    if doubts := ledger.risk.shortfall_since:
         for key in ledger.instruments[fill.symbol].claims:
             doubts.pop(key, None)
     return replace(intent, filled=intent.filled + fill.quantity, trade_ids=(*intent.trade_ids, fill.trade_id))
@@ -48,17 +48,17 @@ def charge_key(charge: Fill | Payment) -> str:
 
 def book_charge(ledger: Ledger, charge: Fill | Payment) -> None:
     """Funding or a liquidation, if it concerns a position of the desk."""
-    if (key := charge_key(charge)) in ledger.charges:
+    if (key := charge_key(charge)) in ledger.cursors.booked_charges:
         return
     position = ledger.positions.get(charge.symbol)
     if position and charge.time < position.opened:
         position = None
-    spans = ledger.held.get(charge.symbol, ())
+    spans = ledger.cursors.closed_position_spans.get(charge.symbol, ())
     if not position and not any(opened <= charge.time <= closed + _SETTLING for opened, closed in spans):
         return
-    ledger.charges[key] = charge.time
+    ledger.cursors.booked_charges[key] = charge.time
     if isinstance(charge, Payment):
-        if position and (whole := ledger.netted.get(charge.symbol)):
+        if position and (whole := ledger.account.netted_positions.get(charge.symbol)):
             charge = replace(charge, amount=(charge.amount * position.quantity / whole).quantize(SATOSHI))
         credit(ledger.cash, ledger.instruments[charge.symbol].quote, charge.amount)
         if position:
@@ -72,7 +72,7 @@ def book_charge(ledger: Ledger, charge: Fill | Payment) -> None:
             )
         ledger.journal.append(Booking(charge, "exit", position.strategy, ledger.rate(charge.symbol)))
         reduce_position(ledger, charge, "liquidation")
-        ledger.report(
+        ledger.log_event(
             charge.time, "liquidation", f"{charge.symbol} was liquidated at {plain(charge.price)}", alert=True
         )
 
@@ -97,7 +97,7 @@ def sweep_dust(ledger: Ledger, symbol: str, now: datetime, venue_price: Decimal 
         return
     if ledger.working(symbol, "entry") or ledger.working(symbol, "stop") or ledger.working(symbol, "exit"):
         return
-    ledger.report(now, "dust", f"{plain(position.quantity)} of {symbol} is too small to sell", alert=True)
+    ledger.log_event(now, "dust", f"{plain(position.quantity)} of {symbol} is too small to sell", alert=True)
     _close(ledger, position, price, now, "dust")
 
 
@@ -146,7 +146,7 @@ def _increase(ledger: Ledger, proposal: Proposal, fill: Fill) -> None:
             None,
             close_by,
         )
-        ledger.scores[fill.symbol] = terms.score
+        ledger.allocation.owner_scores[fill.symbol] = terms.score
     ledger.positions[fill.symbol] = replace(
         position,
         quantity=position.quantity + quantity,
@@ -167,7 +167,7 @@ def reduce_position(ledger: Ledger, fill: Fill, reason: str) -> None:
     position = ledger.positions.get(fill.symbol)
     if position is None:
         credit(ledger.dust, instrument.base, quantity)
-        ledger.report(fill.time, "oversold", f"{fill.symbol} filled after its position had closed", alert=True)
+        ledger.log_event(fill.time, "oversold", f"{fill.symbol} filled after its position had closed", alert=True)
         return
     left = position.quantity + quantity
     position = ledger.positions[fill.symbol] = replace(
@@ -186,9 +186,12 @@ def reduce_position(ledger: Ledger, fill: Fill, reason: str) -> None:
 def _close(ledger: Ledger, position: Position, price: Decimal, now: datetime, reason: str, direction: int = 1) -> None:
     symbol = position.symbol
     del ledger.positions[symbol]
-    ledger.scores.pop(symbol, None)
+    ledger.allocation.owner_scores.pop(symbol, None)
     if ledger.instruments[symbol].perpetual:
-        ledger.held[symbol] = [*ledger.held.get(symbol, [])[-_SPANS_KEPT:], (position.opened, now)]
+        ledger.cursors.closed_position_spans[symbol] = [
+            *ledger.cursors.closed_position_spans.get(symbol, [])[-_SPANS_KEPT:],
+            (position.opened, now),
+        ]
     if position.quantity:
         credit(ledger.dust, ledger.instruments[symbol].base, position.quantity)
     rate = ledger.rate(symbol)
@@ -211,8 +214,8 @@ def _close(ledger: Ledger, position: Position, price: Decimal, now: datetime, re
     )
     ledger.journal.append(trade)
     ledger.records[trade.strategy] = _extended(ledger.records.get(trade.strategy, TrackRecord()), trade, ledger)
-    standing = ledger.standing
-    standing.losses_in_a_row = standing.losses_in_a_row + 1 if profit < 0 else 0
+    risk = ledger.risk
+    risk.losses_in_a_row = risk.losses_in_a_row + 1 if profit < 0 else 0
 
 
 _FINE = Decimal("1e-12")

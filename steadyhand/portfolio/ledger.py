@@ -6,6 +6,8 @@ from datetime import datetime
 from decimal import Decimal
 
 from steadyhand.model.account import AccountRecord
+from steadyhand.model.allocation_state import AllocationState
+from steadyhand.model.cursors import Cursors
 from steadyhand.model.instrument import Instrument
 from steadyhand.model.intent import TRANSITIONS, Intent, IntentState, OrderRole
 from steadyhand.model.journal import Event, JournalEntry
@@ -41,28 +43,12 @@ class Ledger:
     """Of each asset, in the desk's currency."""
     unpriced: list[str] = field(default_factory=list)
     """The symbols that a live market gave no price for in the latest cycle, so that their marks are old."""
-    standing: RiskState = field(default_factory=RiskState)
-    account: AccountRecord = field(default_factory=AccountRecord)
     records: dict[str, TrackRecord] = field(default_factory=dict)
-    scores: dict[str, float] = field(default_factory=dict)
-    """The latest arbitration score of each position's owner."""
-    charges: dict[str, datetime] = field(default_factory=dict)
-    """The venue's own recent charges that are booked, by id."""
-    charged_until: datetime | None = None
-    held: dict[str, list[tuple[datetime, datetime]]] = field(default_factory=dict)
-    """When each perpetual's latest positions opened and closed. Funding outside them is the owner's."""
-    netted: dict[str, Decimal] = field(default_factory=dict)
-    """The account's whole position in each perpetual in which the owner has added to the desk's."""
-    searched: dict[str, datetime] = field(default_factory=dict)
-    """Up to when each symbol's orders at the venue are known to be in the ledger."""
-    adoptions: int = 0
-    """How often lost orders have been taken back, which lets one of two workers that find them do it."""
-    rebalanced: datetime | None = None
-    slicing: bool = False
-    equity_bar: int = 0
-    """The last bar, counted from the epoch, whose equity is in the journal."""
-    sequence: int = 0
-    """Tells apart the orders that the guard makes at one instant."""
+
+    risk: RiskState = field(default_factory=RiskState)
+    allocation: AllocationState = field(default_factory=AllocationState)
+    account: AccountRecord = field(default_factory=AccountRecord)
+    cursors: Cursors = field(default_factory=Cursors)
 
     intents: dict[str, Intent] = field(default_factory=dict)
     """Those still working, and any that the edit asked for."""
@@ -131,25 +117,25 @@ class Ledger:
                 return intent
         return None
 
-    def put(self, intent: Intent) -> Intent:
+    def save_intent(self, intent: Intent) -> Intent:
         self.intents[intent.id] = intent
         self.journal.append(intent)
         return intent
 
-    def move(self, intent: Intent, state: IntentState, note: str = "") -> Intent:
+    def transition(self, intent: Intent, state: IntentState, note: str = "") -> Intent:
         """Store the intent in its new state, unless that would undo what is already known."""
         if state in TRANSITIONS[intent.state]:
             intent = replace(intent, state=state, note=note)
-        return self.put(intent)
+        return self.save_intent(intent)
 
-    def report(self, time: datetime, kind: str, message: str, *, alert: bool = False) -> None:
+    def log_event(self, time: datetime, kind: str, message: str, *, alert: bool = False) -> None:
         self.journal.append(Event(time, kind, message, alert))
 
-    def block(self, key: str, block: EntryBlock, now: datetime) -> None:
+    def block_entries(self, key: str, block: EntryBlock, now: datetime) -> None:
         """Keep entries out, and alert once."""
-        if key not in self.standing.blocks:
-            self.report(now, block.code, block.message, alert=True)
-        self.standing.blocks[key] = block
+        if key not in self.risk.blocks:
+            self.log_event(now, block.code, block.message, alert=True)
+        self.risk.blocks[key] = block
 
 
 def credit(amounts: dict[str, Decimal], asset: str, amount: Decimal) -> None:
@@ -171,5 +157,5 @@ def open_ledger(
         ledger.core, ledger.cash = ledger.cash, {currency: trading}
         credit(ledger.core, currency, -trading)
     equity = ledger.book_equity()
-    ledger.standing = RiskState(Watermarks(equity, equity, equity, equity), day=epoch(now) // DAY)
+    ledger.risk = RiskState(Watermarks(equity, equity, equity, equity), day=epoch(now) // DAY)
     return ledger

@@ -44,9 +44,11 @@ def rebalance(situation: SizingContext, ledger: Ledger, settings: Settings) -> R
         values[asset] * 100 > total * rules.max_asset_pct >= (values[asset] - surplus[asset]) * 100 for asset in values
     )
     urgency = _urgency(drift, crowded, rules)
-    rested = ledger.rebalanced is None or situation.time - ledger.rebalanced >= timedelta(days=1)
+    rested = ledger.allocation.last_rebalance is None or situation.time - ledger.allocation.last_rebalance >= timedelta(
+        days=1
+    )
     busy = any(intent.working and intent.proposal.role == "rebalance" for intent in ledger.intents.values())
-    due = urgency != "NONE" if rested else ledger.slicing
+    due = urgency != "NONE" if rested else ledger.allocation.rebalance_unfinished
     if busy or situation.level or not due:
         return Rebalance(urgency, float(drift))
 

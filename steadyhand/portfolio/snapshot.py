@@ -55,16 +55,16 @@ class Snapshot:
 
 
 def snapshot(ledger: Ledger, taken: datetime) -> Snapshot:
-    standing, equity = ledger.standing, ledger.equity()
-    peak = standing.book.peak
+    risk, equity = ledger.risk, ledger.equity()
+    peak = risk.book.peak
     return Snapshot(
         taken,
         ledger.currency,
         _tidy(equity),
         _tidy(equity + ledger.withdrawn - ledger.capital),
         max(0.0, float(100 - ledger.book_equity() / peak * 100)) if peak > 0 else 0.0,
-        standing.paused,
-        standing.halt.by if standing.halt else None,
+        risk.paused,
+        risk.halt.by if risk.halt else None,
         _restrictions(ledger),
         [_position(ledger, position) for position in ledger.positions.values()],
         [
@@ -93,16 +93,16 @@ def _position(ledger: Ledger, position: Position) -> PositionView:
 
 
 def _restrictions(ledger: Ledger) -> list[str]:
-    standing, marks = ledger.standing, ledger.standing.book
+    risk, marks = ledger.risk, ledger.risk.book
     states = {
-        "closing every position": standing.flattening,
+        "closing every position": risk.flattening,
         "the daily loss limit is reached": marks.day_lost,
         "the weekly loss limit is reached": marks.week_lost,
         "close only, for the drawdown": marks.close_only_since,
     }
-    for strategy, own in standing.mandates.items():
+    for strategy, own in risk.mandates.items():
         states[f"{strategy} has reached a loss limit of its mandate"] = own.day_lost or own.close_only_since
-    return [text for text, holds in states.items() if holds] + [block.message for block in standing.blocks.values()]
+    return [text for text, holds in states.items() if holds] + [block.message for block in risk.blocks.values()]
 
 
 def _held(amounts: dict[str, Decimal]) -> dict[str, Decimal]:

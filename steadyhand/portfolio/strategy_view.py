@@ -15,7 +15,7 @@ _NO_TRADES = TrackRecord()
 
 def position_limit(ledger: Ledger, settings: Settings) -> float:
     """The largest position, in the desk's currency, at the guard's last look."""
-    return float(ledger.standing.book.last * settings.risk.max_position_pct) / 100
+    return float(ledger.risk.book.last * settings.risk.max_position_pct) / 100
 
 
 def view_of(

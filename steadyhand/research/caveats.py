@@ -54,7 +54,7 @@ def warnings(run: Run) -> list[str]:
             f"{missed:,} of {len(entries):,} entries did not fill: the next open, with slippage, was more than "
             f"{plain(run.settings.risk.price_cap_pct)}% past the close (risk.price_cap_pct)."
         )
-    if halt := run.ledger.standing.halt:
+    if halt := run.ledger.risk.halt:
         lines.append(f"The desk ended halted by the {halt.by}, since {halt.since:%F}.")
     return lines
 

@@ -39,7 +39,7 @@ class BacktestCouncil:
             await self._reflect(now)
         result = await self._council.decide(now, readings, ledger)
         for kind, message in result.alerts:
-            ledger.report(now, kind, message, alert=True)
+            ledger.log_event(now, kind, message, alert=True)
         for symbol, signal in result.signals.items():
             self._rationales[symbol, now] = EntryRationale(signal, readings[symbol].get("regime"))
         return sorted([*others, *result.signals.values()], key=lambda signal: self._order.index(signal.strategy))

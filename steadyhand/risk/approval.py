@@ -18,7 +18,7 @@ def approve(proposal: Proposal, settings: Settings, key: bytes, now: datetime) -
     return Approval(expires, _signature(proposal, settings, key, expires))
 
 
-def objection(proposal: Proposal, settings: Settings, key: bytes, now: datetime) -> str | None:
+def approval_problem(proposal: Proposal, settings: Settings, key: bytes, now: datetime) -> str | None:
     """Why the approval does not hold. It covers the client id, which only one intent can have, so it holds once."""
     approval = proposal.approval
     if approval is None:

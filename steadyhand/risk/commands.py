@@ -41,14 +41,14 @@ class Command:
         return Command(self.id, self.name, self.earliest + least, self.latest + most)
 
 
-def overruled_by(command: Command, latest: Mapping[str, datetime], standing: RiskState, now: datetime) -> str | None:
+def overruled_by(command: Command, latest: Mapping[str, datetime], risk: RiskState, now: datetime) -> str | None:
     """The name of what came after the command and overrules it. `latest` is when each command was last given.
 
     A time in the future comes from a clock that is wrong, and must not lock the operator out until then.
     """
     times = dict(latest)
-    drawdown = standing.halt.since if standing.halt and standing.halt.by == "drawdown" else None
-    if limit_reached := drawdown or standing.book.close_only_since:
+    drawdown = risk.halt.since if risk.halt and risk.halt.by == "drawdown" else None
+    if limit_reached := drawdown or risk.book.close_only_since:
         times["loss limit"] = limit_reached
     for name in _OVERRULED_BY.get(command.name, ()):
         # Temporal hands the updates of one task over in order, and they all have the same span.

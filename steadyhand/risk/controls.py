@@ -5,29 +5,29 @@ from typing import Literal
 
 from steadyhand.model.risk_state import Halt
 from steadyhand.portfolio.ledger import Ledger
-from steadyhand.risk.losses import measure_from_here
+from steadyhand.risk.losses import reset_peak
 
 Switch = Literal["pause", "resume", "halt", "flatten", "reset"]
 
 
 def apply_command(ledger: Ledger, switch: Switch, now: datetime) -> None:
-    standing = ledger.standing
+    risk = ledger.risk
     if switch in ("pause", "resume"):
-        if standing.paused != (switch == "pause"):
-            standing.paused = switch == "pause"
-            ledger.report(
-                now, switch, "the operator paused entries" if standing.paused else "the operator resumed entries"
+        if risk.paused != (switch == "pause"):
+            risk.paused = switch == "pause"
+            ledger.log_event(
+                now, switch, "the operator paused entries" if risk.paused else "the operator resumed entries"
             )
     elif switch == "reset":
-        standing.halt, standing.flattening, standing.cooldown_until, standing.blocks = None, False, None, {}
-        measure_from_here(standing.book, ledger.book_equity())
-        for marks in standing.mandates.values():
-            measure_from_here(marks, marks.last)
-        ledger.report(now, "reset", "the operator reset the desk: drawdown is measured from here", alert=True)
+        risk.halt, risk.flattening, risk.cooldown_until, risk.blocks = None, False, None, {}
+        reset_peak(risk.book, ledger.book_equity())
+        for marks in risk.mandates.values():
+            reset_peak(marks, marks.last)
+        ledger.log_event(now, "reset", "the operator reset the desk: drawdown is measured from here", alert=True)
     else:
-        if standing.halt is None or standing.halt.by != "operator":
-            standing.halt = Halt("operator", now)
-            ledger.report(now, "halt", "the operator halted the desk", alert=True)
-        if switch == "flatten" and not standing.flattening:
-            standing.flattening = True
-            ledger.report(now, "flatten", "the operator asked to close every position", alert=True)
+        if risk.halt is None or risk.halt.by != "operator":
+            risk.halt = Halt("operator", now)
+            ledger.log_event(now, "halt", "the operator halted the desk", alert=True)
+        if switch == "flatten" and not risk.flattening:
+            risk.flattening = True
+            ledger.log_event(now, "flatten", "the operator asked to close every position", alert=True)

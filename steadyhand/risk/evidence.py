@@ -17,12 +17,12 @@ from steadyhand.model.orders import Account, Fill, OrderReport, Payment, VenueOr
 from steadyhand.model.risk_state import RiskState
 from steadyhand.model.timeframe import DAY, epoch
 from steadyhand.portfolio.ledger import Ledger
-from steadyhand.portfolio.shortfall import is_slight
 from steadyhand.portfolio.stops import stop_limit
+from steadyhand.portfolio.write_downs import is_negligible
 
 JUMP = Decimal("0.02")
 """A price that is this far from the last believed one needs a second source."""
-PATIENCE = timedelta(seconds=30)
+PRICE_CONFIRMATION_WAIT = timedelta(seconds=30)
 _AGREEMENT = Decimal("0.005")
 _OFF_THE_BOOK = Decimal("0.01")
 _WIDEST_SIDE = Decimal("0.1")
@@ -45,7 +45,7 @@ class KnownPrice:
     ceiling: Decimal = Decimal("Infinity")
 
 
-def within_its_book(quote: Quote) -> Quote:
+def clamp_quote(quote: Quote) -> Quote:
     """A last price far from the bid and the ask gives way to them, and a side far from the price gives way to it."""
     price = quote.price
     if not quote.bid * (1 - _OFF_THE_BOOK) <= price <= quote.ask * (1 + _OFF_THE_BOOK):
@@ -88,7 +88,11 @@ def repeated_price(
     """
     modest = known.price is None or known.price / 2 < again < known.price * 2
     doubts = contradicted + (not modest)
-    return confirmed_price(known, again, first) if doubts == 0 or (doubts == 1 and lasted >= PATIENCE) else None
+    return (
+        confirmed_price(known, again, first)
+        if doubts == 0 or (doubts == 1 and lasted >= PRICE_CONFIRMATION_WAIT)
+        else None
+    )
 
 
 def moves_a_limit(before: RiskState, after: RiskState, next_round: datetime) -> bool:
@@ -101,7 +105,7 @@ def average_needs_confirming(average: Decimal, price: Decimal) -> bool:
     return average > price * (1 + JUMP)
 
 
-def needs_a_refusal(trigger: Decimal, wanted: Decimal, price: Decimal) -> bool:
+def moved_stop_needs_confirming(trigger: Decimal, wanted: Decimal, price: Decimal) -> bool:
     """Whether a filter would move a stop so near to the price that the venue must refuse the wanted one first."""
     return abs(price - trigger) < min(price * _NEAREST_MOVED_STOP, abs(price - wanted) / 2)
 
@@ -154,7 +158,7 @@ def charge_needs_confirming(ledger: Ledger, charge: Fill | Payment) -> bool:
 # Balances
 
 
-def contradicts(ledger: Ledger, key: str, account: Account, resting: Sequence[Intent]) -> bool:
+def orders_contradict_shortfall(ledger: Ledger, key: str, account: Account, resting: Sequence[Intent]) -> bool:
     """Whether orders that rest at the venue speak against a balance or a position that is less than the ledger's.
 
     On spot they lock what they would spend. A perpetual's stop locks nothing, but cancelling it would be the harm.
@@ -174,7 +178,7 @@ def others_sold(ledger: Ledger, symbol: str, amount: Decimal, orders: Iterable[V
     since, desks = agreed_since(ledger, symbol), ledger.account.other_desks
     traded = sum(
         seen.filled * seen.order.direction
-        for seen in of_others(ledger, orders)
+        for seen in foreign_orders(ledger, orders)
         if (seen.updated or seen.time) >= since and own_prefix(seen.order.client_id) not in desks
     )
     surplus = max(ZERO, ledger.account.surpluses.get(instrument.held_as, [ZERO])[-1] * position.direction)
@@ -186,15 +190,15 @@ def agreed_since(ledger: Ledger, symbol: str) -> datetime:
     return ledger.account.surplus_since.get(ledger.instruments[symbol].held_as, ledger.positions[symbol].opened)
 
 
-def of_others(ledger: Ledger, orders: Iterable[VenueOrder]) -> list[VenueOrder]:
+def foreign_orders(ledger: Ledger, orders: Iterable[VenueOrder]) -> list[VenueOrder]:
     return [seen for seen in orders if not seen.order.client_id.startswith(own_prefix(ledger.id))]
 
 
-def proves_wrong(ledger: Ledger, key: str, write_downs: Sequence[WriteDown], surplus: Decimal) -> bool:
+def disproves_write_downs(ledger: Ledger, key: str, write_downs: Sequence[WriteDown], surplus: Decimal) -> bool:
     """Whether the account shows again just what it did before these write-downs. Any other amount is a deposit."""
     amount = sum((each.amount for each in write_downs), ZERO)
     errors = (surplus - amount - before for before in write_downs[0].surpluses or [max(surplus - amount, ZERO)])
-    return any(is_slight(ledger, key, error) and 2 * abs(error) < abs(amount) for error in errors)
+    return any(is_negligible(ledger, key, error) and 2 * abs(error) < abs(amount) for error in errors)
 
 
 # Accounts

@@ -53,11 +53,11 @@ def breaker_of(agent: str) -> str:
     return f"model {agent.partition('.')[2]}" if "." in agent else agent
 
 
-def only_advises(breaker: str) -> bool:
+def is_advisory(breaker: str) -> bool:
     """The desk is no less safe without it, and its health check is its next cycle: a call to a model costs money."""
     return breaker.startswith("model ") or breaker in ("news", "briefing")
 
 
 def degradation(down: Collection[str], strategies: Collection[str]) -> int:
-    level = max((_LEVEL_WHEN_DOWN.get(agent, 1) for agent in down if not only_advises(agent)), default=0)
+    level = max((_LEVEL_WHEN_DOWN.get(agent, 1) for agent in down if not is_advisory(agent)), default=0)
     return max(level, 2) if strategies and all(strategy in down for strategy in strategies) else level

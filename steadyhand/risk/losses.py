@@ -11,24 +11,26 @@ from steadyhand.risk.rules import fallen
 from steadyhand.settings.desk import Settings
 
 
-def watch_losses(ledger: Ledger, settings: Settings, equity: Decimal, now: datetime) -> None:
+def check_loss_limits(ledger: Ledger, settings: Settings, equity: Decimal, now: datetime) -> None:
     """Take in the trading book's equity, and latch or lift whatever it crosses."""
-    standing, limits = ledger.standing, settings.risk
+    risk, limits = ledger.risk, settings.risk
     day, past_midnight = divmod(epoch(now), DAY)
-    new_day = day > standing.day
+    new_day = day > risk.day
     # The epoch began on a Thursday.
-    new_week = new_day and (day + 3) // 7 > (standing.day + 3) // 7
+    new_week = new_day and (day + 3) // 7 > (risk.day + 3) // 7
     if new_day:
-        standing.day, standing.entries_today = day, 0
+        risk.day, risk.entries_today = day, 0
 
-    marks = standing.book
+    marks = risk.book
     _observe(marks, equity, new_day, new_week, not past_midnight)
     if equity < marks.day_start and not marks.day_lost and fallen(equity, marks.day_start, limits.daily_loss_pct):
         marks.day_lost = True
-        ledger.report(now, "daily_loss", f"lost {limits.daily_loss_pct}% today: no entries until it ends", alert=True)
+        ledger.log_event(
+            now, "daily_loss", f"lost {limits.daily_loss_pct}% today: no entries until it ends", alert=True
+        )
     if equity < marks.week_start and not marks.week_lost and fallen(equity, marks.week_start, limits.weekly_loss_pct):
         marks.week_lost = True
-        ledger.report(
+        ledger.log_event(
             now, "weekly_loss", f"lost {limits.weekly_loss_pct}% this week: no entries until Monday", alert=True
         )
     if marks.peak > ZERO:
@@ -37,22 +39,22 @@ def watch_losses(ledger: Ledger, settings: Settings, equity: Decimal, now: datet
     for strategy, mandate in settings.mandates.items():
         if mandate.daily_loss_pct or mandate.max_drawdown_pct:
             pnl = ledger.strategy_pnl(strategy)
-            own = standing.mandates.get(strategy) or standing.mandates.setdefault(strategy, Watermarks(pnl, pnl, pnl))
+            own = risk.mandates.get(strategy) or risk.mandates.setdefault(strategy, Watermarks(pnl, pnl, pnl))
             _observe(own, pnl, new_day, new_week, not past_midnight)
             _watch_mandate(ledger, settings, strategy, own, now)
 
-    if 0 < limits.max_losses_in_a_row <= standing.losses_in_a_row:
-        standing.losses_in_a_row = 0
+    if 0 < limits.max_losses_in_a_row <= risk.losses_in_a_row:
+        risk.losses_in_a_row = 0
         seconds = max(limits.cooldown_minutes * 60, settings.bar_seconds)
-        standing.cooldown_until = now + timedelta(seconds=seconds)
-        ledger.report(
+        risk.cooldown_until = now + timedelta(seconds=seconds)
+        ledger.log_event(
             now, "cooldown", f"{limits.max_losses_in_a_row} losses in a row: a pause of {seconds // 60} minutes"
         )
-    if standing.blocks:
-        standing.blocks = {key: block for key, block in standing.blocks.items() if not block.until or now < block.until}
+    if risk.blocks:
+        risk.blocks = {key: block for key, block in risk.blocks.items() if not block.until or now < block.until}
 
 
-def measure_from_here(marks: Watermarks, value: Decimal) -> None:
+def reset_peak(marks: Watermarks, value: Decimal) -> None:
     marks.peak, marks.close_only_since = value, None
 
 
@@ -69,37 +71,39 @@ def _observe(marks: Watermarks, value: Decimal, new_day: bool, new_week: bool, a
 
 
 def _watch_drawdown(ledger: Ledger, settings: Settings, equity: Decimal, now: datetime) -> None:
-    standing, marks, limits = ledger.standing, ledger.standing.book, settings.risk
-    halt = standing.halt
+    risk, marks, limits = ledger.risk, ledger.risk.book, settings.risk
+    halt = risk.halt
     since = halt.since if halt else marks.close_only_since
     if since and not (halt and halt.by == "operator") and _served(since, settings, now):
-        standing.halt = halt = None
-        measure_from_here(marks, equity)
-        ledger.report(now, "reset", f"{limits.auto_reset_days} days after the drawdown, entries resume", alert=True)
+        risk.halt = halt = None
+        reset_peak(marks, equity)
+        ledger.log_event(now, "reset", f"{limits.auto_reset_days} days after the drawdown, entries resume", alert=True)
     if not fallen(equity, marks.peak, limits.close_only_drawdown_pct):
         marks.close_only_since = None
     elif marks.close_only_since is None:
         marks.close_only_since = now
-        ledger.report(now, "close_only", f"{limits.close_only_drawdown_pct}% below the peak: no entries", alert=True)
+        ledger.log_event(now, "close_only", f"{limits.close_only_drawdown_pct}% below the peak: no entries", alert=True)
     if halt is None and fallen(equity, marks.peak, limits.max_drawdown_pct):
-        standing.halt = Halt("drawdown", now)
-        ledger.report(now, "halt", f"{limits.max_drawdown_pct}% below the peak of {marks.peak:.2f}: halted", alert=True)
+        risk.halt = Halt("drawdown", now)
+        ledger.log_event(
+            now, "halt", f"{limits.max_drawdown_pct}% below the peak of {marks.peak:.2f}: halted", alert=True
+        )
 
 
 def _watch_mandate(ledger: Ledger, settings: Settings, strategy: str, marks: Watermarks, now: datetime) -> None:
-    mandate, book = settings.mandates[strategy], ledger.standing.book
+    mandate, book = settings.mandates[strategy], ledger.risk.book
     limit = mandate.daily_loss_pct
     if limit and not marks.day_lost and (marks.day_start - marks.last) * 100 >= limit * book.day_start > 0:
         marks.day_lost = True
-        ledger.report(now, "mandate", f"{strategy} lost {limit}% today and opens nothing until it ends", alert=True)
+        ledger.log_event(now, "mandate", f"{strategy} lost {limit}% today and opens nothing until it ends", alert=True)
     limit = mandate.max_drawdown_pct
     if marks.close_only_since is None:
         if limit and (marks.peak - marks.last) * 100 >= limit * book.peak > 0:
             marks.close_only_since = now
-            ledger.report(now, "mandate", f"{strategy} is {limit}% below its best and opens nothing", alert=True)
+            ledger.log_event(now, "mandate", f"{strategy} is {limit}% below its best and opens nothing", alert=True)
     elif _served(marks.close_only_since, settings, now):
-        measure_from_here(marks, marks.last)
-        ledger.report(now, "reset", f"{strategy} may enter again after its drawdown", alert=True)
+        reset_peak(marks, marks.last)
+        ledger.log_event(now, "reset", f"{strategy} may enter again after its drawdown", alert=True)
 
 
 def _served(since: datetime, settings: Settings, now: datetime) -> bool:

@@ -42,8 +42,8 @@ def rules_for(proposal: Proposal) -> tuple[Rule, ...]:
     return MANUAL_RULES if proposal.strategy == MANUAL else STRATEGY_RULES
 
 
-def judge(
-    proposal: Proposal, book: Book, now: datetime, level: int = 0, doubt: str | None = None
+def denials_for(
+    proposal: Proposal, book: Book, now: datetime, level: int = 0, entry_block_reason: str | None = None
 ) -> tuple[Denial, ...]:
     """Every rule that the order fails."""
     if proposal.reduces:
@@ -63,10 +63,10 @@ def judge(
         price if order.kind == "limit" else proposal.price,
         ledger.instruments[order.symbol],
         book.settings.mandate(proposal.strategy),
-        ledger.standing,
+        ledger.risk,
         now,
         level,
-        doubt,
+        entry_block_reason,
     )
     return tuple(
         Denial(denial.code, denial.message, rule.__name__)
@@ -82,12 +82,12 @@ def review(
     key: bytes,
     now: datetime,
     level: int = 0,
-    doubt: str | None = None,
+    entry_block_reason: str | None = None,
 ) -> list[Verdict]:
     """In the order of sending: exits, the core holdings, entries. A `HIGH` rebalance displaces the entries."""
     book, verdicts, displaced = Book(ledger, settings), [], False
     for proposal in sorted(proposals, key=lambda proposal: (not proposal.reduces, proposal.role == "entry")):
-        denials = judge(proposal, book, now, level, doubt)
+        denials = denials_for(proposal, book, now, level, entry_block_reason)
         if displaced and proposal.role == "entry":
             denials += (Denial("displaced", "an urgent rebalance takes this cycle"),)
         if not denials:

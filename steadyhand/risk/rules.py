@@ -39,10 +39,10 @@ class ProposedEntry:
     price: Decimal
     instrument: Instrument
     mandate: Mandate
-    standing: RiskState
+    risk: RiskState
     now: datetime
     level: int
-    doubt: str | None
+    entry_block_reason: str | None
     """Why this cycle cannot be trusted with an entry."""
 
 
@@ -50,26 +50,26 @@ Rule = Callable[[ProposedEntry, Book, Limits], Denial | None]
 
 
 def desk_running(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
-    return stopped(entry.standing)
+    return stopped(entry.risk)
 
 
-def stopped(standing: RiskState) -> Denial | None:
-    if standing.halt:
-        return Denial("halted", f"the desk was halted by the {standing.halt.by}")
-    return Denial("paused", "the desk is paused") if standing.paused else None
+def stopped(risk: RiskState) -> Denial | None:
+    if risk.halt:
+        return Denial("halted", f"the desk was halted by the {risk.halt.by}")
+    return Denial("paused", "the desk is paused") if risk.paused else None
 
 
 def agents_healthy(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
     if entry.level >= 2:
         return Denial("degraded", f"at degradation level {entry.level} the desk only holds and closes")
-    return Denial("agent_failed", entry.doubt) if entry.doubt else None
+    return Denial("agent_failed", entry.entry_block_reason) if entry.entry_block_reason else None
 
 
 def not_blocked(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
-    for key, block in entry.standing.blocks.items():
+    for key, block in entry.risk.blocks.items():
         if key == entry.symbol or "/" not in key:
             return Denial(block.code, block.message)
-    for key in entry.standing.short_since:
+    for key in entry.risk.shortfall_since:
         if key in entry.instrument.claims:
             return Denial("shortfall", f"the account shows less {key} than the desk's ledger")
     return None
@@ -198,14 +198,14 @@ def correlation(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | No
 
 
 def daily_loss(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
-    marks = entry.standing.book
+    marks = entry.risk.book
     if marks.day_lost or fallen(book.equity, marks.day_start, limits.daily_loss_pct):
         return Denial("daily_loss", f"the book has lost {limits.daily_loss_pct}% today")
     return None
 
 
 def weekly_loss(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
-    marks = entry.standing.book
+    marks = entry.risk.book
     if marks.week_lost or fallen(book.equity, marks.week_start, limits.weekly_loss_pct):
         return Denial("weekly_loss", f"the book has lost {limits.weekly_loss_pct}% this week")
     return None
@@ -213,7 +213,7 @@ def weekly_loss(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | No
 
 def drawdown(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
     line = min(limits.close_only_drawdown_pct, limits.max_drawdown_pct)
-    if fallen(book.equity, entry.standing.book.peak, line):
+    if fallen(book.equity, entry.risk.book.peak, line):
         return Denial("drawdown", f"the book is {line}% or more below its peak")
     return None
 
@@ -258,7 +258,7 @@ def mandate_position(entry: ProposedEntry, book: Book, limits: Limits) -> Denial
 
 def mandate_losses(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
     strategy = entry.proposal.strategy
-    marks = entry.standing.mandates.get(strategy)
+    marks = entry.risk.mandates.get(strategy)
     if marks and marks.close_only_since:
         return Denial("mandate_drawdown", f"{strategy} has reached the drawdown of its mandate")
     if marks and marks.day_lost:
@@ -267,23 +267,23 @@ def mandate_losses(entry: ProposedEntry, book: Book, limits: Limits) -> Denial |
 
 
 def cooled_down(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
-    if (until := entry.standing.cooldown_until) and entry.now < until:
+    if (until := entry.risk.cooldown_until) and entry.now < until:
         return Denial("cooldown", f"{limits.max_losses_in_a_row} losses in a row: no entries until {until:%F %H:%M}")
     # The last loss may be this cycle's own exit, which the guard has not yet turned into a cooldown.
-    if 0 < limits.max_losses_in_a_row <= entry.standing.losses_in_a_row:
+    if 0 < limits.max_losses_in_a_row <= entry.risk.losses_in_a_row:
         return Denial("cooldown", f"{limits.max_losses_in_a_row} losses in a row: a pause begins")
     return None
 
 
 def entry_interval(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
-    last = entry.standing.last_entry.get(entry.symbol)
+    last = entry.risk.last_entry.get(entry.symbol)
     if last and entry.now - last < timedelta(minutes=limits.entry_interval_minutes):
         return Denial("too_soon", f"{entry.symbol} was entered under {limits.entry_interval_minutes} minutes ago")
     return None
 
 
 def entries_per_day(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
-    if entry.standing.entries_today + book.entries >= limits.max_entries_per_day:
+    if entry.risk.entries_today + book.entries >= limits.max_entries_per_day:
         return Denial("too_many_entries", f"there have been {limits.max_entries_per_day} entries today")
     return None
 

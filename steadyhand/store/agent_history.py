@@ -29,7 +29,7 @@ class AgentNumbers:
     signals: dict[str, SignalNumbers] = field(default_factory=dict)
 
 
-async def said_since(
+async def outputs_since(
     database: Database, ledger_id: str, agents: list[str], since: datetime
 ) -> dict[str, dict[datetime, AgentNumbers]]:
     query = "SELECT agent, time, body FROM agent_outputs WHERE ledger_id = $1 AND time >= $2 AND agent = ANY($3)"
@@ -39,6 +39,6 @@ async def said_since(
     return said
 
 
-async def said_over_time(database: Database, ledger_id: str, agent: str, most: int) -> dict[datetime, AgentNumbers]:
+async def sampled_outputs(database: Database, ledger_id: str, agent: str, most: int) -> dict[datetime, AgentNumbers]:
     """At evenly spaced cycles among those not yet pruned, the latest included."""
     return {time: decode(AgentNumbers, body) for time, body in await database.fetch(_SAMPLE, ledger_id, agent, most)}

@@ -24,7 +24,7 @@ async def later_command(connection: Connection, ledger: Ledger, command: Command
     now = await database_time(connection)
     query = "SELECT name, max(issued) FROM commands WHERE ledger_id = $1 AND id <> $2 AND issued <= $3 GROUP BY name"
     rows = await connection.fetch(query, ledger.id, storable(command.id), now)
-    return overruled_by(command, {row[0]: row[1] for row in rows}, ledger.standing, now)
+    return overruled_by(command, {row[0]: row[1] for row in rows}, ledger.risk, now)
 
 
 async def apply_switch(connection: Connection, ledger: Ledger, switch: Switch, command: Command, now: datetime) -> None:
@@ -32,7 +32,7 @@ async def apply_switch(connection: Connection, ledger: Ledger, switch: Switch, c
     if not await record_command(connection, ledger.id, command):
         return
     if later := await later_command(connection, ledger, command):
-        ledger.report(now, "command_ignored", f"an earlier {switch} was ignored, because a {later} came after it")
+        ledger.log_event(now, "command_ignored", f"an earlier {switch} was ignored, because a {later} came after it")
     else:
         apply_command(ledger, switch, now)
 

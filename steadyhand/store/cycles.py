@@ -64,7 +64,7 @@ class CycleStore:
         )
         return CycleRecord(log, outputs, [decode(Intent, row[0]) for row in intents], calls, row["pruned"])
 
-    async def keep(self, time: datetime, agent: str, output: object) -> None:
+    async def save_output(self, time: datetime, agent: str, output: object) -> None:
         await self.database.execute(
             "INSERT INTO agent_outputs VALUES ($1, $2, $3, $4) "
             "ON CONFLICT (ledger_id, time, agent) DO UPDATE SET body = excluded.body",
@@ -99,7 +99,7 @@ class CycleStore:
         )
         return {symbol: Memory(bar, json.loads(reading)) for symbol, bar, reading in rows}
 
-    async def remember(self, agent: Agent, memories: Mapping[str, Memory]) -> None:
+    async def save_memories(self, agent: Agent, memories: Mapping[str, Memory]) -> None:
         await self.database.executemany(
             "INSERT INTO agent_memory VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (ledger_id, agent, symbol) "
             "DO UPDATE SET (parameters, bar, reading) = ($4, $5, $6)",

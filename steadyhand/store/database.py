@@ -51,7 +51,7 @@ async def open_database(url: str) -> AsyncIterator[Database]:
         pool.terminate()
 
 
-async def answers(database: Database, seconds: float) -> bool:
+async def is_reachable(database: Database, seconds: float) -> bool:
     """Under `asyncio.wait_for`, asyncpg would wait a minute more for a silent server to confirm the cancellation."""
     try:
         async with database.acquire(timeout=seconds) as connection:

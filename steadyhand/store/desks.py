@@ -120,11 +120,11 @@ async def revise(connection: Connection, ledger_id: str, setup: Setup) -> None:
     )
 
 
-async def note_round(database: Database, ledger_id: str) -> None:
+async def record_guard_round(database: Database, ledger_id: str) -> None:
     await database.execute("UPDATE ledgers SET guarded = now() WHERE id = $1", ledger_id)
 
 
-async def note_health(connection: Connection, ledger_id: str, health: Health) -> None:
+async def save_health(connection: Connection, ledger_id: str, health: Health) -> None:
     await connection.execute("UPDATE ledgers SET health = $2 WHERE id = $1", ledger_id, encode(health))
 
 

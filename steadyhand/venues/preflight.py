@@ -15,7 +15,12 @@ from steadyhand.model.money import HUNDRED, ZERO, plain
 from steadyhand.model.orders import Account
 from steadyhand.model.risk_state import EntryBlock
 from steadyhand.portfolio.ledger import Ledger
-from steadyhand.portfolio.neighbours import new_desks_in, orphans, overclaims, sharing_the_account
+from steadyhand.portfolio.shared_account import (
+    overclaims,
+    sharing_the_account,
+    stops_of_new_desks,
+    unknown_desk_warning,
+)
 from steadyhand.settings.desk import Settings
 from steadyhand.venues.signed import Profile, SignedVenue
 
@@ -52,20 +57,25 @@ async def neighbour_checks(venue: SignedVenue, ledger: Ledger, others: Mapping[s
     """Warnings for a desk that is about to open beside others. `others` are the database's, at the same exchange."""
     try:
         account, account_id = await retry_read(venue.account), await venue.account_id()
-        found = new_desks_in(ledger, await venue.open_orders(list(ledger.instruments)) or ())
+        found = stops_of_new_desks(ledger, await venue.open_orders(list(ledger.instruments)) or ())
     except (Refused, Unavailable):
         return []
     ledger = replace(ledger, account=AccountRecord(account_id, [venue.key_hash], other_desks=list(found)))
-    warnings = [*overclaims(ledger, sharing_the_account(ledger, others), account).values(), orphans(found, others)]
+    warnings = [
+        *overclaims(ledger, sharing_the_account(ledger, others), account).values(),
+        unknown_desk_warning(found, others),
+    ]
     return [Check("other desks", "warning", detail) for detail in warnings if detail]
 
 
 def heed(ledger: Ledger, checks: Sequence[Check], now: datetime) -> None:
     """Block an open desk's entries, or lift that block."""
     if failed := [check.detail for check in checks if check.outcome == "failed"]:
-        ledger.block("preflight", EntryBlock("preflight", f"no entries, since the preflight failed: {failed[0]}"), now)
+        ledger.block_entries(
+            "preflight", EntryBlock("preflight", f"no entries, since the preflight failed: {failed[0]}"), now
+        )
     elif any(check.outcome == "ok" for check in checks):
-        ledger.standing.blocks.pop("preflight", None)
+        ledger.risk.blocks.pop("preflight", None)
 
 
 def require_passed(checks: Sequence[Check]) -> None:

@@ -13,7 +13,7 @@ from steadyhand.clock import wall_time
 from steadyhand.config import build_settings
 from steadyhand.errors import UserError
 from steadyhand.model.money import plain
-from steadyhand.store.desks import find_desk, note_round
+from steadyhand.store.desks import find_desk, record_guard_round
 from tests.support.inbox import SECRET, Inbox
 from tests.support.rig import until
 from workers.duties import heartbeat, on_duty
@@ -28,7 +28,7 @@ def inbox(monkeypatch):
 
 async def report(rig, message, age=timedelta(), alert=True):
     async with rig.store.edit() as ledger:
-        ledger.report(wall_time() - age, "halt", message, alert=alert)
+        ledger.log_event(wall_time() - age, "halt", message, alert=alert)
 
 
 async def carry(rig, desk=None, couriers=1):
@@ -123,7 +123,7 @@ async def test_the_summary_is_made_once_a_day_by_one_worker(rig):
 
 async def test_a_silent_guard_stops_the_heartbeat_and_raises_one_alert(rig, inbox):
     await rig.open()
-    await note_round(rig.database, rig.desk.ledger_id)
+    await record_guard_round(rig.database, rig.desk.ledger_id)
     await heartbeat(rig.database, rig.name, inbox.heartbeat_url)
     await notice_silence(rig.database, await find_desk(rig.database, rig.name), wall_time())
     assert inbox.beats == 1 and not await rig.events("unguarded")

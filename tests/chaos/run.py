@@ -293,19 +293,19 @@ class Run:
                     findings["orders that never ended"] = working
                 if bare := [name for name, _, until in bare_spells(self.engine) if until is None]:
                     findings["positions without their stop"] = bare
-                if ledger.standing.short_since:
-                    findings["shortfalls that never ended"] = list(ledger.standing.short_since)
+                if ledger.risk.shortfall_since:
+                    findings["shortfalls that never ended"] = list(ledger.risk.shortfall_since)
             await asyncio.sleep(0.5 if findings else 0)
         self.causes.end_all()
         findings |= self.causes.findings()
         if written_off := [trade.symbol for trade in await rig.store.trades() if trade.exit_reason == "owner"]:
             findings["positions written off"] = written_off
         # The account never gains, since nothing is bought below the price that it comes back to.
-        if not findings and ledger.standing.book.peak > ledger.capital * Decimal("1.0001"):
-            findings["a peak that never was"] = ledger.standing.book.peak
+        if not findings and ledger.risk.book.peak > ledger.capital * Decimal("1.0001"):
+            findings["a peak that never was"] = ledger.risk.book.peak
         self.report.findings |= findings
         kinds = Counter(bool(order.trigger) for order in self.engine.orders)
         self.report.orders, self.report.stops, self.report.fills = kinds[False], kinds[True], len(self.engine.trades)
-        if not findings and ledger.standing.blocks:
-            self.report.faults.update(f"reset after {block.code}" for block in ledger.standing.blocks.values())
+        if not findings and ledger.risk.blocks:
+            self.report.faults.update(f"reset after {block.code}" for block in ledger.risk.blocks.values())
             await rig.handle.execute_update(DeskWorkflow.reset)

@@ -49,7 +49,7 @@ async def reset(run, coins):
     first_run = (await rig.handle.describe()).run_id
     with run.causes.to_close(*run.engine.markets):
         await rig.handle.signal("flatten")
-        await rig.ledger(lambda ledger: ledger.standing.halt and not ledger.positions and not ledger.intents)
+        await rig.ledger(lambda ledger: ledger.risk.halt and not ledger.positions and not ledger.intents)
     await _command(run, "reset")
     await asyncio.gather(*map(run.buy, coins))
     await run.close(coins[0])
@@ -118,8 +118,8 @@ async def _expect(run, when, **wanted):
             return await run.guarded() not in (None, last)
 
         await until(again)
-    standing = (await run.rig.store.read()).standing
-    if (state := {"paused": standing.paused, "halted": bool(standing.halt)}) != wanted:
+    risk = (await run.rig.store.read()).risk
+    if (state := {"paused": risk.paused, "halted": bool(risk.halt)}) != wanted:
         run.report.findings["commands that were lost or undone"] = f"{when}: {state}"
 
 

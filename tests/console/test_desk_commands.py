@@ -38,7 +38,7 @@ async def test_run_trades_says_what_stays_open_and_rejoins_with_an_edited_config
     stale = await rig.command("status", "--json")
     assert (stale.code, stale.json["stale"], stale.json["positions"][0]["symbol"]) == (1, True, BTC)
     assert (await rig.command("halt")).code == 0
-    assert (await rig.store.read()).standing.halt
+    assert (await rig.store.read()).risk.halt
 
     rig.configure(risk={"daily_loss_pct": 2})
     await run(rig)

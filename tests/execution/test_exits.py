@@ -155,7 +155,7 @@ async def test_a_stop_that_the_open_jumps_while_it_is_moved_counts_as_hit(symbol
     bench = await holding(bars, symbol, direction, {"trailing_pct": 5})
     await bench.step()
     assert ending(bench) == ("stop", 10)
-    assert (bench.ledger.standing.blocks, bench.events("unprotected")) == ({}, [])
+    assert (bench.ledger.risk.blocks, bench.events("unprotected")) == ({}, [])
 
 
 async def test_a_remainder_that_the_open_makes_too_small_to_sell_becomes_dust():

@@ -9,7 +9,7 @@ from steadyhand.execution.guard import guard
 from steadyhand.execution.recovery import recover
 from steadyhand.market import binance_markets
 from steadyhand.market.client import load_markets
-from steadyhand.portfolio.amendment import obstacles
+from steadyhand.portfolio.config_changes import config_change_problems
 from steadyhand.venues import signed
 from steadyhand.venues.paper.account import Fault
 from steadyhand.venues.preflight import preflight
@@ -53,11 +53,11 @@ async def test_it_alerts_once_and_takes_entries_again_when_it_is_back(bench, mon
     listing, xrp = await delist(bench), bench.exchange.symbol("XRP")
     await recover(bench.desk)
     await recover(bench.desk)
-    assert ([event.alert for event in bench.events("delisted")], [*bench.ledger.standing.blocks]) == ([True], [xrp])
+    assert ([event.alert for event in bench.events("delisted")], [*bench.ledger.risk.blocks]) == ([True], [xrp])
     bench.engine.markets["XRPUSDT"] = listing
     monkeypatch.setattr(signed, "_MARKETS_LIFE_SECONDS", 0)
     await recover(bench.desk)
-    assert bench.ledger.standing.blocks == {}
+    assert bench.ledger.risk.blocks == {}
 
 
 async def test_the_preflight_still_checks_the_key(bench):
@@ -81,7 +81,7 @@ async def test_its_position_hides_no_lost_order_and_ends_once_the_account_lacks_
     await bench.guard()
     await asyncio.sleep(READ_LAG)
     await bench.guard()
-    assert not obstacles(settings, settings.model_copy(update={"symbols": (bench.symbol,)}), bench.ledger)
+    assert not config_change_problems(settings, settings.model_copy(update={"symbols": (bench.symbol,)}), bench.ledger)
     assert not (await guard(bench.desk)).problems
 
 

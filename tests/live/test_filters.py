@@ -70,7 +70,7 @@ async def test_without_the_average_a_refusal_leads_to_a_nearer_stop_and_not_to_a
     await bench.buy(1800, 1500)
     [(_, trigger)] = bench.stops
     assert 1616 < trigger < 1700 and bench.exchange.filter_failures
-    assert (bench.sent("sell"), bench.ledger.standing.blocks) == ([], {})
+    assert (bench.sent("sell"), bench.ledger.risk.blocks) == ([], {})
 
 
 @spot
@@ -191,7 +191,7 @@ async def test_a_stop_that_meets_a_halt_is_placed_after_it_and_nothing_is_sold(b
     bench.exchange.inject(lambda _: setattr(filters, "status", "BREAK"), "stop")
     await bench.buy()
     await bench.guard()
-    assert (bench.stops, len(bench.exchange.seen("stop")), bench.ledger.standing.blocks) == ([], 1, {})
+    assert (bench.stops, len(bench.exchange.seen("stop")), bench.ledger.risk.blocks) == ([], 1, {})
     filters.status = "TRADING"
     await bench.guard()
     assert (bench.stops, len(bench.exchange.seen("submit"))) == ([(1, 1900)], 1)
@@ -231,7 +231,7 @@ async def test_a_stop_that_meets_the_firewall_is_placed_later_and_nothing_is_sol
     monkeypatch.setattr(orders, "POLL_SECONDS", 0.01)
     bench.exchange.inject(Answer(403, "<html>Request blocked</html>", {"Retry-After": "0"}), "stop", times=11)
     await bench.buy()
-    assert (bench.stops, bench.sent("sell"), bench.ledger.standing.blocks) == ([(1, 1900)], [], {})
+    assert (bench.stops, bench.sent("sell"), bench.ledger.risk.blocks) == ([(1, 1900)], [], {})
 
 
 @spot

@@ -30,7 +30,7 @@ async def test_after_a_halt_and_a_restart_a_waiting_entry_is_never_sent_while_st
         await bench.guard()
         bench.store.ledger, bench.desk.recovery_state = decode(Ledger, encode(bench.ledger)), RecoveryState()
         await execute(bench.desk, waiting)
-        assert (bench.ledger.equity(), bench.ledger.standing.halt.by) == (9490, "drawdown")
+        assert (bench.ledger.equity(), bench.ledger.risk.halt.by) == (9490, "drawdown")
         assert (len(bench.sent("buy")), bench.stops) == (1, [(2, 1650)])
         await bench.close()
         assert bench.position == 0
@@ -42,7 +42,7 @@ async def test_drawdown_is_measured_from_the_peak(exchange):
         for price, halted in ((4300, False), (3071, False), (3069, True)):
             bench.move(price)
             await bench.guard()
-            assert bool(bench.ledger.standing.halt) == halted
+            assert bool(bench.ledger.risk.halt) == halted
 
 
 async def test_candles_are_chosen_by_time_and_stale_ones_allow_no_entry(exchange):
@@ -72,7 +72,7 @@ async def test_during_a_ban_neither_prices_nor_orders_are_asked_for_and_the_stop
 async def test_a_clock_that_falls_behind_is_measured_again_and_one_order_is_placed(bench):
     bench.engine.skew = 7
     await bench.buy()
-    assert (len(bench.sent("buy")), bench.stops, bench.ledger.standing.blocks) == (1, [(1, 1900)], {})
+    assert (len(bench.sent("buy")), bench.stops, bench.ledger.risk.blocks) == (1, [(1, 1900)], {})
 
 
 @on("binance", "binanceusdm")

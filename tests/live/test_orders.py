@@ -28,7 +28,7 @@ async def sent_long_ago(bench, **terms):
     intent = await orders.send(bench.desk, proposal.order.client_id)
     assert intent.state == "sending"
     async with bench.store.edit() as ledger:
-        return ledger.put(replace(intent, not_after=intent.not_after - timedelta(minutes=1)))
+        return ledger.save_intent(replace(intent, not_after=intent.not_after - timedelta(minutes=1)))
 
 
 @on("binance")

@@ -131,7 +131,7 @@ async def test_orders_from_many_days_ago_are_found(bench):
     for placed in bench.engine.orders:
         placed.time -= 9 * 86_400
     restore(bench, saved)
-    bench.ledger.searched[bench.symbol] -= timedelta(days=10)
+    bench.ledger.cursors.orders_read_until[bench.symbol] -= timedelta(days=10)
     await bench.guard()
     bench.assert_sound()
 

@@ -85,13 +85,13 @@ async def test_a_halt_outlives_a_restart_and_no_key_is_kept(live_rig, exchange, 
     request = ManualOrder(action="buy", symbol=sol, notional=1000, stop=90)
     waiting = (await review_manual(desk, request, "waiting", 0)).proposal
     exchange.engine.move("ETHUSDT", 1745)
-    await rig.ledger(lambda ledger: ledger.standing.halt)
+    await rig.ledger(lambda ledger: ledger.risk.halt)
 
     await rig.handle.terminate()
     await rig.stop_worker()
     # As if it had been recorded before the halt, and not yet sent.
     async with rig.store.edit() as ledger:
-        ledger.put(Intent(waiting, waiting.order))
+        ledger.save_intent(Intent(waiting, waiting.order))
     await rig.start_worker()
     await rig.start_desk()
     assert (await rig.status()).state == "halted"

@@ -53,7 +53,7 @@ async def test_when_the_owner_sells_a_part_the_rest_is_protected_and_only_that_s
         bench.engine.place("ETHUSDT", "sell", "0.6")
         await guard_past_the_lag(bench)
         assert (bench.position, bench.stops, bench.sent("sell")) == (D("0.4"), [(D("0.4"), 1900)], [])
-        assert (pnl(bench), bench.ledger.standing.halt) == (0, None)
+        assert (pnl(bench), bench.ledger.risk.halt) == (0, None)
         assert [event.alert for event in bench.events("shortfall")] == [True]
         assert (await bench.vetoes(), await bench.vetoes(symbol=exchange.symbol("SOL"))) == (["shortfall"], [])
         apply_command(bench.ledger, "reset", bench.now)

@@ -24,7 +24,7 @@ async def test_a_stop_that_the_price_has_already_passed_becomes_an_exit(bench):
     bench.exchange.inject(lambda _: bench.move(1850), "stop")
     await bench.buy()
     assert ([trade.exit_reason for trade in bench.journal.trades], bench.pnl) == (["stop"], -150)
-    assert bench.ledger.standing.blocks == {}
+    assert bench.ledger.risk.blocks == {}
 
 
 async def test_a_refused_exit_gets_its_stop_back(bench):
@@ -61,7 +61,7 @@ async def test_a_perpetuals_stop_that_fills_beside_its_exit_closes_it_once(bench
     await bench.close()
     await bench.guard()
     assert (bench.sent("sell"), bench.pnl, bench.engine.holding("ETHUSDT")) == ([], -105, 0)
-    assert (bench.ledger.standing.blocks, bench.events("shortfall")) == ({}, [])
+    assert (bench.ledger.risk.blocks, bench.events("shortfall")) == ({}, [])
     bench.assert_sound()
 
 
@@ -107,7 +107,7 @@ async def test_a_moved_stop_that_fills_while_no_worker_looks_is_booked_and_count
         bench.move(1945)
         await bench.guard()
         assert [(trade.pnl, trade.exit_reason) for trade in bench.journal.trades] == [(-55, "stop")]
-        assert bench.ledger.standing.cooldown_until and bench.ledger.standing.book.day_lost
+        assert bench.ledger.risk.cooldown_until and bench.ledger.risk.book.day_lost
         bench.assert_sound()
 
 

@@ -36,9 +36,9 @@ def lies(exchange):
 
 def assert_untouched(bench, stop=1900):
     """As the entry and its stop left it."""
-    marks = bench.ledger.standing.book
+    marks = bench.ledger.risk.book
     assert (bench.position, bench.stops, len(bench.engine.orders)) == (1, [(1, stop)], 2)
-    assert (bench.ledger.equity(), marks.peak, marks.day_lost, bench.ledger.standing.halt) == (
+    assert (bench.ledger.equity(), marks.peak, marks.day_lost, bench.ledger.risk.halt) == (
         10_000,
         10_000,
         False,
@@ -69,10 +69,10 @@ async def test_a_small_error_that_would_reach_a_loss_limit_is_checked_too(exchan
         await bench.buy(4000)
         lies.ticker("ETHUSDT", 1965)
         await bench.guard()
-        assert (bench.ledger.equity(), bench.ledger.standing.book.day_lost) == (10_000, False)
+        assert (bench.ledger.equity(), bench.ledger.risk.book.day_lost) == (10_000, False)
         bench.move(1965)
         await bench.guard()
-        assert bench.ledger.standing.book.day_lost
+        assert bench.ledger.risk.book.day_lost
 
 
 @on("binance")
@@ -173,7 +173,7 @@ async def test_cash_that_was_written_down_on_a_wrong_reading_comes_back(bench, l
     assert bench.ledger.equity() <= 2000
     lies.stop()
     await guard_past_the_lag(bench)
-    marks = bench.ledger.standing.book
+    marks = bench.ledger.risk.book
     assert (bench.ledger.equity(), pnl(bench), marks.peak, marks.day_start) == (10_000, 0, 10_000, 10_000)
     assert (await bench.vetoes(), [event.alert for event in bench.events("shortfall_undone")]) == ([], [True])
     bench.assert_sound()
@@ -186,11 +186,11 @@ async def test_a_halt_that_only_the_written_down_book_reached_goes_with_the_writ
     await guard_past_the_lag(bench)
     bench.move(1790)
     await bench.guard()
-    assert bench.ledger.standing.halt
+    assert bench.ledger.risk.halt
     lies.stop()
     await guard_past_the_lag(bench)
     await bench.guard()
-    assert (bench.ledger.standing.halt, bench.ledger.standing.book.peak, pnl(bench)) == (None, 10_000, -210)
+    assert (bench.ledger.risk.halt, bench.ledger.risk.book.peak, pnl(bench)) == (None, 10_000, -210)
 
 
 @spot
@@ -254,7 +254,7 @@ async def test_a_stop_is_not_given_up_on_one_reading_that_it_has_ended(bench, li
     if said == "missing":
         async with bench.store.edit() as ledger:
             stop = ledger.working(bench.symbol, "stop")
-            ledger.put(replace(stop, not_after=stop.not_after - timedelta(minutes=1)))
+            ledger.save_intent(replace(stop, not_after=stop.not_after - timedelta(minutes=1)))
         bench.exchange.inject(bench.exchange.error("not_found"), "lookup", times=2)
     else:
         wrong = bench.exchange.order(bench.engine.stops()[0]) | {"status": said}
@@ -344,8 +344,8 @@ async def test_an_undo_on_a_later_day_brings_back_the_true_peak(bench, lies):
     lies.stop()
     await guard_past_the_lag(bench)
     await bench.guard()
-    marks = bench.ledger.standing.book
-    assert (marks.peak, marks.day_start, marks.week_start, bench.ledger.standing.halt) == (10_005, 10_005, 10_005, None)
+    marks = bench.ledger.risk.book
+    assert (marks.peak, marks.day_start, marks.week_start, bench.ledger.risk.halt) == (10_005, 10_005, 10_005, None)
 
 
 @on("binance")
@@ -356,7 +356,7 @@ async def test_two_assets_that_come_back_one_after_the_other_restore_the_loss_li
             lies.stop()
             lies.balance_without(*missing)
             await guard_past_the_lag(bench)
-            marks = bench.ledger.standing.book
+            marks = bench.ledger.risk.book
             assert (bench.ledger.equity(), marks.peak, marks.day_start, marks.week_start) == (equity,) * 4
 
 
@@ -365,7 +365,7 @@ async def test_a_stale_account_after_a_long_outage_hides_no_liquidation(bench, l
     await bench.buy(stop=1700)
     lies.stale_balance()
     await bench.desk.venue.account()
-    bench.ledger.charged_until -= timedelta(hours=31)
+    bench.ledger.cursors.charges_read_until -= timedelta(hours=31)
     bench.engine.markets["ETHUSDT"].price = D(1500)
     bench.engine.liquidate("ETHUSDT")
     await bench.guard()

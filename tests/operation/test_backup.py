@@ -70,7 +70,7 @@ async def test_restoring_an_older_backup_books_the_fills_made_since_and_repeats_
         await rig.run("--live")
         ledger = await rig.ledger(lambda ledger: ledger.holdings() == truth.holdings())
         assert [booking.fill for booking in await rig.store.bookings()] == fills
-        assert ledger.standing.paused and len(await rig.store.trades()) == 1
+        assert ledger.risk.paused and len(await rig.store.trades()) == 1
         status = await rig.status(lambda status: [held.stop for held in status.positions] == [stop.trigger])
         assert status.state == "paused"
         assert exchange.engine.stops() == [stop] and len(exchange.seen("submit", "stop")) == sent
@@ -100,7 +100,7 @@ async def test_a_restore_brings_back_every_table_and_a_damaged_file_changes_noth
     await restore(rig.client, rig.database, file)
     restored = await contents(rig.database)
     assert {table for table in saved if saved[table] != restored[table]} == {"ledgers", "events", "commands"}
-    assert (await rig.store.read()).standing.paused
+    assert (await rig.store.read()).risk.paused
     assert (await rig.handle.describe()).status == WorkflowExecutionStatus.TERMINATED
 
 

@@ -62,7 +62,7 @@ async def test_each_factor_scales_the_size_unless_it_is_off(switch, signal, situ
 @pytest.mark.parametrize(("peak", "on", "factor"), [(10_526, True, 1), (10_527, True, 0.5), (10_527, False, 1)])
 async def test_five_percent_below_the_peak_halves_the_size(peak, on, factor):
     bench = await open_desk({ETH: [100]}, sizing={"by_drawdown": on})
-    bench.ledger.standing.book.peak = Decimal(peak)
+    bench.ledger.risk.book.peak = Decimal(peak)
     assert size(bench, bench.signal(ETH)) == FULL * Decimal(factor)
 
 

@@ -76,7 +76,7 @@ def inflated(proposal, random):
 def check_limits(bench, verdicts):
     """The table of limits again, from the positions up, without the code that enforces it."""
     ledger, limits = bench.ledger, bench.desk.settings.risk
-    marks, percent = ledger.standing.book, ledger.book_equity() / 100
+    marks, percent = ledger.risk.book, ledger.book_equity() / 100
     held = Counter({symbol: position.quantity for symbol, position in ledger.positions.items()})
     owners = {symbol: position.strategy for symbol, position in ledger.positions.items()}
     for verdict in verdicts:
@@ -94,7 +94,7 @@ def check_limits(bench, verdicts):
         assert values[order.symbol] <= limits.max_position_pct * percent
         assert sum(values.values()) <= min(limits.max_exposure_pct, 100 * limits.leverage) * percent
         assert (proposal.terms.leverage or 1) <= limits.leverage
-        assert not (ledger.standing.halt or ledger.standing.paused)
+        assert not (ledger.risk.halt or ledger.risk.paused)
         assert 100 * percent > max(marks.day_start * Decimal("0.97"), marks.peak * Decimal("0.92"))
         if proposal.strategy == "alpha":
             assert values[order.symbol] <= 15 * percent

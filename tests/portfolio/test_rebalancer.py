@@ -95,7 +95,7 @@ async def test_it_rebalances_at_most_once_a_day():
 
 async def test_slices_that_the_market_made_needless_do_not_start_a_rebalance_days_later():
     bench = await core(3100, 3000, 2900)
-    bench.ledger.rebalanced, bench.ledger.slicing = bench.now, True
+    bench.ledger.allocation.last_rebalance, bench.ledger.allocation.rebalance_unfinished = bench.now, True
     await bench.step(48)
     assert orders(bench) == []
 

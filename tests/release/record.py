@@ -80,7 +80,7 @@ async def trade(rig):
     await rig.order(symbol="ETH/USDT", limit=round(rig.price("ETH/USDT") * Decimal("0.99"), 2))
     await rig.ledger(lambda ledger: (entry := ledger.working("ETH/USDT", "entry")) and entry.state == "open")
     await rig.handle.signal("pause")
-    await rig.ledger(lambda ledger: ledger.standing.paused)
+    await rig.ledger(lambda ledger: ledger.risk.paused)
     desk = DeskRef(ledger_id=rig.desk.ledger_id, name=rig.name, account_queue="")
     await rig.client.execute_workflow("Retraining", desk, id=f"retraining-{rig.name}", task_queue=rig.name)
 

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 from steadyhand.config import amend
 from steadyhand.model.intent import Proposal
 from steadyhand.research.backtest import execute
-from steadyhand.risk.approval import objection
+from steadyhand.risk.approval import approval_problem
 from steadyhand.risk.controls import apply_command
 from tests.support.memory import BTC, ETH, HOUR, START, open_desk
 
@@ -89,14 +89,14 @@ async def test_an_approval_is_honoured_once_even_after_its_position_has_closed()
 async def test_an_approval_holds_for_one_desk_mode_and_key(other):
     bench, proposal = await approved()
     key = bench.desk.signing_key if other else b"another key"
-    assert "does not match" in objection(proposal, amend(bench.desk.settings, other), key, START)
+    assert "does not match" in approval_problem(proposal, amend(bench.desk.settings, other), key, START)
 
 
 async def test_an_approval_survives_json():
     bench, proposal = await approved(exposure=1, confidence=1, leverage=1, time_limit_minutes=480, target=110)
     adapter = TypeAdapter(Proposal)
     travelled = adapter.validate_json(adapter.dump_json(proposal))
-    assert objection(travelled, bench.desk.settings, bench.desk.signing_key, START) is None
+    assert approval_problem(travelled, bench.desk.settings, bench.desk.signing_key, START) is None
 
 
 @pytest.mark.parametrize("switch", ["pause", "halt"])

@@ -14,8 +14,8 @@ def given(name, earliest, latest=None):
     return Command("id", name, at(earliest), at(earliest if latest is None else latest))
 
 
-def verdict(command, standing=None, **others):
-    return overruled_by(command, {name: at(time) for name, time in others.items()}, standing or RiskState(), at(100))
+def verdict(command, risk=None, **others):
+    return overruled_by(command, {name: at(time) for name, time in others.items()}, risk or RiskState(), at(100))
 
 
 @pytest.mark.parametrize(
@@ -42,11 +42,11 @@ def test_the_cautious_command_wins_where_the_order_is_unknown(cautious, bold):
 
 
 @pytest.mark.parametrize(
-    "standing", [RiskState(halt=Halt("drawdown", at(11))), RiskState(Watermarks(close_only_since=at(11)))]
+    "risk", [RiskState(halt=Halt("drawdown", at(11))), RiskState(Watermarks(close_only_since=at(11)))]
 )
-def test_a_reset_lifts_only_a_loss_limit_that_was_reached_before_it(standing):
-    assert verdict(given("reset", 10), standing) == "loss limit"
-    assert verdict(given("reset", 12), standing) is None
+def test_a_reset_lifts_only_a_loss_limit_that_was_reached_before_it(risk):
+    assert verdict(given("reset", 10), risk) == "loss limit"
+    assert verdict(given("reset", 12), risk) is None
 
 
 def test_a_time_from_a_clock_that_runs_ahead_does_not_lock_the_operator_out():

@@ -36,4 +36,4 @@ def test_stops_and_loss_limits_act_as_stated(desk, halts):
     for point in run.journal.equity:
         peak = max(peak, point.equity)
         crossed = crossed or (point.time if point.equity <= peak * Decimal("0.9") else None)
-    assert (events.get("halt"), bool(run.ledger.standing.halt)) == (crossed, halts)
+    assert (events.get("halt"), bool(run.ledger.risk.halt)) == (crossed, halts)

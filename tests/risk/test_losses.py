@@ -5,7 +5,7 @@ import pytest
 
 from steadyhand.portfolio.book import Book
 from steadyhand.risk.controls import apply_command
-from steadyhand.risk.review import judge
+from steadyhand.risk.review import denials_for
 from tests.support.memory import BTC, ETH, HOUR, PERPETUAL, codes, open_desk
 
 DAY = timedelta(days=1)
@@ -20,7 +20,7 @@ async def equity_becomes(bench, equity, after=HOUR):
 def vetoes(bench, **signal):
     """Of an entry in BTC, apart from the candles having run out."""
     (proposal,) = bench.allocate(bench.signal(BTC, **signal)).proposals
-    denials = judge(proposal, Book(bench.ledger, bench.desk.settings), bench.now)
+    denials = denials_for(proposal, Book(bench.ledger, bench.desk.settings), bench.now)
     return [denial.code for denial in denials if denial.code != "stale_data"]
 
 
@@ -77,7 +77,7 @@ async def test_a_reset_lifts_the_halt_and_measures_from_here_but_keeps_the_days_
     await equity_becomes(bench, 8900)
     apply_command(bench.ledger, "reset", bench.now)
     await bench.step()
-    assert (vetoes(bench), bench.ledger.standing.book.peak) == (["daily_loss"], 8900)
+    assert (vetoes(bench), bench.ledger.risk.book.peak) == (["daily_loss"], 8900)
 
 
 @pytest.mark.parametrize("equity", [9150, 8900], ids=["close only", "halted"])

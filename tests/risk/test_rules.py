@@ -156,14 +156,14 @@ async def test_the_operators_switches_stop_entries_but_not_exits(switch, code):
 
 async def test_failing_agents_stop_entries_from_level_two():
     bench = await open_desk(FOUR)
-    states = [{"level": 1}, {"level": 2}, {"level": 3}, {"doubt": "technical failed"}]
+    states = [{"level": 1}, {"level": 2}, {"level": 3}, {"entry_block_reason": "technical failed"}]
     verdicts = [bench.review([entry(bench)], **state)[0] for state in states]
     assert list(map(codes, verdicts)) == [[], ["degraded"], ["degraded"], ["agent_failed"]]
 
 
 async def test_a_block_holds_its_symbol_until_it_ends():
     bench = await open_desk(FOUR)
-    bench.ledger.standing.blocks[ETH] = EntryBlock("some_reason", "why", bench.now + HOUR)
+    bench.ledger.risk.blocks[ETH] = EntryBlock("some_reason", "why", bench.now + HOUR)
     assert (denied(bench), denied(bench, BTC)) == (["some_reason"], [])
     await bench.step()
     assert denied(bench) == []
@@ -205,7 +205,7 @@ async def test_entries_keep_to_the_trading_hours(risk, open_hours):
 
 async def test_a_manual_order_skips_pace_and_keeps_its_size():
     bench = await open_desk(FOUR, risk={"max_entries_per_day": 1, "trading_days": ["sun"]})
-    bench.ledger.standing.cooldown_until = bench.now + HOUR
+    bench.ledger.risk.cooldown_until = bench.now + HOUR
     await bench.order("buy", ETH, 700, 98)
     await bench.order("buy", ETH, 1300, 90)
     assert bench.stops == [(20, 98)]

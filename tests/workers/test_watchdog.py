@@ -68,7 +68,7 @@ async def test_a_signal_that_cannot_be_decoded_does_not_misdate_the_later_ones(r
     await rig.handle.signal("pause", RawValue(Payload(metadata={"encoding": b"text/plain"}, data=b"lunch")))
     for signal in ("resume", "pause", "halt"):
         await rig.handle.signal(signal)
-    assert (await rig.ledger(lambda ledger: ledger.standing.halt)).standing.paused
+    assert (await rig.ledger(lambda ledger: ledger.risk.halt)).risk.paused
 
 
 async def test_a_desk_whose_guard_has_fallen_silent_gets_its_stop_back_from_the_watchdog(rig, monkeypatch):

@@ -33,7 +33,7 @@ async def store_only(rig, switch):
 async def recorded(rig, count):
     query = "SELECT count(*) >= $2 FROM commands WHERE ledger_id = $1"
     await until(lambda: rig.database.fetchval(query, rig.desk.ledger_id, count))
-    return (await rig.store.read()).standing
+    return (await rig.store.read()).risk
 
 
 async def tasks_of(handle):
@@ -74,9 +74,9 @@ async def test_a_reset_that_waited_for_a_worker_does_not_lift_a_later_halt(rig):
     with pytest.raises(WorkflowUpdateFailedError) as refused:
         await waiting
     assert "a halt may have come after this reset" in str(refused.value.cause)
-    assert (await rig.store.read()).standing.halt
+    assert (await rig.store.read()).risk.halt
     await rig.handle.execute_update("reset")
-    assert not (await rig.store.read()).standing.halt
+    assert not (await rig.store.read()).risk.halt
 
 
 async def test_no_reset_of_the_desk_repeats_a_command_and_each_is_one_alert(rig):
@@ -87,7 +87,7 @@ async def test_no_reset_of_the_desk_repeats_a_command_and_each_is_one_alert(rig)
     await rig.handle.signal("flatten")
     await rig.handle.signal("pause")
     await recorded(rig, 4)
-    await rig.ledger(lambda ledger: not ledger.standing.flattening)
+    await rig.ledger(lambda ledger: not ledger.risk.flattening)
     await rig.handle.execute_update(DeskWorkflow.reset)
     await rig.handle.execute_update(DeskWorkflow.reset, ResetRequest(agent="regime"))
     for limit in (19, 18):
@@ -102,7 +102,7 @@ async def test_no_reset_of_the_desk_repeats_a_command_and_each_is_one_alert(rig)
     async def state():
         ledger, desk = await rig.assert_safe(), await find_desk(rig.database, rig.name)
         events = [event for _, event in await rig.store.events() if event.kind != "workflow_reset"]
-        return ledger.positions, ledger.standing.halt, ledger.standing.paused, desk.revision, events, await rig.sent()
+        return ledger.positions, ledger.risk.halt, ledger.risk.paused, desk.revision, events, await rig.sent()
 
     before = await state()
     tasks = await tasks_of(rig.client.get_workflow_handle(rig.handle.id, run_id=first_run))
@@ -121,7 +121,7 @@ async def test_a_halt_that_no_worker_had_read_survives_a_reset_of_the_desk(rig):
     await rig.handle.signal("halt")
     await rig.reset_workflow(rig.handle.id, 4)
     await rig.start_worker()
-    await rig.ledger(lambda ledger: ledger.standing.halt)
+    await rig.ledger(lambda ledger: ledger.risk.halt)
 
 
 async def test_a_bar_that_was_vetoed_is_not_traded_after_a_reset_of_its_cycle_or_of_the_desk(rig):
@@ -183,7 +183,7 @@ async def test_a_halt_reaches_the_desk_while_postgres_does_not_answer(rig, monke
         halt = await rig.command("halt", "--json")
     assert (halt.code, halt.json["signalled"], halt.json["stored"]) == (0, True, False)
     assert "Postgres does not answer" in halt.err
-    await rig.ledger(lambda ledger: ledger.standing.halt)
+    await rig.ledger(lambda ledger: ledger.risk.halt)
 
 
 async def test_a_later_signal_wins_when_temporals_clock_is_an_hour_behind_the_databases(rig, monkeypatch):

@@ -234,5 +234,5 @@ async def test_bad_input_to_a_running_desk_is_refused_and_the_desk_goes_on(rig):
         await refusal(rig.handle.execute_update("order", request))
     await rig.handle.signal("pause", "an argument that it does not take")
     await rig.handle.signal("no_such_signal")
-    await rig.ledger(lambda ledger: ledger.standing.paused)
+    await rig.ledger(lambda ledger: ledger.risk.paused)
     assert (await rig.status()).state == "paused"

@@ -20,7 +20,7 @@ async def test_fifty_symbols_keep_every_payload_small(rig):
     rig.exchange.candles = dict.fromkeys(symbols, candles_until_now(BTC, "1d", 1000))
     await rig.open(symbols=symbols, strategies=named(AlwaysLong))
     async with rig.store.edit() as ledger:
-        ledger.standing.paused = True
+        ledger.risk.paused = True
     await rig.start_worker()
     await rig.start_desk()
     cycle = (await rig.status(lambda status: status.last_cycle)).last_cycle

@@ -37,7 +37,7 @@ async def test_with_a_token_only_healthz_is_open(rig):
         assert (await site.post(f"{desk}/pause", headers={"Authorization": "Bearer wrong"})).status_code == 401
         assert (await site.post("/login", data={"token": "wrong"})).status_code == 401
         assert (await site.post("/login", data={"token": "x" * 10_000})).status_code == 413
-        assert not (await rig.store.read()).standing.paused
+        assert not (await rig.store.read()).risk.paused
         assert (await site.get("/healthz")).status_code == 200
         assert (await site.get("/metrics", headers={"Authorization": f"Bearer {TOKEN}"})).status_code == 200
 
@@ -63,6 +63,6 @@ async def test_an_action_must_be_a_post_from_the_dashboards_own_page(rig, site):
         assert (await site.post(pause, headers=headers)).status_code == 403
     assert (await site.get("/", headers={"Host": "rebound.example"})).status_code == 403
     assert (await site.get(pause)).status_code == 405
-    assert not (await rig.store.read()).standing.paused
+    assert not (await rig.store.read()).risk.paused
     assert (await site.post(pause, headers={"Origin": str(site.base_url).rstrip("/")})).status_code == 303
-    assert (await rig.store.read()).standing.paused
+    assert (await rig.store.read()).risk.paused

@@ -25,7 +25,7 @@ async def test_follow_a_trade_to_its_reasons_then_pause_resume_and_flatten(rig, 
     await rig.ledger(lambda ledger: ledger.positions)
     entry = (await rig.assert_safe()).positions[BTC].entry_id
     async with rig.store.edit() as ledger:
-        ledger.report(wall_time(), "stale_data", HOSTILE, alert=True)
+        ledger.log_event(wall_time(), "stale_data", HOSTILE, alert=True)
     page = visitor.page
 
     await visitor.open("/")
@@ -58,7 +58,7 @@ async def test_follow_a_trade_to_its_reasons_then_pause_resume_and_flatten(rig, 
 
     await visitor.click("button", "Flatten")
     await visitor.click("button", "Cancel")
-    assert not (await rig.store.read()).standing.halt
+    assert not (await rig.store.read()).risk.halt
     await visitor.click("button", "Flatten")
     await visitor.click("button", "Yes, flatten")
     await visitor.sees("Halted by the operator")
@@ -80,7 +80,7 @@ async def test_a_new_desk_has_every_page_and_they_update_themselves(rig, visitor
     assert "Nothing to report" in said[4]
     await visitor.page.evaluate("window.sameDocument = true")
     async with rig.store.edit() as ledger:
-        ledger.report(wall_time(), "stale_data", f"later: {HOSTILE}")
+        ledger.log_event(wall_time(), "stale_data", f"later: {HOSTILE}")
     await visitor.sees("later: ")
     assert HOSTILE in await visitor.inspect()
     assert await visitor.page.evaluate("window.sameDocument")
@@ -137,4 +137,4 @@ async def test_another_sites_page_cannot_halt_a_desk(rig, visitor):
         await visitor.sees("another site's page")
         await visitor.page.close()
         other.shutdown()
-    assert not (await rig.store.read()).standing.halt
+    assert not (await rig.store.read()).risk.halt

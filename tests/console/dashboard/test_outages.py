@@ -12,7 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from console.dashboard import companion, listening, sources
 from steadyhand.risk.health import Breaker, Health
-from steadyhand.store.desks import note_health
+from steadyhand.store.desks import save_health
 from tests.support.dashboard import serving_dashboard
 from tests.support.rig import BTC, until
 
@@ -34,8 +34,8 @@ async def test_without_temporal_and_workers_it_shows_postgres_says_so_and_stores
     await rig.assert_safe()
     await rig.stop_worker()
     async with rig.store.edit() as ledger:
-        ledger.move(ledger.working(BTC, "stop"), "cancelled")
-    await note_health(rig.database, ledger.id, Health(1, {"regime": Breaker("open", error="no answer")}))
+        ledger.transition(ledger.working(BTC, "stop"), "cancelled")
+    await save_health(rig.database, ledger.id, Health(1, {"regime": Breaker("open", error="no answer")}))
     silent_for = "UPDATE ledgers SET guarded = now() - make_interval(secs => $2) WHERE id = $1"
     monkeypatch.setenv("TEMPORAL_ADDRESS", dead_address)
 
@@ -54,7 +54,7 @@ async def test_without_temporal_and_workers_it_shows_postgres_says_so_and_stores
         assert f"{ledger.equity():,.2f}" in page
         assert (await site.get("/healthz")).json() == {"status": "ok", "postgres": True, "temporal": False}
         assert "Stored" in (await site.post(f"/desks/{rig.name}/halt", follow_redirects=True)).text
-        assert (await rig.store.read()).standing.halt.by == "operator"
+        assert (await rig.store.read()).risk.halt.by == "operator"
         metrics = {name.removeprefix("steadyhand_desk_"): n for name, n in (await measured(site, rig.name)).items()}
 
     assert metrics["equity"] == float(ledger.equity())
@@ -84,7 +84,7 @@ async def test_without_postgres_a_halt_is_still_signalled_and_the_page_says_so(r
     async with serving_dashboard() as site:
         assert "The halt is sent, and not yet stored" in (await site.post(f"/desks/{rig.name}/halt")).text
         assert "The halt was not delivered" in (await site.post("/desks/no-such-desk/halt")).text
-    await rig.ledger(lambda ledger: ledger.standing.halt)
+    await rig.ledger(lambda ledger: ledger.risk.halt)
 
 
 async def test_a_silent_connection_is_given_up_and_other_pages_keep_theirs(endpoints, monkeypatch):

@@ -83,7 +83,7 @@ async def test_a_gap_past_the_margin_liquidates_and_costs_the_margin_and_no_more
     (trade,) = bench.journal.trades
     assert (trade.exit_reason, bench.pnl) == ("liquidation", pytest.approx(-300, abs=0.09))
     assert [event.alert for event in bench.events("liquidation")] == [True]
-    assert bench.ledger.standing.losses_in_a_row == 1
+    assert bench.ledger.risk.losses_in_a_row == 1
     bench.assert_sound()
 
 

@@ -10,7 +10,7 @@ from steadyhand.model.intent import own_prefix
 from steadyhand.model.money import ZERO, plain
 from steadyhand.model.orders import Account, VenueOrder
 from steadyhand.portfolio.ledger import Ledger
-from steadyhand.portfolio.shortfall import claims, is_slight
+from steadyhand.portfolio.write_downs import claims, is_negligible
 
 _CLIENT_ID = re.compile("[0-9a-f]{32}")
 _PREFIXES_KEPT = 100
@@ -59,7 +59,7 @@ def overclaims(ledger: Ledger, neighbours: Mapping[str, Ledger], account: Accoun
     for key, claim in claims(ledger).items():
         rivals, there = {n: c[key] for n, c in theirs.items() if key in c}, account.balances.get(key, ZERO)
         over = claim + sum(rivals.values()) - there
-        if rivals and "/" not in key and over > 0 and not is_slight(ledger, key, over):
+        if rivals and "/" not in key and over > 0 and not is_negligible(ledger, key, over):
             others = ", ".join(f"the desk {name!r} {plain(amount)}" for name, amount in rivals.items())
             found[key] = (
                 f"desks on this account together claim {plain(over)} {key} more than its {plain(there)}: this one "
@@ -74,11 +74,11 @@ def report_overclaims(ledger: Ledger, found: Mapping[str, str], lag: timedelta, 
     record.overclaimed = {key: record.overclaimed.get(key, now) for key in found}
     for key, since in record.overclaimed.items():
         if since and now - since >= lag:
-            ledger.report(now, "overclaimed", found[key], alert=True)
+            ledger.log_event(now, "overclaimed", found[key], alert=True)
             record.overclaimed[key] = None
 
 
-def new_desks_in(ledger: Ledger, resting: Iterable[VenueOrder]) -> dict[str, list[VenueOrder]]:
+def stops_of_new_desks(ledger: Ledger, resting: Iterable[VenueOrder]) -> dict[str, list[VenueOrder]]:
     """The stops that other desks have placed, by the start of their client ids, if not seen before."""
     found: dict[str, list[VenueOrder]] = {}
     for seen in resting:
@@ -89,7 +89,7 @@ def new_desks_in(ledger: Ledger, resting: Iterable[VenueOrder]) -> dict[str, lis
     return found
 
 
-def orphans(found: Mapping[str, list[VenueOrder]], others: Mapping[str, Ledger]) -> str | None:
+def unknown_desk_warning(found: Mapping[str, list[VenueOrder]], others: Mapping[str, Ledger]) -> str | None:
     """A sentence on the stops of desks that this database does not have."""
     here = {own_prefix(other.id) for other in others.values()}
     stops = [seen.order for prefix, listed in found.items() if prefix not in here for seen in listed]
@@ -105,7 +105,7 @@ def orphans(found: Mapping[str, list[VenueOrder]], others: Mapping[str, Ledger])
 def note_other_desks(
     ledger: Ledger, resting: Iterable[VenueOrder], others: Mapping[str, Ledger], now: datetime
 ) -> None:
-    found = new_desks_in(ledger, resting)
+    found = stops_of_new_desks(ledger, resting)
     ledger.account.other_desks = [*ledger.account.other_desks, *found][-_PREFIXES_KEPT:]
-    if message := orphans(found, others):
-        ledger.report(now, "unknown_desk", message, alert=True)
+    if message := unknown_desk_warning(found, others):
+        ledger.log_event(now, "unknown_desk", message, alert=True)

@@ -20,7 +20,7 @@ _BARS_BACK = 8
 """An order is sent within this many bars of the one that it was decided on."""
 
 
-def adopt(
+def book_recovered_orders(
     ledger: Ledger, settings: Settings, lost: Sequence[VenueOrder], reports: Mapping[str, OrderReport], now: datetime
 ) -> None:
     """`reports` covers the lost orders and any of the ledger's working ones."""
@@ -31,9 +31,9 @@ def adopt(
         proposal = _proposal(ledger, settings, seen, lost)
         intents[seen.order.client_id] = Intent(proposal, seen.order, "sending", sends=1, not_after=seen.time)
         if proposal.role == "entry":
-            ledger.standing.last_entry[seen.order.symbol] = seen.time
+            ledger.risk.last_entry[seen.order.symbol] = seen.time
         elif proposal.role == "rebalance":
-            ledger.rebalanced = seen.time
+            ledger.allocation.last_rebalance = seen.time
 
     for fill in sorted((fill for key in intents for fill in reports[key].fills), key=lambda fill: fill.time):
         intents[fill.client_id] = book_fill(ledger, intents[fill.client_id], fill)
@@ -42,20 +42,20 @@ def adopt(
         intent = intents[key]
         other = ledger.working(intent.order.symbol, intent.proposal.role)
         if reports[key].status == "open" and other and other.id != key:
-            ledger.put(replace(other, state="abandoned", note="a later order of the desk has taken its place"))
+            ledger.save_intent(replace(other, state="abandoned", note="a later order of the desk has taken its place"))
         book_report(ledger, intent, reports[key])
 
     for seen in new:
         position = ledger.positions.get(seen.order.symbol)
         if position and seen.order.trigger and seen.time >= position.opened:
             ledger.positions[position.symbol] = replace(position, stop=seen.order.trigger)
-    ledger.adoptions += 1
+    ledger.cursors.order_recoveries += 1
     if new:
         message = (
             f"the venue has {len(new)} order(s) of this desk that its ledger lacked, from {new[0].time:%F %T} on: "
             "their fills are booked, and none is sent again"
         )
-        ledger.report(now, "recovered", message, alert=True)
+        ledger.log_event(now, "recovered", message, alert=True)
 
 
 def _proposal(ledger: Ledger, settings: Settings, seen: VenueOrder, lost: Sequence[VenueOrder]) -> Proposal:

@@ -38,10 +38,10 @@ def missing(ledger: Ledger, key: str, claim: Decimal, account: Account) -> Decim
     if there >= claim:
         return ZERO
     held = sum(round_down(ledger.positions[s].quantity, ledger.instruments[s].step) for s in positions_in(ledger, key))
-    return ZERO if there >= held and is_slight(ledger, key, claim - there) else claim - there
+    return ZERO if there >= held and is_negligible(ledger, key, claim - there) else claim - there
 
 
-def is_slight(ledger: Ledger, key: str, amount: Decimal) -> bool:
+def is_negligible(ledger: Ledger, key: str, amount: Decimal) -> bool:
     """Whether a difference in a claim is too small to matter. None in a perpetual position is."""
     return not amount if "/" in key else abs(amount) * ledger.prices[key] < ledger.capital * _SLIGHT
 
@@ -55,7 +55,7 @@ def write_down(ledger: Ledger, key: str, amount: Decimal, now: datetime) -> None
     """Take what is gone from the books, block entries, and keep what it takes to undo that."""
     cash, dust, core, positions = dict(ledger.cash), dict(ledger.dust), dict(ledger.core), dict(ledger.positions)
     withdrawn, book, pending = ledger.withdrawn, ledger.book_equity(), ledger.account.write_downs
-    watermarks = replace(pending[0].watermarks if pending else ledger.standing.book)
+    watermarks = replace(pending[0].watermarks if pending else ledger.risk.book)
     signed = amount * positions[key].direction if key in positions else amount
     _take(ledger, key, amount, now)
     parts = []
@@ -77,9 +77,9 @@ def write_down(ledger: Ledger, key: str, amount: Decimal, now: datetime) -> None
         f"the account holds {plain(amount)} {key} less than the desk's ledger, and no order of the desk explains it: "
         f"no entries in {', '.join(symbols)} until `steadyhand reset`"
     )
-    ledger.report(now, SHORTFALL, message, alert=True)
-    ledger.standing.blocks |= dict.fromkeys(symbols, EntryBlock(SHORTFALL, message))
-    ledger.standing.short_since.pop(key, None)
+    ledger.log_event(now, SHORTFALL, message, alert=True)
+    ledger.risk.blocks |= dict.fromkeys(symbols, EntryBlock(SHORTFALL, message))
+    ledger.risk.shortfall_since.pop(key, None)
     ledger.account.surplus_since[key] = now
 
 
@@ -98,12 +98,12 @@ def undo_write_downs(ledger: Ledger, key: str, now: datetime) -> None:
     _restore_watermarks(ledger, first, now)
     still_short = {symbol for each in record.write_downs for symbol in _symbols_of(ledger, each.key)}
     for symbol in _blocked(ledger, key) - still_short:
-        del ledger.standing.blocks[symbol]
+        del ledger.risk.blocks[symbol]
     message = f"the account shows the {plain(undone)} {key} again that was written down, so it is back in the ledger"
-    ledger.report(now, "shortfall_undone", message, alert=True)
+    ledger.log_event(now, "shortfall_undone", message, alert=True)
 
 
-def forget_accepted(ledger: Ledger) -> None:
+def drop_accepted_write_downs(ledger: Ledger) -> None:
     """A `reset` lifts the blocks, and with that the operator has accepted the write-downs."""
     ledger.account.write_downs = [each for each in ledger.account.write_downs if _blocked(ledger, each.key)]
 
@@ -135,23 +135,23 @@ def _take(ledger: Ledger, key: str, amount: Decimal, now: datetime) -> None:
 
 def _scale(ledger: Ledger, book_before: Decimal) -> None:
     """Move the levels of the loss limits along with the book, so that a transfer is neither a gain nor a loss."""
-    marks, share = ledger.standing.book, max(ZERO, ledger.book_equity()) / book_before
+    marks, share = ledger.risk.book, max(ZERO, ledger.book_equity()) / book_before
     marks.last, marks.peak = marks.last * share, marks.peak * share
     marks.day_start, marks.week_start = marks.day_start * share, marks.week_start * share
 
 
 def _restore_watermarks(ledger: Ledger, first: WriteDown, now: datetime) -> None:
     """What was measured on a part of the book is dropped. If the whole has reached a limit, the next round says so."""
-    standing, equity = ledger.standing, ledger.book_equity()
-    marks = standing.book = replace(first.watermarks)
+    risk, equity = ledger.risk, ledger.book_equity()
+    marks = risk.book = replace(first.watermarks)
     if whole := equity + sum(each.book_value for each in ledger.account.write_downs):
         _scale(ledger, whole)
     if now.date() > first.time.date():
         marks.day_start, marks.day_lost = equity, False
     if now.isocalendar()[:2] > first.time.isocalendar()[:2]:
         marks.week_start, marks.week_lost = equity, False
-    if standing.halt and standing.halt.by == "drawdown" and standing.halt.since > first.time:
-        standing.halt = None
+    if risk.halt and risk.halt.by == "drawdown" and risk.halt.since > first.time:
+        risk.halt = None
 
 
 def _reopen(ledger: Ledger, part: WrittenOffPosition, now: datetime) -> None:
@@ -176,7 +176,7 @@ def _symbols_of(ledger: Ledger, key: str) -> list[str]:
 
 
 def _blocked(ledger: Ledger, key: str) -> set[str]:
-    blocks = ledger.standing.blocks
+    blocks = ledger.risk.blocks
     return {symbol for symbol in _symbols_of(ledger, key) if symbol in blocks and blocks[symbol].code == SHORTFALL}
 
 

@@ -19,7 +19,7 @@ _FIXED = {
 }
 
 
-def obstacles(old: Settings, new: Settings, ledger: Ledger) -> list[str]:
+def config_change_problems(old: Settings, new: Settings, ledger: Ledger) -> list[str]:
     """`new` has a mandate for each of its strategies."""
     changed = differences(old, new)
     problems = [
