@@ -1,12 +1,12 @@
-"""The `steadyhand` command. Each command imports what it needs when it runs, so that the others start fast."""
+"""The `steadyhand` command, put together from the modules of `console.commands`."""
 
 import logging
 import sys
+from importlib import import_module
 
 import typer
 
-from console import backtest, control, data, init, looking, research, running, services, upkeep
-from console.dashboard.command import dashboard
+from console.commands import data, order, research
 from console.terminal import note
 from steadyhand.errors import Unavailable, UserError
 from workers import logs
@@ -19,14 +19,16 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-for command in (
-    *(running.demo, init.init, running.run, running.worker, running.replay, backtest.backtest),
-    *(services.up, services.down, upkeep.doctor, upkeep.test_alert, upkeep.backup, upkeep.restore),
-    *(control.status, control.pause, control.resume, control.halt, control.flatten, control.reset, control.reconfigure),
-    *(looking.advise, looking.explain, looking.trades, looking.export, dashboard),
-):
-    app.command()(command)
-app.add_typer(control.order, name="order")
+_COMMANDS = (
+    *("demo", "init", "run", "worker", "replay", "backtest", "up", "down", "doctor", "test_alert", "backup", "restore"),
+    *("status", "pause", "resume", "halt", "flatten", "reset", "reconfigure"),
+    *("advise", "explain", "trades", "export", "dashboard"),
+)
+"""Each is a module of `console.commands` and the function in it, in the order of `--help`."""
+
+for name in _COMMANDS:
+    app.command()(getattr(import_module(f"console.commands.{name}"), name))
+app.add_typer(order.app, name="order")
 app.add_typer(data.app, name="data")
 app.add_typer(research.app, name="research")
 

@@ -3,7 +3,7 @@
 import logging
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -39,6 +39,14 @@ def print_json(value: object) -> None:
     print(to_json(value, indent=2, inf_nan_mode="null").decode(), flush=True)
 
 
+def print_result(message: str, as_json: bool, **fields: object) -> None:
+    """Prints the message, or with `as_json` an object of the message and the fields."""
+    if as_json:
+        print_json({"message": message, **fields})
+    else:
+        print(message)
+
+
 @contextmanager
 def progress(label: str) -> Iterator[Callable[[int, int], None]]:
     """Yields a function to call with the work done and the work in all. Off a terminal it prints each quarter."""
@@ -59,3 +67,10 @@ def progress(label: str) -> Iterator[Callable[[int, int], None]]:
             note(f"{label}: {done} of {total}")
 
     yield show_quarters
+
+
+@contextmanager
+def strategy_progress(label: str) -> Iterator[Callable[[int, int], None]]:
+    """Shows progress while strategies run. What they print goes to stderr, so that it does not land in the JSON."""
+    with redirect_stdout(sys.stderr), progress(label) as advance:
+        yield advance

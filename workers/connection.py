@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Awaitable, Callable
+from datetime import timedelta
 from time import monotonic
 from typing import TypeVar
 
@@ -18,6 +19,8 @@ from workers.telemetry import runtime
 from workflows.labels import DESK, OUTCOME
 
 T = TypeVar("T")
+RPC_TIMEOUT = timedelta(seconds=8)
+"""How long a command waits for one answer from Temporal."""
 _CACHE_SECONDS = 75
 """A cluster keeps namespaces for 2 to 10 s, and the attributes of Elasticsearch for a minute."""
 

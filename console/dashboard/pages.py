@@ -6,7 +6,7 @@ from typing import Annotated, Generic, Literal, TypeVar, get_args
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 
-from console import export
+from console import csv_export
 from console.dashboard import agents, council
 from console.dashboard.charts import BARS, Days, Instant
 from console.dashboard.curves import BENCHMARK, DESK, curves_of, sparkline
@@ -199,7 +199,7 @@ async def events(
 
 
 @router.get("/desks/{name}/{what}.csv")
-async def download(desk: Desk, what: export.Records) -> Response:
-    text = export.as_csv(await export.sheet(desk.database, desk.stored, what))
+async def download(desk: Desk, what: csv_export.Records) -> Response:
+    text = csv_export.as_csv(await csv_export.sheet(desk.database, desk.stored, what))
     disposition = f'attachment; filename="{desk.settings.name}-{what}.csv"'
     return Response(text, media_type="text/csv", headers={"Content-Disposition": disposition})

@@ -9,10 +9,9 @@ from fastapi.responses import RedirectResponse
 
 from console.dashboard.rendering import problem
 from console.dashboard.sources import sources_of
-from console.session import temporal
+from console.desk_client import DeskClient, NotDelivered
 from steadyhand.store.database import Database, storable
 from steadyhand.store.desks import find_desk
-from workers.switching import send_switch
 
 router = APIRouter()
 
@@ -28,10 +27,11 @@ async def throw(request: Request, name: str, switch: Literal["pause", "resume", 
             raise HTTPException(409, "A replay runs on its own, so that it gives the backtest's result.")
         yield database
 
-    sent = await send_switch(temporal, postgres, name, switch)
+    try:
+        sent = await DeskClient(name, postgres).send(switch)
+    except NotDelivered as error:
+        return problem(request, 502, f"The {switch} was not delivered", error.problems)
     if sent.stored:
         return RedirectResponse(f"/desks/{name}" if sent.signalled else f"/desks/{name}?stored={switch}", 303)
-    if sent.signalled:
-        why = f"Postgres does not answer. Temporal has the {switch}, and the desk carries it out when Postgres is back."
-        return problem(request, 202, f"The {switch} is sent, and not yet stored", why)
-    return problem(request, 502, f"The {switch} was not delivered", sent.problems)
+    why = f"Postgres does not answer. Temporal has the {switch}, and the desk carries it out when Postgres is back."
+    return problem(request, 202, f"The {switch} is sent, and not yet stored", why)

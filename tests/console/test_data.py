@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from console.data import app
+from console.commands.data import app
 from steadyhand.errors import Unavailable, UserError
 from steadyhand.market.folder import read_candles, read_funding, write_candles
 from steadyhand.market.merge import bar_values

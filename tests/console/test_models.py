@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import replace
 from decimal import Decimal
 
-from console.trading import _check_models
+from console.running.worker import check_models
 from steadyhand.council.llm.calls import ModelCall
 from steadyhand.store.llm_calls import PostgresCallLog
 from tests.support.council import NOW, trade
@@ -29,5 +29,5 @@ async def test_trades_says_what_the_models_leave_of_the_profit(rig, steadyhand):
 async def test_a_desk_that_may_hold_positions_is_only_warned_of_a_missing_key(rig, capsys):
     with ModelServer() as server:
         await rig.open(strategies=["council"], models=[server.table(api_key_env="UNSET_MODEL_KEY")])
-        await _check_models(rig.database, rig.settings)
+        await check_models(rig.database, rig.settings)
     assert "WARNING: mock needs its key in the environment variable UNSET_MODEL_KEY" in capsys.readouterr().err

@@ -4,7 +4,7 @@ import os
 from decimal import Decimal
 from unittest.mock import patch
 
-from console.live import live_accounts
+from console.running.live_account import live_accounts
 from steadyhand.store.desks import find_desk
 from steadyhand.store.ledger import PostgresLedger
 from steadyhand.venues.live import KEY_VARIABLES

@@ -1,6 +1,6 @@
 """One recording, backtested and replayed."""
 
-from console.replaying import stored_run
+from console.running.replay import stored_run
 from steadyhand.cycle.roster import assemble
 from steadyhand.research.backtest import backtest
 from workers.launch import open_replay, start_desk

@@ -23,6 +23,7 @@ from temporalio.service import RPCError
 from activities.desks import Desks
 from activities.messages import DeskRef
 from activities.operation import Operation
+from console.desk_client import query_status
 from steadyhand.clock import wall_time
 from steadyhand.config import load_settings
 from steadyhand.cycle.roster import assemble
@@ -38,7 +39,6 @@ from tests.support.public_exchange import PublicExchange
 from workers.connection import connect
 from workers.launch import open_desk, start_desk
 from workers.queues import queue_of, queues_of
-from workers.remote import live_status
 from workers.worker import serving
 from workflows.cycle import CycleStart, CycleWorkflow
 from workflows.desk import MOST_EVENTS, DeskWorkflow, OrderRequest
@@ -219,7 +219,7 @@ class Rig:
 
     async def status(self, wanted=lambda status: True):
         async def look():
-            status = await live_status(self.handle)
+            status = await query_status(self.handle)
             return status if status and wanted(status) else None
 
         return await until(look)

@@ -22,7 +22,8 @@ from temporalio.client import Client
 from temporalio.common import SearchAttributeKey, SearchAttributePair, TypedSearchAttributes
 from temporalio.service import RPCError
 
-from console import services as commands
+from console.commands.down import down as down_command
+from console.commands.up import up as up_command
 from steadyhand.errors import UserError
 from tests.support.services import running_services, use_spare_ports
 from workers import services
@@ -246,7 +247,7 @@ def test_supplied_services_are_used_and_their_password_is_not_shown(new_home, mo
     monkeypatch.setenv("TEMPORAL_ADDRESS", ELSEWHERE)
     monkeypatch.setenv("DATABASE_URL", url)
     assert up(new_home) == services.Endpoints(ELSEWHERE, None, None, url)
-    commands.up()
+    up_command()
     assert "hunter2" not in capsys.readouterr().out
     assert services.down(new_home) == []
     assert not new_home.exists()
@@ -260,14 +261,14 @@ def test_a_home_that_is_a_file_is_explained(tmp_path):
 
 def test_the_commands_show_the_password_only_as_json_and_stop_both(home, monkeypatch, capsys):
     monkeypatch.setenv("STEADYHAND_HOME", str(home))
-    commands.up(as_json=True)
+    up_command(as_json=True)
     printed = json.loads(capsys.readouterr().out)
     assert printed == vars(services.endpoints(home))
-    commands.up()
+    up_command()
     shown = capsys.readouterr().out
     assert printed["ui_url"] in shown
     assert urlsplit(printed["database_url"]).password not in shown
-    commands.down()
+    down_command()
     assert capsys.readouterr().out == "Stopped Temporal and Postgres.\n"
     with pytest.raises(UserError, match=r"Postgres is not running.*steadyhand up"):
         services.database_url(home)

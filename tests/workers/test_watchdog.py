@@ -8,7 +8,7 @@ from temporalio.api.common.v1 import Payload
 from temporalio.client import WorkflowExecutionStatus
 from temporalio.common import RawValue
 
-from console.supervising import start_or_rejoin
+from console.running.supervision import start_or_rejoin
 from steadyhand.store.desks import StoredDesk
 from steadyhand.venues.paper.account import Fault
 from tests.support.rig import BTC, until

@@ -10,6 +10,7 @@ import pytest
 from temporalio.api.enums.v1 import EventType
 from temporalio.client import WorkflowFailureError, WorkflowUpdateFailedError
 
+from console.desk_client import DeskClient
 from steadyhand.config import amend
 from steadyhand.errors import UserError
 from steadyhand.store.commands import database_time
@@ -18,7 +19,6 @@ from tests.support.histories import replay_history
 from tests.support.interference import Failing
 from tests.support.rig import BTC, until
 from tests.support.strategies import AlwaysLong, named
-from workers.switching import send_switch
 from workflows.desk import DeskWorkflow, ResetRequest
 
 
@@ -26,7 +26,7 @@ async def store_only(rig, switch):
     async def unreachable():
         raise UserError("Temporal is down")
 
-    sent = await send_switch(unreachable, lambda: nullcontext(rig.database), rig.name, switch)
+    sent = await DeskClient(rig.name, lambda: nullcontext(rig.database), unreachable).send(switch)
     assert (sent.stored, sent.signalled) == (True, False)
 
 

@@ -14,10 +14,10 @@ from temporalio.service import RPCError, RPCStatusCode
 from steadyhand.clock import wall_time
 from steadyhand.settings.desk import Settings
 from steadyhand.store.database import Database
+from workers.connection import RPC_TIMEOUT
 from workers.doctor.finding import Finding
 from workers.launch import handle_of
 from workers.queues import queues_of
-from workers.remote import PATIENCE
 
 _LONG_POLL = timedelta(seconds=75)
 """A worker asks again within a minute. Temporal lists one that has gone for five."""
@@ -37,7 +37,7 @@ async def postgres(database: Database) -> Finding:
 async def temporal(client: Client, settings: Settings) -> AsyncIterator[Finding]:
     service, namespace = client.workflow_service, client.namespace
     try:
-        await service.describe_namespace(DescribeNamespaceRequest(namespace=namespace), timeout=PATIENCE)
+        await service.describe_namespace(DescribeNamespaceRequest(namespace=namespace), timeout=RPC_TIMEOUT)
         yield Finding("temporal", "ok", f"the namespace {namespace} at {client.service_client.config.target_host}")
         for queue, role in queues_of(settings).items():
             request = DescribeTaskQueueRequest(
@@ -45,7 +45,7 @@ async def temporal(client: Client, settings: Settings) -> AsyncIterator[Finding]
                 task_queue=TaskQueue(name=queue),
                 task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY,
             )
-            pollers = (await service.describe_task_queue(request, timeout=PATIENCE)).pollers
+            pollers = (await service.describe_task_queue(request, timeout=RPC_TIMEOUT)).pollers
             recent = [p.identity for p in pollers if wall_time() - p.last_access_time.ToDatetime(UTC) < _LONG_POLL]
             if recent:
                 yield Finding("workers", "ok", f"{queue} was polled in the last minute by {', '.join(recent)}")
@@ -60,7 +60,7 @@ async def temporal(client: Client, settings: Settings) -> AsyncIterator[Finding]
 async def _workflow(client: Client, name: str) -> Finding:
     handle = handle_of(client, name)
     try:
-        if (await handle.describe(rpc_timeout=PATIENCE)).status == WorkflowExecutionStatus.RUNNING:
+        if (await handle.describe(rpc_timeout=RPC_TIMEOUT)).status == WorkflowExecutionStatus.RUNNING:
             return Finding("workflow", "ok", f"{handle.id} is running")
     except RPCError as error:
         if error.status != RPCStatusCode.NOT_FOUND:

@@ -9,7 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 from console.cli import app
-from console.export import Sheet, as_csv
+from console.csv_export import Sheet, as_csv
 from steadyhand.errors import UserError
 from steadyhand.model.journal import Booking
 from steadyhand.model.orders import Fill

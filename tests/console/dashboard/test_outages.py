@@ -10,7 +10,7 @@ import httpx2
 import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
-from console.dashboard import companion, listening, sources
+from console.dashboard import child_process, listening, sources
 from steadyhand.risk.health import Breaker, Health
 from steadyhand.store.desks import save_health
 from tests.support.dashboard import serving_dashboard
@@ -107,7 +107,9 @@ async def test_a_silent_connection_is_given_up_and_other_pages_keep_theirs(endpo
 async def test_run_serves_the_dashboard_starts_it_again_and_trades_on_while_it_is_frozen(rig):
     def dashboards():
         everyone = psutil.process_iter(["ppid", "cmdline"])
-        return [p for p in everyone if p.info["ppid"] == run.pid and companion.__name__ in (p.info["cmdline"] or ())]
+        return [
+            p for p in everyone if p.info["ppid"] == run.pid and child_process.__name__ in (p.info["cmdline"] or ())
+        ]
 
     await rig.open()
     run = await rig.spawn("-m", "console", "run", "--config", rig.config)
@@ -133,6 +135,6 @@ async def test_run_serves_the_dashboard_starts_it_again_and_trades_on_while_it_i
 
 def test_a_dashboard_that_cannot_start_is_only_a_note(monkeypatch, capsys):
     monkeypatch.setenv(listening.TOKEN_VARIABLE, "short")
-    with companion.dashboard_beside() as url:
+    with child_process.dashboard_beside() as url:
         assert url is None
     assert "Going on without the dashboard" in capsys.readouterr().err

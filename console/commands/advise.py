@@ -1,0 +1,69 @@
+"""The `advise` command."""
+
+from contextlib import AsyncExitStack, suppress
+from typing import Annotated
+
+import typer
+
+from console.commands import async_command
+from console.options import Config, Json, Preset, settings_of
+from console.terminal import note
+from steadyhand.errors import UserError
+
+
+@async_command
+async def advise(
+    symbol: Annotated[str, typer.Argument(metavar="SYMBOL", help="One of the desk's symbols.")],
+    config: Config = None,
+    preset: Preset = None,
+    as_json: Json = False,
+) -> None:
+    """Show every agent's present view and the verdict. It sends no order."""
+    import secrets
+
+    from console.connections import stored_desk
+    from console.views.explanation import show_record
+    from steadyhand.clock import Clock
+    from steadyhand.council.panel import panel_of
+    from steadyhand.cycle.roster import assemble
+    from steadyhand.execution.desk import new_ledger
+    from steadyhand.execution.pricing import prices
+    from steadyhand.market.exchange import ExchangeMarket
+    from steadyhand.research.advice import advise as current_advice
+    from steadyhand.research.advisory import advisory_council
+    from steadyhand.store.council import CouncilStore
+    from steadyhand.store.cycles import CycleStore
+    from steadyhand.store.ledger import PostgresLedger
+    from steadyhand.strategies.reading import Memory
+
+    symbol = symbol.upper()
+    roster = assemble(settings_of(config, preset))
+    settings, clock = roster.settings, Clock()
+    if symbol not in settings.symbols:
+        raise UserError(f"{symbol} is not one of this desk's symbols: {', '.join(settings.symbols)}")
+
+    ledger = stored = None
+    memories: dict[str, dict[str, Memory]] = {}
+    async with AsyncExitStack() as stack:
+        with suppress(UserError):
+            database, desk = await stack.enter_async_context(stored_desk(settings.name))
+            stored, cycles = CouncilStore(database, desk.ledger_id), CycleStore(database, desk.ledger_id)
+            ledger = await PostgresLedger(database, desk.ledger_id).read()
+            memories = {agent.name: await cycles.memories(agent) for agent in roster.agents}
+        market = ExchangeMarket(settings.exchange)
+        stack.push_async_callback(market.close)
+        if ledger is None:
+            note("The desk is not up, so this is the view of a new one, without positions.")
+            ledger = await new_ledger(secrets.token_hex(16), settings, market, clock)
+        ledger.instruments |= await market.instruments(settings.symbols)
+        current = await prices(market, settings.symbols, clock)
+        if missing := [name for name in settings.symbols if name not in current]:
+            raise UserError(f"the market gives no price for {', '.join(missing)}")
+        for name, price in current.items():
+            ledger.mark(name, price)
+        ledger.unpriced = []
+        now, council = clock.now(), None
+        if panel_of(settings.strategies):
+            council = await advisory_council(settings, market, stored, now)
+            stack.push_async_callback(council.caller.clients.close)
+        show_record(await current_advice(roster, market, ledger, memories, now, council), as_json, symbol)

@@ -1,0 +1,57 @@
+"""The `backtest` command."""
+
+import atexit
+import gc
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from console.options import Config, Data, End, Json, Preset, Start, Yes, date_of, settings_of
+from console.terminal import note, strategy_progress
+
+Report = Annotated[Path | None, typer.Option("--report", metavar="FILE", help="Also write one offline HTML page.")]
+
+
+def backtest(
+    data: Data,
+    start: Start = None,
+    end: End = None,
+    config: Config = None,
+    preset: Preset = None,
+    report: Report = None,
+    agreed: Yes = False,
+    as_json: Json = False,
+) -> None:
+    """Run the desk over recorded candles, in this process."""
+    # Imports and a journal leave next to no garbage, and searching them for it took a twentieth of the command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+
+    import asyncio
+
+    from console.views.model_cost import confirm, state_cost
+    from console.views.summary import show_summary
+    from steadyhand.market.recording import checked_span, read_market
+    from steadyhand.research import backtest as engine
+    from steadyhand.research.summary import summarize
+
+    settings, dates = settings_of(config, preset), (date_of(start), date_of(end))
+    market = read_market(data, settings)
+    span = checked_span(market, *dates)
+    if report:
+        from steadyhand.research.report import check_destination, write_report
+
+        check_destination(report)
+    confirm([state_cost(settings, market, *span)], agreed)
+    with strategy_progress("Backtest") as advance:
+        run = asyncio.run(engine.backtest(settings, market, *span, advance))
+    summary = summarize(run)
+    # The file first, so that a pipe which closes early does not cost it; the figures even if it cannot be written.
+    try:
+        if report:
+            write_report(run, summary, report)
+    finally:
+        show_summary(summary, as_json)
+    if report:
+        note(f"Wrote {report}")

@@ -1,0 +1,86 @@
+"""The `order` commands."""
+
+from collections.abc import Awaitable
+from decimal import Decimal, InvalidOperation
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from console.commands import async_command
+from console.options import Config, DeskName, Json, desk_name_of
+from console.terminal import note, print_result
+from steadyhand.errors import UserError
+
+if TYPE_CHECKING:
+    from console.desk_client import DeskClient
+
+
+app = typer.Typer(help="Send a manual order, through risk.", no_args_is_help=True)
+
+Symbol = Annotated[str, typer.Argument(metavar="SYMBOL", help="Such as BTC/USDT.")]
+Notional = Annotated[str, typer.Option("--notional", metavar="N", help="The value, in the desk's currency.")]
+Stop = Annotated[str, typer.Option("--stop", metavar="PRICE", help="Where the position is closed at a loss.")]
+Limit = Annotated[str | None, typer.Option("--limit", metavar="PRICE", help="Rest at this price until the timeout.")]
+Target = Annotated[str | None, typer.Option("--target", metavar="PRICE", help="Where the guard takes the profit.")]
+
+
+@app.command("sell", help="Sell a perpetual short, with a stop. Waits for the order, and exits 1 if it is refused.")
+@app.command("buy", help="Buy, with a stop. Waits for the order, and exits 1 if it is refused.")
+@async_command
+async def enter(
+    context: typer.Context,
+    symbol: Symbol,
+    notional: Notional,
+    stop: Stop,
+    limit: Limit = None,
+    target: Target = None,
+    config: Config = None,
+    desk: DeskName = None,
+    as_json: Json = False,
+) -> None:
+    from console.desk_client import DeskClient
+
+    given = {"notional": notional, "stop": stop, "limit": limit, "target": target}
+    amounts = {name: _amount(name, text) for name, text in given.items() if text is not None}
+    client = DeskClient(desk_name_of(config, desk))
+    await _follow(
+        client, client.enter("buy" if context.info_name == "buy" else "sell", symbol.upper(), **amounts), as_json
+    )
+
+
+@app.command()
+@async_command
+async def close(symbol: Symbol, config: Config = None, desk: DeskName = None, as_json: Json = False) -> None:
+    """Close the position at market, in any state of the desk."""
+    from console.desk_client import DeskClient
+
+    client = DeskClient(desk_name_of(config, desk))
+    await _follow(client, client.close(symbol.upper()), as_json)
+
+
+async def _follow(client: "DeskClient", starting: Awaitable[str], as_json: bool) -> None:
+    """Waits for the order and prints its result. Exits 1 unless it succeeded."""
+    from console.desk_client import RequestRefused
+    from steadyhand.model.money import plain
+
+    try:
+        saga = await starting
+        note(f"Waiting for {saga}. Ctrl-C leaves it running.")
+        result = await client.wait_for_order(saga)
+    except RequestRefused as refusal:
+        print_result(f"Refused: {refusal}", as_json, refused=True)
+        raise typer.Exit(1) from None
+    intent, detail = result.intent, f": {result.detail}" if result.detail else ""
+    message = f"{intent.proposal}: {intent.state}, {plain(intent.filled)} filled{detail}"
+    print_result(message, as_json, saga=saga, state=intent.state, filled=intent.filled, refused=not result.succeeded)
+    if not result.succeeded:
+        raise typer.Exit(1)
+
+
+def _amount(name: str, text: str) -> Decimal:
+    try:
+        if Decimal("1e-15") <= (amount := Decimal(text)) <= Decimal("1e15"):
+            return amount
+    except InvalidOperation:
+        pass
+    raise UserError(f"--{name} must be a number above zero, such as 1250.50, not {text!r}")

@@ -1,0 +1,13 @@
+"""The `pause` command."""
+
+from console.commands import async_command
+from console.options import Config, DeskName, Json, desk_name_of
+
+
+@async_command
+async def pause(config: Config = None, desk: DeskName = None, as_json: Json = False) -> None:
+    """Open nothing new. The guard, stops and exits go on."""
+    from console.desk_client import DeskClient
+    from console.views.command_result import show_command_result
+
+    show_command_result(await DeskClient(desk_name_of(config, desk)).pause(), "Paused: no new entries.", as_json)

@@ -1,0 +1,42 @@
+"""The `research walk-forward` command."""
+
+from typing import Annotated
+
+import typer
+
+from console.options import Config, Data, End, Jobs, Json, Preset, Start, Yes, date_of, settings_of
+from console.terminal import strategy_progress
+from steadyhand.research.search import Objective, Search
+
+_DEFAULTS = Search()
+
+
+def walk_forward(
+    data: Data,
+    start: Start = None,
+    end: End = None,
+    config: Config = None,
+    preset: Preset = None,
+    train_days: Annotated[int, typer.Option(help="The days that each choice is made on.")] = _DEFAULTS.train_days,
+    test_days: Annotated[int, typer.Option(help="The days that it then trades.")] = _DEFAULTS.test_days,
+    candidates: Annotated[int, typer.Option(help="The most sets of parameters to try.")] = _DEFAULTS.candidates,
+    objective: Annotated[Objective, typer.Option(help="What the choice maximises.")] = _DEFAULTS.objective,
+    seed: Annotated[int, typer.Option(help="Draws the candidates from a larger grid.")] = _DEFAULTS.seed,
+    jobs: Jobs = None,
+    agreed: Yes = False,
+    as_json: Json = False,
+) -> None:
+    """Choose parameters on each past window, and report only the windows after."""
+    from console.views.model_cost import confirm, state_cost
+    from console.views.research import show_walk_forward
+    from steadyhand.market.recording import checked_span, read_market
+    from steadyhand.research import walk_forward as study
+
+    settings, search = settings_of(config, preset), Search(train_days, test_days, candidates, seed, objective)
+    market = read_market(data, settings)
+    span = checked_span(market, date_of(start), date_of(end))
+    # Each day is in the training window of several choices, for each candidate, and then in one test window.
+    confirm([state_cost(settings, market, *span, 1 + candidates * -(-train_days // max(1, test_days)))], agreed)
+    with strategy_progress("Backtests") as advance:
+        result = study.walk_forward(settings, market, *span, search, jobs, advance)
+    show_walk_forward(result, as_json)

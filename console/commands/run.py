@@ -1,0 +1,37 @@
+"""The `run` command."""
+
+from contextlib import nullcontext
+from typing import Annotated
+
+import typer
+
+from console.options import Config, Live, MetricsHost, MetricsPort, Preset, Queue
+
+Dashboard = Annotated[bool, typer.Option(help="Serve the dashboard too, on loopback.")]
+
+
+def run(
+    config: Config = None,
+    preset: Preset = None,
+    live: Live = False,
+    queue: Queue = None,
+    metrics_port: MetricsPort = None,
+    metrics_host: MetricsHost = "127.0.0.1",
+    dashboard: Dashboard = True,
+) -> None:
+    """Start what is missing, a worker, and the desk; or rejoin the desk and apply the config's changes."""
+    from console.connections import run_async
+    from console.dashboard.child_process import dashboard_beside
+    from console.running.config_reload import read_config
+    from console.running.desk import run_desk
+    from console.running.live_account import require_consent
+    from console.running.worker import monitoring_on, queues_for
+    from workers.duties import check_environment
+
+    settings, mistake = read_config(config, preset)
+    queues = queues_for(settings, queue or [])
+    require_consent(settings, live)
+    check_environment(settings)
+    monitoring = monitoring_on(metrics_host, metrics_port)
+    with dashboard_beside() if dashboard else nullcontext():
+        run_async(run_desk(settings, mistake, queues, live, monitoring))

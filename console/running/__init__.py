@@ -1,0 +1,1 @@
+"""What `run`, `worker`, `replay` and `demo` share: hosting a worker and a desk in this process."""

@@ -1,0 +1,66 @@
+"""Opens or rejoins a desk, and runs it with a worker until the process is told to stop."""
+
+import asyncio
+from collections.abc import Awaitable, Mapping
+
+from console.connections import started_services
+from console.desk_client import DeskClient
+from console.running.config_reload import apply_config, in_background, may_have_desks, try_loading
+from console.running.supervision import start_or_rejoin, supervise
+from console.running.worker import check_models, existing_desk, running_worker
+from console.terminal import note
+from steadyhand.cycle.roster import Roster
+from steadyhand.errors import UserError
+from steadyhand.settings.desk import Settings
+from steadyhand.store.desks import require_kind
+from workers.launch import open_desk
+from workers.monitoring import Monitoring
+from workers.queues import WorkerRole
+
+_LOADING_SECONDS = 5
+"""An open desk's guard waits this long for the strategies to load, so that its first cycle has the new config."""
+_APPLYING_SECONDS = 15
+"""`run` waits this long for a changed config to be applied, with the guard at work, and then goes on meanwhile."""
+
+
+async def run_desk(
+    settings: Settings,
+    mistake: UserError | None,
+    queues: Mapping[str, WorkerRole],
+    live: bool,
+    monitoring: Monitoring | None,
+) -> None:
+    async with in_background(try_loading(settings)) as loading:
+        if not may_have_desks():
+            await _require_loaded(loading)
+        async with started_services() as (client, database, endpoints):
+            if known := await existing_desk(database, settings, mistake):
+                await asyncio.wait([loading], timeout=_LOADING_SECONDS)
+            else:
+                settings = (await _require_loaded(loading)).settings
+            if known and known.settings.task_queue != settings.task_queue:
+                raise UserError(f"this desk's task_queue is {known.settings.task_queue!r}, and cannot change")
+            async with running_worker(client, database, settings, queues, live, monitoring) as (desks, stop):
+                if "llm" in queues.values():
+                    await check_models(database, known.settings if known and mistake else settings)
+                desk = known or await open_desk(
+                    database, await _require_loaded(loading), desks.exchange(settings.exchange)
+                )
+                require_kind(desk, settings.mode)
+                handle = await start_or_rejoin(client, database, desk)
+                desk_client = DeskClient.connected(settings.name, database, client)
+                applying = asyncio.sleep(0) if mistake else apply_config(database, desk, desk_client, settings, loading)
+                async with in_background(applying) as applied, in_background(stop.wait()) as stopped:
+                    if loading.done() and isinstance(loading.result(), Roster):
+                        await asyncio.wait([applied, stopped], timeout=_APPLYING_SECONDS, return_when="FIRST_COMPLETED")
+                    note(f"The {desk.kind} desk {settings.name!r} is running. Ctrl-C stops this worker.")
+                    if endpoints.ui_url:
+                        note(f"Watch it at {endpoints.ui_url}/namespaces/{client.namespace}/workflows/{handle.id}")
+                    await supervise(client, database, desk, stop)
+
+
+async def _require_loaded(loading: Awaitable[Roster | UserError]) -> Roster:
+    """A new desk is not opened without its strategies."""
+    if isinstance(loaded := await loading, UserError):
+        raise loaded
+    return loaded

@@ -1,0 +1,96 @@
+"""What `run` does while its desk runs: it logs the desk's work, and watches over its workflow."""
+
+import asyncio
+from contextlib import suppress
+
+from temporalio.client import Client, WorkflowExecutionStatus
+from temporalio.service import RPCError, RPCStatusCode
+
+from console.running.desk_log import Narrator
+from console.terminal import note
+from steadyhand.alerts.destinations import destinations
+from steadyhand.errors import UserError
+from steadyhand.execution.protection import is_protected
+from steadyhand.store.database import DATABASE_ERRORS, Database
+from steadyhand.store.desks import StoredDesk
+from steadyhand.store.ledger import PostgresLedger
+from workers.launch import DeskHandle, handle_of, start_desk
+from workers.watchdog import ENDINGS, Outage, report_outage
+
+_CANCEL_SECONDS = 30
+# A destination that stays down holds `run` for a minute and a half. A sender's claim lapses within that time.
+_ALERT_WAITS = """
+SELECT true FROM events WHERE ledger_id = $1 AND alert AND kind = 'workflow_ended' AND time > now() - interval '90 s'
+AND (SELECT count(*) FROM alert_channels WHERE ledger_id = $1 AND last_event >= seq) < $2
+"""
+
+
+async def start_or_rejoin(client: Client, database: Database, desk: StoredDesk) -> DeskHandle:
+    """If the last run was ended, the owner is told and its unread signals are carried out before the next begins."""
+    handle = handle_of(client, desk.settings.name)
+    with suppress(RPCError, TimeoutError):
+        async with asyncio.timeout(_CANCEL_SECONDS):
+            # A cancel that has waited for a worker would end the run that this one joins.
+            while (described := await handle.describe()).status == WorkflowExecutionStatus.RUNNING:
+                if not described.raw_description.workflow_extended_info.cancel_requested:
+                    break
+                await asyncio.sleep(0.5)
+        if described.status in ENDINGS:
+            await report_outage(client, database, desk, Outage(handle.id, described.run_id, ENDINGS[described.status]))
+    return await start_desk(client, desk)
+
+
+async def supervise(client: Client, database: Database, desk: StoredDesk, stop: asyncio.Event) -> None:
+    """Log what the desk does, and start its workflow again if Temporal has lost it."""
+    narrator, stopped = await Narrator.from_now(database, desk), asyncio.ensure_future(stop.wait())
+
+    async def look() -> None:
+        with suppress(*DATABASE_ERRORS):
+            await narrator.catch_up()
+        with suppress(RPCError):
+            await _revive(client, database, desk)
+
+    while not stop.is_set():
+        looking = asyncio.ensure_future(look())
+        await asyncio.wait([stopped, looking], return_when=asyncio.FIRST_COMPLETED)
+        if not looking.cancel():
+            looking.result()
+        await asyncio.wait([stopped], timeout=2)
+
+
+async def _revive(client: Client, database: Database, desk: StoredDesk) -> None:
+    """A desk that somebody ended on purpose is not started again."""
+    handle, state = handle_of(client, desk.settings.name), None
+    try:
+        described = await handle.describe()
+        state = described.status
+    except RPCError as error:
+        if error.status != RPCStatusCode.NOT_FOUND:
+            raise
+    if state in ENDINGS:
+        outage = Outage(handle.id, described.run_id, ENDINGS[state])
+        # Without Postgres there is neither an alert nor a new start, so the next look tries again.
+        try:
+            await report_outage(client, database, desk, outage)
+            if state in (WorkflowExecutionStatus.TERMINATED, WorkflowExecutionStatus.CANCELED):
+                await _leave_when_safe(database, desk)
+                return
+        except DATABASE_ERRORS:
+            return
+    if state not in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW):
+        note("Temporal no longer runs the desk. Starting it again, from its ledger.")
+        await start_desk(client, desk)
+
+
+async def _leave_when_safe(database: Database, desk: StoredDesk) -> None:
+    """Returns while the watchdog still has an order, a stop or a flatten to see to, or the alert has yet to leave."""
+    ledger = await PostgresLedger(database, desk.ledger_id).read()
+    if any(intent.proposal.role != "stop" for intent in ledger.intents.values()):
+        return
+    if ledger.risk.flattening and ledger.positions:
+        return
+    if not all(is_protected(ledger, position) for position in ledger.positions.values()):
+        return
+    if await database.fetchval(_ALERT_WAITS, desk.ledger_id, len(destinations(desk.settings.alerts.urls_env))):
+        return
+    raise UserError("the desk's workflow was ended in Temporal, so nothing guards it; `steadyhand run` starts it again")

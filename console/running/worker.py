@@ -1,0 +1,81 @@
+"""Runs a worker in this process, for `run` and `worker`."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, nullcontext, suppress
+
+from temporalio.client import Client
+
+from activities.desks import Desks
+from console.running.config_reload import warn, warn_not_applied
+from console.running.live_account import live_accounts
+from console.running.shutdown import stop_request
+from console.terminal import note
+from console.views.open_positions import what_stays_open
+from steadyhand.config import suggestion
+from steadyhand.council.factory import check_ready
+from steadyhand.errors import UserError
+from steadyhand.settings.desk import Settings
+from steadyhand.store.database import DATABASE_ERRORS, Database
+from steadyhand.store.desks import StoredDesk, find_desk
+from workers.duties import finish_orders, on_duty, watching
+from workers.monitoring import Monitoring, monitored
+from workers.queues import ROLES, WorkerRole, queues_of
+from workers.telemetry import export_sdk_metrics
+from workers.worker import serving
+
+
+def queues_for(settings: Settings, roles: Sequence[str]) -> dict[str, WorkerRole]:
+    for role in roles:
+        if role not in ROLES:
+            raise UserError(f"there is no queue {role!r}{suggestion(role, ROLES)}; the queues: {', '.join(ROLES)}")
+    return queues_of(settings, [role for role in ROLES if role in roles or not roles])
+
+
+def monitoring_on(host: str, port: int | None) -> Monitoring | None:
+    return Monitoring(host, port, export_sdk_metrics()) if port else None
+
+
+@asynccontextmanager
+async def running_worker(
+    client: Client,
+    database: Database,
+    settings: Settings,
+    queues: Mapping[str, WorkerRole],
+    live: bool,
+    monitoring: Monitoring | None,
+) -> AsyncIterator[tuple[Desks, asyncio.Event]]:
+    """A worker with its duties, and the event that asks it to stop. It drains when the block ends."""
+    async with live_accounts(database, settings, live) as accounts:
+        stop = stop_request()
+        async with (
+            monitored(client, database, monitoring, stop) if monitoring else nullcontext(),
+            on_duty(database, settings),
+            serving(client, database, queues, accounts=accounts) as desks,
+            watching(client, desks, settings, queues),
+        ):
+            yield desks, stop
+            await finish_orders(database, settings.task_queue)
+    with suppress(*DATABASE_ERRORS):
+        if desk := await find_desk(database, settings.name):
+            note(await what_stays_open(database, desk))
+
+
+async def existing_desk(database: Database, settings: Settings, mistake: UserError | None) -> StoredDesk | None:
+    """The config's desk, if it is open. A mistake in the config is a warning then, and refuses a new desk."""
+    desk = await find_desk(database, settings.name)
+    if mistake:
+        if desk is None:
+            raise mistake
+        await warn_not_applied(database, desk, mistake)
+    return desk
+
+
+async def check_models(database: Database, settings: Settings) -> None:
+    """A desk that may hold positions runs without its models sooner than not at all."""
+    try:
+        check_ready(settings)
+    except UserError as error:
+        if not (desk := await find_desk(database, settings.name)):
+            raise
+        await warn(database, desk, "load_failed", str(error))

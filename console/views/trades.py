@@ -1,0 +1,34 @@
+"""Prints a desk's closed trades."""
+
+from rich.table import Table
+
+from console.terminal import stdout
+from steadyhand.council.costs import after_models
+from steadyhand.council.llm.calls import Spending
+from steadyhand.model.money import ZERO, plain
+from steadyhand.model.position import Trade
+from steadyhand.portfolio.ledger import Ledger
+
+
+def show_trades(closed: list[Trade], spending: Spending, ledger: Ledger) -> None:
+    table = Table("Opened", "Closed", "Symbol", "Strategy", "Quantity", "Entry", "Exit", "Profit", "Why", box=None)
+    for trade in closed:
+        table.add_row(
+            f"{trade.opened:%F %H:%M}",
+            f"{trade.closed:%F %H:%M}",
+            trade.symbol,
+            trade.strategy,
+            plain(trade.direction * trade.quantity),
+            f"{float(trade.entry_price):.8g}",
+            f"{float(trade.exit_price):.8g}",
+            f"{trade.pnl:+,.2f}",
+            trade.exit_reason,
+        )
+    stdout().print(table if closed else "No closed trades yet.")
+    if closed:
+        trades, profit = "trade" if len(closed) == 1 else "trades", sum(trade.pnl for trade in closed)
+        stdout().print(f"{len(closed)} {trades}, {profit:+,.2f} {ledger.currency} after fees")
+    if spending.calls:
+        left = after_models(sum((trade.pnl for trade in closed), ZERO), spending, ledger)
+        after = "" if left is None else f", which leaves {left:+,.2f} {ledger.currency}"
+        stdout().print(f"{spending.calls:,} calls to models cost ${spending.cost_usd:,.2f}{after}")
