@@ -16,38 +16,40 @@ class Breakers:
     def __init__(self, health: Health, events: list[Event]) -> None:
         self.health = health
         self.events = events
-        """Not yet stored."""
+        """These events are not in Postgres yet."""
         self._stored: Health | None = None
         self._storing = asyncio.Lock()
 
     async def store(self, desk: DeskRef) -> None:
-        """What cannot be stored now is kept for the next time."""
+        """Write the health and its events to Postgres. What cannot be written now is kept for the next time."""
         async with self._storing:
-            news = EventReport(desk=desk, events=list(self.events), health=self.health)
-            if news.events or news.health != self._stored:
+            report = EventReport(desk=desk, events=list(self.events), health=self.health)
+            if report.events or report.health != self._stored:
                 with suppress(ActivityError):
-                    summary = "; ".join(event.message for event in news.events) or "health"
-                    await policies.start("report", news, desk, type(None), summary)
-                    del self.events[: len(news.events)]
-                    self._stored = news.health
+                    summary = "; ".join(event.message for event in report.events) or "health"
+                    await policies.start("report", report, desk, type(None), summary)
+                    del self.events[: len(report.events)]
+                    self._stored = report.health
 
-    def note(self, agent: str, error: str | None, plan: Plan) -> None:
+    def record_result(self, agent: str, error: str | None, plan: Plan) -> None:
         now, before = workflow.now(), self.health.breakers.get(agent, Breaker())
         after = before.after(error, now, plan.health)
         if after.down != before.down:
             message = f"{agent} is down: {error}" if after.down else f"{agent} is up again"
             self.events.append(Event(now, "breaker", message, alert=True))
-        self._settle(self.health.breakers | {agent: after}, plan)
+        self._update_level(self.health.breakers | {agent: after}, plan)
 
     def drop(self, agents: set[str], plan: Plan) -> None:
-        self._settle({name: breaker for name, breaker in self.health.breakers.items() if name not in agents}, plan)
+        self._update_level(
+            {name: breaker for name, breaker in self.health.breakers.items() if name not in agents}, plan
+        )
 
-    def resting(self, plan: Plan) -> tuple[str, ...]:
-        """The agents that are not to be run yet."""
+    def open_agents(self, plan: Plan) -> tuple[str, ...]:
+        """Return the agents whose breakers are open, which are not to be run yet."""
         breakers = self.health.breakers
         return tuple(name for name, breaker in breakers.items() if not breaker.admits(workflow.now(), plan.health))
 
-    def _settle(self, breakers: dict[str, Breaker], plan: Plan) -> None:
+    def _update_level(self, breakers: dict[str, Breaker], plan: Plan) -> None:
         level = degradation(Health(0, breakers).down, plan.strategies)
         if level != self.health.level:
             self.events.append(Event(workflow.now(), "degradation", f"level {level}: {LEVELS[level]}", alert=True))

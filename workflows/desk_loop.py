@@ -2,7 +2,7 @@
 
 import asyncio
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from temporalio import workflow
 from temporalio.exceptions import ActivityError, CancelledError, ChildWorkflowError, WorkflowAlreadyStartedError
@@ -18,13 +18,13 @@ from workflows.breakers import Breakers
 from workflows.cycle import CycleStart, CycleWorkflow
 from workflows.cycle_state import CycleState
 from workflows.labels import attributes, cycle_id, reason, root_cause
-from workflows.learning import start_due
+from workflows.learning import start_due_learning
 from workflows.order import start_order
 from workflows.timing import Timing, timing_of
 
 _CHECKED_BY_THE_GUARD = ("executor", "symbol", "venue")
-_OF_ONE_SYMBOL = ("Delisted", "Unprotectable")
-"""A position that can be neither protected nor sold fails a saga in every round, while the executor works."""
+_SYMBOL_ERRORS = ("Delisted", "Unprotectable")
+"""These errors do not count against the executor: one unsellable position fails a saga in every round."""
 
 
 class DeskLoop:
@@ -33,11 +33,11 @@ class DeskLoop:
         self.plan, self.snapshot, self.last_cycle = loaded.plan, loaded.snapshot, loaded.last_cycle
         self.breakers = breakers
         self.running_cycle: str | None = None
-        self.guarding = asyncio.Lock()
+        self._guard_lock = asyncio.Lock()
         self._cycle: workflow.ChildWorkflowHandle[CycleWorkflow, CycleState] | None = None
-        self._cancelled: str | None = None
+        self._cancelled_cycle: str | None = None
         self._sagas: dict[str, asyncio.Task[None]] = {}
-        self._checks: dict[str, asyncio.Task[None]] = {}
+        self._health_checks: dict[str, asyncio.Task[None]] = {}
         self._learning: asyncio.Task[None] | None = None
 
     @property
@@ -50,7 +50,7 @@ class DeskLoop:
     def next_close(self) -> datetime:
         return self.timing.next_close(self.plan.timeframe)
 
-    def see(self, snapshot: Snapshot) -> None:
+    def update_snapshot(self, snapshot: Snapshot) -> None:
         if snapshot.taken >= self.snapshot.taken:
             self.snapshot = snapshot
 
@@ -58,46 +58,46 @@ class DeskLoop:
         await self.breakers.store(self.ref)
         with suppress(ActivityError):
             loaded = await policies.start("load_desk", self.ref, self.ref, Loaded)
-            self.see(loaded.snapshot)
+            self.update_snapshot(loaded.snapshot)
             if loaded.plan.revision > self.plan.revision:
                 before, self.plan = self.plan, loaded.plan
                 self.ref = self.ref.model_copy(update={"revision": self.plan.revision})
                 gone = {*before.agents} - {*self.plan.agents}
                 self.breakers.drop(gone, self.plan)
 
-    async def guard(self, closing: bool = False) -> GuardReport:
-        """One round. In a replay, the sagas that it starts finish before it returns."""
-        async with self.guarding:
+    async def guard_round(self, closing: bool = False) -> GuardReport:
+        """Run one round of the guard. In a replay, the sagas that it starts finish before it returns."""
+        async with self._guard_lock:
             report = await policies.start("guard", GuardCall(desk=self.ref, closing=closing), self.ref, GuardReport)
-            self.see(report.snapshot)
+            self.update_snapshot(report.snapshot)
             for proposal in report.unfinished:
-                await self.order(proposal)
-                if self.ref.market_time and (saga := self._sagas.get(proposal.order.client_id)):
-                    await saga
+                await self.start_saga(proposal)
+                if saga := self._sagas.get(proposal.order.client_id):
+                    await self.timing.join(saga)
             if not closing:
-                await self._learn()
+                await self._start_learning()
             return report
 
-    async def guard_live(self) -> None:
-        """A round that is also the venue's and the executor's health check, and starts those of the other agents."""
+    async def guard_and_check_health(self) -> None:
+        """Run a round that is also the venue's and the executor's health check, and start the other agents' checks."""
         try:
-            report = await self.guard()
+            report = await self.guard_round()
             problem, symbol_problem = report.venue_problem, report.symbol_problem
         except ActivityError as error:
             if isinstance(root_cause(error), CancelledError):
                 raise
             problem, symbol_problem = reason(error), None
-        self.breakers.note("symbol", symbol_problem, self.plan)
-        self.breakers.note("venue", problem, self.plan)
-        resting = self.breakers.resting(self.plan)
+        self.breakers.record_result("symbol", symbol_problem, self.plan)
+        self.breakers.record_result("venue", problem, self.plan)
+        skipped = self.breakers.open_agents(self.plan)
         for agent in self.breakers.health.down:
             if agent == "executor":
-                self.breakers.note(agent, problem, self.plan)
-            elif agent not in (*_CHECKED_BY_THE_GUARD, *resting, *self._checks) and not is_advisory(agent):
-                self._checks[agent] = asyncio.create_task(self._check(agent))
+                self.breakers.record_result(agent, problem, self.plan)
+            elif agent not in (*_CHECKED_BY_THE_GUARD, *skipped, *self._health_checks) and not is_advisory(agent):
+                self._health_checks[agent] = asyncio.create_task(self._check_agent(agent))
         await self.breakers.store(self.ref)
 
-    async def order(self, proposal: Proposal) -> None:
+    async def start_saga(self, proposal: Proposal) -> None:
         """Start the order's saga, unless it has one."""
         client_id = proposal.order.client_id
         if client_id in self._sagas or not (saga := await start_order(self.ref, proposal)):
@@ -106,34 +106,33 @@ class DeskLoop:
         async def watch() -> None:
             try:
                 await saga
-                self._note("executor", None)
+                self._record_result("executor", None)
             except ChildWorkflowError as error:
                 cause = root_cause(error)
-                if not isinstance(cause, CancelledError) and getattr(cause, "type", None) not in _OF_ONE_SYMBOL:
-                    self._note("executor", reason(error))
+                if not isinstance(cause, CancelledError) and getattr(cause, "type", None) not in _SYMBOL_ERRORS:
+                    self._record_result("executor", reason(error))
             del self._sagas[client_id]
-            if not self.ref.market_time:
-                await self.refresh()
+            await self.refresh()
 
         self._sagas[client_id] = asyncio.create_task(watch())
 
-    async def cycle(self, close: datetime) -> None:
-        """Whatever becomes of the cycle, the desk goes on."""
+    async def run_cycle(self, close: datetime) -> None:
+        """Run the cycle of the bar that closed at `close`. The desk goes on whatever becomes of it."""
         name, level = cycle_id(self.ref, close, self.plan.bar_seconds), self.breakers.health.level
-        resting, down = self.breakers.resting(self.plan), tuple(self.breakers.health.down)
-        deadline = timedelta(seconds=min(self.plan.health.cycle_deadline_seconds, self.plan.bar_seconds))
+        skipped, down = self.breakers.open_agents(self.plan), tuple(self.breakers.health.down)
+        deadline = self.timing.deadline(min(self.plan.health.cycle_deadline_seconds, self.plan.bar_seconds))
         self.running_cycle, state, error = name, None, None
         try:
             self._cycle = await workflow.start_child_workflow(
                 CycleWorkflow.run,
-                CycleStart(desk=self.ref, plan=self.plan, time=close, level=level, resting=resting, down=down),
+                CycleStart(desk=self.ref, plan=self.plan, time=close, level=level, resting=skipped, down=down),
                 id=name,
-                execution_timeout=None if self.ref.market_time else deadline,
+                execution_timeout=deadline,
                 task_timeout=policies.TASK_TIMEOUT,
                 search_attributes=attributes(self.ref),
                 static_summary=f"the bar that closed at {close:%F %H:%M}",
             )
-            if self._cancelled == name:
+            if self._cancelled_cycle == name:
                 self._cycle.cancel()
             state = await self._cycle
         except (ChildWorkflowError, WorkflowAlreadyStartedError) as failure:
@@ -148,49 +147,56 @@ class DeskLoop:
         if state:
             self.last_cycle = CycleLog(name, close, state.metadata.outcome, reason(error) if error else None, level)
             for agent, result in state.results.items():
-                if breaker_of(agent) not in resting:
-                    self._note(breaker_of(agent), result.error)
+                if breaker_of(agent) not in skipped:
+                    self._record_result(breaker_of(agent), result.error)
         elif error:
             await self._log_lost_cycle(name, close, error)
         self.running_cycle = None
-        if not self.ref.market_time:
-            await self.refresh()
+        await self.refresh()
 
     def cancel_cycle(self) -> None:
-        """Also one that Temporal has yet to start."""
-        self._cancelled = self.running_cycle
+        """Cancel the running cycle, even if Temporal has yet to start it."""
+        self._cancelled_cycle = self.running_cycle
         if self._cycle:
             self._cycle.cancel()
 
-    async def _learn(self) -> None:
+    async def _start_learning(self) -> None:
         panel = self.plan.panel
         if panel and panel.learns and (self._learning is None or self._learning.done()):
-            time = self.ref.market_time or self.last_close()
-            self._learning = asyncio.create_task(start_due(self.ref, time, bool(panel.models)))
-            if self.ref.market_time:
-                await self._learning
+            self._learning = asyncio.create_task(start_due_learning(self.ref, self.last_close(), bool(panel.models)))
+            await self.timing.join(self._learning)
 
     async def _log_lost_cycle(self, name: str, close: datetime, error: BaseException) -> None:
         cancelled = isinstance(root_cause(error), CancelledError)
         log = CycleLog(name, close, "cancelled" if cancelled else "failed", reason(error))
-        alert = Event(self.ref.market_time or workflow.now(), "cycle_failed", f"{name}: {log.error}", alert=True)
+        alert = Event(self.timing.now(), "cycle_failed", f"{name}: {log.error}", alert=True)
         end = CycleEnd(desk=self.ref, log=log, alerts=[] if cancelled else [alert])
         with suppress(ActivityError):
             await policies.start("log_cycle", end, self.ref, type(None), log.outcome)
         self.last_cycle = log
 
-    async def _check(self, agent: str) -> None:
-        """The agent's real work on the latest bar, with nothing stored."""
+    async def _check_agent(self, agent: str) -> None:
+        """Run the agent on the latest bar as a health check, which stores nothing."""
         inputs = ("market_data", *self.plan.analysts)
         call = AgentCall(desk=self.ref, time=self.last_close(), cycle=None, inputs=inputs)
         try:
             await policies.start(agent, call, self.ref, AgentReport, "health check")
-            self._note(agent, None)
+            self._record_result(agent, None)
         except ActivityError as error:
-            self._note(agent, reason(error))
-        del self._checks[agent]
+            self._record_result(agent, reason(error))
+        del self._health_checks[agent]
 
-    def _note(self, agent: str, error: str | None) -> None:
-        # A replay never degrades, or it would differ from the backtest.
-        if not self.ref.market_time:
-            self.breakers.note(agent, error, self.plan)
+    def _record_result(self, agent: str, error: str | None) -> None:
+        self.breakers.record_result(agent, error, self.plan)
+
+
+class ReplayLoop(DeskLoop):
+    async def refresh(self) -> None:
+        """A replay has nothing to load again: its config is fixed, and each round of the guard brings a snapshot."""
+
+    def _record_result(self, agent: str, error: str | None) -> None:
+        """A replay never degrades, or it would differ from the backtest."""
+
+
+def loop_for(ref: DeskRef, loaded: Loaded, breakers: Breakers) -> DeskLoop:
+    return (ReplayLoop if loaded.plan.replay_end else DeskLoop)(ref, loaded, breakers)

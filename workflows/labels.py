@@ -17,7 +17,7 @@ def desk_id(name: str) -> str:
 
 
 def cycle_id(desk: DeskRef, close: datetime, bar_seconds: int) -> str:
-    """With the time at which the bar opened, as candles are stamped."""
+    """Return a cycle's workflow id, which has the time at which its bar opened, as candles are stamped."""
     return f"cycle-{desk.name}-{close - timedelta(seconds=bar_seconds):%Y%m%dT%H%MZ}-{desk.ledger_id[:8]}"
 
 

@@ -1,4 +1,4 @@
-"""Reflection and Retraining. Both outlive the run of the desk that started them, and no live cycle waits for them."""
+"""The Reflection and Retraining workflows. They outlive the desk's run, and no live cycle waits for them."""
 
 import asyncio
 from contextlib import suppress
@@ -10,6 +10,7 @@ from temporalio.exceptions import ActivityError, ChildWorkflowError, WorkflowAlr
 from activities.messages import DeskRef, DueLearning, ReflectCall
 from workflows import policies
 from workflows.labels import attributes
+from workflows.timing import timing_of
 
 
 @workflow.defn(name="Reflection", failure_exception_types=policies.FAILURES)
@@ -26,8 +27,8 @@ class RetrainingWorkflow:
         return await policies.start("retraining", desk, desk, str)
 
 
-async def start_due(desk: DeskRef, time: datetime, by_model: bool) -> None:
-    """What is due is read from Postgres, so whatever is missed now is found again after the guard's next round."""
+async def start_due_learning(desk: DeskRef, time: datetime, by_model: bool) -> None:
+    """Start the reflections and the retraining that are due. What is missed is found after the guard's next round."""
     with suppress(ActivityError):
         due = await policies.start("due_learning", desk, desk, DueLearning)
         name = f"{desk.name}-{desk.ledger_id[:8]}"
@@ -39,7 +40,7 @@ async def start_due(desk: DeskRef, time: datetime, by_model: bool) -> None:
 
 
 async def _start(kind: str, argument: object, workflow_id: str, desk: DeskRef) -> None:
-    """A replay waits for each, as the backtest does."""
+    """Start a child workflow. A replay waits for its end, as the backtest does."""
     with suppress(WorkflowAlreadyStartedError, ChildWorkflowError):
         child = await workflow.start_child_workflow(
             kind,
@@ -50,12 +51,10 @@ async def _start(kind: str, argument: object, workflow_id: str, desk: DeskRef) -
             task_timeout=policies.TASK_TIMEOUT,
             search_attributes=attributes(desk),
         )
-        if desk.market_time:
-            await child
-        else:
-            child.add_done_callback(_ignore)
+        child.add_done_callback(_ignore_failure)
+        await timing_of(desk).join(child)
 
 
-def _ignore(child: "asyncio.Future[object]") -> None:
+def _ignore_failure(child: "asyncio.Future[object]") -> None:
     if not child.cancelled():
         child.exception()

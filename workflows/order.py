@@ -1,4 +1,4 @@
-"""Order: the saga of one order. It outlives the cycle or the desk's run that started it."""
+"""The Order workflow runs the saga of one order. It outlives the cycle or the desk's run that started it."""
 
 import asyncio
 from contextlib import suppress
@@ -15,6 +15,7 @@ from steadyhand.model.journal import Event
 from workflows import policies
 from workflows.labels import attributes, label_outcome, order_id, reason, root_cause
 from workflows.resets import ResetDetector
+from workflows.timing import timing_of
 
 _INTERRUPTIBLE: tuple[Step, ...] = ("clear", "submit", "follow")
 """A cancelled saga begins none of these. All other steps run to their end, since they keep the position safe."""
@@ -53,14 +54,14 @@ class OrderWorkflow:
         return progress
 
     async def _fail(self, error: BaseException) -> NoReturn:
-        now, desk = self._desk.market_time or workflow.now(), self._desk
+        now, desk = timing_of(self._desk).now(), self._desk
         alert = Event(now, "order_failed", f"the executor failed on {self._proposal}: {reason(error)}", alert=True)
         with suppress(ActivityError):
             await policies.start("report", EventReport(desk=desk, events=[alert]), desk, type(None), alert.message)
         raise ApplicationError(reason(error), type=getattr(root_cause(error), "type", None), non_retryable=True)
 
     def _start_again_if_reset(self) -> None:
-        """The first step ends the saga of an order that has ended. A later one could touch a newer position."""
+        """Begin at the first step, which notices an ended order. A later step could touch a newer position."""
         if self._resets.was_reset():
             workflow.continue_as_new(self._start)
 
@@ -83,7 +84,7 @@ class OrderWorkflow:
 async def start_order(
     desk: DeskRef, proposal: Proposal
 ) -> "workflow.ChildWorkflowHandle[OrderWorkflow, OrderProgress] | None":
-    """None if the order's saga is running already."""
+    """Start the order's saga and return its handle, or return None if it is running already."""
     try:
         return await workflow.start_child_workflow(
             "Order",

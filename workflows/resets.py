@@ -4,7 +4,7 @@ from temporalio import workflow
 
 
 class ResetDetector:
-    """Made when a workflow starts. Temporal gives a workflow a new random seed at the point to which it is reset."""
+    """Detects a reset by the new random seed that Temporal gives at that point. Make one when a workflow starts."""
 
     def __init__(self) -> None:
         self._seed, info = workflow.random_seed(), workflow.info()

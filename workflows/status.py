@@ -30,23 +30,23 @@ class Status(Snapshot):
 def status_of(
     name: str,
     mode: str,
-    seen: Snapshot,
+    snapshot: Snapshot,
     health: Health,
     last_cycle: CycleLog | None,
     running_cycle: str | None = None,
     next_bar: datetime | None = None,
 ) -> Status:
     state: DeskState = "idle"
-    if seen.halted_by:
+    if snapshot.halted_by:
         state = "halted"
-    elif seen.paused:
+    elif snapshot.paused:
         state = "paused"
     elif running_cycle:
         state = "deciding"
     elif health.level == 3 or (last_cycle and last_cycle.outcome == "failed"):
         state = "error"
     return Status(
-        **{field.name: getattr(seen, field.name) for field in fields(Snapshot)},
+        **{field.name: getattr(snapshot, field.name) for field in fields(Snapshot)},
         desk=name,
         mode=mode,
         state=state,

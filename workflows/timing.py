@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from temporalio import workflow
 
 from activities.messages import DeskRef
+from activities.refusal import refusal
 from steadyhand.model.intent import Proposal
 from steadyhand.model.timeframe import SECONDS, Timeframe, last_close
 
@@ -44,6 +45,9 @@ class LiveTiming:
     async def join(self, background: Awaitable[object]) -> None:
         """Leave work that was started in the background to run on."""
 
+    def check_request(self) -> None:
+        """Raise if the desk takes no order and no new config from its operator."""
+
 
 @dataclass(frozen=True)
 class ReplayTiming:
@@ -75,6 +79,9 @@ class ReplayTiming:
 
     async def join(self, background: Awaitable[object]) -> None:
         await background
+
+    def check_request(self) -> None:
+        raise refusal("a replay runs on its own, with the config that it began with")
 
 
 Timing = LiveTiming | ReplayTiming

@@ -10,7 +10,7 @@ from steadyhand.model.journal import Booking, EquityPoint, Journal
 from steadyhand.model.orders import Payment
 from steadyhand.model.position import Trade
 from steadyhand.portfolio.ledger import Ledger
-from steadyhand.venues.paper.account import PaperAccount, Placed
+from steadyhand.venues.paper.account import PaperAccount, PaperOrder
 
 
 @dataclass(slots=True)
@@ -71,7 +71,7 @@ class MemoryLedger:
 @dataclass(slots=True)
 class MemoryPaper:
     account: PaperAccount
-    _ended: dict[str, Placed] = field(default_factory=dict)
+    _ended: dict[str, PaperOrder] = field(default_factory=dict)
     _filed: int = 0
 
     async def read(self) -> PaperAccount:
@@ -80,12 +80,12 @@ class MemoryPaper:
     def edit(self) -> Self:
         return self
 
-    async def ended(self, client_id: str) -> Placed | None:
+    async def ended(self, client_id: str) -> PaperOrder | None:
         self._ended.update((placed.order.client_id, placed) for placed in self.account.ended[self._filed :])
         self._filed = len(self.account.ended)
         return self._ended.get(client_id)
 
-    async def ended_since(self, since: datetime) -> Sequence[Placed]:
+    async def ended_since(self, since: datetime) -> Sequence[PaperOrder]:
         return [placed for placed in self.account.ended if placed.time >= since]
 
     async def __aenter__(self) -> PaperAccount:

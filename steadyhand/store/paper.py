@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from steadyhand.store.database import Database, decode, encode
-from steadyhand.venues.paper.account import PaperAccount, Placed
+from steadyhand.venues.paper.account import PaperAccount, PaperOrder
 
 _ACCOUNT = "SELECT state FROM paper_accounts WHERE ledger_id = $1"
 
@@ -40,18 +40,18 @@ class PostgresPaper:
                     encode(placed),
                 )
 
-    async def ended(self, client_id: str) -> Placed | None:
+    async def ended(self, client_id: str) -> PaperOrder | None:
         body = await self.database.fetchval(
             "SELECT body FROM paper_orders WHERE ledger_id = $1 AND client_id = $2 ORDER BY seq DESC LIMIT 1",
             self.ledger_id,
             client_id,
         )
-        return decode(Placed, body) if body else None
+        return decode(PaperOrder, body) if body else None
 
-    async def ended_since(self, since: datetime) -> Sequence[Placed]:
+    async def ended_since(self, since: datetime) -> Sequence[PaperOrder]:
         rows = await self.database.fetch(
             "SELECT body FROM paper_orders WHERE ledger_id = $1 AND (body->>'time')::timestamptz >= $2 ORDER BY seq",
             self.ledger_id,
             since,
         )
-        return [decode(Placed, row["body"]) for row in rows]
+        return [decode(PaperOrder, row["body"]) for row in rows]

@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 
 from steadyhand.risk.controls import apply_command
-from steadyhand.venues.paper.account import Fault
+from tests.support.faults import Fault
 from tests.support.memory import BTC, ETH, HOUR, PERPETUAL, SOL, codes, open_desk
 
 
@@ -116,7 +116,7 @@ async def test_no_switch_holds_up_an_exit(switch, bar, terms, reason):
 
 async def test_a_refused_exit_gets_its_stop_back_and_is_tried_again():
     bench = await holding([100], time_limit_minutes=60)
-    await bench.desk.venue.misbehave(Fault("submit", "refuse", kind="market"))
+    bench.misbehave(Fault("submit", "refuse", kind="market"))
     await bench.step()
     assert bench.stops == [(1, 95)]
     await bench.step()
@@ -133,7 +133,7 @@ async def test_an_entry_that_fills_past_its_stop_is_closed_at_once():
 
 async def test_what_is_too_small_to_sell_becomes_dust_once_and_stays_in_equity():
     bench = await open_desk({SOL: [100]}, sizing={"stake": 100})
-    await bench.desk.venue.misbehave(Fault("submit", "partial", share=Decimal("0.03")))
+    bench.misbehave(Fault("submit", "partial", share=Decimal("0.03")))
     await bench.decide(bench.signal(SOL))
     await bench.step(3)
     assert (bench.ledger.dust, bench.ledger.positions, bench.pnl) == ({"SOL": Decimal("0.03")}, {}, 0)
@@ -162,7 +162,7 @@ async def test_a_remainder_that_the_open_makes_too_small_to_sell_becomes_dust():
     bench = await open_desk({SOL: [100, 60]}, sizing={"stake": 12})
     await bench.decide(bench.signal(SOL, stop=95))
     await bench.step()
-    await bench.desk.venue.misbehave(Fault("submit", "partial", kind="market"))
+    bench.misbehave(Fault("submit", "partial", kind="market"))
     await bench.order("close", SOL)
     assert (bench.ledger.dust, bench.ledger.positions) == ({"SOL": Decimal("0.06")}, {})
     bench.assert_sound()

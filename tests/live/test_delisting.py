@@ -11,11 +11,11 @@ from steadyhand.market import binance_markets
 from steadyhand.market.client import load_markets
 from steadyhand.portfolio.config_changes import config_change_problems
 from steadyhand.venues import signed
-from steadyhand.venues.paper.account import Fault
 from steadyhand.venues.preflight import preflight
 from tests.exchanges.clients import on
 from tests.live.bench import READ_LAG, live_bench
 from tests.live.test_recovery import backup, restore
+from tests.support.faults import Fault
 from tests.support.rig import until
 
 
@@ -90,7 +90,7 @@ async def test_a_position_that_can_be_neither_protected_nor_sold_does_not_stop_t
         return len(await rig.events("order_failed")) >= 3
 
     await rig.start(guard_seconds=0.3, health={"failures_to_open": 1})
-    await rig.venue.misbehave(*(Fault("submit", "refuse", times=10**6, kind=kind) for kind in ("stop", "market")))
+    rig.misbehave(*(Fault("submit", "refuse", times=10**6, kind=kind) for kind in ("stop", "market")))
     await rig.order()
     await until(failed_thrice)
     status = await rig.status()

@@ -11,7 +11,7 @@ from steadyhand.model.candles import Funding
 from steadyhand.model.timeframe import epoch
 from steadyhand.research.backtest import execute
 from steadyhand.risk.controls import apply_command
-from steadyhand.venues.paper.account import Fault
+from tests.support.faults import Fault
 from tests.support.memory import BTC, ETH, START, XRP, open_desk
 
 BARS = 60
@@ -128,7 +128,7 @@ async def trade_wildly(seed):
                 bench.ledger, random.choices(["pause", "halt", "resume", "reset"], [1, 1, 5, 5])[0], bench.now
             )
         if random.random() < 0.1:
-            await bench.desk.venue.misbehave(Fault("submit", "partial", kind=random.choice(["ioc", "market"])))
+            bench.misbehave(Fault("submit", "partial", kind=random.choice(["ioc", "market"])))
         signals = [
             any_signal(random, bench, symbol, strategy)
             for symbol in bench.desk.settings.symbols

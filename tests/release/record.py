@@ -25,7 +25,7 @@ from steadyhand.store.backup import back_up
 from steadyhand.store.cycles import CycleStore
 from steadyhand.store.desks import all_desks
 from steadyhand.store.ledger import PostgresLedger
-from steadyhand.venues.paper.account import Fault
+from tests.support.faults import Fault
 from tests.support.interference import Around
 from tests.support.models import ModelServer, decision, trading
 from tests.support.parity import both_runs
@@ -71,11 +71,11 @@ async def trade(rig):
     await rig.handle.execute_update(DeskWorkflow.reset, ResetRequest())
     await rig.handle.execute_update(DeskWorkflow.reset, ResetRequest(agent="trend"))
     await rig.handle.execute_update(DeskWorkflow.reconfigure, amend(rig.settings, {"risk": {"daily_loss_pct": 2}}))
-    await rig.venue.misbehave(Fault("submit", "refuse", times=100, kind="stop"))
+    rig.misbehave(Fault("submit", "refuse", times=100, kind="stop"))
     await asyncio.gather(rig.buy(), return_exceptions=True)
     await rig.ledger(lambda ledger: not ledger.intents)
     await rig.handle.execute_update(DeskWorkflow.reset, ResetRequest())
-    await rig.venue.misbehave(Fault("submit", "drop_reply", kind="ioc"))
+    rig.misbehave(Fault("submit", "drop_reply", kind="ioc"))
     await rig.buy()
     await rig.order(symbol="ETH/USDT", limit=round(rig.price("ETH/USDT") * Decimal("0.99"), 2))
     await rig.ledger(lambda ledger: (entry := ledger.working("ETH/USDT", "entry")) and entry.state == "open")

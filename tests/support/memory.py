@@ -22,6 +22,7 @@ from steadyhand.portfolio.rebalancer import rebalance
 from steadyhand.research.backtest import execute, memory_desk
 from steadyhand.risk.review import review
 from steadyhand.store.memory import MemoryLedger
+from tests.support.faults import FaultyVenue
 
 START = datetime(2024, 1, 1, tzinfo=UTC)
 """A Monday."""
@@ -111,6 +112,10 @@ class Bench:
         """The orders, other than stops, that the venue accepted."""
         orders = (placed.order for placed in (*self.account.ended, *self.account.resting.values()))
         return [order for order in orders if order.side == side and order.kind != "stop"]
+
+    def misbehave(self, *faults):
+        """From now on the paper venue has these faults, and no others."""
+        self.desk.venue = FaultyVenue(getattr(self.desk.venue, "venue", self.desk.venue), faults)
 
     async def guard(self):
         for proposal in (await guard(self.desk)).unfinished:

@@ -34,7 +34,8 @@ from steadyhand.model.timeframe import DAY, SECONDS, epoch, last_close
 from steadyhand.store.cycles import CycleStore
 from steadyhand.store.database import decode, open_database
 from steadyhand.store.ledger import PostgresLedger
-from steadyhand.venues.paper.account import Placed
+from steadyhand.venues.paper.account import PaperOrder
+from tests.support.faults import faulty_paper_venues
 from tests.support.public_exchange import PublicExchange
 from workers.connection import connect
 from workers.launch import open_desk, start_desk
@@ -105,7 +106,7 @@ class Rig:
         self.endpoints, self.folder = endpoints, folder
         self.name = f"test-{secrets.token_hex(4)}"
         self.config = folder / "steadyhand.toml"
-        self.handle = None
+        self.handle, self._faults = None, []
         self._stack, self._worker = AsyncExitStack(), AsyncExitStack()
 
     async def __aenter__(self):
@@ -115,6 +116,7 @@ class Rig:
         self.client = await connect(self.endpoints.temporal_address)
         self._desks = Desks(self.database, signing_key())
         self._stack.push_async_callback(self._desks.close)
+        self._stack.enter_context(faulty_paper_venues(self._faults))
         self.keys = {
             "name": self.name,
             "task_queue": self.name,
@@ -153,6 +155,10 @@ class Rig:
         self.cycles = CycleStore(self.database, self.desk.ledger_id)
         reference = DeskRef(ledger_id=self.desk.ledger_id, name=self.name, account_queue="")
         self.venue = (await self._desks.open(reference)).at(None).venue
+
+    def misbehave(self, *faults):
+        """From now on the paper venue has these faults, and no others, for the workers in this process."""
+        self._faults[:] = faults
 
     async def start(self, interceptors=(), most_events=MOST_EVENTS, **keys):
         """Returns once the first cycle has ended."""
@@ -250,7 +256,7 @@ class Rig:
     async def sent(self, side=None, kind=None):
         """The orders that the paper venue has accepted, by its own account."""
         query = "SELECT body FROM paper_orders WHERE ledger_id = $1 ORDER BY seq"
-        ended = [decode(Placed, row[0]) for row in await self.database.fetch(query, self.desk.ledger_id)]
+        ended = [decode(PaperOrder, row[0]) for row in await self.database.fetch(query, self.desk.ledger_id)]
         placed = [*ended, *(await self.venue.store.read()).resting.values()]
         return [p for p in placed if side in (None, p.order.side) and kind in (None, p.order.kind)]
 

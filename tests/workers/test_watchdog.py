@@ -10,7 +10,7 @@ from temporalio.common import RawValue
 
 from console.running.supervision import start_or_rejoin
 from steadyhand.store.desks import StoredDesk
-from steadyhand.venues.paper.account import Fault
+from tests.support.faults import Fault
 from tests.support.rig import BTC, until
 from workers.duties import watching
 from workers.queues import queues_of
@@ -29,7 +29,7 @@ async def two_watchdogs(rig, monkeypatch):
 @pytest.mark.parametrize(("how", "said"), [("cancel", "was cancelled"), ("terminate", "was terminated")])
 async def test_an_ended_desk_is_one_alert_and_keeps_no_entry_and_no_fill_without_a_stop(rig, monkeypatch, how, said):
     await rig.start()
-    await rig.venue.misbehave(Fault("submit", "partial", kind="limit", share=Decimal("0.4")))
+    rig.misbehave(Fault("submit", "partial", kind="limit", share=Decimal("0.4")))
     saga = await rig.order(limit=round(rig.price() * Decimal("0.99"), 2))
     await rig.ledger(lambda ledger: ledger.positions)
     async with two_watchdogs(rig, monkeypatch):

@@ -5,13 +5,13 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
-from typing import Literal, Protocol
+from typing import Protocol
 
-from steadyhand.model.orders import Fill, Order, OrderKind, OrderReport, Payment
+from steadyhand.model.orders import Fill, Order, OrderReport, Payment
 
 
 @dataclass(frozen=True, slots=True)
-class Placed:
+class PaperOrder:
     order: Order
     report: OrderReport
     time: datetime
@@ -29,44 +29,23 @@ class Contract:
 
 
 @dataclass(slots=True)
-class Fault:
-    """Misbehaviour on request, for trying what the desk does about it."""
-
-    call: Literal["submit", "lookup", "cancel"]
-    effect: Literal["drop_reply", "refuse", "unavailable", "lag", "partial"]
-    """`drop_reply` acts and then fails, `unavailable` only fails, and `lag` makes a lookup find nothing."""
-    times: int = 1
-    kind: OrderKind | None = None
-    share: Decimal = Decimal("0.5")
-    """How much of the order a `partial` fills at once."""
-
-
-@dataclass(slots=True)
 class PaperAccount:
     balances: dict[str, Decimal]
     contracts: dict[str, Contract] = field(default_factory=dict)
-    resting: dict[str, Placed] = field(default_factory=dict)
+    resting: dict[str, PaperOrder] = field(default_factory=dict)
     """By client id. As on Binance, an id is free again once its order has ended."""
     seen: dict[str, datetime] = field(default_factory=dict)
     """Up to when each symbol's prices have been played against its orders. On recorded bars it can be ahead of now."""
     funding_read: dict[str, float] = field(default_factory=dict)
     """When a live market was last asked for each contract's funding, in seconds since the epoch."""
     charges: list[Fill | Payment] = field(default_factory=list)
-    faults: list[Fault] = field(default_factory=list)
     sequence: int = 0
-    ended: list[Placed] = field(default_factory=list)
+    ended: list[PaperOrder] = field(default_factory=list)
     """The orders that this edit has ended."""
 
     def next_id(self) -> str:
         self.sequence += 1
         return str(self.sequence)
-
-    def fault(self, call: str, order: Order) -> Fault | None:
-        for fault in self.faults:
-            if fault.call == call and fault.times > 0 and fault.kind in (None, order.kind):
-                fault.times -= 1
-                return fault
-        return None
 
 
 class PaperStore(Protocol):
@@ -75,8 +54,8 @@ class PaperStore(Protocol):
     def edit(self) -> AbstractAsyncContextManager[PaperAccount]:
         """Exclusive, and stored when the block ends."""
 
-    async def ended(self, client_id: str) -> Placed | None:
+    async def ended(self, client_id: str) -> PaperOrder | None:
         """The last order with this id that has ended."""
 
-    async def ended_since(self, since: datetime) -> Sequence[Placed]:
+    async def ended_since(self, since: datetime) -> Sequence[PaperOrder]:
         """The ended orders that were placed from then on."""

@@ -6,13 +6,13 @@ from datetime import datetime
 from decimal import Decimal
 
 from steadyhand.model.instrument import Bar, Instrument, Quote
-from steadyhand.model.money import ONE, SATOSHI, ZERO, plain, round_down
+from steadyhand.model.money import ONE, SATOSHI, ZERO, plain
 from steadyhand.model.orders import Fill, Order, OrderReport, Payment
 from steadyhand.portfolio.filters import order_obstacle
 from steadyhand.portfolio.ledger import credit
 from steadyhand.portfolio.stops import closing_side, on_tick, price_cap
 from steadyhand.settings.exchange import Costs
-from steadyhand.venues.paper.account import Contract, PaperAccount, Placed
+from steadyhand.venues.paper.account import Contract, PaperAccount, PaperOrder
 
 MAINTENANCE_MARGIN = Decimal("0.005")
 _CHARGES_KEPT = 2000
@@ -36,7 +36,7 @@ class Matcher:
         is_exit = order.kind == "market" and order.reduce_only
         if quote and not is_exit and (obstacle := order_obstacle(order, quote.price, instrument)):
             return obstacle
-        price = order.price or order.trigger or self._taking(order, quote.price if quote else ZERO)
+        price = order.price or order.trigger or self._with_slippage(order, quote.price if quote else ZERO)
         if instrument.perpetual and order.reduce_only:
             return None if self._reducible(account, order) else "there is no position to reduce"
         if not instrument.tradable(order.quantity, price):
@@ -46,22 +46,17 @@ class Matcher:
             return f"the order needs {plain(needed)} {asset}, and {plain(free)} is free"
         return None
 
-    def place(
-        self, account: PaperAccount, order: Order, quote: Quote | None, now: datetime, share: Decimal | None
-    ) -> OrderReport:
-        """With a `share`, that much fills at once, even of a limit that would have rested."""
-        placed = Placed(order, OrderReport(account.next_id(), "open", ZERO), now)
+    def place(self, account: PaperAccount, order: Order, quote: Quote | None, now: datetime) -> OrderReport:
+        placed = PaperOrder(order, OrderReport(account.next_id(), "open", ZERO), now)
         if quote and order.kind != "stop":
-            price = self._taking(order, order.seen_price or (quote.ask if order.side == "buy" else quote.bid))
-            reachable = order.price is None or (order.price - price) * order.direction >= 0
-            quantity = round_down(order.quantity * (share or ONE), self.instruments[order.symbol].step)
-            if reachable or share:
-                placed = self._fill(account, placed, quantity, price if reachable else order.price or price, now)
-        return self._file(account, placed, rests=order.kind in ("limit", "stop")).report
+            price = self._with_slippage(order, order.seen_price or (quote.ask if order.side == "buy" else quote.bid))
+            if order.price is None or (order.price - price) * order.direction >= 0:
+                placed = self._fill(account, placed, order.quantity, price, now)
+        return self._rest_or_end(account, placed, rests=order.kind in ("limit", "stop")).report
 
     def cancel(self, account: PaperAccount, client_id: str) -> None:
         if placed := account.resting.get(client_id):
-            self._file(account, placed, rests=False)
+            self._rest_or_end(account, placed, rests=False)
 
     def play(self, account: PaperAccount, symbol: str, bar: Bar) -> None:
         """What one bar does to the symbol's resting orders and its contract."""
@@ -71,10 +66,12 @@ class Matcher:
             order, rest = placed.order, placed.order.quantity - placed.report.filled
             if order.trigger:
                 if price := bar.first_at(order.trigger, order.direction):
-                    placed = Placed(order, replace(placed.report, triggered=True), placed.time)
-                    self._file(account, self._fill(account, placed, rest, self._taking(order, price), bar.time), False)
+                    placed = PaperOrder(order, replace(placed.report, triggered=True), placed.time)
+                    self._rest_or_end(
+                        account, self._fill(account, placed, rest, self._with_slippage(order, price), bar.time), False
+                    )
             elif order.price and (order.price - bar.best(-order.direction)) * order.direction > 0:
-                self._file(account, self._fill(account, placed, rest, order.price, bar.time), rests=False)
+                self._rest_or_end(account, self._fill(account, placed, rest, order.price, bar.time), rests=False)
         if symbol in account.contracts:
             self._liquidate(account, symbol, bar)
 
@@ -98,7 +95,7 @@ class Matcher:
             account.contracts[symbol] = replace(contract, funded=time)
             _charge(account, Payment(account.next_id(), time, symbol, amount))
 
-    def _taking(self, order: Order, price: Decimal) -> Decimal:
+    def _with_slippage(self, order: Order, price: Decimal) -> Decimal:
         instrument = self.instruments[order.symbol]
         return on_tick(price * (1 + order.direction * self.costs.slippage_pct / 100), order.direction, instrument)
 
@@ -126,14 +123,18 @@ class Matcher:
                 free -= amount
         return free
 
-    def _fill(self, account: PaperAccount, placed: Placed, quantity: Decimal, price: Decimal, time: datetime) -> Placed:
+    def _fill(
+        self, account: PaperAccount, placed: PaperOrder, quantity: Decimal, price: Decimal, time: datetime
+    ) -> PaperOrder:
         order, report = placed.order, placed.report
         if order.reduce_only and self.instruments[order.symbol].perpetual:
             quantity = min(quantity, self._reducible(account, order))
         if not quantity:
             return placed
         fill = self._trade(account, order, quantity, price, time, self.costs.fee_pct)
-        return Placed(order, replace(report, filled=report.filled + quantity, fills=(*report.fills, fill)), placed.time)
+        return PaperOrder(
+            order, replace(report, filled=report.filled + quantity, fills=(*report.fills, fill)), placed.time
+        )
 
     def _trade(
         self, account: PaperAccount, order: Order, quantity: Decimal, price: Decimal, time: datetime, fee_pct: Decimal
@@ -157,13 +158,13 @@ class Matcher:
             fee, instrument.quote, fee,
         )  # fmt: skip
 
-    def _file(self, account: PaperAccount, placed: Placed, rests: bool) -> Placed:
+    def _rest_or_end(self, account: PaperAccount, placed: PaperOrder, rests: bool) -> PaperOrder:
         order, complete = placed.order, placed.report.filled == placed.order.quantity
         if rests and not complete:
             account.resting[order.client_id] = placed
             return placed
         account.resting.pop(order.client_id, None)
-        placed = Placed(order, replace(placed.report, status="filled" if complete else "cancelled"), placed.time)
+        placed = PaperOrder(order, replace(placed.report, status="filled" if complete else "cancelled"), placed.time)
         account.ended.append(placed)
         return placed
 
@@ -177,7 +178,7 @@ class Matcher:
         if bar.first_at(self._liquidation_price(contract), -direction) is None:
             return
         for placed in [placed for placed in account.resting.values() if placed.order.symbol == symbol]:
-            self._file(account, placed, rests=False)
+            self._rest_or_end(account, placed, rests=False)
         order = Order("liquidation", symbol, closing_side(direction), abs(contract.quantity))
         bankrupt = price_cap(entry, -direction, Decimal(100) / self.leverage, instrument)
         _charge(account, self._trade(account, order, order.quantity, bankrupt, bar.time, ZERO))

@@ -13,7 +13,7 @@ from steadyhand.model.money import exact
 from steadyhand.model.orders import Account, Fill, Order, OrderReport, Payment, VenueOrder
 from steadyhand.model.timeframe import utc
 from steadyhand.risk.evidence import KnownPrice
-from steadyhand.venues.paper.account import Fault, PaperAccount, PaperStore, Placed
+from steadyhand.venues.paper.account import PaperAccount, PaperOrder, PaperStore
 from steadyhand.venues.paper.matching import Matcher
 from steadyhand.venues.paper.tape import Tape
 from steadyhand.venues.venue import RoutineRead
@@ -58,34 +58,25 @@ class PaperVenue:
                 raise Refused("the request has expired", transient=True)
             if order.client_id in account.resting:
                 raise Unavailable("an open order has this client id")
-            fault, report = account.fault("submit", order), None
-            refusal = self.matcher.refusal(account, order, quote)
-            if refusal is None and _acts(fault):
-                share = fault.share if fault and fault.effect == "partial" else None
-                report = self.matcher.place(account, order, quote, now, share)
-                account.seen[order.symbol] = now
-        _answer(fault)
-        if report is None:
-            raise Refused(str(refusal))
-        return report
+            if refusal := self.matcher.refusal(account, order, quote):
+                raise Refused(refusal)
+            account.seen[order.symbol] = now
+            return self.matcher.place(account, order, quote, now)
 
     async def lookup(self, order: Order, venue_id: str = "") -> OrderReport | None:
         account = await self._advance(order.symbol)
-        if not account.faults and (resting := account.resting.get(order.client_id)):
+        if resting := account.resting.get(order.client_id):
             return resting.report
         # Under the lock, so that a submit which is under way is waited for.
         async with self.store.edit() as account:
-            fault, placed = account.fault("lookup", order), account.resting.get(order.client_id)
-        _answer(fault)
+            placed = account.resting.get(order.client_id)
         placed = placed or await self.store.ended(order.client_id)
-        return placed.report if placed and not fault else None
+        return placed.report if placed else None
 
     async def cancel(self, order: Order) -> None:
         await self._advance(order.symbol)
         async with self.store.edit() as account:
-            if _acts(fault := account.fault("cancel", order)):
-                self.matcher.cancel(account, order.client_id)
-        _answer(fault)
+            self.matcher.cancel(account, order.client_id)
 
     async def orders(self, since: Mapping[str, datetime], prefix: str) -> Mapping[str, Sequence[VenueOrder]]:
         resting = list((await self.store.read()).resting.values())
@@ -126,10 +117,6 @@ class PaperVenue:
         """Up to when no resting order can fill, as far as the last look at each could tell."""
         account = await self.store.read()
         return min((account.seen[placed.order.symbol] for placed in account.resting.values()), default=_FOR_EVER)
-
-    async def misbehave(self, *faults: Fault) -> None:
-        async with self.store.edit() as account:
-            account.faults = list(faults)
 
     async def _advance_all(self, symbols: Collection[str]) -> set[str]:
         """Play these symbols on one reading of their prices. Returns those that the market gave a price for."""
@@ -174,16 +161,5 @@ class PaperVenue:
                 self.matcher.pay_funding(account, symbol, utc(time), exact(rate), price)
 
 
-def _sighting(placed: Placed) -> VenueOrder:
+def _sighting(placed: PaperOrder) -> VenueOrder:
     return VenueOrder(placed.order, placed.time, placed.report.filled, placed.report.status == "open")
-
-
-def _acts(fault: Fault | None) -> bool:
-    return fault is None or fault.effect not in ("refuse", "unavailable")
-
-
-def _answer(fault: Fault | None) -> None:
-    if fault and fault.effect == "refuse":
-        raise Refused("the paper venue was told to refuse")
-    if fault and fault.effect in ("drop_reply", "unavailable"):
-        raise Unavailable("the paper venue gave no answer")
