@@ -20,8 +20,8 @@ from targets import conclude
 
 from steadyhand.clock import Clock
 from steadyhand.config import load_settings
-from steadyhand.council.model_selector import Scorecard, TraderReply, leader, mark, score
-from steadyhand.council.styles import STYLES, plain_rule
+from steadyhand.council.model_selector import Scorecard, TraderReply, choose_leader, record_bar, score
+from steadyhand.council.styles import STYLES, rule_based_pitch
 from steadyhand.cycle.analysis import AnalysisContext, InlineRunner, analyse
 from steadyhand.cycle.record import Arbitration, Outputs
 from steadyhand.cycle.roster import assemble
@@ -62,12 +62,12 @@ def select(cards: dict[str, Scorecard], outputs: Outputs, now: datetime, bar_sec
     """Scores models that answer with the styles' plain rules."""
     closes = {symbol: bar["close"] for symbol, bar in outputs.analyses["market_data"].readings.items()}
     technical = outputs.analyses["technical"].readings
-    said = {style: {s: plain_rule(style, closes[s], technical[s], "up") for s in technical} for style in STYLES}
+    said = {style: {s: rule_based_pitch(style, closes[s], technical[s], "up") for s in technical} for style in STYLES}
     with timed("model selector"):
         for model, card in cards.items():
             answers = [(style, TraderReply(model, style.name, said[style], cost_usd=0.01)) for style in STYLES]
-            cards[model] = mark(card, epoch(now), answers, closes, cost=0.0015)
-        leader(None, {model: score(card, bar_seconds, 2000) for model, card in cards.items()}, cards)
+            cards[model] = record_bar(card, epoch(now), answers, closes, cost=0.0015)
+        choose_leader(None, {model: score(card, bar_seconds, 2000) for model, card in cards.items()}, cards)
 
 
 async def trade(preset: str, data: Path) -> None:

@@ -1,7 +1,7 @@
 """A cycle's calls to language models, on the terminal."""
 
 from console.terminal import say
-from steadyhand.council.llm.clients import LONGEST_REPLY
+from steadyhand.council.llm.clients import MAX_REPLY_LENGTH
 from steadyhand.cycle.record import CycleRecord
 from steadyhand.model.text import one_line
 
@@ -43,4 +43,4 @@ def _quote(part: str, text: str, style: str | None = None) -> None:
         say(f"  {part}:", style)
     for line in text.splitlines():
         # A model's reply may hold escape codes, which a terminal would obey.
-        say(f"    {one_line(line, LONGEST_REPLY)}", style)
+        say(f"    {one_line(line, MAX_REPLY_LENGTH)}", style)

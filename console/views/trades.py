@@ -3,7 +3,7 @@
 from rich.table import Table
 
 from console.terminal import stdout
-from steadyhand.council.costs import after_models
+from steadyhand.council.costs import pnl_after_model_costs
 from steadyhand.council.llm.calls import Spending
 from steadyhand.model.money import ZERO, plain
 from steadyhand.model.position import Trade
@@ -29,6 +29,6 @@ def show_trades(closed: list[Trade], spending: Spending, ledger: Ledger) -> None
         trades, profit = "trade" if len(closed) == 1 else "trades", sum(trade.pnl for trade in closed)
         stdout().print(f"{len(closed)} {trades}, {profit:+,.2f} {ledger.currency} after fees")
     if spending.calls:
-        left = after_models(sum((trade.pnl for trade in closed), ZERO), spending, ledger)
+        left = pnl_after_model_costs(sum((trade.pnl for trade in closed), ZERO), spending, ledger)
         after = "" if left is None else f", which leaves {left:+,.2f} {ledger.currency}"
         stdout().print(f"{spending.calls:,} calls to models cost ${spending.cost_usd:,.2f}{after}")

@@ -1,4 +1,4 @@
-"""What the models are told. It is built once a bar, from nothing later than that bar's close."""
+"""The facts that the prompts show. They are gathered once a bar, from nothing later than that bar's close."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -19,27 +19,27 @@ from steadyhand.strategies.strategy import View
 
 PromptFacts = dict[str, JsonValue]
 RECENT_CLOSES = 8
-_FOR_THE_ANALYST = ("timeframe", "time", "markets", "headlines")
+_ANALYST_KEYS = ("timeframe", "time", "markets", "headlines")
 
 
 @dataclass(frozen=True, slots=True)
 class Briefing:
     symbols: tuple[str, ...]
-    """Those that have indicators."""
+    """The symbols that have indicators on this bar."""
     facts: PromptFacts
     recall: RecalledLessons
     funded: bool = True
-    """What is left of the day's budget covers the worst cost of this bar's calls."""
+    """Whether the rest of the day's budget covers the worst cost of this bar's calls."""
     troubles: tuple[CouncilProblem, ...] = ()
     """The problems met while it was built. `explain --json` prints them under this name."""
 
     @property
     def analyst_facts(self) -> PromptFacts:
-        return {name: self.facts[name] for name in _FOR_THE_ANALYST}
+        return {name: self.facts[name] for name in _ANALYST_KEYS}
 
 
 def lesson_query(views: Mapping[str, View]) -> str:
-    """The market in the words that lessons use, to find the nearest of them."""
+    """Describes the market in the words that lessons use, to search for the most similar ones."""
     return " ".join(f"{symbol} in a regime of {in_words(view.others.get('regime'))}." for symbol, view in views.items())
 
 
@@ -48,9 +48,9 @@ def market_facts(view: View, closes: Sequence[float], styles: Sequence[Style], s
     held = zip(styles, symbol_state.traders, strict=True) if symbol_state else ()
     return {
         "close": view.close,
-        "recent_closes": [_short(close) for close in closes],
+        "recent_closes": [_six_digits(close) for close in closes],
         "regime": in_words(view.others.get("regime")),
-        **{name: _short(value) for name, value in view.others["technical"].items()},
+        **{name: _six_digits(value) for name, value in view.others["technical"].items()},
         "stances": {style.name: round(trader.stance.exposure, 2) for style, trader in held if trader.stance.exposure},
     }
 
@@ -64,7 +64,7 @@ def prompt_facts(
     news: NewsReport,
     recall: RecalledLessons,
 ) -> PromptFacts:
-    """What changes least comes first, for servers that cache the longest common beginning."""
+    """Returns a trader's facts with the steadiest first, for servers that cache the longest common prefix."""
     limits, mandate, book = settings.risk, settings.mandate(strategy), snapshot(ledger, time)
     stopped = ["paused"] * book.paused + ["halted"] * bool(book.halted_by)
     return {
@@ -83,15 +83,15 @@ def prompt_facts(
         "time": _minute(time),
         "portfolio": {
             "currency": book.currency,
-            "equity": _short(ledger.book_equity()),
+            "equity": _six_digits(ledger.book_equity()),
             "drawdown_pct": round(book.drawdown_pct, 1),
             "positions": {
                 held.symbol: {
                     "strategy": held.strategy,
-                    "quantity": _short(held.quantity),
-                    "entry": _short(held.entry_price),
-                    "stop": (held.stop and _short(held.stop)) or None,
-                    "profit": _short(held.pnl),
+                    "quantity": _six_digits(held.quantity),
+                    "entry": _six_digits(held.entry_price),
+                    "stop": (held.stop and _six_digits(held.stop)) or None,
+                    "profit": _six_digits(held.pnl),
                 }
                 for held in sorted(book.positions, key=lambda held: held.symbol)
             },
@@ -102,7 +102,7 @@ def prompt_facts(
     }
 
 
-def _short(value: float | Decimal) -> float:
+def _six_digits(value: float | Decimal) -> float:
     return float(f"{value:z.6g}")
 
 

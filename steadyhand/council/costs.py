@@ -18,15 +18,15 @@ _DOLLARS = ("USD", "USDT", "USDC", "FDUSD", "BUSD", "TUSD", "DAI")
 
 
 @dataclass(frozen=True, slots=True)
-class Estimate:
+class CostEstimate:
     calls: int
     likely_usd: Decimal
     most_usd: Decimal
-    """What the daily budget allows."""
+    """The most that the daily budget allows over the run."""
 
 
-def estimate(settings: Settings, timeline: list[int]) -> Estimate | None:
-    """None where no model is asked. It leaves out reflections, and what either cache saves."""
+def estimate(settings: Settings, timeline: list[int]) -> CostEstimate | None:
+    """Estimates a run's cost without reflections and caches, or returns None if it calls no model."""
     panel, council, symbols = panel_of(settings.strategies), settings.council, len(settings.symbols)
     if not (panel and settings.models):
         return None
@@ -41,11 +41,11 @@ def estimate(settings: Settings, timeline: list[int]) -> Estimate | None:
         model = voters(settings.models)[0]
         calls.append(cost(model, Tokens(shared + _CHART * symbols * model.reads_images, _THINKING + _BRIEF)))
     most = council.daily_budget_usd * len({second // DAY for second in timeline}) if any(calls) else ZERO
-    return Estimate(len(calls) * len(timeline), min(most, sum(calls, ZERO) * len(timeline)), most)
+    return CostEstimate(len(calls) * len(timeline), min(most, sum(calls, ZERO) * len(timeline)), most)
 
 
-def after_models(pnl: Decimal, spending: Spending, ledger: Ledger) -> Decimal | None:
-    """A dollar stablecoin counts as a dollar. None if the desk has a price for none."""
+def pnl_after_model_costs(pnl: Decimal, spending: Spending, ledger: Ledger) -> Decimal | None:
+    """Takes the models' cost off a profit, or returns None if the desk has no price for any dollar stablecoin."""
     if ledger.currency in _DOLLARS or not spending.cost_usd:
         return pnl - spending.cost_usd
     dollar = next((ledger.prices[name] for name in _DOLLARS if name in ledger.prices), None)

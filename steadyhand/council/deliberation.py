@@ -1,4 +1,4 @@
-"""One sitting of the council: from the traders' answers, or their plain rules, to a weighted stance in each symbol."""
+"""The council's rules for one bar: from the models' replies, or the styles' rules, to weighted stances."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,8 +11,8 @@ from steadyhand.council import model_selector as selector
 from steadyhand.council.gates import weights as gates
 from steadyhand.council.gates.learned import GateState, LearnedGate
 from steadyhand.council.model_selector import Scorecard, TraderReply
-from steadyhand.council.stances import LEAST_SIGMA, SymbolState, update_stances
-from steadyhand.council.styles import Pitch, Style, plain_rule
+from steadyhand.council.stances import MIN_SIGMA, SymbolState, update_stances
+from steadyhand.council.styles import Pitch, Style, rule_based_pitch
 from steadyhand.council.vote import vote
 from steadyhand.model.timeframe import epoch
 from steadyhand.settings.council import CouncilSettings, ModelSettings, voters
@@ -22,12 +22,12 @@ from steadyhand.strategies.strategy import View
 
 @dataclass(frozen=True, slots=True)
 class ModelRanking:
-    """The model selector's state."""
+    """The model selector's record and score of each model."""
 
     cards: Mapping[str, Scorecard] = field(default_factory=dict)
     scores: Mapping[str, float] = field(default_factory=dict)
     leader: str | None = None
-    """In `best` mode, the model that decides."""
+    """The model that decides alone, when `selection` is `best`."""
 
     def __str__(self) -> str:
         return ", ".join(
@@ -36,11 +36,13 @@ class ModelRanking:
 
 
 CouncilProblem = tuple[str, str]
-"""The kind of an alert, and its message."""
+"""A problem to alert about, as the alert's kind and its message."""
 
 
 @dataclass(frozen=True, slots=True)
 class CouncilState:
+    """What the council keeps in Postgres from bar to bar. The aliases are the keys that release 0.1.0 stored."""
+
     symbols: Annotated[Mapping[str, SymbolState], Field(validation_alias=AliasChoices("symbols", "benches"))] = field(
         default_factory=dict
     )
@@ -55,60 +57,60 @@ class CouncilState:
 
 
 Pitches = Mapping[str, Sequence[Pitch | None]]
-"""For each symbol, what each style proposes. None is an abstention."""
+"""What each style proposes in each symbol. None is an abstention."""
 
 
 @dataclass(frozen=True, slots=True)
 class CouncilRules:
-    """The rules of the sitting."""
+    """The steps of a decision that depend on the settings: ranking the models, the vote and the gate."""
 
     styles: tuple[Style, ...]
     settings: CouncilSettings
     models: Sequence[ModelSettings]
     bar_seconds: int
     cost: float
-    """Of trading, as a fraction a side."""
+    """The cost of trading, as a fraction a side."""
     shorts: bool
 
     def pitches_by_rule(self, views: Mapping[str, View]) -> Pitches:
         pitches = {}
         for symbol, view in views.items():
             technical, trend = view.others["technical"], trend_of(view.others.get("regime"))
-            pitches[symbol] = [plain_rule(style, view.close, technical, trend) for style in self.styles]
+            pitches[symbol] = [rule_based_pitch(style, view.close, technical, trend) for style in self.styles]
         return pitches
 
     def rank(
         self,
         before: ModelRanking,
         now: datetime,
-        answers: Sequence[TraderReply],
+        replies: Sequence[TraderReply],
         closes: Mapping[str, float],
         limit: float,
     ) -> ModelRanking:
         """Scores every model, the shadows too. `limit` is the position limit in money."""
-        given = {(answer.model, answer.style): answer for answer in answers}
+        given = {(reply.model, reply.style): reply for reply in replies}
         cards = {}
         for name in (model.label for model in self.models):
             own = [(style, given.get((name, style.name)) or TraderReply(name, style.name, {})) for style in self.styles]
-            cards[name] = selector.mark(before.cards.get(name) or Scorecard(), epoch(now), own, closes, self.cost)
+            cards[name] = selector.record_bar(before.cards.get(name) or Scorecard(), epoch(now), own, closes, self.cost)
         scores = {name: selector.score(card, self.bar_seconds, limit) for name, card in cards.items()}
         if self.settings.selection == "vote":
             return ModelRanking(cards, scores)
         eligible = {model.label: scores[model.label] for model in voters(self.models)}
-        return ModelRanking(cards, scores, selector.leader(before.leader, eligible, cards))
+        return ModelRanking(cards, scores, selector.choose_leader(before.leader, eligible, cards))
 
     def pitches_by_vote(
-        self, symbols: Sequence[str], answers: Sequence[TraderReply], ranking: ModelRanking | None
+        self, symbols: Sequence[str], replies: Sequence[TraderReply], ranking: ModelRanking | None
     ) -> Pitches:
-        """Without standings, the models weigh the same and the first one leads."""
+        """Has the models vote on each style's pitch. Without a ranking they weigh the same, and the first leads."""
         names = [model.label for model in voters(self.models)]
         if self.settings.selection == "best":
             names = [ranking.leader if ranking and ranking.leader in names else names[0]]
         weights = {name: ranking.scores.get(name, 0.0) if ranking else 1.0 for name in names}
 
         def ballots(style: Style, symbol: str) -> dict[str, Pitch]:
-            own = (answer for answer in answers if answer.style == style.name and symbol in answer.pitches)
-            return {answer.model: answer.pitches[symbol] for answer in own}
+            own = (reply for reply in replies if reply.style == style.name and symbol in reply.pitches)
+            return {reply.model: reply.pitches[symbol] for reply in own}
 
         return {symbol: [vote(ballots(style, symbol), weights) for style in self.styles] for symbol in symbols}
 
@@ -120,26 +122,26 @@ class CouncilRules:
         pitches: Pitches,
         policies: Sequence[gates.GatePolicy] = (),
     ) -> tuple[CouncilState, list[str]]:
-        """The next state, whose benches hold this bar's stances and weights, and what the operator should hear of."""
+        """Returns the state with this bar's stances and weights, and the gate's notices for the operator."""
         settings, count = self.settings, len(self.styles)
         before, traders = {}, {}
         for symbol, view in views.items():
             before[symbol] = state.symbols.get(symbol) or SymbolState.empty(view.close, count)
             traders[symbol] = update_stances(before[symbol], self.styles, pitches[symbol], view.close, self.cost)
-        service, notices = state.gate, list[str]()
+        gate_state, notices = state.gate, list[str]()
         if settings.gate == "equal" or count == 1:
             weights = dict.fromkeys(views, gates.equal(count))
         elif settings.gate == "counterfactual":
             weights = {
                 symbol: gates.counterfactual(
                     [trader.memory for trader in traders[symbol]],
-                    settings.gate_temperature * max(view.sigma, LEAST_SIGMA),
+                    settings.gate_temperature * max(view.sigma, MIN_SIGMA),
                     settings.gate_floor,
                 )
                 for symbol, view in views.items()
             }
         else:
             gate = LearnedGate(policies, settings.shadow_bars, self.cost, self.shorts)
-            weights, service, notices = gate.weigh(service, now, views, before, traders)
+            weights, gate_state, notices = gate.weigh(gate_state, now, views, before, traders)
         symbols = {symbol: SymbolState(view.close, traders[symbol], weights[symbol]) for symbol, view in views.items()}
-        return CouncilState({**state.symbols, **symbols}, service), notices
+        return CouncilState({**state.symbols, **symbols}, gate_state), notices

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from math import sqrt
 from statistics import fmean
 
-from steadyhand.council.styles import FLAT, Pitch, Stance, Style, take_stance
+from steadyhand.council.styles import FLAT, Pitch, Stance, Style, next_stance
 from steadyhand.model.timeframe import DAY
 
 WINDOW = 7 * DAY
-LEAD = 0.10
-LEAST_TRADES = 20
+MIN_LEAD = 0.10
+MIN_TRADES = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,17 +22,17 @@ class TraderReply:
     pitches: Mapping[str, Pitch]
     cost_usd: float = 0.0
     latency_share: float = 0.0
-    """Its latency as a share of its timeout."""
+    """The call's latency as a share of its timeout."""
 
 
 @dataclass(frozen=True, slots=True)
 class PaperTrade:
     stance: Stance
     price: float
-    """The last close."""
+    """The symbol's last close."""
     gain: float
     confidence: float
-    """At its entry."""
+    """The model's confidence when it entered."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,16 +55,16 @@ class Scorecard:
     trades: int = 0
 
 
-def mark(
-    card: Scorecard, time: int, answers: Sequence[tuple[Style, TraderReply]], closes: Mapping[str, float], cost: float
+def record_bar(
+    card: Scorecard, time: int, replies: Sequence[tuple[Style, TraderReply]], closes: Mapping[str, float], cost: float
 ) -> Scorecard:
-    """The card after one more bar. `cost` is that of trading, as a fraction a side."""
+    """Returns the scorecard after one more bar. `cost` is that of trading, as a fraction a side."""
     trades, closed, total = dict(card.open), [], 0.0
-    for style, answer in answers:
+    for style, reply in replies:
         for symbol, close in closes.items():
             key = f"{style.name} {symbol}"
             trade = trades.pop(key, None) or PaperTrade(FLAT, close, 0.0, 0.0)
-            stance, _, _ = take_stance(style, trade.stance, answer.pitches.get(symbol), close)
+            stance, _, _ = next_stance(style, trade.stance, reply.pitches.get(symbol), close)
             before, after = trade.stance.exposure, stance.exposure
             gain = before * (close / trade.price - 1) - cost * abs(after - before)
             total += gain
@@ -77,18 +77,18 @@ def mark(
                 trades[key] = PaperTrade(stance, close, -cost * abs(after), stance.confidence)
     latest = BarScore(
         time,
-        total / len(answers),
+        total / len(replies),
         tuple(closed),
-        fmean(bool(answer.pitches) for _, answer in answers),
-        sum(answer.cost_usd for _, answer in answers),
-        fmean(answer.latency_share for _, answer in answers),
+        fmean(bool(reply.pitches) for _, reply in replies),
+        sum(reply.cost_usd for _, reply in replies),
+        fmean(reply.latency_share for _, reply in replies),
     )
     recent = (earlier for earlier in card.marks if earlier.time > time - WINDOW)
     return Scorecard(trades, (*recent, latest), card.trades + len(closed))
 
 
 def score(card: Scorecard, bar_seconds: int, position_limit: float) -> float:
-    """From 0 to 1. `position_limit` turns the card's gains into money, to set against the cost of its calls."""
+    """Scores a model from 0 to 1. `position_limit` turns its gains into money, to set against its calls' cost."""
     gains = [mark.gain for mark in card.marks]
     mean = fmean(gains)
     deviation = sqrt(fmean((gain - mean) ** 2 for gain in gains))
@@ -101,7 +101,11 @@ def score(card: Scorecard, bar_seconds: int, position_limit: float) -> float:
     closed = [trade for mark in card.marks for trade in mark.closed]
     wins, losses = [trade for trade in closed if trade[0] > 0], [trade for trade in closed if trade[0] <= 0]
     profit_factor = _ratio(sum(gain for gain, _ in wins), -sum(gain for gain, _ in losses))
-    calibration = fmean(sure for _, sure in wins) - fmean(sure for _, sure in losses) if wins and losses else 0.0
+    calibration = (
+        fmean(confidence for _, confidence in wins) - fmean(confidence for _, confidence in losses)
+        if wins and losses
+        else 0.0
+    )
     terms = (
         (0.25, sharpe / 3),
         (0.15, profit_factor / 3),
@@ -115,17 +119,17 @@ def score(card: Scorecard, bar_seconds: int, position_limit: float) -> float:
     return round(sum(weight * min(1.0, max(0.0, term)) for weight, term in terms), 6)
 
 
-def leader(present: str | None, scores: Mapping[str, float], cards: Mapping[str, Scorecard]) -> str:
-    """The model that decides in `best` mode. The first of `scores` leads until another has earned its place."""
-    holder = present if present is not None and present in scores else next(iter(scores))
+def choose_leader(current: str | None, scores: Mapping[str, float], cards: Mapping[str, Scorecard]) -> str:
+    """Returns the model that decides in `best` mode. The first of `scores` leads until another beats it clearly."""
+    incumbent = current if current is not None and current in scores else next(iter(scores))
     challengers = [
         model
         for model in scores
-        if scores[model] >= scores[holder] + LEAD - 1e-9 and cards[model].trades >= LEAST_TRADES
+        if scores[model] >= scores[incumbent] + MIN_LEAD - 1e-9 and cards[model].trades >= MIN_TRADES
     ]
-    return max(challengers, key=scores.__getitem__, default=holder)
+    return max(challengers, key=scores.__getitem__, default=incumbent)
 
 
 def _ratio(amount: float, per: float) -> float:
-    """A gain at no cost counts as the best there can be."""
+    """Divides, and counts a gain at no cost as infinite."""
     return amount / per if per > 0 else float("inf") if amount > 0 else 0.0

@@ -14,6 +14,8 @@ from steadyhand.strategies.technical import Technical
 
 
 class Panel(Strategy):
+    """A strategy that is a panel of trader styles. `CouncilCoordinator` decides for it, for all symbols at once."""
+
     styles: ClassVar[tuple[Style, ...]]
     needs = (Technical, Regime)
     lookback = 1
@@ -22,32 +24,32 @@ class Panel(Strategy):
         return {"close": history.candles.close}
 
     def propose(self, view: View) -> Signal | None:
-        """A panel sits once for all symbols, and only then speaks."""
+        """Proposes nothing, since a panel's signals come from `blended_signal`."""
         return None
 
     def blended_signal(self, view: View, symbol_state: SymbolState, *, by_rule: bool) -> Signal | None:
-        """Only a stance that was argued for on this bar opens a position or adds to one."""
+        """Returns the signal for the weighted stances. Only one that was set on this bar can open or add."""
         if all(trader.abstained for trader in symbol_state.traders):
             return None
-        mix, held = blend(symbol_state.traders, symbol_state.weights), view.position
-        direction = 0 if mix is None else 1 if mix.exposure > 0 else -1
-        exposure = 0.0 if mix is None else min(1.0, abs(mix.exposure))
-        if mix and not mix.fresh:
+        blended, held = blend(symbol_state.traders, symbol_state.weights), view.position
+        direction = 0 if blended is None else 1 if blended.exposure > 0 else -1
+        exposure = 0.0 if blended is None else min(1.0, abs(blended.exposure))
+        if blended and not blended.fresh:
             exposure = min(exposure, held.exposure) if held and held.direction == direction else 0.0
         basis = "rule-based, " if by_rule else ""
-        if not (mix and exposure):
+        if not (blended and exposure):
             return self.signal(view, 0, f"{basis}the traders no longer hold this side") if held else None
-        style, stance = self.styles[mix.lead_trader].name, symbol_state.traders[mix.lead_trader].stance
+        style, stance = self.styles[blended.lead_trader].name, symbol_state.traders[blended.lead_trader].stance
         signal = self.signal(
             view,
             direction,
             f"{basis}{style}: {stance.rationale}",
             strength=exposure,
             exposure=exposure,
-            confidence=mix.confidence,
-            stop=mix.stop,
-            target=mix.target,
-            leverage=mix.leverage,
+            confidence=blended.confidence,
+            stop=blended.stop,
+            target=blended.target,
+            leverage=blended.leverage,
             invalidation=stance.invalidation,
         )
         return replace(signal, agent=style)

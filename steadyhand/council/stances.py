@@ -1,4 +1,4 @@
-"""The traders of one symbol, from bar to bar: their stances, their memory, and what the gate makes of them."""
+"""Each trader's stance and memory in one symbol, and the blend of the stances under the gate's weights."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,24 +8,24 @@ from typing import Annotated
 import numpy as np
 from pydantic import AliasChoices, Field
 
-from steadyhand.council.gates.weights import Weights, equal, observe, update_memory
-from steadyhand.council.styles import FLAT, Pitch, Stance, Style, take_stance
+from steadyhand.council.gates.weights import Weights, equal, policy_input, update_memory
+from steadyhand.council.styles import FLAT, Pitch, Stance, Style, next_stance
 from steadyhand.model.candles import Floats
 from steadyhand.strategies.agent import Reading
 
-LEAST_SIGMA = 1e-6
+MIN_SIGMA = 1e-6
 
 
 @dataclass(frozen=True, slots=True)
 class TraderState:
-    """One style after one bar."""
+    """One trader style's state in one symbol after a bar."""
 
     stance: Stance = FLAT
     memory: float = 0.0
     turnover: float = 0.0
     abstained: bool = False
     fresh: bool = False
-    """Its stance was argued for on this bar, and not just kept."""
+    """Whether a pitch set the stance on this bar, as opposed to its being kept."""
     veto: str | None = None
 
 
@@ -49,7 +49,7 @@ class BlendedStance:
     leverage: float | None
     fresh: bool
     lead_trader: int
-    """The seat that adds most to the exposure, from among the fresh ones if there are any."""
+    """The index of the trader that adds most to the exposure, from among the fresh ones if there are any."""
 
 
 def update_stances(
@@ -62,18 +62,18 @@ def update_stances(
         held, memory = trader.stance.exposure, trader.memory
         if not trader.abstained:
             memory = update_memory(memory, held, market_return, trader.turnover, cost)
-        stance, fresh, veto = take_stance(style, trader.stance, pitch, close)
+        stance, fresh, veto = next_stance(style, trader.stance, pitch, close)
         traders.append(TraderState(stance, memory, abs(stance.exposure - held), pitch is None, fresh, veto))
     return tuple(traders)
 
 
-def exposure_of(traders: Sequence[TraderState], weights: Weights) -> float:
+def weighted_exposure(traders: Sequence[TraderState], weights: Weights) -> float:
     return round(sum([weight * trader.stance.exposure for trader, weight in zip(traders, weights, strict=True)]), 6)
 
 
 def blend(traders: Sequence[TraderState], weights: Weights) -> BlendedStance | None:
-    """None if the weighted exposure is zero."""
-    exposure = exposure_of(traders, weights)
+    """Returns the weighted mean of the stances, or None if their weighted exposure is zero."""
+    exposure = weighted_exposure(traders, weights)
     if not exposure:
         return None
     total = confidence = stop = target = 0.0
@@ -93,20 +93,20 @@ def blend(traders: Sequence[TraderState], weights: Weights) -> BlendedStance | N
     )
 
 
-def features(technical: Reading, close: float) -> tuple[float, float, float]:
-    """Volatility, trend and volume, each scaled to about ±1."""
-    atr = max(technical["atr"], close * LEAST_SIGMA)
+def market_features(technical: Reading, close: float) -> tuple[float, float, float]:
+    """Returns the volatility, trend and volume, each scaled to about ±1."""
+    atr = max(technical["atr"], close * MIN_SIGMA)
     trend = (technical["ema_fast"] - technical["ema_slow"]) / atr
     return log(50 * atr / close), trend / 3, log(max(technical["volume_ratio"], 0.01))
 
 
-def observation(
+def policy_observation(
     traders: Sequence[TraderState], weights: Weights, technical: Reading, close: float, sigma: float
 ) -> Floats:
-    return observe(
+    return policy_input(
         np.array([trader.memory for trader in traders]),
-        np.array(max(sigma, LEAST_SIGMA)),
-        np.array(features(technical, close)),
+        np.array(max(sigma, MIN_SIGMA)),
+        np.array(market_features(technical, close)),
         np.array(weights),
         np.array([trader.stance.exposure for trader in traders]),
     )

@@ -1,4 +1,4 @@
-"""The three traders: what each may propose, its plain rule, and the limits on its pitches."""
+"""The three trader styles: their limits, the rule that each follows without a model, and how a pitch is checked."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -9,15 +9,14 @@ from steadyhand.strategies.regime import TrendName
 Action = Literal["LONG", "SHORT", "HOLD", "CLOSE"]
 STOP_ATRS = 2.0
 TARGET_MARGIN = 1.25
-FARTHEST_TARGET = 10
-"""In multiples of the price. Without it, any stop would pass the reward to risk beside a fantastic target."""
+MAX_TARGET_FACTOR = 10
+"""The farthest target, as a multiple of the price. A fantastic one would let any stop pass the reward to risk."""
 
 
 @dataclass(frozen=True, slots=True)
 class Style:
     name: str
-    position: float
-    """Its largest exposure."""
+    max_exposure: float
     least_confidence: float
     least_reward_to_risk: float
     temperament: str
@@ -31,7 +30,7 @@ STYLES = (CONSERVATIVE, NEUTRAL, AGGRESSIVE)
 
 @dataclass(frozen=True, slots=True)
 class Pitch:
-    """What a trader asks for in one symbol. Nothing in it has been checked against the market."""
+    """What a trader proposes for one symbol on one bar. Nothing in it has been checked against the market."""
 
     action: Action
     confidence: float
@@ -45,10 +44,10 @@ class Pitch:
 
 @dataclass(frozen=True, slots=True)
 class Stance:
-    """What a style holds on paper, from the last pitch that passed its limits."""
+    """The position that a style holds on paper, from its last pitch that passed its limits."""
 
     exposure: float = 0.0
-    """Negative when short."""
+    """The share of the position limit that is held, which is negative for a short."""
     confidence: float = 0.0
     stop: float = 0.0
     target: float = 0.0
@@ -61,8 +60,8 @@ FLAT = Stance()
 _NO_DIRECTION = Pitch("CLOSE", 0.5, "its rule gives no direction")
 
 
-def plain_rule(style: Style, close: float, technical: Reading, trend: TrendName) -> Pitch:
-    """The style's pitch where there is no model."""
+def rule_based_pitch(style: Style, close: float, technical: Reading, trend: TrendName) -> Pitch:
+    """Returns the style's pitch on a desk that has no models."""
     atr = technical["atr"]
     if style is AGGRESSIVE:
         gap = technical["ema_fast"] - technical["ema_mid"]
@@ -81,16 +80,16 @@ def plain_rule(style: Style, close: float, technical: Reading, trend: TrendName)
     return Pitch("LONG" if direction > 0 else "SHORT", 0.5 + 0.4 * strength, rationale, 1.0, close - risk, target)
 
 
-def veto(style: Style, pitch: Pitch, direction: int, price: float) -> str | None:
-    """Why the style may not take this side, judged by the market's price and never by one that a model names."""
+def veto_reason(style: Style, pitch: Pitch, direction: int, price: float) -> str | None:
+    """Returns why the style may not make this entry, judged by the market's price and never by a model's."""
     stop, target = pitch.stop, pitch.target
     if stop is None or stop <= 0:
         return "no_stop: an entry needs a stop"
     risk = (price - stop) * direction
     if risk <= 0:
         return f"stop_wrong_side: stop {stop:g} would not protect an entry at {price:g}"
-    if target is None or not price / FARTHEST_TARGET <= target <= price * FARTHEST_TARGET:
-        return f"no_target: an entry needs a target within a factor of {FARTHEST_TARGET} of {price:g}"
+    if target is None or not price / MAX_TARGET_FACTOR <= target <= price * MAX_TARGET_FACTOR:
+        return f"no_target: an entry needs a target within a factor of {MAX_TARGET_FACTOR} of {price:g}"
     if (ratio := (target - price) * direction / risk) < style.least_reward_to_risk - 1e-9:
         return f"reward_to_risk: {ratio:.2f} at {price:g} is under {style.least_reward_to_risk:g}"
     if pitch.confidence < style.least_confidence:
@@ -100,8 +99,8 @@ def veto(style: Style, pitch: Pitch, direction: int, price: float) -> str | None
     return None
 
 
-def take_stance(style: Style, held: Stance, pitch: Pitch | None, price: float) -> tuple[Stance, bool, str | None]:
-    """The style's new stance, whether it was freshly argued, and the veto if there was one. None is an abstention."""
+def next_stance(style: Style, held: Stance, pitch: Pitch | None, price: float) -> tuple[Stance, bool, str | None]:
+    """Returns the new stance, whether this pitch set it, and any veto. A pitch of None is an abstention."""
     if held.exposure and not min(held.stop, held.target) < price < max(held.stop, held.target):
         held = FLAT
     if pitch is None or pitch.action == "HOLD":
@@ -109,12 +108,12 @@ def take_stance(style: Style, held: Stance, pitch: Pitch | None, price: float) -
     if pitch.action == "CLOSE":
         return FLAT, False, None
     direction = 1 if pitch.action == "LONG" else -1
-    if reason := veto(style, pitch, direction, price):
+    if reason := veto_reason(style, pitch, direction, price):
         # A trader that has turned against its position leaves it, even where it may not take the other side.
         return held if held.exposure * direction > 0 else FLAT, False, reason
     assert pitch.stop is not None and pitch.target is not None
     stance = Stance(
-        direction * style.position * min(1.0, pitch.size),
+        direction * style.max_exposure * min(1.0, pitch.size),
         pitch.confidence,
         pitch.stop,
         pitch.target,

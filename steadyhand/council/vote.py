@@ -1,4 +1,4 @@
-"""One pitch out of several models' pitches."""
+"""The vote that makes one pitch out of several models' pitches."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -6,17 +6,17 @@ from statistics import fmean
 
 from steadyhand.council.styles import Action, Pitch
 
-LEAST_CONFIDENCE = 0.6
+MIN_CONFIDENCE = 0.6
 
 
 def vote(ballots: Mapping[str, Pitch], weights: Mapping[str, float]) -> Pitch | None:
-    """`weights` names every model with a vote, `ballots` those that answered. None is an abstention."""
+    """Returns the winning pitch, or None to abstain. `weights` has every voter, `ballots` those that replied."""
     answered = {model: ballots[model] for model in weights if model in ballots}
     if 2 * len(answered) <= len(weights):
         return None
     if len(weights) == 1:
         return next(iter(answered.values()))
-    counted = {model: ballot for model, ballot in answered.items() if ballot.confidence >= LEAST_CONFIDENCE}
+    counted = {model: ballot for model, ballot in answered.items() if ballot.confidence >= MIN_CONFIDENCE}
     scores: dict[Action, float] = {}
     for model, ballot in counted.items():
         scores[ballot.action] = scores.get(ballot.action, 0.0) + ballot.confidence * weights[model]

@@ -8,7 +8,7 @@ from decimal import Decimal
 
 import numpy as np
 
-from steadyhand.council.costs import after_models
+from steadyhand.council.costs import pnl_after_model_costs
 from steadyhand.council.llm.calls import Spending
 from steadyhand.model.intent import OrderRole
 from steadyhand.model.journal import Booking
@@ -142,7 +142,7 @@ def summarize(run: Run) -> Summary:
         equity=ledger.equity(),
         pnl=pnl,
         models=run.spending,
-        pnl_after_models=after_models(pnl, run.spending, ledger),
+        pnl_after_models=pnl_after_model_costs(pnl, run.spending, ledger),
         holdings_pnl=pnl - _total(trade.pnl for trade in trades) - _total(position.pnl for position in positions),
         fees=_fees(journal.bookings),
         funding=_total(payment.amount for payment in journal.payments),

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from steadyhand.config import build_settings
-from steadyhand.council.gate_training.episode import counterfactual_gate, equal_gate, net_returns, record
-from steadyhand.council.gate_training.training import train_gate
+from steadyhand.council.gate_training.episode import counterfactual_gate, equal_gate, net_returns, record_episode
+from steadyhand.council.gate_training.training import judged_returns, train_gate
 from steadyhand.council.gates.policy_files import load_policies
 from steadyhand.errors import UserError
 from steadyhand.model.timeframe import epoch, utc
@@ -20,13 +20,24 @@ def trained(candles, folder, **options):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_the_counterfactual_gate_beats_equal_weights_where_regimes_favour_different_styles(seed):
-    episode = record(shifting_market(seed, 2500), COST)
+    episode = record_episode(shifting_market(seed, 2500), COST)
 
     learned, even = (
         net_returns(episode, gate, COST, True) for gate in (counterfactual_gate(CouncilSettings()), equal_gate)
     )
 
     assert learned.sum() > even.sum()
+
+
+def test_every_later_bar_is_judged_including_the_last():
+    episode = record_episode(shifting_market(0, 1500), COST)
+    last_held = np.flatnonzero(episode.exposures.sum(axis=1))[-2]
+    episode = episode.between(0, episode.time[last_held + 1])
+
+    returns = judged_returns([episode], episode.time[-3], equal_gate, 0, True)
+
+    assert returns == pytest.approx((episode.exposures.mean(axis=1) * episode.next_return)[-3:])
+    assert returns[-1]
 
 
 def test_too_little_history_is_refused(tmp_path):

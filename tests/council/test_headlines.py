@@ -5,7 +5,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from steadyhand.council.news.feeds import MOST_BYTES, parse
+from steadyhand.council.news.feeds import MAX_BYTES, parse
 from steadyhand.council.news.file import read_headlines
 from steadyhand.council.news.headlines import Headline, gather_news
 from steadyhand.errors import UserError
@@ -106,7 +106,7 @@ def test_a_file_that_cannot_be_trusted_is_refused_with_the_cause(saved, text, ca
 
 
 async def test_a_live_desk_reads_the_feeds_that_work_and_names_the_others(site, tmp_path):
-    for name, text in {"good": FEED, "page": "<html>Log in</html>", "huge": " " * (MOST_BYTES + 1)}.items():
+    for name, text in {"good": FEED, "page": "<html>Log in</html>", "huge": " " * (MAX_BYTES + 1)}.items():
         (tmp_path / name).write_text(text)
     settings = NewsSettings(feeds=[f"{site}/{name}" for name in ("good", "page", "huge", "gone")])
 

@@ -1,6 +1,6 @@
 import pytest
 
-from steadyhand.council.model_selector import BarScore, Scorecard, TraderReply, leader, mark, score
+from steadyhand.council.model_selector import BarScore, Scorecard, TraderReply, choose_leader, record_bar, score
 from steadyhand.council.styles import AGGRESSIVE
 from tests.support.council import CLOSE, HOLD, long, short
 
@@ -11,7 +11,7 @@ def played(steps):
     card = Scorecard()
     for bar, (close, pitch) in enumerate(steps):
         answer = TraderReply("m", "aggressive", {"X": pitch} if pitch else {})
-        card = mark(card, bar * BAR, [(AGGRESSIVE, answer)], {"X": close}, 0.001)
+        card = record_bar(card, bar * BAR, [(AGGRESSIVE, answer)], {"X": close}, 0.001)
     return card
 
 
@@ -41,4 +41,6 @@ def test_only_the_last_seven_days_count():
 
 @pytest.mark.parametrize(("lead", "trades", "expected"), [(0.10, 20, "b"), (0.09, 20, "a"), (0.5, 19, "a")])
 def test_a_challenger_needs_a_lead_and_twenty_trades(lead, trades, expected):
-    assert leader("a", {"a": 0.4, "b": 0.4 + lead}, {"a": Scorecard(), "b": Scorecard(trades=trades)}) == expected
+    assert (
+        choose_leader("a", {"a": 0.4, "b": 0.4 + lead}, {"a": Scorecard(), "b": Scorecard(trades=trades)}) == expected
+    )

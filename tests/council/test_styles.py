@@ -2,14 +2,14 @@ from dataclasses import replace
 
 import pytest
 
-from steadyhand.council.styles import AGGRESSIVE, CONSERVATIVE, FLAT, NEUTRAL, STYLES, plain_rule, take_stance
+from steadyhand.council.styles import AGGRESSIVE, CONSERVATIVE, FLAT, NEUTRAL, STYLES, next_stance, rule_based_pitch
 from tests.support.council import CLOSE, HOLD, RISING, long, short
 
-HELD, _, _ = take_stance(NEUTRAL, FLAT, long(), 100)
+HELD, _, _ = next_stance(NEUTRAL, FLAT, long(), 100)
 
 
 def test_the_plain_rules_stop_two_atr_away_and_aim_past_their_least_reward():
-    stances = [take_stance(style, FLAT, plain_rule(style, 100, RISING, "up"), 100)[0] for style in STYLES]
+    stances = [next_stance(style, FLAT, rule_based_pitch(style, 100, RISING, "up"), 100)[0] for style in STYLES]
 
     assert [(each.exposure, each.stop, each.target) for each in stances] == [
         (0.5, 98, 107.5),
@@ -19,9 +19,9 @@ def test_the_plain_rules_stop_two_atr_away_and_aim_past_their_least_reward():
 
 
 def test_the_conservative_rule_waits_for_the_regime_and_the_aggressive_one_for_nothing():
-    assert plain_rule(CONSERVATIVE, 100, RISING, "range").action == "CLOSE"
-    assert plain_rule(NEUTRAL, 100, RISING, "down").action == "LONG"
-    assert plain_rule(AGGRESSIVE, 100, RISING | {"ema_fast": 98}, "up").action == "SHORT"
+    assert rule_based_pitch(CONSERVATIVE, 100, RISING, "range").action == "CLOSE"
+    assert rule_based_pitch(NEUTRAL, 100, RISING, "down").action == "LONG"
+    assert rule_based_pitch(AGGRESSIVE, 100, RISING | {"ema_fast": 98}, "up").action == "SHORT"
 
 
 @pytest.mark.parametrize(
@@ -38,22 +38,22 @@ def test_the_conservative_rule_waits_for_the_regime_and_the_aggressive_one_for_n
     ],
 )
 def test_an_impossible_pitch_is_vetoed_against_the_real_price(pitch, code):
-    stance, fresh, veto = take_stance(NEUTRAL, FLAT, pitch, 100)
+    stance, fresh, veto = next_stance(NEUTRAL, FLAT, pitch, 100)
 
     assert (stance, fresh, veto.split(":")[0]) == (FLAT, False, code)
 
 
 def test_no_size_gets_past_the_styles_position():
-    assert take_stance(CONSERVATIVE, FLAT, long(size=471), 100)[0].exposure == 0.5
+    assert next_stance(CONSERVATIVE, FLAT, long(size=471), 100)[0].exposure == 0.5
 
 
 @pytest.mark.parametrize("pitch", [HOLD, None, long(confidence=0.1)])
 def test_holding_abstaining_and_a_vetoed_renewal_keep_the_stance(pitch):
-    assert take_stance(NEUTRAL, HELD, pitch, 101)[:2] == (HELD, False)
+    assert next_stance(NEUTRAL, HELD, pitch, 101)[:2] == (HELD, False)
 
 
 @pytest.mark.parametrize(
     ("pitch", "price"), [(CLOSE, 100), (replace(short(), stop=None), 100), (HOLD, 89), (None, 141)]
 )
 def test_a_stance_ends_when_closed_or_turned_against_or_past_its_levels(pitch, price):
-    assert take_stance(NEUTRAL, HELD, pitch, price)[0] == FLAT
+    assert next_stance(NEUTRAL, HELD, pitch, price)[0] == FLAT

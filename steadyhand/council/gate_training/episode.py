@@ -1,4 +1,4 @@
-"""What the three plain rules did over a symbol's history, and what any gate would have made of it."""
+"""What the three styles' rules did over a symbol's history, and what a gate would have earned with them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
@@ -6,8 +6,8 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from steadyhand.council.gates import weights as gates
-from steadyhand.council.stances import LEAST_SIGMA, SymbolState, features, update_stances
-from steadyhand.council.styles import STYLES, plain_rule
+from steadyhand.council.stances import MIN_SIGMA, SymbolState, market_features, update_stances
+from steadyhand.council.styles import STYLES, rule_based_pitch
 from steadyhand.model.candles import Candles, Floats, History, Times
 from steadyhand.settings.council import CouncilSettings
 from steadyhand.strategies.market_data import MarketData
@@ -17,7 +17,7 @@ from steadyhand.strategies.technical import Technical
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Episode:
-    """A row for each bar. Only `next_return` was unknown at its close."""
+    """One symbol's history as a gate sees it, a row for each bar. Only `next_return` was unknown at its close."""
 
     time: Times
     sigma: Floats
@@ -30,16 +30,21 @@ class Episode:
         return len(self.time)
 
     def between(self, start: int, end: int) -> "Episode":
-        """The rows decided from `start` on whose outcome was known by `end`, in seconds since the epoch."""
-        first, last = self.time.searchsorted(start), self.time.searchsorted(end, side="right") - 1
-        return Episode(*(getattr(self, column.name)[first : max(first, last)] for column in fields(self)))
+        """Returns the rows from `start` on whose outcome was known by `end`, both in seconds since the epoch."""
+        return self._rows(int(self.time.searchsorted(start)), int(self.time.searchsorted(end, side="right")) - 1)
+
+    def since(self, start: int) -> "Episode":
+        return self._rows(int(self.time.searchsorted(start)), len(self))
+
+    def _rows(self, first: int, end: int) -> "Episode":
+        return Episode(*(getattr(self, column.name)[first : max(first, end)] for column in fields(self)))
 
 
 Gate = Callable[[Episode, int, Floats], Floats]
-"""The weights at a row, given the last ones."""
+"""A gate as a function that gives the weights at a row from the last ones."""
 
 
-def record(candles: Candles, cost: float) -> Episode:
+def record_episode(candles: Candles, cost: float) -> Episode:
     technical, regime = Technical(candles.timeframe), Regime(candles.timeframe)
     history = History("", candles, {timeframe: candles.resample(timeframe) for timeframe in technical.higher})
     indicators, regimes = technical.columns(history), regime.columns(history)
@@ -50,17 +55,17 @@ def record(candles: Candles, cost: float) -> Episode:
         close, reading = float(candles.close[bar]), {name: float(column[bar]) for name, column in indicators.items()}
         latest = regime.remember(latest, {name: float(column[bar]) for name, column in regimes.items()})
         symbol_state = symbol_state or SymbolState.empty(close, len(STYLES))
-        pitches = [plain_rule(style, close, reading, trend_of(latest)) for style in STYLES]
+        pitches = [rule_based_pitch(style, close, reading, trend_of(latest)) for style in STYLES]
         symbol_state = SymbolState(
             close, update_stances(symbol_state, STYLES, pitches, close, cost), symbol_state.weights
         )
         traders = [(trader.memory, trader.stance.exposure) for trader in symbol_state.traders]
-        rows.append((bar, *features(reading, close), *np.transpose(traders).flat))
+        rows.append((bar, *market_features(reading, close), *np.transpose(traders).flat))
     table = np.array(rows).reshape(-1, 10)
     bars = table[:, 0].astype(np.intp)
     return Episode(
         candles.close_time[bars],
-        np.maximum(sigma[bars, None], LEAST_SIGMA),
+        np.maximum(sigma[bars, None], MIN_SIGMA),
         table[:, 1:4],
         table[:, 4:7],
         table[:, 7:],
@@ -81,17 +86,17 @@ def counterfactual_gate(settings: CouncilSettings) -> Gate:
 
 
 def policy_gate(policy: gates.GatePolicy) -> Gate:
-    return lambda episode, row, last: policy.weigh(observed(episode, row, last))
+    return lambda episode, row, last: policy.weigh(policy_input_at(episode, row, last))
 
 
-def observed(episode: Episode, rows: int | Times, weights: Floats) -> Floats:
-    return gates.observe(
+def policy_input_at(episode: Episode, rows: int | Times, weights: Floats) -> Floats:
+    return gates.policy_input(
         episode.memory[rows], episode.sigma[rows], episode.features[rows], weights, episode.exposures[rows]
     )
 
 
 def net_returns(episode: Episode, gate: Gate, cost: float, shorts: bool) -> Floats:
-    """Each bar's return on the position limit, had the gate's exposure been held from close to close."""
+    """Returns each bar's return on the position limit, had the gate's exposure been held from close to close."""
     weights, exposure = np.array(gates.equal(len(STYLES))), np.zeros(len(episode))
     for row in range(len(episode)):
         weights = gate(episode, row, weights)

@@ -11,19 +11,19 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import DummyVecEnv
 
-from steadyhand.council.gate_training.episode import Episode, observed
+from steadyhand.council.gate_training.episode import Episode, policy_input_at
 from steadyhand.council.gates import weights as gates
 from steadyhand.council.styles import STYLES
 from steadyhand.model.candles import Floats
 
 RUN_BARS = 128
 MOVE_PENALTY = 0.01
-"""For each unit that the weights move, in standard deviations of a bar's return."""
+"""The penalty for each unit that the weights move, in standard deviations of a bar's return."""
 _RUNS_AT_ONCE = 16
 
 
 @dataclass(frozen=True, slots=True)
-class Update:
+class TrainingUpdate:
     steps: int
     reward: float
     entropy: float
@@ -31,7 +31,7 @@ class Update:
 
 
 class GateEnvironment(gymnasium.Env[Any, Any]):
-    """Runs of `RUN_BARS` bars from random places in the episodes."""
+    """The training environment, which plays runs of `RUN_BARS` bars from random places in the episodes."""
 
     def __init__(self, episodes: Sequence[Episode], cost: float, shorts: bool) -> None:
         self.observation_space = gymnasium.spaces.Box(-5, 5, (gates.INPUTS,), np.float64)
@@ -46,11 +46,11 @@ class GateEnvironment(gymnasium.Env[Any, Any]):
         self._end = self._row + RUN_BARS
         self._weights = np.array(gates.equal(len(STYLES)))
         self._exposure = self._evenly = 0.0
-        return observed(self._episode, self._row, self._weights), {}
+        return policy_input_at(self._episode, self._row, self._weights), {}
 
     def step(self, action: Floats) -> tuple[Floats, float, bool, bool, dict[str, Any]]:
         proposed, market_return = self._episode.exposures[self._row], self._episode.next_return[self._row]
-        weights = gates.weights_of(action)
+        weights = gates.weights_from_action(action)
         exposure, evenly = max(self._least, weights @ proposed), max(self._least, proposed.mean())
         net = exposure * market_return - self._cost * abs(exposure - self._exposure)
         # No action changes what equal weights earn, so taking it off leaves the best policy as it is, with less noise.
@@ -58,13 +58,13 @@ class GateEnvironment(gymnasium.Env[Any, Any]):
         reward = net / self._scale - MOVE_PENALTY * np.abs(weights - self._weights).sum()
         self._weights, self._exposure, self._evenly = weights, exposure, evenly
         self._row += 1
-        return observed(self._episode, self._row, weights), float(reward), False, self._row == self._end, {}
+        return policy_input_at(self._episode, self._row, weights), float(reward), False, self._row == self._end, {}
 
 
 def train(
     episodes: Sequence[Episode], cost: float, shorts: bool, steps: int, seed: int
-) -> tuple[tuple[tuple[Floats, Floats], ...], list[Update]]:
-    """The layers of the policy, and how its learning went."""
+) -> tuple[tuple[tuple[Floats, Floats], ...], list[TrainingUpdate]]:
+    """Trains a policy, and returns its layers and the figures of each update."""
     torch.set_num_threads(1)
     runs = DummyVecEnv([lambda: GateEnvironment(episodes, cost, shorts)] * _RUNS_AT_ONCE)
     # A choice of weights reaches no further than the next bar's trading costs, hence the short horizon.
@@ -87,7 +87,9 @@ def train(
         logged = model.logger.name_to_value
         reward = float(model.rollout_buffer.rewards.mean())
         updates.append(
-            Update(model.num_timesteps, reward, -float(logged["train/entropy_loss"]), float(logged["train/approx_kl"]))
+            TrainingUpdate(
+                model.num_timesteps, reward, -float(logged["train/entropy_loss"]), float(logged["train/approx_kl"])
+            )
         )
     linear = [
         layer

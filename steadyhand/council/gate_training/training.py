@@ -11,7 +11,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from steadyhand.council.coordinator import side_cost
-from steadyhand.council.gate_training.episode import counterfactual_gate, equal_gate, net_returns, policy_gate, record
+from steadyhand.council.gate_training.episode import (
+    Episode,
+    Gate,
+    counterfactual_gate,
+    equal_gate,
+    net_returns,
+    policy_gate,
+    record_episode,
+)
 from steadyhand.council.gates.policy_files import save_policy
 from steadyhand.council.gates.weights import GatePolicy
 from steadyhand.errors import UserError
@@ -20,30 +28,30 @@ from steadyhand.model.timeframe import DAY, SECONDS, epoch, utc
 from steadyhand.settings.desk import Settings
 
 if TYPE_CHECKING:
-    from steadyhand.council.gate_training.ppo import Update
+    from steadyhand.council.gate_training.ppo import TrainingUpdate
 
 STEPS = 100_000
 JUDGED_SHARE = 0.3
-LEAST_BARS = 500
+MIN_TRAINING_BARS = 500
 
 
 @dataclass(frozen=True, slots=True)
-class Result:
-    """On the position limit, averaged over the symbols, and without stops or risk limits."""
+class GateResult:
+    """A gate's return on the position limit, averaged over the symbols, without stops or risk limits."""
 
     return_pct: float
     sharpe: float
 
 
 @dataclass(frozen=True, slots=True)
-class Training:
+class TrainingReport:
     policy: Path
     plot: Path
     trained_from: datetime
     judged_from: datetime
     judged_until: datetime
-    results: Mapping[str, Result]
-    updates: Sequence["Update"]
+    results: Mapping[str, GateResult]
+    updates: Sequence["TrainingUpdate"]
 
 
 def require_trainer() -> None:
@@ -59,15 +67,15 @@ def train_gate(
     settings: Settings,
     steps: int = STEPS,
     seed: int = 0,
-) -> Training:
-    """Bars before `start` serve as warm-up. Writes the policy, and a plot of its learning, to `folder`."""
+) -> TrainingReport:
+    """Trains and judges a policy, and writes it and a plot to `folder`. Bars before `start` are warm-up."""
     cost, shorts = side_cost(settings), settings.perpetual
-    episodes = [record(candles, cost).between(epoch(start), epoch(end)) for candles in markets]
+    episodes = [record_episode(candles, cost).between(epoch(start), epoch(end)) for candles in markets]
     times = np.unique(np.concatenate([episode.time for episode in episodes]))
     split = int(times[int(len(times) * (1 - JUDGED_SHARE))]) if len(times) else 0
-    earlier = [part for episode in episodes if len(part := episode.between(0, split)) >= LEAST_BARS]
+    earlier = [part for episode in episodes if len(part := episode.between(0, split)) >= MIN_TRAINING_BARS]
     if not earlier:
-        least = round(LEAST_BARS / (1 - JUDGED_SHARE)) + 5
+        least = round(MIN_TRAINING_BARS / (1 - JUDGED_SHARE)) + 5
         raise UserError(f"Training a gate needs {least} bars of a symbol after its warm-up; there are {len(times)}.")
     require_trainer()
     from steadyhand.council.gate_training.ppo import train
@@ -77,26 +85,32 @@ def train_gate(
     until = utc(int(times[-1]) + SECONDS[timeframe])
     policy = GatePolicy("", until, layers)
     gates = {"equal": equal_gate, "counterfactual": counterfactual_gate(settings.council), "ppo": policy_gate(policy)}
-    judged = times[times >= split]
-    returns = {name: np.zeros(len(judged)) for name in gates}
-    for later in (episode.between(split, epoch(until) + SECONDS[timeframe]) for episode in episodes):
-        for name, gate in gates.items():
-            returns[name][judged.searchsorted(later.time)] += net_returns(later, gate, cost, shorts) / len(episodes)
+    returns = {name: judged_returns(episodes, split, gate, cost, shorts) for name, gate in gates.items()}
     try:
         path = save_policy(folder, layers, timeframe, until)
         _plot(path.with_suffix(".png"), updates, returns)
     except OSError as error:
         raise UserError(f"Cannot write the policy to {folder}: {error.strerror}.") from None
     results = {name: _result(series, SECONDS[timeframe]) for name, series in returns.items()}
-    return Training(path, path.with_suffix(".png"), utc(int(times[0])), utc(split), until, results, updates)
+    return TrainingReport(path, path.with_suffix(".png"), utc(int(times[0])), utc(split), until, results, updates)
 
 
-def _result(returns: Floats, bar_seconds: int) -> Result:
+def judged_returns(episodes: Sequence[Episode], start: int, gate: Gate, cost: float, shorts: bool) -> Floats:
+    """Returns what the gate earns on each bar from `start` to the episodes' end, averaged over the symbols."""
+    later = [episode.since(start) for episode in episodes]
+    times = np.unique(np.concatenate([episode.time for episode in later]))
+    returns = np.zeros(len(times))
+    for episode in later:
+        returns[times.searchsorted(episode.time)] += net_returns(episode, gate, cost, shorts) / len(later)
+    return returns
+
+
+def _result(returns: Floats, bar_seconds: int) -> GateResult:
     sharpe = returns.mean() / returns.std() * sqrt(365 * DAY / bar_seconds) if returns.std() else 0.0
-    return Result(round(100 * float(returns.sum()), 2), round(float(sharpe), 2))
+    return GateResult(round(100 * float(returns.sum()), 2), round(float(sharpe), 2))
 
 
-def _plot(path: Path, updates: Sequence["Update"], returns: Mapping[str, Floats]) -> None:
+def _plot(path: Path, updates: Sequence["TrainingUpdate"], returns: Mapping[str, Floats]) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(11, 7), layout="constrained")

@@ -14,7 +14,7 @@ from steadyhand.council.styles import STYLES
 from steadyhand.model.candles import Floats
 from steadyhand.model.timeframe import Timeframe
 
-LARGEST_FILE = 5_000_000
+MAX_FILE_BYTES = 5_000_000
 
 
 class _PolicyFile(BaseModel):
@@ -48,7 +48,7 @@ def save_policy(folder: Path, layers: tuple[tuple[Floats, Floats], ...], timefra
 
 
 def load_policies(folder: Path, timeframe: Timeframe) -> tuple[list[GatePolicy], list[str]]:
-    """The usable policies, oldest first, and what is wrong with each of the others."""
+    """Returns the usable policies, oldest first, and what is wrong with each of the other files."""
     policies, problems = [], []
     for path in sorted(folder.glob("gate-*.json")):
         try:
@@ -63,8 +63,8 @@ def load_policies(folder: Path, timeframe: Timeframe) -> tuple[list[GatePolicy],
 
 @lru_cache(maxsize=256)
 def _read(path: Path, timeframe: Timeframe, size: int, changed: int) -> GatePolicy:
-    if size > LARGEST_FILE:
-        raise ValueError(f"it is over {LARGEST_FILE:,} bytes")
+    if size > MAX_FILE_BYTES:
+        raise ValueError(f"it is over {MAX_FILE_BYTES:,} bytes")
     saved = _PolicyFile.model_validate_json(path.read_bytes())
     if saved.timeframe != timeframe:
         raise ValueError(f"it was trained on {saved.timeframe} bars, and the desk has {timeframe}")

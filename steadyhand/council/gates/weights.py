@@ -11,12 +11,12 @@ from steadyhand.model.candles import Floats
 
 Weights = tuple[float, ...]
 INPUTS = 12
-"""Memory, market features, the last weights and the proposed exposures: three of each."""
+"""The size of a policy's input: three each of memories, market features, last weights and exposures."""
 ACTION_LIMIT = 3.0
 
 
 def update_memory(memory: float, exposure: float, market_return: float, turnover: float, cost: float) -> float:
-    """A style's memory after a bar that it entered with `exposure`, having traded `turnover` to get there."""
+    """Returns a style's memory after a bar that it entered with `exposure`, having traded `turnover` for it."""
     return 0.9 * memory + 0.1 * (exposure * market_return - cost * turnover)
 
 
@@ -25,19 +25,20 @@ def equal(count: int) -> Weights:
 
 
 def counterfactual(memory: Sequence[float], temperature: float, floor: float) -> Weights:
+    """Returns a softmax of the styles' memories, in which no weight is under `floor`."""
     best = max(memory)
     shares = [exp((value - best) / temperature) for value in memory]
     scale = (1 - floor * len(shares)) / sum(shares)
     return tuple([floor + scale * share for share in shares])
 
 
-def observe(memory: Floats, sigma: Floats, features: Floats, weights: Floats, exposures: Floats) -> Floats:
-    """A policy's input, for one bar or a row for each of many. Memory is scaled to about the size of the rest."""
+def policy_input(memory: Floats, sigma: Floats, features: Floats, weights: Floats, exposures: Floats) -> Floats:
+    """Builds a policy's input for one bar or for many. Memory is scaled to about the size of the rest."""
     inputs: Floats = np.concatenate([4 * memory / sigma, features, weights, exposures], axis=-1).clip(-5, 5)
     return inputs
 
 
-def weights_of(action: Floats) -> Floats:
+def weights_from_action(action: Floats) -> Floats:
     shares = np.exp(np.clip(action, -ACTION_LIMIT, ACTION_LIMIT))
     weights: Floats = shares / shares.sum(axis=-1, keepdims=True)
     return weights
@@ -59,4 +60,4 @@ class GatePolicy:
             for matrix, bias in self.layers[:-1]:
                 values = np.tanh(values @ matrix.T + bias)
             matrix, bias = self.layers[-1]
-            return np.round(weights_of(values @ matrix.T + bias), 9)
+            return np.round(weights_from_action(values @ matrix.T + bias), 9)

@@ -1,1 +1,1 @@
-"""What the council has learned: lessons from closed trades, and the policies of its gate."""
+"""Lessons from the council's closed trades, which later prompts show."""

@@ -1,4 +1,4 @@
-"""The lesson bank: what gets in, and what can be trusted when it comes out."""
+"""The lesson bank, which decides which lessons to keep, signs them, and finds those that fit a market."""
 
 import asyncio
 import hmac
@@ -16,9 +16,9 @@ from steadyhand.errors import Unavailable
 from steadyhand.model.position import Trade
 from steadyhand.model.text import one_line
 
-LONGEST, SHORTEST = 400, 20
+MAX_LENGTH, MIN_LENGTH = 400, 20
 NEAR_DUPLICATE = 0.97
-RECALLED = 5
+LESSONS_PER_PROMPT = 5
 _EMBEDDED_AT_ONCE = 200
 
 
@@ -37,8 +37,8 @@ class RecalledLessons:
     latency_ms: float = 0.0
 
 
-def teaches(trade: Trade) -> bool:
-    """A result no larger than the trade's own costs is noise."""
+def is_instructive(trade: Trade) -> bool:
+    """Whether the trade's result was larger than its own costs. A smaller one is noise."""
     return abs(trade.pnl + trade.fees) > trade.fees
 
 
@@ -48,15 +48,15 @@ class LessonBank:
     ledger_id: str
     key: bytes = field(repr=False)
     embed: Embed | None
-    """None on a desk without models, which writes lessons and never looks for one."""
+    """The embedding function, or None on a desk without models, which writes lessons and never searches them."""
     capacity: int = 5000
 
     async def learn(self, trade: Trade, text: str) -> str | None:
-        """Keeps the lesson, or says why not."""
-        name, text = f"{trade.symbol} {trade.opened:%Y-%m-%dT%H:%M:%S}", one_line(text, LONGEST)
-        if not teaches(trade):
+        """Stores the lesson and returns None, or returns why it was refused."""
+        name, text = f"{trade.symbol} {trade.opened:%Y-%m-%dT%H:%M:%S}", one_line(text, MAX_LENGTH)
+        if not is_instructive(trade):
             return "the outcome is within the trade's costs"
-        if len(text) < SHORTEST:
+        if len(text) < MIN_LENGTH:
             return "the lesson says too little"
         if await self.store.holds(name, text):
             return "the bank has it already"
@@ -74,16 +74,16 @@ class LessonBank:
         )
         return None
 
-    async def recall(self, situation: str, now: datetime) -> RecalledLessons:
+    async def recall(self, query: str, now: datetime) -> RecalledLessons:
         assert self.embed is not None
         started = time.perf_counter()
         if await self.store.is_empty():
             return RecalledLessons()
         waiting = await self.store.unembedded(_EMBEDDED_AT_ONCE)
-        vector, *others = await asyncio.to_thread(self.embed, [situation, *(lesson.text for lesson in waiting)])
+        vector, *others = await asyncio.to_thread(self.embed, [query, *(lesson.text for lesson in waiting)])
         for lesson, embedding in zip(waiting, others, strict=True):
             await self.store.set_embedding(lesson.trade, embedding)
-        nearest, tampered = await self._nearest(vector, now, RECALLED)
+        nearest, tampered = await self._nearest(vector, now, LESSONS_PER_PROMPT)
         await self.store.mark_used([lesson.trade for _, lesson in nearest], now)
         lessons = tuple(
             RecalledLesson(lesson.time, lesson.text, round(similarity, 4)) for similarity, lesson in nearest
@@ -100,7 +100,7 @@ class LessonBank:
         asked = count + 10
         while True:
             found = await self.store.nearest(vector, now, asked)
-            tampered = {lesson.trade for lesson in found if not self._genuine(lesson)}
+            tampered = {lesson.trade for lesson in found if not self._has_valid_signature(lesson)}
             if len(found) < asked or len(found) - len(tampered) >= count:
                 break
             asked *= 8
@@ -113,7 +113,7 @@ class LessonBank:
         ranked.sort(key=lambda pair: (-pair[0], pair[1].trade))
         return ranked[:count], tuple(sorted(tampered))
 
-    def _genuine(self, lesson: Lesson) -> bool:
+    def _has_valid_signature(self, lesson: Lesson) -> bool:
         return hmac.compare_digest(
             lesson.signature.encode(), self.sign(lesson.trade, lesson.time, lesson.text).encode()
         )

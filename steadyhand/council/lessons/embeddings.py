@@ -25,9 +25,9 @@ _loading = threading.Lock()
 
 
 def embed(texts: Sequence[str]) -> list[Vector]:
-    """The first call loads the model, and downloads its 90 MB if this machine does not have them."""
+    """Embeds the texts. The first call loads the model, and downloads its 90 MB if this machine lacks them."""
     with _loading:
-        model = _attempt(time.monotonic() // _RETRY_SECONDS)
+        model = _load_once_per_period(time.monotonic() // _RETRY_SECONDS)
     if isinstance(model, str):
         raise Unavailable(f"the embedding model {MODEL} could not be loaded: {model}")
     # One at a time: padding in a batch changes the last bits, and with them which of two close lessons comes first.
@@ -35,8 +35,8 @@ def embed(texts: Sequence[str]) -> list[Vector]:
 
 
 @lru_cache(maxsize=1)
-def _attempt(period: float) -> "TextEmbedding | str":
-    """The model, or why not. A download that fails is slow to do so, and is tried once in each period."""
+def _load_once_per_period(period: float) -> "TextEmbedding | str":
+    """Returns the model, or why it cannot be loaded. A failing download is slow, so it is tried once a period."""
     try:
         return _model()
     except Exception as error:

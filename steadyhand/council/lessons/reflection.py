@@ -1,9 +1,9 @@
-"""A closed trade's rationale, set against its outcome, becomes a lesson."""
+"""Reflection, which writes a lesson by setting a closed trade's rationale against its outcome."""
 
 from dataclasses import dataclass
 from datetime import datetime
 
-from steadyhand.council.lessons.bank import LessonBank, teaches
+from steadyhand.council.lessons.bank import LessonBank, is_instructive
 from steadyhand.council.llm.caller import ModelCaller
 from steadyhand.council.llm.prompt import facts_as_json, reflection_prompt
 from steadyhand.council.llm.replies import LessonReply, parse_reply
@@ -26,14 +26,14 @@ class EntryRationale:
 async def reflect(
     trade: Trade, rationale: EntryRationale, time: datetime, settings: Settings, caller: ModelCaller, bank: LessonBank
 ) -> str:
-    """What became of the lesson. Where no model writes it, it is a plain sentence."""
+    """Writes the trade's lesson, by a model or else from a template, and returns whether the bank kept it."""
     signal, regime, side = rationale.signal, in_words(rationale.regime), "long" if trade.direction > 0 else "short"
     style = (signal and signal.agent) or trade.strategy
     lesson = (
         f"On {trade.symbol} in a regime of {regime}, the {style} trader's {side} "
         f"{'won' if trade.pnl > 0 else 'lost'}, and ended by {trade.exit_reason}."
     )
-    if teaches(trade) and settings.models:
+    if is_instructive(trade) and settings.models:
         facts = {
             "symbol": trade.symbol,
             "side": side,

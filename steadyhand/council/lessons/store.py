@@ -1,4 +1,4 @@
-"""Where one ledger's lessons lie. A shelf checks nothing; the bank does."""
+"""The storage of one ledger's lessons. A store checks nothing; the `LessonBank` does."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -15,22 +15,22 @@ class Lesson:
     trade: str
     """The symbol and the opening time of the trade that taught it."""
     time: datetime
-    """When that trade closed."""
+    """The time at which that trade closed."""
     text: str
     signature: str
     embedding: Vector | None = field(default=None, compare=False)
-    """None for a lesson from a desk without models, until a desk with models needs it."""
+    """The text's vector. A desk without models leaves it None, until a desk with models needs it."""
 
 
 class LessonStore(Protocol):
     async def add(self, lesson: Lesson, keep: int) -> None:
-        """Beyond `keep`, the lessons that have gone longest without being written or used are dropped."""
+        """Stores a lesson. Beyond `keep` lessons, those that have gone longest without use are dropped."""
 
     async def holds(self, trade: str, text: str) -> bool:
         """Whether it has a lesson from this trade, or one with these very words."""
 
     async def nearest(self, vector: Vector, now: datetime, count: int) -> list[Lesson]:
-        """Among those whose trade had closed by `now`."""
+        """Returns the lessons most similar to `vector`, among those whose trade had closed by `now`."""
 
     async def is_empty(self) -> bool: ...
 

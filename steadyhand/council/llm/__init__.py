@@ -1,1 +1,1 @@
-"""Asking language models, and accounting for every call."""
+"""Calling language models, and accounting for every call. Every call goes through `caller.ModelCaller`."""

@@ -1,17 +1,17 @@
-"""Claude, through the Messages API."""
+"""The client that calls Claude through Anthropic's Messages API."""
 
 from base64 import b64encode
 
 import anthropic
 from anthropic.types import ImageBlockParam, OutputConfigParam, TextBlockParam
 
-from steadyhand.council.llm.calls import CallFailed, Completion, Ending, Tokens
+from steadyhand.council.llm.calls import CallFailed, Completion, StopReason, Tokens
 from steadyhand.council.llm.http_failures import connection_failure, status_failure
 from steadyhand.council.llm.prompt import Prompt
 from steadyhand.council.llm.reasoning import reasoning_only
 from steadyhand.settings.council import ModelSettings
 
-_ENDINGS: dict[str | None, Ending] = {"end_turn": "ok", "refusal": "refusal"}
+_ENDINGS: dict[str | None, StopReason] = {"end_turn": "ok", "refusal": "refusal"}
 
 
 class AnthropicClient:
@@ -25,7 +25,7 @@ class AnthropicClient:
         if image:
             data = b64encode(image).decode()
             content.insert(0, {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": data}})
-        schema = anthropic.transform_schema(prompt.form.model_json_schema())
+        schema = anthropic.transform_schema(prompt.reply_type.model_json_schema())
         output: OutputConfigParam = {"format": {"type": "json_schema", "schema": schema}}
         if self._model.effort:
             output["effort"] = self._model.effort

@@ -1,4 +1,4 @@
-"""Asks a model within the day's budget, and records the call."""
+"""Calls a model within the day's budget, and records the call."""
 
 import time as clock
 from dataclasses import dataclass, replace
@@ -16,7 +16,7 @@ from steadyhand.settings.council import ModelSettings
 
 ASK_AGAIN = "\n\nYour last reply could not be used ({}). Reply with the JSON object alone, and keep it short."
 ATTEMPTS = 3
-LONGEST_WAIT_SECONDS = 120
+MAX_RETRY_WAIT_SECONDS = 120
 """A server that asks for a longer wait is given up on for this bar."""
 
 
@@ -30,9 +30,10 @@ class ModelCaller:
     async def call_model(
         self, model: ModelSettings, role: str, time: datetime, prompt: Prompt, *, funded: bool = True
     ) -> ModelCall:
-        """The last call made. Safe to repeat: a reply that is on record is not asked for again.
+        """Sends the prompt, once more if the reply is unusable, and returns the record of the last call.
 
-        Raises `CallFailed` only where a later attempt may do better. Making that attempt is up to whoever called.
+        It is safe to repeat, since a reply that is on record is not asked for again. It raises `CallFailed` only where
+        a later attempt may do better, and leaves that attempt to its caller.
         """
         if not model.reads_images:
             prompt = replace(prompt, chart=None)
@@ -45,11 +46,11 @@ class ModelCaller:
     async def _call_once(
         self, model: ModelSettings, role: str, time: datetime, prompt: Prompt, asking: int, funded: bool
     ) -> ModelCall:
-        tries = [c for c in await self.log.at(time) if (c.role, c.model, c.asking) == (role, model.label, asking)]
-        if replied := next((call for call in tries if call.outcome in REPLIED), None):
-            return _checked(replied, prompt) if replied.outcome == "ok" else replied
-        if len(tries) >= ATTEMPTS:
-            return tries[-1]
+        attempts = [c for c in await self.log.at(time) if (c.role, c.model, c.asking) == (role, model.label, asking)]
+        if replied := next((call for call in attempts if call.outcome in REPLIED), None):
+            return _mark_if_unreadable(replied, prompt) if replied.outcome == "ok" else replied
+        if len(attempts) >= ATTEMPTS:
+            return attempts[-1]
         chart, worst = prompt.chart.digest if prompt.chart else None, worst_cost(model, prompt)
         call = ModelCall(
             time, role, model.label, asking, prompt.version, prompt.instructions, prompt.message, chart, "sent", worst
@@ -73,17 +74,21 @@ class ModelCaller:
                 latency_seconds=round(clock.monotonic() - started, 3),
             )
             await self.log.settle(number, call)
-            if failed.transient and len(tries) + 1 < ATTEMPTS and (failed.retry_after or 0) <= LONGEST_WAIT_SECONDS:
+            if (
+                failed.transient
+                and len(attempts) + 1 < ATTEMPTS
+                and (failed.retry_after or 0) <= MAX_RETRY_WAIT_SECONDS
+            ):
                 raise
             return call
         if self.cache and not cached:
             self.cache.put(model, prompt, completion)
-        call = replace(_answered(call, model, prompt, completion), cached=cached is not None)
+        call = replace(_with_completion(call, model, prompt, completion), cached=cached is not None)
         await self.log.settle(number, call)
         return call
 
 
-def _answered(call: ModelCall, model: ModelSettings, prompt: Prompt, completion: Completion) -> ModelCall:
+def _with_completion(call: ModelCall, model: ModelSettings, prompt: Prompt, completion: Completion) -> ModelCall:
     call = replace(
         call,
         outcome=completion.ending,
@@ -94,12 +99,12 @@ def _answered(call: ModelCall, model: ModelSettings, prompt: Prompt, completion:
     )
     if completion.ending != "ok":
         return replace(call, detail="it was cut off" if completion.ending == "cut_off" else "the model declined")
-    return _checked(call, prompt)
+    return _mark_if_unreadable(call, prompt)
 
 
-def _checked(call: ModelCall, prompt: Prompt) -> ModelCall:
+def _mark_if_unreadable(call: ModelCall, prompt: Prompt) -> ModelCall:
     try:
-        parse_reply(call.reply, prompt.form)
+        parse_reply(call.reply, prompt.reply_type)
     except UnreadableReply as problem:
         return replace(call, outcome="unreadable", detail=str(problem))
     return call

@@ -10,9 +10,9 @@ from steadyhand.council.llm.prompt import Prompt
 from steadyhand.model.money import ZERO
 from steadyhand.settings.council import ModelSettings
 
-Ending = Literal["ok", "cut_off", "refusal"]
-Failure = Literal["timeout", "rate_limited", "unavailable", "spend_cap", "rejected"]
-CallOutcome = Literal["sent", "unreadable", "over_budget"] | Ending | Failure
+StopReason = Literal["ok", "cut_off", "refusal"]
+FailureKind = Literal["timeout", "rate_limited", "unavailable", "spend_cap", "rejected"]
+CallOutcome = Literal["sent", "unreadable", "over_budget"] | StopReason | FailureKind
 """A call stays `sent` if its worker died, or its cycle stopped waiting, before the reply was stored."""
 REPLIED = ("ok", "cut_off", "refusal", "unreadable")
 
@@ -23,7 +23,7 @@ _CACHE_WRITE, _CACHE_READ = Decimal("1.25"), Decimal("0.1")
 @dataclass(frozen=True, slots=True)
 class Tokens:
     input: int = 0
-    """Without those that were written to or read from the prompt cache."""
+    """The input tokens, without those that were written to or read from the prompt cache."""
     output: int = 0
     cache_write: int = 0
     cache_read: int = 0
@@ -32,19 +32,19 @@ class Tokens:
 @dataclass(frozen=True, slots=True)
 class Completion:
     text: str
-    ending: Ending
+    ending: StopReason
     tokens: Tokens | None
-    """None if the server did not count them."""
+    """The tokens used, or None if the server did not count them."""
     latency_seconds: float = 0.0
 
 
 class CallFailed(Exception):
-    def __init__(self, failure: Failure, detail: str, *, retry_after: float | None = None, billed: bool = False):
+    def __init__(self, failure: FailureKind, detail: str, *, retry_after: float | None = None, billed: bool = False):
         super().__init__(detail)
-        self.failure: Failure = failure
+        self.failure: FailureKind = failure
         self.retry_after = retry_after
         self.billed = billed
-        """The server may have done the work, so the call counts at its worst cost."""
+        """Whether the server may have done the work, so that the call counts at its worst cost."""
 
     @property
     def transient(self) -> bool:
@@ -58,7 +58,7 @@ class ModelCall:
     role: str
     model: str
     asking: int
-    """1, or 2 after an unreadable reply."""
+    """This is 1 for the first request, and 2 for the one that follows an unreadable reply."""
     prompt_version: str
     instructions: str
     message: str
@@ -72,16 +72,16 @@ class ModelCall:
     tokens: Tokens = field(default_factory=Tokens)
     latency_seconds: float = 0.0
     cached: bool = False
-    """The reply was paid for by an earlier run."""
+    """Whether the reply came from the cache, and so was paid for by an earlier run."""
 
     @property
     def agent(self) -> str:
-        """Its name in a cycle."""
+        """The name of the cycle's agent that made the call."""
         return f"{self.role}.{self.model}"
 
     @property
     def error(self) -> str | None:
-        """A spent budget is no fault of the model's."""
+        """Why the call failed, if it did. A spent budget is no fault of the model's."""
         return None if self.outcome in ("ok", "over_budget") else f"{self.outcome}: {self.detail}"
 
 
@@ -94,11 +94,11 @@ class Spending:
     paid_usd: Decimal = ZERO
     """The cost without the replies that came from the cache."""
     over_budget: int = 0
-    """Of the failed calls, those that were never sent."""
+    """The number of failed calls that were never sent, for lack of budget."""
 
 
 class CallLog(Protocol):
-    """One ledger's calls."""
+    """The record of one ledger's calls, which also enforces its daily budget."""
 
     async def reserve(self, call: ModelCall, budget: Decimal) -> int | None:
         """Records the call and returns its number, unless its cost would take its UTC day over the budget."""
@@ -108,7 +108,7 @@ class CallLog(Protocol):
     async def spent(self, day: date) -> Decimal: ...
 
     async def at(self, time: datetime) -> list[ModelCall]:
-        """In the order in which they were made."""
+        """Returns the calls for the bar that closed at `time`, in the order in which they were made."""
 
     async def spending(self) -> Spending: ...
 
@@ -158,7 +158,7 @@ def cost(model: ModelSettings, tokens: Tokens) -> Decimal:
 
 
 def worst_cost(model: ModelSettings, prompt: Prompt) -> Decimal:
-    """No token is shorter than a byte, and no reply is longer than `max_tokens`."""
-    text = prompt.instructions + prompt.message + json.dumps(prompt.form.model_json_schema())
+    """Returns the most that a call can cost: a token for each byte of the prompt, and `max_tokens` of reply."""
+    text = prompt.instructions + prompt.message + json.dumps(prompt.reply_type.model_json_schema())
     image = 2 * prompt.chart.tokens if prompt.chart else 0
     return cost(model, Tokens(cache_write=len(text.encode()) + image, output=model.max_tokens))

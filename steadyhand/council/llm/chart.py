@@ -16,7 +16,7 @@ _WIDTH, _PANEL_HEIGHT, _DPI = 784, 224, 100
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Chart:
-    """Drawn only when it is sent, so that a rerun from cached replies draws nothing."""
+    """A candlestick chart. It is drawn only when it is sent, so a rerun from cached replies draws nothing."""
 
     candles: Mapping[str, Candles]
 
@@ -33,7 +33,7 @@ class Chart:
 
     @property
     def tokens(self) -> int:
-        """Claude counts about one token for each square of 28 pixels."""
+        """The image's size in tokens, of which Claude counts about one for each square of 28 pixels."""
         return _WIDTH * _PANEL_HEIGHT * len(self._panels) // 28**2
 
     def png(self) -> bytes:

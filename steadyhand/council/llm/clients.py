@@ -1,4 +1,4 @@
-"""One request to one model. Nothing here retries, and no key gets past here."""
+"""Sends one request to one model. Nothing here retries, and no API key leaves this module in a reply or an error."""
 
 import asyncio
 import os
@@ -12,10 +12,10 @@ from steadyhand.errors import UserError
 from steadyhand.model.text import one_line
 from steadyhand.settings.council import ModelSettings
 
-LONGEST_REPLY = 200_000
+MAX_REPLY_LENGTH = 200_000
 
 
-class Client(Protocol):
+class ModelClient(Protocol):
     async def complete(self, prompt: Prompt, image: bytes | None) -> Completion: ...
 
     async def close(self) -> None: ...
@@ -36,7 +36,7 @@ class ModelClients:
     """Keeps a connection pool for each model. An SDK is imported when its first model is asked."""
 
     def __init__(self) -> None:
-        self._open: dict[ModelSettings, Client] = {}
+        self._open: dict[ModelSettings, ModelClient] = {}
         self._opening = asyncio.Lock()
 
     async def complete(self, model: ModelSettings, prompt: Prompt) -> Completion:
@@ -56,11 +56,11 @@ class ModelClients:
             async with asyncio.timeout(model.timeout_seconds):
                 completion = await client.complete(prompt, image)
             # Postgres stores neither NUL nor half of a surrogate pair.
-            text = redacted(completion.text)[:LONGEST_REPLY].replace("\0", " ").encode(errors="replace").decode()
+            text = redacted(completion.text)[:MAX_REPLY_LENGTH].replace("\0", " ").encode(errors="replace").decode()
             return replace(
                 completion,
                 text=text,
-                tokens=_believable(completion.tokens),
+                tokens=_plausible_tokens(completion.tokens),
                 latency_seconds=round(time.monotonic() - started, 3),
             )
         except TimeoutError:
@@ -77,7 +77,7 @@ class ModelClients:
         while self._open:
             await self._open.popitem()[1].close()
 
-    async def _client(self, model: ModelSettings, key: str | None) -> Client:
+    async def _client(self, model: ModelSettings, key: str | None) -> ModelClient:
         async with self._opening:
             if model not in self._open:
                 # Importing an SDK takes seconds, for which a worker's other activities must not stand still.
@@ -85,7 +85,7 @@ class ModelClients:
         return self._open[model]
 
 
-def _connect(model: ModelSettings, key: str | None) -> Client:
+def _connect(model: ModelSettings, key: str | None) -> ModelClient:
     # Given no key at all, an SDK would send whichever it finds in the environment.
     if model.protocol == "anthropic":
         from steadyhand.council.llm.anthropic_client import AnthropicClient
@@ -96,6 +96,6 @@ def _connect(model: ModelSettings, key: str | None) -> Client:
     return OpenAIClient(model, key or "none")
 
 
-def _believable(tokens: Tokens | None) -> Tokens | None:
+def _plausible_tokens(tokens: Tokens | None) -> Tokens | None:
     counts = (tokens.input, tokens.output, tokens.cache_write, tokens.cache_read) if tokens else ()
     return tokens if all(isinstance(count, int) and 0 <= count < 10**8 for count in counts) else None

@@ -1,4 +1,4 @@
-"""What a failed request means, on either protocol."""
+"""Turns a failed HTTP request, on either protocol, into a `CallFailed` of the right kind."""
 
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -9,7 +9,7 @@ import httpx2
 from steadyhand.council.llm.calls import CallFailed
 
 _SPEND_CAPS = ("enforced_spend_limit_reached", "insufficient_quota")
-_LONGEST_WAIT = 86_400.0
+_MAX_WAIT_SECONDS = 86_400.0
 
 
 def status_failure(response: httpx2.Response) -> CallFailed:
@@ -30,9 +30,9 @@ def connection_failure(error: Exception) -> CallFailed:
 
 
 def _retry_after(header: str) -> float | None:
-    """The header holds seconds, or a date."""
+    """Reads the seconds to wait from a `retry-after` header, which holds a number or a date."""
     with suppress(ValueError):
-        return min(_LONGEST_WAIT, max(0.0, float(header)))
+        return min(_MAX_WAIT_SECONDS, max(0.0, float(header)))
     with suppress(ValueError, TypeError):
-        return min(_LONGEST_WAIT, max(0.0, (parsedate_to_datetime(header) - datetime.now(UTC)).total_seconds()))
+        return min(_MAX_WAIT_SECONDS, max(0.0, (parsedate_to_datetime(header) - datetime.now(UTC)).total_seconds()))
     return None

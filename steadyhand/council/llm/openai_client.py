@@ -1,17 +1,17 @@
-"""Any server that speaks OpenAI's chat completions: OpenAI, llama.cpp, Ollama, vLLM."""
+"""The client that calls any server with OpenAI's chat completions: OpenAI, llama.cpp, Ollama, vLLM."""
 
 from base64 import b64encode
 
 import openai
 from openai.types.chat import ChatCompletion, ChatCompletionContentPartParam, ChatCompletionMessage
 
-from steadyhand.council.llm.calls import CallFailed, Completion, Ending, Tokens
+from steadyhand.council.llm.calls import CallFailed, Completion, StopReason, Tokens
 from steadyhand.council.llm.http_failures import connection_failure, status_failure
 from steadyhand.council.llm.prompt import Prompt
 from steadyhand.council.llm.reasoning import reasoning_only
 from steadyhand.settings.council import ModelSettings
 
-_ENDINGS: dict[str, Ending] = {"stop": "ok", "content_filter": "refusal"}
+_ENDINGS: dict[str, StopReason] = {"stop": "ok", "content_filter": "refusal"}
 
 
 class OpenAIClient:
@@ -37,7 +37,7 @@ class OpenAIClient:
                 reasoning_effort=model.effort or openai.omit,
                 response_format={
                     "type": "json_schema",
-                    "json_schema": {"name": "reply", "strict": True, "schema": prompt.form.model_json_schema()},
+                    "json_schema": {"name": "reply", "strict": True, "schema": prompt.reply_type.model_json_schema()},
                 },
             )
         except openai.APIStatusError as error:
@@ -63,7 +63,7 @@ class OpenAIClient:
 
 
 def _text_of(message: ChatCompletionMessage) -> str:
-    """The answer, without the reasoning that a server puts in a field beside it or in parts of their own."""
+    """Returns the answer without the reasoning that a server puts in another field or in parts of their own."""
     fields = message.model_dump(warnings=False)
     content, reasoning = fields.get("content") or "", fields.get("reasoning_content") or fields.get("reasoning") or ""
     if isinstance(content, list):

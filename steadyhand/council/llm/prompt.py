@@ -1,4 +1,4 @@
-"""A prompt: instructions from a versioned file, which never change and are cached, then the facts of the moment."""
+"""The prompts: instructions from a versioned file, which servers can cache, and then the facts of the bar."""
 
 import json
 from collections.abc import Mapping
@@ -19,12 +19,12 @@ class Prompt:
     version: str
     instructions: str
     message: str
-    form: type[Reply]
+    reply_type: type[Reply]
     chart: Chart | None = None
 
 
 def facts_as_json(facts: Mapping[str, object]) -> str:
-    """A JSON object with a line for each key. Inside a JSON string, outside text cannot pose as another part."""
+    """Writes the facts as JSON, a line for each key. Inside a string, outside text cannot pose as another part."""
     lines = (f"{json.dumps(name)}: {json.dumps(value, ensure_ascii=False)}" for name, value in facts.items())
     return "{\n" + ",\n".join(lines) + "\n}"
 

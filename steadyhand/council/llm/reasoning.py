@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-_MOST_OBJECTS, _DEEPEST = 1000, 50
+_MAX_OBJECTS, _MAX_DEPTH = 1000, 50
 _WORD = r"think|thought|reason|reflect|analy[sz]|scratch|monolog|deliberat|draft|(?<![a-z])(?:plan|cot)(?![a-z])"
 _TOKENS = re.compile(
     rf"""
@@ -24,33 +24,33 @@ _CLOSING = re.compile(r"\W*/|\W*end[_▁-]|.*[_▁-]end\W*$")
 
 
 class UnreadableReply(Exception):
-    """The reply holds no answer in the form that was asked for."""
+    """The reply holds no answer that fits the schema."""
 
 
 @dataclass(frozen=True, slots=True)
-class Part:
+class ReplyPart:
     kind: str
-    """It is `object`, `broken`, `prose` or `break`, which stands for reasoning or for a heading before the answer."""
+    """One of `object`, `broken`, `prose` and `break`, which stands for reasoning or a heading before the answer."""
     text: str = ""
 
 
-def outside_reasoning(text: str) -> list[Part]:
-    """The JSON objects, broken JSON and prose of a reply that are not reasoning, in their order."""
-    parts: list[Part] = []
+def outside_reasoning(text: str) -> list[ReplyPart]:
+    """Returns the JSON objects, broken JSON and prose of a reply that are not reasoning, in their order."""
+    parts: list[ReplyPart] = []
     opened: list[str] = []
     for kind, piece in _pieces(text):
-        if len(opened) > _DEEPEST:
+        if len(opened) > _MAX_DEPTH:
             break
         name, closes = _marker(kind, piece.lower(), opened)
         if name is None:
             if not opened and kind != "fence":
-                parts.append(Part("break") if kind == "heading" else Part(kind, piece))
+                parts.append(ReplyPart("break") if kind == "heading" else ReplyPart(kind, piece))
         elif not closes:
             if name != "channel" or name not in opened:
                 opened.append(name)
         elif name in opened:
             del opened[len(opened) - 1 - opened[::-1].index(name) :]
-            parts.append(Part("break"))
+            parts.append(ReplyPart("break"))
         else:
             parts.clear()  # A chat template has opened the reasoning for the model, so all of this was inside it.
     if opened:
@@ -59,12 +59,12 @@ def outside_reasoning(text: str) -> list[Part]:
 
 
 def reasoning_only(reasoning: str) -> str:
-    """How a reply with nothing but reasoning is stored: as one JSON string, in which nothing is read as an answer."""
+    """Wraps a reply that has nothing but reasoning in one JSON string, so that none of it is read as an answer."""
     return json.dumps({"reasoning": reasoning}, ensure_ascii=False) if reasoning else ""
 
 
 def _marker(kind: str, piece: str, opened: list[str]) -> tuple[str | None, bool]:
-    """The name of the reasoning that this piece opens or closes, if any, and whether it closes it."""
+    """Returns the name of the reasoning that this piece opens or closes, if any, and whether it closes it."""
     word = re.search(_WORD, piece) if kind in ("tag", "fence") else None
     if kind == "tag" and word:
         return word[0], bool(_CLOSING.match(piece))
@@ -74,7 +74,7 @@ def _marker(kind: str, piece: str, opened: list[str]) -> tuple[str | None, bool]
 
 
 def _pieces(text: str) -> Iterator[tuple[str, str]]:
-    """A whole JSON object is one piece, so that a tag which is quoted in one of its strings is no marker."""
+    """Splits a reply into pieces. A JSON object is one piece, so a tag inside one of its strings is no marker."""
     position, broken_until, objects = 0, 0, 0
     while token := _TOKENS.search(text, position):
         start, end, kind = token.start(), token.end(), str(token.lastgroup)
@@ -83,7 +83,7 @@ def _pieces(text: str) -> Iterator[tuple[str, str]]:
         if kind != "object":
             yield kind, token[0]
         elif start >= broken_until:
-            if (objects := objects + 1) > _MOST_OBJECTS:
+            if (objects := objects + 1) > _MAX_OBJECTS:
                 raise UnreadableReply("it holds too many JSON objects")
             try:
                 position = json.JSONDecoder().raw_decode(text, start)[1]

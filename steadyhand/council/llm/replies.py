@@ -1,4 +1,7 @@
-"""What a model is asked to return, and how its reply is read."""
+"""The schemas of the models' replies, and how a reply is parsed.
+
+The name and the docstring of a `Reply` class are part of the JSON schema that is sent to the model.
+"""
 
 import re
 from functools import cache
@@ -12,7 +15,7 @@ from steadyhand.model.text import one_line
 
 R = TypeVar("R", bound="Reply")
 LONGEST_BRIEF = 4200
-"""In bytes, as a trader's prompt quotes it."""
+"""The largest size of the analyst's brief in a trader's prompt, in bytes."""
 _SAME_SENTENCE = re.compile(r"[ \t]*[,;]|[ \t]+[a-z]")
 _CLOSING_TAG = re.compile(r"</[\w:-]+>")
 _RETRACTION = re.compile(r"\W*(but|however|though|although|wait|actually|on second thought|instead)\b", re.IGNORECASE)
@@ -82,7 +85,7 @@ class Decision(Reply):
 
 @cache
 def decisions_schema(symbols: tuple[str, ...]) -> type[Reply]:
-    """A field for each symbol, so that a server that enforces the schema can neither skip one nor invent one."""
+    """Builds a trader's schema with a field for each symbol, so that a model can neither skip nor invent one."""
     fields: dict[str, Any] = {_field(symbol): (Decision, ...) for symbol in symbols}
     return create_model("Decisions", __base__=Reply, **fields)
 
@@ -91,11 +94,11 @@ def pitches_from(reply: Reply, symbols: tuple[str, ...]) -> dict[str, Pitch]:
     return {symbol: getattr(reply, _field(symbol)).pitch() for symbol in symbols}
 
 
-def parse_reply(text: str, form: type[R]) -> R:
-    """The one answer in `text` that has the form. Reasoning is never the answer, and a reply in doubt has none."""
+def parse_reply(text: str, reply_type: type[R]) -> R:
+    """Returns the one answer in `text` outside its reasoning, and raises `UnreadableReply` if that is in doubt."""
     answers: set[R] = set()
     problem, after, reasoned_on = "it holds no JSON object outside its reasoning", "", False
-    attempt = re.compile(rf'\{{\s*"({"|".join((*form.model_fields, "action"))})"')
+    attempt = re.compile(rf'\{{\s*"({"|".join((*reply_type.model_fields, "action"))})"')
     for part in outside_reasoning(text):
         if part.kind == "break":
             reasoned_on = True
@@ -103,7 +106,7 @@ def parse_reply(text: str, form: type[R]) -> R:
             after += part.text
         else:
             try:
-                answers.add(form.model_validate_json(part.text))
+                answers.add(reply_type.model_validate_json(part.text))
                 after, reasoned_on = "", False
             except ValidationError as error:
                 first = error.errors()[0]
@@ -115,12 +118,12 @@ def parse_reply(text: str, form: type[R]) -> R:
     if len(answers) != 1:
         raise UnreadableReply("it holds answers that differ" if answers else problem)
     answer = answers.pop()
-    if _takes_back(_CLOSING_TAG.sub("", after), answer, reasoned_on):
+    if _retracts(_CLOSING_TAG.sub("", after), answer, reasoned_on):
         raise UnreadableReply("the text after its JSON object puts that in doubt")
     return answer
 
 
-def _takes_back(prose: str, answer: Reply, reasoned_on: bool) -> bool:
+def _retracts(prose: str, answer: Reply, reasoned_on: bool) -> bool:
     """Whether the text after an answer puts it in doubt. It takes less to drop an entry than to drop an exit."""
     chosen = {decision.action for _, decision in answer if isinstance(decision, Decision)}
     if _SAME_SENTENCE.match(prose) or (reasoned_on and {*re.findall(r"\w+", prose.upper())} - chosen):

@@ -1,4 +1,4 @@
-"""Replies on disk, so that a backtest or replay pays for a question once."""
+"""A cache of replies on disk, so that backtests and replays pay for each prompt once."""
 
 import hashlib
 import json
@@ -35,7 +35,7 @@ class ReplyCache:
         question = [
             [model.protocol, model.base_url, model.model, model.label, model.effort, model.max_tokens],
             [prompt.instructions, prompt.message, prompt.chart and prompt.chart.digest],
-            list(prompt.form.model_fields),
+            list(prompt.reply_type.model_fields),
         ]
         digest = hashlib.sha256(json.dumps(question).encode()).hexdigest()
         return self._folder / digest[:2] / f"{digest}.json"

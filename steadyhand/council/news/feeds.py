@@ -14,11 +14,11 @@ from steadyhand.council.news.headlines import Headline
 from steadyhand.model.timeframe import utc
 
 TIMEOUT_SECONDS = 10
-MOST_BYTES = 5_000_000
+MAX_BYTES = 5_000_000
 
 
 async def fetch_all(urls: Sequence[str]) -> tuple[list[Headline], list[str]]:
-    """The headlines, and what went wrong with each feed that gave none."""
+    """Returns the feeds' headlines, and what went wrong with each feed that gave none."""
     headlines: list[Headline] = []
     problems: dict[str, str] = {}
 
@@ -35,7 +35,7 @@ async def fetch_all(urls: Sequence[str]) -> tuple[list[Headline], list[str]]:
 
 
 def parse(content: bytes, source: str) -> list[Headline]:
-    """An entry without a time is left out, since it might be later than the bar."""
+    """Parses a feed. An entry without a time is left out, since it might be later than the bar."""
     # Given bare bytes, feedparser would first try them as the name of a file.
     feed = feedparser.parse(BytesIO(content))
     if not feed.get("version"):
@@ -54,6 +54,6 @@ async def _download(client: httpx2.AsyncClient, url: str) -> bytes:
             raise ValueError(f"HTTP {response.status_code}")
         async for chunk in response.aiter_bytes():
             content += chunk
-            if len(content) > MOST_BYTES:
-                raise ValueError(f"it is over {MOST_BYTES:,} bytes")
+            if len(content) > MAX_BYTES:
+                raise ValueError(f"it is over {MAX_BYTES:,} bytes")
     return bytes(content)

@@ -19,7 +19,7 @@ _HEADER_WITHIN = 30
 
 
 def read_headlines(path: Path) -> Sequence[Headline]:
-    """Oldest first. The file is read again only when it has changed."""
+    """Returns the file's headlines, oldest first. The file is read again only when it has changed."""
     try:
         status = path.stat()
     except OSError as error:
@@ -70,7 +70,7 @@ def _read(path: Path, size: int, changed: int) -> Sequence[Headline]:
 
 
 def _column(header: Sequence[str], names: Sequence[str]) -> int | None:
-    """The shortest heading with a word that begins or ends with the name: "sentiment" names no time."""
+    """Finds the shortest heading with a word that begins or ends with a name: "sentiment" names no time."""
     headings = [words(heading) if len(heading) < 30 and zone_column([heading]) is None else [] for heading in header]
     for name in names:
         fitting = [at for at, said in enumerate(headings) if any(w.startswith(name) or w.endswith(name) for w in said)]

@@ -23,12 +23,12 @@ class Headline:
 @dataclass(frozen=True, slots=True)
 class NewsReport:
     headlines: tuple[Headline, ...] = ()
-    """Newest first."""
+    """The headlines known at the bar's close, newest first."""
     problems: tuple[str, ...] = ()
 
 
 async def gather_news(settings: NewsSettings, now: datetime, *, live: bool) -> NewsReport:
-    """A feed shows the present, so only a live market reads one. A feed that fails is left out and named."""
+    """Collects the recent headlines. Feeds show the present, so they are read only on a live market."""
     oldest = now - timedelta(hours=settings.max_age_hours)
     found: list[Headline] = []
     problems: list[str] = []

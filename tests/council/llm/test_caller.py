@@ -95,7 +95,7 @@ async def test_only_the_structured_block_counts_among_prose(server, protocol, ca
 
     call = await caller.call_model(server.model(protocol), "neutral", NOW, PROMPT)
 
-    pitch = pitches_from(parse_reply(call.reply, PROMPT.form), SYMBOLS)["BTC/USDT"]
+    pitch = pitches_from(parse_reply(call.reply, PROMPT.reply_type), SYMBOLS)["BTC/USDT"]
     assert (pitch.action, pitch.stop, len(server.requests)) == ("LONG", 98, 1)
 
 
