@@ -1,1 +1,1 @@
-"""What the operator touches."""
+"""The command line and the dashboard."""

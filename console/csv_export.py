@@ -12,14 +12,14 @@ from steadyhand.store.database import Database
 from steadyhand.store.desks import StoredDesk
 from steadyhand.store.ledger import PostgresLedger
 
-Records = Literal["fills", "trades"]
+RecordKind = Literal["fills", "trades"]
 Cell = str | Decimal | datetime
 
-_FILLS = (
+_FILL_COLUMNS = (
     *("time", "symbol", "side", "quantity", "price", "value", "fee", "fee_asset", "fee_value"),
     *("rate", "currency", "role", "strategy", "order_id", "trade_id"),
 )
-_TRADES = (
+_TRADE_COLUMNS = (
     *("closed", "opened", "symbol", "direction", "quantity", "entry_price", "exit_price", "first_stop"),
     *("pnl", "fees", "currency", "return_pct", "strategy", "exit_reason", "entry_order_id"),
 )
@@ -27,23 +27,23 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 @dataclass(frozen=True, slots=True)
-class Sheet:
+class CsvTable:
     header: tuple[str, ...]
     rows: list[tuple[Cell, ...]]
 
 
-async def sheet(
-    database: Database, desk: StoredDesk, what: Records, start: datetime | None = None, end: datetime | None = None
-) -> Sheet:
-    """In the order of booking. A trade counts when it closed."""
+async def read_table(
+    database: Database, desk: StoredDesk, what: RecordKind, start: datetime | None = None, end: datetime | None = None
+) -> CsvTable:
+    """Reads the fills or trades of a span, in the order of booking. A trade is dated by its close."""
     store, currency = PostgresLedger(database, desk.ledger_id), desk.settings.currency
 
     def wanted(time: datetime) -> bool:
         return (start is None or start <= time) and (end is None or time < end)
 
     if what == "fills":
-        return Sheet(
-            _FILLS,
+        return CsvTable(
+            _FILL_COLUMNS,
             [
                 (
                     *(fill.time, fill.symbol, fill.side, fill.quantity, fill.price, fill.value),
@@ -54,8 +54,8 @@ async def sheet(
                 if wanted((fill := booking.fill).time)
             ],
         )
-    return Sheet(
-        _TRADES,
+    return CsvTable(
+        _TRADE_COLUMNS,
         [
             (
                 *(trade.closed, trade.opened, trade.symbol, "long" if trade.direction > 0 else "short", trade.quantity),
@@ -68,13 +68,13 @@ async def sheet(
     )
 
 
-def as_csv(table: Sheet) -> str:
+def as_csv(table: CsvTable) -> str:
     text = io.StringIO()
-    csv.writer(text).writerows([table.header, *(map(_written, row) for row in table.rows)])
+    csv.writer(text).writerows([table.header, *(map(_format_cell, row) for row in table.rows)])
     return text.getvalue()
 
 
-def _written(cell: Cell) -> str:
+def _format_cell(cell: Cell) -> str:
     if isinstance(cell, Decimal):
         return plain(cell)
     if isinstance(cell, datetime):

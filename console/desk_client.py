@@ -244,7 +244,7 @@ class DeskClient:
             return str(error)
         except RPCError as error:
             missing = error.status == RPCStatusCode.NOT_FOUND
-            return "Temporal has no running desk to tell" if missing else f"Temporal failed: {error.message}"
+            return "the desk's workflow is not running" if missing else f"Temporal failed: {error.message}"
         return None
 
     async def _handle(self) -> DeskHandle:

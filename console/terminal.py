@@ -1,4 +1,4 @@
-"""How commands speak: results on stdout, everything else on stderr."""
+"""Terminal output: results go to stdout, and everything else to stderr."""
 
 import logging
 import sys
@@ -26,6 +26,7 @@ def say(text: str, style: str | None = None) -> None:
 
 
 def note(message: str, level: int = logging.INFO) -> None:
+    """Prints a message that is no part of the result on stderr, as a log record if logs are JSON."""
     if logs.is_json():
         logging.getLogger("console").log(level, message)
     else:
@@ -33,7 +34,7 @@ def note(message: str, level: int = logging.INFO) -> None:
 
 
 def print_json(value: object) -> None:
-    """Decimals become strings, times ISO 8601."""
+    """Prints one JSON value, with decimals as strings and times in ISO 8601."""
     from pydantic_core import to_json
 
     print(to_json(value, indent=2, inf_nan_mode="null").decode(), flush=True)

@@ -1,5 +1,3 @@
-"""The `backtest` command."""
-
 import atexit
 import gc
 from pathlib import Path
@@ -20,7 +18,7 @@ def backtest(
     config: Config = None,
     preset: Preset = None,
     report: Report = None,
-    agreed: Yes = False,
+    yes: Yes = False,
     as_json: Json = False,
 ) -> None:
     """Run the desk over recorded candles, in this process."""
@@ -30,7 +28,7 @@ def backtest(
 
     import asyncio
 
-    from console.views.model_cost import confirm, state_cost
+    from console.views.model_cost import confirm_cost, show_model_cost
     from console.views.summary import show_summary
     from steadyhand.market.recording import checked_span, read_market
     from steadyhand.research import backtest as engine
@@ -43,7 +41,7 @@ def backtest(
         from steadyhand.research.report import check_destination, write_report
 
         check_destination(report)
-    confirm([state_cost(settings, market, *span)], agreed)
+    confirm_cost([show_model_cost(settings, market, *span)], yes)
     with strategy_progress("Backtest") as advance:
         run = asyncio.run(engine.backtest(settings, market, *span, advance))
     summary = summarize(run)

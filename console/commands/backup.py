@@ -1,5 +1,3 @@
-"""The `backup` command."""
-
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +6,9 @@ import typer
 from console.commands import async_command
 from console.options import Json
 from console.terminal import note
+from steadyhand.clock import wall_time
 from steadyhand.errors import UserError
+from steadyhand.home import home
 
 
 @async_command
@@ -22,7 +22,6 @@ async def backup(
     as_json: Json = False,
 ) -> None:
     """Save the whole database in one file. The desks may be running."""
-    from console.backup_paths import default_folder, timestamped_file
     from console.connections import open_postgres
     from console.views.backup import desk_names, show_backup
     from steadyhand.store.backup import back_up
@@ -44,3 +43,14 @@ async def backup(
     show_backup(
         f"Saved {desk_names(manifest)} in {path} ({path.stat().st_size / 1e6:.1f} MB).", path, manifest, as_json
     )
+
+
+def default_folder() -> Path:
+    folder = home() / "backups"
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
+
+
+def timestamped_file(folder: Path, prefix: str) -> Path:
+    now = wall_time()
+    return folder / f"{prefix}-{now:%Y%m%dT%H%M%S}.{now.microsecond // 1000:03}Z.zip"

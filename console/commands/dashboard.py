@@ -1,5 +1,3 @@
-"""The `dashboard` command."""
-
 from typing import Annotated
 
 import typer
@@ -14,7 +12,7 @@ Host = Annotated[str, typer.Option(metavar="ADDRESS", help="Any but loopback nee
 
 def dashboard(port: Port = None, host: Host = "127.0.0.1") -> None:
     """Serve the dashboard of this home's desks and replays, with /healthz and /metrics."""
-    from console.dashboard.listening import listen, url_of
+    from console.dashboard.listener import listen, url_of
 
     with listen(host, port) as listener:
         note(f"The dashboard is at {url_of(listener)} until Ctrl-C.")

@@ -1,5 +1,3 @@
-"""The `demo` command."""
-
 import sys
 from datetime import UTC, datetime, timedelta
 
@@ -13,7 +11,7 @@ DEMO_START, DEMO_BARS, DEMO_SEED = datetime(2024, 4, 2, tzinfo=UTC), 48, 1
 def demo(preset: Preset = None, as_json: Json = False) -> None:
     """Replay a few days of a synthetic market on Temporal. It needs no keys and no data."""
     from console.connections import run_async
-    from console.dashboard.child_process import dashboard_beside
+    from console.dashboard.child_process import dashboard_process
     from console.running.replay import run_replay
     from steadyhand.config import amend, load_settings
     from steadyhand.cycle.roster import assemble
@@ -24,8 +22,7 @@ def demo(preset: Preset = None, as_json: Json = False) -> None:
     recording = Recording(DEMO_START, end, seed=DEMO_SEED)
     note("This market is synthetic, made from a seed. Its result says nothing about real ones.")
     interactive = sys.stdin.isatty() and sys.stdout.isatty() and not as_json
-    with dashboard_beside() as dashboard:
+    with dashboard_process() as dashboard:
         prompt = "Ctrl-C ends the demo." + (f" Until then the dashboard is at {dashboard}" if dashboard else "")
-        run_async(
-            run_replay(roster, recording, recording.load(roster.settings), as_json, prompt if interactive else None)
-        )
+        market = recording.load(roster.settings)
+        run_async(run_replay(roster, recording, market, as_json, prompt if interactive else None))

@@ -1,5 +1,3 @@
-"""The `doctor` command."""
-
 import typer
 
 from console.commands import async_command

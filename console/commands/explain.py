@@ -1,5 +1,3 @@
-"""The `explain` command."""
-
 from typing import Annotated
 
 import typer

@@ -1,5 +1,3 @@
-"""The `export` command."""
-
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -23,7 +21,7 @@ async def export(
 ) -> None:
     """Print the fills, or the closed trades, as CSV."""
     from console.connections import stored_desk
-    from console.csv_export import as_csv, sheet
+    from console.csv_export import as_csv, read_table
 
     since, until = date_of(start), date_of(end)
     if since and until and since >= until:
@@ -32,7 +30,7 @@ async def export(
         raise UserError(f"the export would replace {out}, which is not a CSV file; name one like {what}.csv")
 
     async with stored_desk(desk_name_of(config, name)) as (database, desk):
-        table = await sheet(database, desk, what, since, until)
+        table = await read_table(database, desk, what, since, until)
     if out:
         try:
             out.write_text(as_csv(table), encoding="utf-8", newline="")

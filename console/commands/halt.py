@@ -1,5 +1,3 @@
-"""The `halt` command."""
-
 from console.commands import async_command
 from console.options import Config, DeskName, Json, desk_name_of
 

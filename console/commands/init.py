@@ -1,5 +1,3 @@
-"""The `init` command."""
-
 from pathlib import Path
 
 from console.options import DEFAULT_CONFIG, Config, Preset

@@ -1,5 +1,3 @@
-"""The `order` commands."""
-
 from collections.abc import Awaitable
 from decimal import Decimal, InvalidOperation
 from typing import TYPE_CHECKING, Annotated

@@ -1,5 +1,3 @@
-"""The `reconfigure` command."""
-
 from console.commands import async_command
 from console.options import Config, Json, Preset, settings_of
 from console.terminal import print_result

@@ -1,5 +1,3 @@
-"""The `replay` command."""
-
 from console.options import Config, Data, End, Json, Preset, Start, date_of, settings_of
 
 
@@ -14,12 +12,12 @@ def replay(
     """Run the desk on Temporal over candle files, bar after bar, on the paper venue."""
     from console.connections import run_async
     from console.running.replay import run_replay
-    from console.views.model_cost import state_cost
+    from console.views.model_cost import show_model_cost
     from steadyhand.isolation.loading import load_roster
     from steadyhand.market.recording import Recording, checked_span, read_market
 
     roster = run_async(load_roster(settings_of(config, preset)))
     market = read_market(data, roster.settings)
     recording = Recording(*checked_span(market, date_of(start), date_of(end)), str(data.resolve()))
-    state_cost(roster.settings, market, recording.start, recording.end)
+    show_model_cost(roster.settings, market, recording.start, recording.end)
     run_async(run_replay(roster, recording, market, as_json))

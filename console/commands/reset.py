@@ -1,5 +1,3 @@
-"""The `reset` command."""
-
 from typing import Annotated
 
 import typer

@@ -1,11 +1,10 @@
-"""The `restore` command."""
-
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from console.commands import async_command
+from console.commands.backup import default_folder, timestamped_file
 from console.options import Json
 from console.terminal import note
 from steadyhand.errors import UserError
@@ -18,7 +17,6 @@ async def restore(
     as_json: Json = False,
 ) -> None:
     """Put a backup in place of the database. Its desks start paused, and book what their venues did since."""
-    from console.backup_paths import default_folder, timestamped_file
     from console.connections import started_services
     from console.views.backup import desk_names, show_backup
     from steadyhand.home import home

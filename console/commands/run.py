@@ -1,5 +1,3 @@
-"""The `run` command."""
-
 from contextlib import nullcontext
 from typing import Annotated
 
@@ -21,17 +19,17 @@ def run(
 ) -> None:
     """Start what is missing, a worker, and the desk; or rejoin the desk and apply the config's changes."""
     from console.connections import run_async
-    from console.dashboard.child_process import dashboard_beside
+    from console.dashboard.child_process import dashboard_process
     from console.running.config_reload import read_config
     from console.running.desk import run_desk
-    from console.running.live_account import require_consent
+    from console.running.live_account import require_live_flag
     from console.running.worker import monitoring_on, queues_for
     from workers.duties import check_environment
 
-    settings, mistake = read_config(config, preset)
+    settings, config_error = read_config(config, preset)
     queues = queues_for(settings, queue or [])
-    require_consent(settings, live)
+    require_live_flag(settings, live)
     check_environment(settings)
     monitoring = monitoring_on(metrics_host, metrics_port)
-    with dashboard_beside() if dashboard else nullcontext():
-        run_async(run_desk(settings, mistake, queues, live, monitoring))
+    with dashboard_process() if dashboard else nullcontext():
+        run_async(run_desk(settings, config_error, queues, live, monitoring))

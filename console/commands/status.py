@@ -1,5 +1,3 @@
-"""The `status` command."""
-
 import typer
 
 from console.commands import async_command

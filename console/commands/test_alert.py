@@ -1,5 +1,3 @@
-"""The `test-alert` command."""
-
 from collections.abc import AsyncIterator, Awaitable
 
 import typer

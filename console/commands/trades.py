@@ -1,5 +1,3 @@
-"""The `trades` command."""
-
 from console.commands import async_command
 from console.options import Config, DeskName, Json, desk_name_of
 from console.terminal import print_json

@@ -1,5 +1,3 @@
-"""The `up` command."""
-
 import os
 from typing import Annotated
 

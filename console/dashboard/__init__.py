@@ -1,1 +1,1 @@
-"""The dashboard. It reads Postgres, and needs Temporal only to pass on a switch at once."""
+"""The web dashboard. Its pages read Postgres, and only its buttons use Temporal."""

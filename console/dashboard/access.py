@@ -1,4 +1,4 @@
-"""Who may look, and who may act."""
+"""Access control: the token, the login page, and the refusal of requests from other sites."""
 
 import hmac
 from collections.abc import Awaitable, Callable
@@ -7,13 +7,13 @@ from urllib.parse import parse_qs
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
-from console.dashboard.listening import TOKEN_VARIABLE, is_loopback
-from console.dashboard.rendering import page, problem
+from console.dashboard.listener import TOKEN_VARIABLE, is_loopback
+from console.dashboard.rendering import problem, render
 
 _COOKIE = "steadyhand"
 _MONTH = 30 * 86_400
-_LONGEST_FORM = 4096
-_OPEN = ("/login", "/static/")
+_MAX_FORM_BYTES = 4096
+_PUBLIC_PATHS = ("/login", "/static/")
 _HEADERS = {
     # Plotly styles its charts inline.
     "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
@@ -25,8 +25,8 @@ _HEADERS = {
 router = APIRouter()
 
 
-async def gatekeeper(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
-    response = _refusal(request) or await answer(request)
+async def check_access(request: Request, call_next: Callable[[Request], Awaitable[Response]]) -> Response:
+    response = _refusal(request) or await call_next(request)
     response.headers.update(_HEADERS)
     response.headers.setdefault("Cache-Control", "no-store")
     return response
@@ -34,24 +34,24 @@ async def gatekeeper(request: Request, answer: Callable[[Request], Awaitable[Res
 
 @router.get("/login")
 async def login_form(request: Request) -> Response:
-    return RedirectResponse("/", 303) if _is_known(request) else page(request, "login.html", wrong=False, to="/")
+    return RedirectResponse("/", 303) if _is_signed_in(request) else render(request, "login.html", wrong=False, to="/")
 
 
 @router.post("/login")
 async def login(request: Request) -> Response:
     body = b""
     async for chunk in request.stream():
-        if len(body := body + chunk) > _LONGEST_FORM:
-            return problem(request, 413, "Too long", f"A token has at most {_LONGEST_FORM} characters.")
+        if len(body := body + chunk) > _MAX_FORM_BYTES:
+            return problem(request, 413, "Too long", f"A token has at most {_MAX_FORM_BYTES} characters.")
     form = {name: values[0] for name, values in parse_qs(body.decode(errors="replace")).items()}
     to = form.get("to", "")
     to = to if to.startswith(("/desks/", "/cycles/")) else "/"
     secret = request.app.state.token
-    if secret is None or not _same(form.get("token", "").strip(), secret):
-        return page(request, "login.html", 401, wrong=True, to=to)
+    if secret is None or not _secrets_match(form.get("token", "").strip(), secret):
+        return render(request, "login.html", 401, wrong=True, to=to)
     response = RedirectResponse(to, 303)
     secure = request.headers.get("origin", "").startswith("https:")
-    response.set_cookie(_COOKIE, _pass_for(secret), _MONTH, httponly=True, secure=secure, samesite="lax")
+    response.set_cookie(_COOKIE, _session_cookie(secret), _MONTH, httponly=True, secure=secure, samesite="lax")
     return response
 
 
@@ -65,32 +65,32 @@ def _refusal(request: Request) -> Response | None:
         return problem(request, 403, "Refused", why)
     if request.method not in ("GET", "HEAD") and _from_another_site(request):
         return problem(request, 403, "Refused", "That request came from another site's page. Nothing was changed.")
-    if not (path.startswith(_OPEN) or _is_known(request)):
-        response = page(request, "login.html", 401, wrong=False, to=path if request.method == "GET" else "/")
+    if not (path.startswith(_PUBLIC_PATHS) or _is_signed_in(request)):
+        response = render(request, "login.html", 401, wrong=False, to=path if request.method == "GET" else "/")
         response.headers["WWW-Authenticate"] = "Bearer"
         return response
     return None
 
 
 def _from_another_site(request: Request) -> bool:
-    """Browsers send one of these headers with every POST, and no page can forge them. Scripts send neither."""
+    """Checks two headers that no page can forge. A browser sends one with every POST, and a script sends neither."""
     if site := request.headers.get("sec-fetch-site"):
         return site != "same-origin"
     origin = request.headers.get("origin")
     return origin is not None and origin.partition("://")[2] != request.headers.get("host")
 
 
-def _is_known(request: Request) -> bool:
+def _is_signed_in(request: Request) -> bool:
     if (secret := request.app.state.token) is None:
         return True
     bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
-    return _same(bearer, secret) or _same(request.cookies.get(_COOKIE, ""), _pass_for(secret))
+    return _secrets_match(bearer, secret) or _secrets_match(request.cookies.get(_COOKIE, ""), _session_cookie(secret))
 
 
-def _pass_for(secret: str) -> str:
-    """What the browser keeps in place of the token. A new token ends every session."""
+def _session_cookie(secret: str) -> str:
+    """Derives the cookie that a browser keeps in place of the token, so a new token ends every session."""
     return hmac.new(secret.encode(), b"dashboard", "sha256").hexdigest()
 
 
-def _same(given: str, wanted: str) -> bool:
+def _secrets_match(given: str, wanted: str) -> bool:
     return hmac.compare_digest(given.encode(), wanted.encode())

@@ -1,4 +1,4 @@
-"""How each agent has done lately."""
+"""Each agent's recent performance and health, for the Agents page."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -20,19 +20,19 @@ from steadyhand.store.candles import StoredMarket
 from steadyhand.strategies.swarm.strategy import MEMBERS
 
 RECENT_CYCLES = 200
-_LEAST_FOR_SHARPE = 20
+_MIN_BARS_FOR_SHARPE = 20
 _WEIGHT_KEYS = {f"weight_{member.name}": member.name for member in MEMBERS} | {
     f"{style.name}_weight": style.name for style in STYLES
 }
 
 
 @dataclass(frozen=True, slots=True)
-class Voice:
-    """An agent that takes a side, judged by the bar that followed each of its views."""
+class AgentPerformance:
+    """How well an agent's long and short views predicted the next bar."""
 
     name: str
     strategy: str | None
-    """The one whose gate weighs it."""
+    """The strategy whose gate weighs this agent, or None if the agent is a strategy itself."""
     weight: float | None
     views: int
     hit_rate_pct: float | None
@@ -40,25 +40,26 @@ class Voice:
 
 
 @dataclass(frozen=True, slots=True)
-class Service:
+class AgentHealth:
     name: str
     runs: int
     failures: int
     median_ms: float | None
-    slow_ms: float | None
-    """The 95th percentile."""
+    p95_ms: float | None
     breaker: Breaker
     error: str | None
 
 
-Sides = dict[datetime, dict[str, float]]
-"""For each cycle and symbol: above zero for long, below for short."""
+Exposures = dict[datetime, dict[str, float]]
+"""An agent's view by cycle and symbol: above zero is long, and below zero is short."""
+Returns = dict[str, dict[int, float]]
+"""Each bar's return, by symbol and by the time of the bar's open."""
 
 
-def weights_of(said: AgentNumbers) -> dict[str, float]:
-    """Of the agents under a strategy's gate, as the mean over its symbols."""
+def weights_of(outputs: AgentNumbers) -> dict[str, float]:
+    """Returns the weight of each agent under a strategy's gate, as the mean over its symbols."""
     weights = defaultdict(list)
-    for reading in said.readings.values():
+    for reading in outputs.readings.values():
         own = {name: reading[key] for key, name in _WEIGHT_KEYS.items() if key in reading}
         if total := sum(own.values()):
             for name, value in own.items():
@@ -71,13 +72,13 @@ def hit_rate_pct(gains: Sequence[float]) -> float | None:
 
 
 def sharpe(gains_by_bar: Sequence[float], bar_seconds: int) -> float | None:
-    if sum(map(bool, gains_by_bar)) < _LEAST_FOR_SHARPE:
+    if sum(map(bool, gains_by_bar)) < _MIN_BARS_FOR_SHARPE:
         return None
     return ratio(fmean(gains_by_bar) * sqrt(YEAR / bar_seconds), float(np.std(gains_by_bar)))
 
 
-def services(desk: DeskView, logs: list[CycleLog]) -> Iterator[Service]:
-    """`logs` are newest first."""
+def healths(desk: DeskView, logs: list[CycleLog]) -> Iterator[AgentHealth]:
+    """Yields each agent's failures, latency and breaker over `logs`, which are newest first."""
     breakers = desk.stored.health.breakers
     results: dict[str, list[AgentResult]] = defaultdict(list)
     for log in logs:
@@ -89,46 +90,45 @@ def services(desk: DeskView, logs: list[CycleLog]) -> Iterator[Service]:
         times = [result.latency_ms for result in own if result.success]
         median, slow = np.percentile(times, (50, 95)).tolist() if times else (None, None)
         error = breaker.error or next((result.error for result in own if result.error), None)
-        yield Service(name, len(own), len(own) - len(times), median, slow, breaker, error)
+        yield AgentHealth(name, len(own), len(own) - len(times), median, slow, breaker, error)
 
 
-async def voices(desk: DeskView, since: datetime) -> list[Voice]:
+async def performances(desk: DeskView, since: datetime) -> list[AgentPerformance]:
     lineup = desk.stored.setup.lineup
     members = [member.name for member in MEMBERS if member.name in lineup.analysts]
-    said = await outputs_since(desk.database, desk.ledger.id, [*lineup.strategies, *members], since)
-    moves, found = await _moves(desk, since), []
+    outputs = await outputs_since(desk.database, desk.ledger.id, [*lineup.strategies, *members], since)
+    returns, found = await _bar_returns(desk, since), []
 
-    def judged(name: str, strategy: str | None, weight: float, sides: Sides) -> Voice:
-        return Voice(name, strategy, weight, *_record(sides, moves, desk.settings.bar_seconds))
+    def performance(name: str, strategy: str | None, weight: float, exposures: Exposures) -> AgentPerformance:
+        return AgentPerformance(name, strategy, weight, *_score(exposures, returns, desk.settings.bar_seconds))
 
     for strategy in lineup.strategies:
-        own = said[strategy]
-        sides = {time: {s: x.direction * x.exposure for s, x in each.signals.items()} for time, each in own.items()}
-        found.append(judged(strategy, None, desk.settings.mandate(strategy).weight, sides))
+        own = outputs[strategy]
+        exposures = {time: {s: x.direction * x.exposure for s, x in each.signals.items()} for time, each in own.items()}
+        found.append(performance(strategy, None, desk.settings.mandate(strategy).weight, exposures))
         for member, weight in weights_of(next(reversed(own.values()), AgentNumbers())).items():
             # The swarm's agents run on their own, and the council's traders inside their strategy.
-            source, key = (said[member], "z") if member in said else (own, f"{member}_exposure")
-            sides = {time: {s: r.get(key, 0.0) for s, r in each.readings.items()} for time, each in source.items()}
-            found.append(judged(member, strategy, weight, sides))
+            source, key = (outputs[member], "z") if member in outputs else (own, f"{member}_exposure")
+            exposures = {time: {s: r.get(key, 0.0) for s, r in each.readings.items()} for time, each in source.items()}
+            found.append(performance(member, strategy, weight, exposures))
     return found
 
 
-async def _moves(desk: DeskView, since: datetime) -> dict[str, dict[int, float]]:
-    """Each bar's return, by the time of its open."""
+async def _bar_returns(desk: DeskView, since: datetime) -> Returns:
     settings, market = desk.settings, StoredMarket(desk.database, desk.stored.setup.source)
-    count, moves = max(0, epoch(desk.valued) - epoch(since)) // settings.bar_seconds + 1, {}
+    count, returns = max(0, epoch(desk.valued_at) - epoch(since)) // settings.bar_seconds + 1, {}
     for symbol in settings.symbols:
-        bars = await market.candles(symbol, settings.timeframe, desk.valued, count)
-        moves[symbol] = dict(zip(bars.time.tolist(), (bars.close / bars.open - 1).tolist(), strict=True))
-    return moves
+        bars = await market.candles(symbol, settings.timeframe, desk.valued_at, count)
+        returns[symbol] = dict(zip(bars.time.tolist(), (bars.close / bars.open - 1).tolist(), strict=True))
+    return returns
 
 
-def _record(sides: Sides, moves: dict[str, dict[int, float]], bar: int) -> tuple[int, float | None, float | None]:
-    """Views, the share of them that the next bar bore out, and the Sharpe ratio of following them without costs."""
+def _score(exposures: Exposures, returns: Returns, bar: int) -> tuple[int, float | None, float | None]:
+    """Returns the number of views, their hit rate, and the Sharpe ratio of following them without costs."""
     views, by_bar = [], []
-    for time, taken in sides.items():
+    for time, taken in exposures.items():
         opened = epoch(time)
-        known = {symbol: series[opened] for symbol, series in moves.items() if opened in series}
+        known = {symbol: series[opened] for symbol, series in returns.items() if opened in series}
         gains = [taken[symbol] * move for symbol, move in known.items() if taken.get(symbol)]
         views += gains
         if known:

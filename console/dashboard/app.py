@@ -1,4 +1,4 @@
-"""The web application, and serving it."""
+"""Builds and serves the FastAPI application."""
 
 import asyncio
 import gc
@@ -15,29 +15,29 @@ from fastapi.middleware.gzip import GZipMiddleware
 from fastapi.responses import FileResponse
 from starlette.exceptions import HTTPException
 
-from console.dashboard import access, charts, monitoring, pages, switches
-from console.dashboard.listening import token
+from console.dashboard import access, buttons, charts, monitoring, pages
+from console.dashboard.connections import Connections
+from console.dashboard.listener import token
 from console.dashboard.rendering import problem
-from console.dashboard.sources import Sources
 from steadyhand.errors import Unavailable
 from steadyhand.store.database import DATABASE_ERRORS
 
-ROUTERS = (access.router, charts.router, monitoring.router, pages.router, switches.router)
+ROUTERS = (access.router, charts.router, monitoring.router, pages.router, buttons.router)
 _STATIC = {path.name: path for path in Path(__file__).with_name("static").iterdir()}
 _PLOTLY = "plotly.min.js"
 _STATIC[_PLOTLY] = Path(str(files("plotly") / "package_data" / _PLOTLY))
 
 
 def create_app(secret: str | None) -> FastAPI:
-    app = FastAPI(openapi_url=None, lifespan=_connected)
-    app.state.token, app.state.sources = secret, Sources()
+    app = FastAPI(openapi_url=None, lifespan=_lifespan)
+    app.state.token, app.state.connections = secret, Connections()
     for router in ROUTERS:
         app.include_router(router)
     app.get("/static/{name}")(_static)
-    app.middleware("http")(access.gatekeeper)
+    app.middleware("http")(access.check_access)
     app.add_middleware(GZipMiddleware, compresslevel=3)
     for kind in (HTTPException, RequestValidationError, Unavailable, *DATABASE_ERRORS):
-        app.add_exception_handler(kind, _explain)
+        app.add_exception_handler(kind, _error_page)
     return app
 
 
@@ -55,11 +55,11 @@ def serve(listener: socket.socket) -> None:
 
 
 @asynccontextmanager
-async def _connected(app: FastAPI) -> AsyncIterator[None]:
-    watching = asyncio.create_task(app.state.sources.watch_temporal())
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    watching = asyncio.create_task(app.state.connections.watch_temporal())
     yield
     watching.cancel()
-    await app.state.sources.close()
+    await app.state.connections.close()
 
 
 async def _static(name: str) -> Response:
@@ -68,7 +68,7 @@ async def _static(name: str) -> Response:
     return FileResponse(_STATIC[name], headers={"Cache-Control": "max-age=604800" if name == _PLOTLY else "max-age=60"})
 
 
-async def _explain(request: Request, error: Exception) -> Response:
+async def _error_page(request: Request, error: Exception) -> Response:
     match error:
         case HTTPException(status_code=code):
             return problem(request, code, "Not found" if code == 404 else "Refused", error.detail)

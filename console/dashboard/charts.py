@@ -17,7 +17,7 @@ from steadyhand.store.agent_history import sampled_outputs
 from steadyhand.store.candles import StoredMarket
 
 BARS = 120
-_MOST_CANDLES = 400
+_MAX_CANDLES = 400
 _WEIGHT_POINTS = 300
 
 Days = Annotated[int | None, Query(ge=1, le=100_000)]
@@ -28,12 +28,12 @@ router = APIRouter(prefix="/desks/{name}/charts")
 
 @router.get("/equity")
 async def equity(desk: Desk, days: Days = None) -> Response:
-    return _drawn(equity_chart(await curves_of(desk, days), desk.settings.currency))
+    return _as_json(equity_chart(await curves_of(desk, days), desk.settings.currency))
 
 
 @router.get("/drawdown")
 async def drawdown(desk: Desk, days: Days = None) -> Response:
-    return _drawn(
+    return _as_json(
         drawdown_chart(await curves_of(desk, days)).update_xaxes(showticklabels=False).update_layout(margin_b=8)
     )
 
@@ -47,16 +47,16 @@ async def candles(
     opened: Instant = None,
     closed: Instant = None,
 ) -> Response:
-    """`opened` and `closed` shade one trade."""
+    """Draws a symbol's candles, fills and stops, and shades the trade from `opened` to `closed`."""
     settings, bar = desk.settings, desk.settings.bar_seconds
     if symbol not in desk.ledger.instruments:
         raise HTTPException(404, f"{symbol} is not one of this desk's symbols.")
-    now = epoch(desk.valued)
+    now = epoch(desk.valued_at)
     last = now if until is None else min(until, now)
     first = last - BARS * bar if since is None else min(since, last)
     market = StoredMarket(desk.database, desk.stored.setup.source)
     bars = await market.candles(symbol, settings.timeframe, utc(last), (last - first) // bar + 1)
-    fitting = (name for name, size in SECONDS.items() if not size % bar and (last - first) / size <= _MOST_CANDLES)
+    fitting = (name for name, size in SECONDS.items() if not size % bar and (last - first) / size <= _MAX_CANDLES)
     # A fill can be booked before the guard's round that follows it.
     end = desk.status.taken if last == now else utc(last)
     journal = await journal_between(desk, symbol, utc(first), end)
@@ -70,16 +70,18 @@ async def candles(
     if opened:
         span = {"x0": utc(opened).isoformat(), "x1": utc(closed).isoformat() if closed else edges[1]}
         figure.add_shape(span, yref="paper", y0=0, y1=1, fillcolor=BLUE, opacity=0.08, line_width=0, layer="below")
-    return _drawn(figure.update_xaxes(range=edges))
+    return _as_json(figure.update_xaxes(range=edges))
 
 
 @router.get("/weights")
 async def weights(desk: Desk, strategy: str) -> Response:
     if strategy not in desk.stored.setup.lineup.strategies:
         raise HTTPException(404, f"{strategy} is not one of this desk's strategies.")
-    said = await sampled_outputs(desk.database, desk.ledger.id, strategy, _WEIGHT_POINTS)
-    return _drawn(weights_chart({epoch(time): weights for time, each in said.items() if (weights := weights_of(each))}))
+    outputs = await sampled_outputs(desk.database, desk.ledger.id, strategy, _WEIGHT_POINTS)
+    return _as_json(
+        weights_chart({epoch(time): weights for time, each in outputs.items() if (weights := weights_of(each))})
+    )
 
 
-def _drawn(figure: go.Figure) -> Response:
+def _as_json(figure: go.Figure) -> Response:
     return Response(figure.to_json(validate=False), media_type="application/json")

@@ -1,4 +1,4 @@
-"""The dashboard beside `run` or `demo`, in a process of its own so that no page can slow or stop trading."""
+"""Runs the dashboard of `run` or `demo` in a child process, so that no page can slow or stop trading."""
 
 import logging
 import os
@@ -11,18 +11,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from console.dashboard.listening import listen, url_of
+from console.dashboard.listener import listen, url_of
 from console.terminal import note
 from steadyhand.errors import UserError
 
 _NICENESS = 5
-_LOOK_SECONDS = 1
-_LONGEST_PAUSE_SECONDS = 60
+_POLL_SECONDS = 1
+_MAX_BACKOFF_SECONDS = 60
 
 
 @contextmanager
-def dashboard_beside() -> Iterator[str | None]:
-    """Yields its address, or None if there is no dashboard."""
+def dashboard_process() -> Iterator[str | None]:
+    """Runs the dashboard during the block. Yields its URL, or None if it cannot listen."""
     try:
         listener = listen()
     except UserError as error:
@@ -33,33 +33,33 @@ def dashboard_beside() -> Iterator[str | None]:
         return
     with listener:
         note(f"The dashboard is at {url_of(listener)}")
-        ending = threading.Event()
-        keeper = threading.Thread(target=_keep_up, args=(listener, ending), daemon=True)
-        keeper.start()
+        stopping = threading.Event()
+        supervisor = threading.Thread(target=_keep_running, args=(listener, stopping), daemon=True)
+        supervisor.start()
         try:
             yield url_of(listener)
         finally:
-            ending.set()
-            keeper.join()
+            stopping.set()
+            supervisor.join()
 
 
-def _keep_up(listener: socket.socket, ending: threading.Event) -> None:
-    """The socket stays open in this process, so the address holds and a visitor waits for the next start."""
-    pause = 1
+def _keep_running(listener: socket.socket, stopping: threading.Event) -> None:
+    """Restarts the child when it dies. This process keeps the socket, so a request waits for the restart."""
+    backoff = 1
     while True:
         try:
             with _start(listener) as process:
                 while process.poll() is None:
-                    if ending.wait(_LOOK_SECONDS):
+                    if stopping.wait(_POLL_SECONDS):
                         process.kill()
                         return
             cause = f"ended with status {process.returncode}"
         except OSError as error:
             cause = f"did not start ({error})"
-        note(f"The dashboard {cause}. It starts again in {pause} s, and the desk goes on.", logging.WARNING)
-        if ending.wait(pause):
+        note(f"The dashboard {cause}. It starts again in {backoff} s, and the desk goes on.", logging.WARNING)
+        if stopping.wait(backoff):
             return
-        pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+        backoff = min(2 * backoff, _MAX_BACKOFF_SECONDS)
 
 
 def _start(listener: socket.socket) -> subprocess.Popen[bytes]:
@@ -75,13 +75,13 @@ def _start(listener: socket.socket) -> subprocess.Popen[bytes]:
     )
 
 
-def _end_with_the_parent() -> None:
+def _exit_with_parent() -> None:
     os.read(sys.stdin.fileno(), 1)
     os._exit(0)
 
 
 def _main(listener: socket.socket) -> None:
-    threading.Thread(target=_end_with_the_parent, daemon=True).start()
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
     # Until somebody visits, the web server and its libraries take no time or memory.
     select.select([listener], [], [])
     os.nice(_NICENESS)

@@ -1,4 +1,4 @@
-"""How each model has done, and how relevant each lesson has been."""
+"""The rows of the table of models and of the Lessons page."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -15,12 +15,12 @@ from steadyhand.store.council_history import KeptLesson, ModelUsage, kept_lesson
 
 
 @dataclass(frozen=True, slots=True)
-class ModelLine:
+class ModelRow:
     name: str
     role: str
     score: float | None
     weight: float | None
-    """Its share of the vote."""
+    """The model's share of the vote, or None if it has none."""
     hit_rate_pct: float | None
     sharpe: float | None
     usage: ModelUsage
@@ -28,14 +28,14 @@ class ModelLine:
 
 
 @dataclass(frozen=True, slots=True)
-class LessonLine:
+class LessonRow:
     lesson: KeptLesson
     recalls: int
     similarity: float | None
-    """The mean, over its recalls, to the market of the moment."""
+    """The lesson's mean similarity to the market when it was recalled."""
 
 
-async def models(desk: DeskView, since: datetime) -> list[ModelLine]:
+async def models(desk: DeskView, since: datetime) -> list[ModelRow]:
     settings, store = desk.settings, CouncilStore(desk.database, desk.ledger.id)
     if not settings.models:
         return []
@@ -49,7 +49,7 @@ async def models(desk: DeskView, since: datetime) -> list[ModelLine]:
     for name in (model.label for model in settings.models):
         marks = (ranking.cards.get(name) or Scorecard()).marks
         lines.append(
-            ModelLine(
+            ModelRow(
                 name,
                 "shadow" if name not in votes else "decides" if best else "votes",
                 ranking.scores.get(name),
@@ -63,8 +63,8 @@ async def models(desk: DeskView, since: datetime) -> list[ModelLine]:
     return lines
 
 
-async def lessons(desk: DeskView) -> tuple[list[LessonLine], int]:
-    """Newest first, and the number of briefings over which their recalls are counted."""
+async def lessons(desk: DeskView) -> tuple[list[LessonRow], int]:
+    """Returns the lessons, newest first, and the number of cycles over which their recalls are counted."""
     recalls = await latest_recalls(desk.database, desk.ledger.id, RECENT_CYCLES)
     similarities = defaultdict(list)
     for recall in recalls:
@@ -73,5 +73,5 @@ async def lessons(desk: DeskView) -> tuple[list[LessonLine], int]:
     lines = []
     for lesson in await kept_lessons(desk.database, desk.ledger.id):
         own = similarities.get(lesson.text, [])
-        lines.append(LessonLine(lesson, len(own), fmean(own) if own else None))
+        lines.append(LessonRow(lesson, len(own), fmean(own) if own else None))
     return lines, len(recalls)

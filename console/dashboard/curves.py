@@ -1,4 +1,4 @@
-"""A desk's equity up to this moment, and buying and holding beside it."""
+"""A desk's equity curve up to now, and its buy-and-hold benchmark."""
 
 import numpy as np
 
@@ -14,7 +14,7 @@ _SPARK_BARS = 180
 
 
 async def curves_of(desk: DeskView, days: int | None = None) -> dict[str, Curve]:
-    """Over the last `days`, both from the same equity."""
+    """Returns the desk's and the benchmark's curves over the last `days`, starting from the same equity."""
     equity = await _equity(desk)
     if days and len(recent := equity.between(equity.time[-1] - days * DAY, equity.time[-1]).time) > 1:
         equity = equity.between(recent[0], recent[-1])
@@ -25,30 +25,32 @@ async def curves_of(desk: DeskView, days: int | None = None) -> dict[str, Curve]
 
 
 async def sparkline(desk: DeskView) -> str:
-    """The points of the latest equity, in a box of 100 by 30."""
-    value = np.append((await desk.past.equity(_SPARK_BARS))[1], _present(desk))
+    """Returns the recent equity as the points of an SVG polyline, in a box of 100 by 30."""
+    value = np.append((await desk.history.equity(_SPARK_BARS))[1], _current_equity(desk))
     height = (value.max() - value) / np.ptp(value) if np.ptp(value) else np.full(max(2, len(value)), 0.5)
     return " ".join(f"{x:.1f},{1 + 28 * y:.1f}" for x, y in zip(np.linspace(0, 100, len(height)), height, strict=True))
 
 
-def _present(desk: DeskView) -> float:
+def _current_equity(desk: DeskView) -> float:
     return float(desk.ledger.equity() + desk.ledger.withdrawn)
 
 
 async def _equity(desk: DeskView) -> Curve:
-    time, value = await desk.past.equity()
+    time, value = await desk.history.equity()
     opened = epoch(desk.ledger.opened)
-    now = max(epoch(desk.valued), opened + 1)
+    now = max(epoch(desk.valued_at), opened + 1)
     inside = (time > opened) & (time < now)
-    return Curve(np.r_[opened, time[inside], now], np.r_[float(desk.ledger.capital), value[inside], _present(desk)])
+    return Curve(
+        np.r_[opened, time[inside], now], np.r_[float(desk.ledger.capital), value[inside], _current_equity(desk)]
+    )
 
 
 async def _candles(desk: DeskView, symbol: str, count: int) -> Candles:
-    """The stored ones end at the last cycle. One more carries them to the price at which the equity was taken."""
+    """Returns the stored candles, which end at the last cycle, plus one that ends at the current mark price."""
     settings = desk.settings
     market = StoredMarket(desk.database, desk.stored.setup.source)
-    bars = await market.candles(symbol, settings.timeframe, desk.valued, count)
-    begun = epoch(desk.valued) - settings.bar_seconds
+    bars = await market.candles(symbol, settings.timeframe, desk.valued_at, count)
+    begun = epoch(desk.valued_at) - settings.bar_seconds
     if not len(bars) or bars.time[-1] >= begun or symbol not in desk.ledger.marks:
         return bars
     mark = float(desk.ledger.marks[symbol])

@@ -1,4 +1,4 @@
-"""The story that `explain` tells of a decision, set out in stages."""
+"""Groups the lines that `explain` prints into the stages that the cycle's page shows."""
 
 from dataclasses import dataclass, field
 
@@ -17,42 +17,43 @@ _STAGES = {
 
 @dataclass(frozen=True, slots=True)
 class Line:
-    who: str
-    what: str
+    agent: str
+    text: str
     details: list[str] = field(default_factory=list)
-    voices: list["Line"] = field(default_factory=list)
-    """The traders and models that spoke inside a strategy."""
+    members: list["Line"] = field(default_factory=list)
+    """The views of the traders and models inside a strategy."""
 
 
 @dataclass(frozen=True, slots=True)
-class Telling:
+class SymbolDecision:
     symbol: str
     stages: dict[str, list[Line]]
     verdict: str | None
-    """`approved` or `vetoed`, if there was an order to judge."""
+    """Risk's verdict, `approved` or `vetoed`, or None if there was no order."""
     choice: Choice | None
-    """The signal behind that order."""
+    """The signal that led to the order."""
 
 
-def tellings(record: CycleRecord, lineup: Lineup) -> list[Telling]:
-    """The symbols with a verdict come first."""
-    return sorted((telling(record, lineup, symbol) for symbol in symbols_of(record)), key=lambda t: not t.verdict)
+def symbol_decisions(record: CycleRecord, lineup: Lineup) -> list[SymbolDecision]:
+    """Returns each symbol's decision, those with a verdict first."""
+    decisions = (symbol_decision(record, lineup, symbol) for symbol in symbols_of(record))
+    return sorted(decisions, key=lambda decision: not decision.verdict)
 
 
-def telling(record: CycleRecord, lineup: Lineup, symbol: str) -> Telling:
-    """Without the orders, which the page shows with their fills."""
+def symbol_decision(record: CycleRecord, lineup: Lineup, symbol: str) -> SymbolDecision:
+    """Returns one symbol's decision without its orders, which the page shows with their fills."""
     known = _STAGES | dict.fromkeys(("market_data", *lineup.analysts), _MARKET)
     stages: dict[str, list[Line]] = {}
     line = Line("", "")
-    for who, what in decision_lines(record, symbol):
-        if not who:
-            line.details.append(what)
-        elif who.startswith(" "):
-            line.voices.append(Line(who.strip(), what))
-        elif who != "executor":
-            stages.setdefault(known.get(who, _SIGNALS), []).append(line := Line(who, what))
+    for agent, text in decision_lines(record, symbol):
+        if not agent:
+            line.details.append(text)
+        elif agent.startswith(" "):
+            line.members.append(Line(agent.strip(), text))
+        elif agent != "executor":
+            stages.setdefault(known.get(agent, _SIGNALS), []).append(line := Line(agent, text))
     verdicts = [verdict for verdict in record.outputs.risk.verdicts if verdict.proposal.order.symbol == symbol]
     approved = any(not verdict.denials for verdict in verdicts)
     acted = any(verdict.proposal.role != "rebalance" for verdict in verdicts)
     choice = next((each for each in record.outputs.arbitration.choices if acted and each.signal.symbol == symbol), None)
-    return Telling(symbol, stages, "approved" if approved else "vetoed" if verdicts else None, choice)
+    return SymbolDecision(symbol, stages, "approved" if approved else "vetoed" if verdicts else None, choice)

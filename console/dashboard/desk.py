@@ -1,4 +1,4 @@
-"""One desk as it stands, from Postgres alone."""
+"""A desk's current state as the pages show it, read from Postgres alone."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -7,8 +7,8 @@ from typing import Annotated
 
 from fastapi import Depends, HTTPException
 
-from console.dashboard.rendering import span
-from console.dashboard.sources import Postgres
+from console.dashboard.connections import Postgres
+from console.dashboard.rendering import duration
 from steadyhand.clock import wall_time
 from steadyhand.council.panel import panel_of
 from steadyhand.execution.protection import is_protected
@@ -28,8 +28,8 @@ _SLOW_ROUND_SECONDS = 15
 
 
 @dataclass(frozen=True, slots=True)
-class Concern:
-    grave: bool
+class Notice:
+    severe: bool
     title: str
     detail: str
 
@@ -60,7 +60,7 @@ class DeskView:
         return f"/desks/{self.settings.name}"
 
     @property
-    def past(self) -> LedgerHistory:
+    def history(self) -> LedgerHistory:
         return LedgerHistory(self.database, self.ledger.id)
 
     @property
@@ -72,11 +72,11 @@ class DeskView:
         return float(100 * self.status.pnl / self.ledger.capital)
 
     @property
-    def replay(self) -> bool:
+    def is_replay(self) -> bool:
         return self.stored.kind == "replay"
 
     @property
-    def learns(self) -> bool:
+    def has_council(self) -> bool:
         return panel_of(self.settings.strategies) is not None
 
     @property
@@ -85,18 +85,18 @@ class DeskView:
         return recording is not None and recording.folder is None
 
     @property
-    def valued(self) -> datetime:
+    def valued_at(self) -> datetime:
         """The market time of the ledger's prices."""
-        if self.replay:
+        if self.is_replay:
             return max(self.ledger.opened, utc(self.ledger.cursors.last_equity_bar * self.settings.bar_seconds))
         return self.stored.guarded or self.ledger.opened
 
     @property
-    def revision(self) -> str:
-        """Changes when the charts should be drawn again: with each bar, each order, and each minute."""
+    def chart_version(self) -> str:
+        """A key that changes when the charts should be redrawn: with each bar, each order and each minute."""
         last = self.status.last_cycle
         orders = ".".join(f"{intent.id[-4:]}{intent.state[0]}" for intent in self.ledger.intents.values())
-        return f"{epoch(self.valued) // 60}-{epoch(last.time) if last else 0}-{orders}"
+        return f"{epoch(self.valued_at) // 60}-{epoch(last.time) if last else 0}-{orders}"
 
     @property
     def guard_age(self) -> float:
@@ -105,12 +105,12 @@ class DeskView:
 
     @property
     def unguarded(self) -> bool:
-        """A new desk has as long for its first round as any other has for its next."""
+        """Whether the guard is so overdue that no worker can be up. A new desk counts from its creation."""
         stored = replace(self.stored, guarded=self.stored.guarded or self.stored.created)
-        return not self.replay and not stored.is_guarded(self.status.taken)
+        return not self.is_replay and not stored.is_guarded(self.status.taken)
 
     @property
-    def late(self) -> bool:
+    def guard_is_late(self) -> bool:
         return self.guard_age > self.settings.guard_seconds + _SLOW_ROUND_SECONDS
 
     @property
@@ -128,54 +128,52 @@ class DeskView:
             return "finished"
         if self.status.state in ("halted", "paused"):
             return self.status.state
-        if self.replay:
+        if self.is_replay:
             return "unfinished"
         if self.unguarded:
             return "offline"
-        if self.late:
+        if self.guard_is_late:
             return "late"
         if self.status.state != "idle":
             return self.status.state
         return "running" if self.stored.guarded else "starting"
 
     @property
-    def concerns(self) -> list[Concern]:
-        """What the owner should know."""
-        if self.replay:
+    def notices(self) -> list[Notice]:
+        """The warnings that are shown at the top of the desk's pages."""
+        if self.is_replay:
             return []
         status, found = self.status, []
         if self.unguarded:
             detail = (
-                f"The guard has not run for {span(self.guard_age)}. This is what Postgres holds. Nothing takes "
+                f"The guard has not run for {duration(self.guard_age)}, so this page may be stale. Nothing takes "
                 "targets, trails stops or checks the loss limits until a worker runs the desk again."
             )
-            found.append(Concern(True, "No worker is guarding this desk", detail))
-        elif self.late:
-            detail = (
-                f"It has not run for {span(self.guard_age)}, so its worker may be down. This is what Postgres holds."
-            )
-            found.append(Concern(False, "The guard is late", detail))
-        if bare := self.unprotected:
+            found.append(Notice(True, "No worker is guarding this desk", detail))
+        elif self.guard_is_late:
+            detail = f"It last ran {duration(self.guard_age)} ago, so its worker may be down and this page stale."
+            found.append(Notice(False, "The guard is late", detail))
+        if unprotected := self.unprotected:
             detail = "The guard places a missing stop in its next round, or closes the position."
-            found.append(Concern(True, f"No stop rests for {', '.join(bare)}", detail))
+            found.append(Notice(True, f"No stop rests for {', '.join(unprotected)}", detail))
         if status.halted_by:
             detail = "It opens nothing until you run “steadyhand reset”. The stops stay."
-            found.append(Concern(True, f"Halted by the {status.halted_by}", detail))
+            found.append(Notice(True, f"Halted by the {status.halted_by}", detail))
         if (last := status.last_cycle) and last.outcome == "failed":
-            found.append(Concern(True, "The last cycle failed", last.error or ""))
+            found.append(Notice(True, "The last cycle failed", last.error or ""))
         if status.degradation:
             down = "; ".join(f"{name} is down: {status.breakers[name].error}" for name in self.stored.health.down)
             title = f"Degraded to level {status.degradation}: {status.degradation_means}"
-            found.append(Concern(status.degradation > 1, title, down))
+            found.append(Notice(status.degradation > 1, title, down))
         if status.paused:
-            found.append(Concern(False, "Paused", "It opens nothing new. The guard, stops and exits go on."))
-        return found + [Concern(False, "Entries are restricted", why) for why in status.restrictions]
+            found.append(Notice(False, "Paused", "It opens nothing new. The guard, stops and exits go on."))
+        return found + [Notice(False, "Entries are restricted", why) for why in status.restrictions]
 
 
-async def _named(name: str, database: Postgres) -> DeskView:
+async def _desk_from_path(name: str, database: Postgres) -> DeskView:
     if stored := await find_desk(database, storable(name)):
         return await DeskView.of(database, stored)
     raise HTTPException(404, f"There is no desk named {name}.")
 
 
-Desk = Annotated[DeskView, Depends(_named)]
+Desk = Annotated[DeskView, Depends(_desk_from_path)]

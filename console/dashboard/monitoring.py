@@ -1,4 +1,4 @@
-"""`/healthz` and `/metrics`."""
+"""Serves `/healthz` and `/metrics`."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -12,8 +12,8 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from console.dashboard.connections import connections_of
 from console.dashboard.desk import DeskView
-from console.dashboard.sources import sources_of
 from steadyhand.cycle.record import CycleOutcome
 from steadyhand.errors import Unavailable
 from steadyhand.store.database import DATABASE_ERRORS
@@ -36,7 +36,7 @@ router = APIRouter()
 
 
 @dataclass(frozen=True)
-class _Measured(Collector):
+class _FixedCollector(Collector):
     metrics: list[Metric]
 
     def collect(self) -> list[Metric]:
@@ -45,46 +45,46 @@ class _Measured(Collector):
 
 @router.get("/healthz")
 async def healthz(request: Request) -> Response:
-    """The dashboard can do its work for as long as Postgres answers."""
-    sources, postgres = sources_of(request), False
+    """Answers 200 while Postgres answers, since the pages need nothing else."""
+    connections, postgres = connections_of(request), False
     with suppress(Unavailable):
-        postgres = await sources.database() is not None
-    answer = {"status": "ok" if postgres else "down", "postgres": postgres, "temporal": bool(sources.temporal_up)}
+        postgres = await connections.database() is not None
+    answer = {"status": "ok" if postgres else "down", "postgres": postgres, "temporal": bool(connections.temporal_up)}
     return JSONResponse(answer, 200 if postgres else 503)
 
 
 @router.get("/metrics")
 async def metrics(request: Request) -> Response:
-    """Replays are only counted: a past drawdown must not raise an alarm."""
-    sources, measured = sources_of(request), []
+    """Serves the Prometheus metrics. Replays are only counted, so that a past drawdown raises no alarm."""
+    connections, measured = connections_of(request), []
     with suppress(Unavailable, *DATABASE_ERRORS):
-        database = await sources.database()
+        database = await connections.database()
         stored = await all_desks(database)
         desks = [await DeskView.of(database, each) for each in stored if each.kind != "replay"]
-        outcomes = [await desk.past.outcomes() for desk in desks]
-        measured = [_census(Counter(each.kind for each in stored)), *_of_desks(desks, outcomes)]
+        outcomes = [await desk.history.outcomes() for desk in desks]
+        measured = [_desk_counts(Counter(each.kind for each in stored)), *_desk_metrics(desks, outcomes)]
     reachable = [
         GaugeMetricFamily("steadyhand_postgres_up", "Whether the dashboard can read Postgres.", bool(measured)),
-        GaugeMetricFamily("steadyhand_temporal_up", "Whether Temporal answers it.", bool(sources.temporal_up)),
+        GaugeMetricFamily("steadyhand_temporal_up", "Whether Temporal answers it.", bool(connections.temporal_up)),
     ]
-    return Response(generate_latest(_Measured([*reachable, *measured])), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    return Response(generate_latest(_FixedCollector([*reachable, *measured])), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
-def _census(kinds: Counter[str]) -> Metric:
+def _desk_counts(kinds: Counter[str]) -> Metric:
     family = GaugeMetricFamily("steadyhand_desks", "The desks and replays in the database.", labels=["mode"])
     for mode in ("paper", "live", "replay"):
         family.add_metric([mode], kinds[mode])
     return family
 
 
-def _of_desks(desks: list[DeskView], outcomes: list[dict[str, int]]) -> Iterator[Metric]:
+def _desk_metrics(desks: list[DeskView], outcomes: list[dict[str, int]]) -> Iterator[Metric]:
     labels = ["desk", "mode"]
     gauges = {name: GaugeMetricFamily(f"steadyhand_desk_{name}", text, labels=labels) for name, text in _GAUGES.items()}
     states = GaugeMetricFamily("steadyhand_desk_state", "1 for the state that it is in.", labels=[*labels, "state"])
     cycles = CounterMetricFamily("steadyhand_desk_cycles", "Cycles that have ended.", labels=[*labels, "outcome"])
     for desk, counts in zip(desks, outcomes, strict=True):
         own = [desk.settings.name, desk.stored.kind]
-        for name, value in _readings(desk).items():
+        for name, value in _gauge_values(desk).items():
             gauges[name].add_metric(own, value)
         for state in get_args(DeskState):
             states.add_metric([*own, state], desk.status.state == state)
@@ -94,7 +94,7 @@ def _of_desks(desks: list[DeskView], outcomes: list[dict[str, int]]) -> Iterator
     yield from (*gauges.values(), states, cycles)
 
 
-def _readings(desk: DeskView) -> dict[str, float]:
+def _gauge_values(desk: DeskView) -> dict[str, float]:
     status = desk.status
     return {
         "equity": float(status.equity),

@@ -1,4 +1,4 @@
-"""The pages."""
+"""The routes of the HTML pages and the CSV downloads."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,12 +9,12 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 from console import csv_export
 from console.dashboard import agents, council
 from console.dashboard.charts import BARS, Days, Instant
+from console.dashboard.connections import Postgres
 from console.dashboard.curves import BENCHMARK, DESK, curves_of, sparkline
-from console.dashboard.decision import telling, tellings
+from console.dashboard.decision import symbol_decision, symbol_decisions
 from console.dashboard.desk import Desk, DeskView
 from console.dashboard.limits import desk_limits, mandate_limits, model_budget
-from console.dashboard.rendering import page
-from console.dashboard.sources import Postgres
+from console.dashboard.rendering import render
 from console.dashboard.trades import orders_of, with_fills
 from steadyhand.cycle.record import CycleOutcome
 from steadyhand.model.timeframe import epoch
@@ -24,7 +24,7 @@ from steadyhand.store.desks import all_desks, desk_of_ledger
 
 T = TypeVar("T")
 PER_PAGE = 50
-_LATEST = 6
+_LATEST_ROWS = 6
 _BARS_AROUND_A_TRADE = 24
 
 PageNumber = Annotated[int, Query(alias="page", ge=1, le=10**7)]
@@ -33,21 +33,21 @@ router = APIRouter()
 
 
 @dataclass(frozen=True)
-class Leaf(Generic[T]):
+class Page(Generic[T]):
     number: int
     fetched: Sequence[T]
-    """One more than a page, if there is a next."""
+    """The page's rows, plus one more if there is a next page."""
 
     @property
     def rows(self) -> Sequence[T]:
         return self.fetched[:PER_PAGE]
 
     @property
-    def more(self) -> bool:
+    def has_next(self) -> bool:
         return len(self.fetched) > PER_PAGE
 
 
-def window(number: int) -> tuple[int, int]:
+def page_window(number: int) -> tuple[int, int]:
     return (number - 1) * PER_PAGE, PER_PAGE + 1
 
 
@@ -55,13 +55,13 @@ def window(number: int) -> tuple[int, int]:
 async def home(request: Request, database: Postgres, number: PageNumber = 1) -> Response:
     stored = await all_desks(database)
     desks = [await DeskView.of(database, each) for each in stored if each.kind != "replay"]
-    skip, count = window(number)
+    skip, count = page_window(number)
     replays = [each for each in stored if each.kind == "replay"][skip : skip + count]
-    return page(
+    return render(
         request,
         "home.html",
         desks=[(desk, await sparkline(desk)) for desk in sorted(desks, key=lambda desk: desk.settings.name)],
-        replays=Leaf(number, [await DeskView.of(database, each) for each in replays]),
+        replays=Page(number, [await DeskView.of(database, each) for each in replays]),
     )
 
 
@@ -70,42 +70,42 @@ async def overview(
     request: Request, desk: Desk, days: Days = None, symbol: str = "", until: Instant = None
 ) -> Response:
     curves, settings = await curves_of(desk), desk.settings
-    return page(
+    return render(
         request,
         "overview.html",
         desk=desk,
         own=curves[DESK].performance(),
         benchmark=curves[BENCHMARK].performance(),
-        age=desk.valued - desk.ledger.opened,
+        age=desk.valued_at - desk.ledger.opened,
         days=days,
-        totals=await desk.past.trade_totals(),
+        totals=await desk.history.trade_totals(),
         limits=[*desk_limits(desk.ledger, settings), *await model_budget(desk)],
         mandates=list(mandate_limits(desk.ledger, settings)),
         symbol=symbol if symbol in settings.symbols else next(iter(desk.ledger.positions), settings.symbols[0]),
         until=until,
-        now=epoch(desk.valued),
+        now=epoch(desk.valued_at),
         opened=epoch(desk.ledger.opened),
         step=BARS * settings.bar_seconds * 3 // 4,
-        cycles=await desk.past.cycles(None, 0, _LATEST),
-        events=await desk.past.events(False, 0, _LATEST),
+        cycles=await desk.history.cycles(None, 0, _LATEST_ROWS),
+        events=await desk.history.events(False, 0, _LATEST_ROWS),
     )
 
 
 @router.get("/desks/{name}/trades")
 async def trades(request: Request, desk: Desk, number: PageNumber = 1) -> Response:
-    closed = Leaf(number, await desk.past.trades(*window(number)))
-    return page(request, "trades.html", desk=desk, trades=closed, totals=await desk.past.trade_totals())
+    closed = Page(number, await desk.history.trades(*page_window(number)))
+    return render(request, "trades.html", desk=desk, trades=closed, totals=await desk.history.trade_totals())
 
 
 @router.get("/desks/{name}/trades/{entry_id}")
 async def trade(request: Request, desk: Desk, entry_id: str, number: PageNumber = 1) -> Response:
-    """An open position too, under the address that it keeps once it has closed."""
+    """Shows a trade or an open position, which keeps this address once it has closed."""
     held = next((each for each in desk.ledger.positions.values() if each.entry_id == entry_id), None)
-    closed = None if held else await desk.past.trade(storable(entry_id))
+    closed = None if held else await desk.history.trade(storable(entry_id))
     if not (subject := held or closed):
         raise HTTPException(404, "This desk has no such trade.")
     orders = await orders_of(desk, subject.symbol, entry_id, closed)
-    filled, (skip, count) = [intent for intent in orders if intent.filled], window(number)
+    filled, (skip, count) = [intent for intent in orders if intent.filled], page_window(number)
     ends = {"opened": filled[0]} if filled else {}
     if closed and filled and filled[-1].proposal.reason == closed.exit_reason and filled[-1].proposal.reduces:
         ends["closed"] = filled[-1]
@@ -116,16 +116,16 @@ async def trade(request: Request, desk: Desk, entry_id: str, number: PageNumber 
             and (cycle := intent.proposal.cycle)
             and (record := await cycles.record(cycle))
         ):
-            reasons[end] = (record.log, telling(record, desk.stored.setup.lineup, subject.symbol))
+            reasons[end] = (record.log, symbol_decision(record, desk.stored.setup.lineup, subject.symbol))
     margin = _BARS_AROUND_A_TRADE * desk.settings.bar_seconds
-    return page(
+    return render(
         request,
         "trade.html",
         desk=desk,
         subject=subject,
         trade=closed,
         position=next((view for view in desk.status.positions if held and view.symbol == held.symbol), None),
-        orders=Leaf(number, await with_fills(desk, orders[::-1][skip : skip + count])),
+        orders=Page(number, await with_fills(desk, orders[::-1][skip : skip + count])),
         reasons=reasons,
         span={"since": epoch(subject.opened) - margin, "opened": epoch(subject.opened)}
         | ({"until": epoch(closed.closed) + margin, "closed": epoch(closed.closed)} if closed else {}),
@@ -134,47 +134,47 @@ async def trade(request: Request, desk: Desk, entry_id: str, number: PageNumber 
 
 @router.get("/desks/{name}/cycles")
 async def cycles(request: Request, desk: Desk, outcome: CycleOutcome | None = None, number: PageNumber = 1) -> Response:
-    counts = await desk.past.outcomes()
-    return page(
+    counts = await desk.history.outcomes()
+    return render(
         request,
         "cycles.html",
         desk=desk,
         outcome=outcome,
         counts={name: counts[name] for name in get_args(CycleOutcome) if name in counts},
-        cycles=Leaf(number, await desk.past.cycles(outcome, *window(number))),
+        cycles=Page(number, await desk.history.cycles(outcome, *page_window(number))),
     )
 
 
 @router.get("/cycles/{wanted}")
 async def cycle(request: Request, database: Postgres, wanted: str) -> Response:
-    """By its own id or an order's, like `explain`."""
+    """Shows the cycle that has this id or made the order with it, as `explain` does."""
     found = await find_cycle(database, wanted)
     if not (found and (record := await CycleStore(database, found[0]).record(found[1]))):
         raise HTTPException(404, f"No cycle has the id {wanted}, or made an order with it.")
     desk = await DeskView.of(database, await desk_of_ledger(database, found[0]))
-    return page(
+    return render(
         request,
         "cycle.html",
         desk=desk,
         record=record,
-        tellings=tellings(record, desk.stored.setup.lineup),
+        decisions=symbol_decisions(record, desk.stored.setup.lineup),
         orders=await with_fills(desk, record.intents),
-        around=await desk.past.cycles_around(record.log.time),
+        around=await desk.history.cycles_around(record.log.time),
     )
 
 
 @router.get("/desks/{name}/agents")
 async def agents_page(request: Request, desk: Desk) -> Response:
     logs = await CycleStore(desk.database, desk.ledger.id).logs(agents.RECENT_CYCLES)
-    since = logs[-1].time if logs else desk.valued
-    return page(
+    since = logs[-1].time if logs else desk.valued_at
+    return render(
         request,
         "agents.html",
         desk=desk,
         recent=len(logs),
-        voices=await agents.voices(desk, since),
+        performances=await agents.performances(desk, since),
         models=await council.models(desk, since),
-        services=list(agents.services(desk, logs)),
+        healths=list(agents.healths(desk, logs)),
     )
 
 
@@ -185,21 +185,21 @@ async def lessons(
     lines, briefings = await council.lessons(desk)
     if order:
         lines.sort(key=lambda line: -line.recalls)
-    skip, count = window(number)
-    found = Leaf(number, lines[skip : skip + count])
-    return page(request, "lessons.html", desk=desk, order=order, total=len(lines), briefings=briefings, lessons=found)
+    skip, count = page_window(number)
+    found = Page(number, lines[skip : skip + count])
+    return render(request, "lessons.html", desk=desk, order=order, total=len(lines), briefings=briefings, lessons=found)
 
 
 @router.get("/desks/{name}/events")
 async def events(
     request: Request, desk: Desk, only: Literal["alerts"] | None = None, number: PageNumber = 1
 ) -> Response:
-    found = Leaf(number, await desk.past.events(bool(only), *window(number)))
-    return page(request, "events.html", desk=desk, only=only, events=found)
+    found = Page(number, await desk.history.events(bool(only), *page_window(number)))
+    return render(request, "events.html", desk=desk, only=only, events=found)
 
 
 @router.get("/desks/{name}/{what}.csv")
-async def download(desk: Desk, what: csv_export.Records) -> Response:
-    text = csv_export.as_csv(await csv_export.sheet(desk.database, desk.stored, what))
+async def download(desk: Desk, what: csv_export.RecordKind) -> Response:
+    text = csv_export.as_csv(await csv_export.read_table(desk.database, desk.stored, what))
     disposition = f'attachment; filename="{desk.settings.name}-{what}.csv"'
     return Response(text, media_type="text/csv", headers={"Content-Disposition": disposition})

@@ -1,4 +1,4 @@
-"""From values to pages. Jinja escapes everything that it prints."""
+"""Renders the templates. Jinja escapes everything that it prints."""
 
 from datetime import datetime
 from decimal import Decimal
@@ -8,29 +8,29 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from console.dashboard.sources import sources_of
+from console.dashboard.connections import connections_of
 from steadyhand.model.money import plain
 from steadyhand.research import tables
 
 _UNITS = (("d", 86_400), ("h", 3600), ("min", 60))
 
 
-def page(request: Request, template: str, code: int = 200, **values: object) -> HTMLResponse:
-    shared = {"request": request, "sources": sources_of(request), "link": partial(_link, request)}
-    return HTMLResponse(_pages.get_template(template).render(shared | values), code)
+def render(request: Request, template: str, code: int = 200, **values: object) -> HTMLResponse:
+    shared = {"request": request, "connections": connections_of(request), "link": partial(_link, request)}
+    return HTMLResponse(_templates.get_template(template).render(shared | values), code)
 
 
 def problem(request: Request, code: int, title: str, why: str) -> HTMLResponse:
-    return page(request, "problem.html", code, title=title, why=why, passing=code == 503)
+    return render(request, "problem.html", code, title=title, why=why, temporary=code == 503)
 
 
-def span(seconds: float) -> str:
+def duration(seconds: float) -> str:
     unit, size = next(((unit, size) for unit, size in _UNITS if seconds >= 2 * size), ("s", 1))
     return f"{max(0, seconds) / size:,.0f} {unit}"
 
 
 def _link(request: Request, **changes: object) -> str:
-    """This page with other parameters. None removes one."""
+    """Returns this page's URL with changed query parameters. A value of None removes one."""
     url = request.url.remove_query_params([*changes, "stored"])
     url = url.include_query_params(**{name: value for name, value in changes.items() if value is not None})
     return f"{url.path}?{url.query}" if url.query else url.path
@@ -48,7 +48,7 @@ def _price(price: Decimal | None) -> str:
     return "–" if price is None else f"{Decimal(tables.price(price)):,f}"
 
 
-_pages = Environment(
+_templates = Environment(
     loader=PackageLoader("console.dashboard"),
     autoescape=True,
     undefined=StrictUndefined,
@@ -56,16 +56,16 @@ _pages = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_pages.filters |= {
+_templates.filters |= {
     "dollars": lambda amount: f"${amount:,.{2 if amount >= 1 else 4}f}",
-    "known": lambda value, *form: "–" if value is None else tables.number(value, *form),
+    "or_dash": lambda value, *form: "–" if value is None else tables.number(value, *form),
     "gain": tables.gain,
     "number": tables.number,
     "percent": tables.percent,
     "plain": plain,
     "price": _price,
     "sign": _sign,
-    "span": span,
+    "duration": duration,
     "when": _when,
     "words": lambda name: name.replace("_", " "),
 }

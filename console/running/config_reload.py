@@ -1,4 +1,4 @@
-"""Starting on a desk that is already open. It may hold positions, so no mistake above the guard stops the start."""
+"""Applies the config to an existing desk. That may hold positions, so it starts even if a strategy is broken."""
 
 import asyncio
 import os
@@ -25,30 +25,29 @@ from workers.services.postgres import Postgres
 
 T = TypeVar("T")
 
-_ABOVE_THE_GUARD = ("strategies", "strategy_folder", "parameters", "mandates", "models", "council")
+_KEYS_NOT_NEEDED_TO_GUARD = ("strategies", "strategy_folder", "parameters", "mandates", "models", "council")
 """A worker needs none of these keys from its own config, since an open desk has them stored."""
 _RETRY_SECONDS = 60
 """Strategies that did not load are tried again this often, and as soon as one of their files changes."""
 
 
 def may_have_desks() -> bool:
-    """Whether there is a database to look in. Without one, a mistake is refused before any service is installed."""
+    """Whether a database exists. Without one, a wrong config is refused before any service is installed."""
     return bool(os.environ.get(Postgres.variable)) or os.access(Postgres(home()).data, os.F_OK)
 
 
 def read_config(config: Path | None, preset: str | None) -> tuple[Settings, UserError | None]:
-    """The settings and no mistake, or else a mistake that an open desk can run with and the settings around it."""
+    """Loads the settings. If only keys that the guard does not need are wrong, it returns the rest and the error."""
     try:
         return load_settings(config_path(config), preset), None
-    except UserError as mistake:
+    except UserError as config_error:
         if may_have_desks():
             with suppress(UserError):
-                return load_settings(config_path(config), preset, without=_ABOVE_THE_GUARD), mistake
+                return load_settings(config_path(config), preset, without=_KEYS_NOT_NEEDED_TO_GUARD), config_error
         raise
 
 
-async def warn(database: Database, desk: StoredDesk, kind: str, message: str) -> None:
-    """Tells the terminal, and sends an alert."""
+async def warn_and_alert(database: Database, desk: StoredDesk, kind: str, message: str) -> None:
     note(f"WARNING: {message}")
     with suppress(*DATABASE_ERRORS):
         async with PostgresLedger(database, desk.ledger_id).edit() as ledger:
@@ -56,7 +55,9 @@ async def warn(database: Database, desk: StoredDesk, kind: str, message: str) ->
 
 
 async def warn_not_applied(database: Database, desk: StoredDesk, cause: object) -> None:
-    await warn(database, desk, "config_refused", f"NOT APPLIED, so the desk runs with its earlier config: {cause}")
+    await warn_and_alert(
+        database, desk, "config_refused", f"NOT APPLIED, so the desk runs with its earlier config: {cause}"
+    )
 
 
 async def try_loading(settings: Settings) -> Roster | UserError:
@@ -80,9 +81,9 @@ async def apply_config(
     loading: "asyncio.Task[Roster | UserError]",
 ) -> None:
     """Gives the desk the config once its strategies load, unless the desk has been given another one by then."""
-    loaded, files, told = await loading, None, None
+    loaded, files, reported = await loading, None, None
     while isinstance(loaded, UserError):
-        if told != (told := str(loaded)):
+        if reported != (reported := str(loaded)):
             await _warn_not_loaded(database, desk, loaded)
             if any(not key.startswith("mandates.") for key in differences(desk.settings, settings)):
                 note("The changes in the config are NOT APPLIED until every strategy loads.")
@@ -91,9 +92,9 @@ async def apply_config(
             await asyncio.sleep(1)
         files = _file_versions(settings)
         loaded = await try_loading(settings)
-        if not await _is_current(database, desk):
+        if not await _has_same_revision(database, desk):
             return
-    if told:
+    if reported:
         note("Every strategy loads now.")
     changes = differences(desk.settings, loaded.settings)
     if not changes and desk.setup.lineup == loaded.lineup:
@@ -121,11 +122,11 @@ async def in_background(work: Coroutine[Any, Any, T]) -> AsyncIterator["asyncio.
 
 async def _warn_not_loaded(database: Database, desk: StoredDesk, failure: UserError) -> None:
     message = f"the desk runs and guards its positions without a strategy that does not load: {failure}"
-    await warn(database, desk, "load_failed", message)
+    await warn_and_alert(database, desk, "load_failed", message)
 
 
-async def _is_current(database: Database, desk: StoredDesk) -> bool:
-    """Whether the desk still has this revision. It waits for a Postgres that is away."""
+async def _has_same_revision(database: Database, desk: StoredDesk) -> bool:
+    """Whether nobody has reconfigured the desk since it was read. If Postgres is down, this waits for it."""
     while True:
         with suppress(*DATABASE_ERRORS):
             return (await desk_of_ledger(database, desk.ledger_id)).revision == desk.revision

@@ -25,31 +25,31 @@ _APPLYING_SECONDS = 15
 
 async def run_desk(
     settings: Settings,
-    mistake: UserError | None,
+    config_error: UserError | None,
     queues: Mapping[str, WorkerRole],
     live: bool,
     monitoring: Monitoring | None,
 ) -> None:
     async with in_background(try_loading(settings)) as loading:
         if not may_have_desks():
-            await _require_loaded(loading)
+            await _roster_of(loading)
         async with started_services() as (client, database, endpoints):
-            if known := await existing_desk(database, settings, mistake):
+            if known := await existing_desk(database, settings, config_error):
                 await asyncio.wait([loading], timeout=_LOADING_SECONDS)
             else:
-                settings = (await _require_loaded(loading)).settings
+                settings = (await _roster_of(loading)).settings
             if known and known.settings.task_queue != settings.task_queue:
                 raise UserError(f"this desk's task_queue is {known.settings.task_queue!r}, and cannot change")
             async with running_worker(client, database, settings, queues, live, monitoring) as (desks, stop):
                 if "llm" in queues.values():
-                    await check_models(database, known.settings if known and mistake else settings)
-                desk = known or await open_desk(
-                    database, await _require_loaded(loading), desks.exchange(settings.exchange)
-                )
+                    await check_models(database, known.settings if known and config_error else settings)
+                desk = known or await open_desk(database, await _roster_of(loading), desks.exchange(settings.exchange))
                 require_kind(desk, settings.mode)
                 handle = await start_or_rejoin(client, database, desk)
                 desk_client = DeskClient.connected(settings.name, database, client)
-                applying = asyncio.sleep(0) if mistake else apply_config(database, desk, desk_client, settings, loading)
+                applying = (
+                    asyncio.sleep(0) if config_error else apply_config(database, desk, desk_client, settings, loading)
+                )
                 async with in_background(applying) as applied, in_background(stop.wait()) as stopped:
                     if loading.done() and isinstance(loading.result(), Roster):
                         await asyncio.wait([applied, stopped], timeout=_APPLYING_SECONDS, return_when="FIRST_COMPLETED")
@@ -59,8 +59,8 @@ async def run_desk(
                     await supervise(client, database, desk, stop)
 
 
-async def _require_loaded(loading: Awaitable[Roster | UserError]) -> Roster:
-    """A new desk is not opened without its strategies."""
+async def _roster_of(loading: Awaitable[Roster | UserError]) -> Roster:
+    """Returns the roster or raises its error, since a new desk is not opened without its strategies."""
     if isinstance(loaded := await loading, UserError):
         raise loaded
     return loaded

@@ -1,4 +1,4 @@
-"""A running desk's record, as lines of the log."""
+"""Logs a running desk's new fills, events and cycles, as it finds them in Postgres."""
 
 import logging
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ _CYCLE_OF_ORDER = "SELECT cycle FROM intents WHERE ledger_id = $1 AND client_id 
 
 
 @dataclass(slots=True)
-class Narrator:
+class DeskLog:
     database: Database
     desk: StoredDesk
     last_event: int
@@ -32,22 +32,22 @@ class Narrator:
         [latest] = await database.fetch(_LATEST, desk.ledger_id)
         return cls(database, desk, *latest)
 
-    async def catch_up(self) -> None:
+    async def log_new(self) -> None:
         ledger = PostgresLedger(self.database, self.desk.ledger_id)
         for number, booking in await ledger.bookings_after(self.last_fill):
             order = booking.fill.client_id
             cycle = await self.database.fetchval(_CYCLE_OF_ORDER, ledger.ledger_id, order)
-            self._say(logging.INFO, fill_event(booking).message, kind="fill", order=order, cycle=cycle)
+            self._log(logging.INFO, fill_event(booking).message, kind="fill", order=order, cycle=cycle)
             self.last_fill = number
         for number, event in await ledger.events(self.last_event):
-            self._say(
+            self._log(
                 logging.WARNING if event.alert else logging.INFO, event.message, kind=event.kind, alert=event.alert
             )
             self.last_event = number
         for cycle in await CycleStore(self.database, ledger.ledger_id).logs(1):
             if cycle.outcome != "running" and cycle.id != self.last_cycle:
-                self._say(logging.INFO, f"{cycle.id}: {cycle.outcome}", kind="cycle", cycle=cycle.id)
+                self._log(logging.INFO, f"{cycle.id}: {cycle.outcome}", kind="cycle", cycle=cycle.id)
                 self.last_cycle = cycle.id
 
-    def _say(self, level: int, message: str, **labels: object) -> None:
+    def _log(self, level: int, message: str, **labels: object) -> None:
         log.log(level, message, extra={"about": {"desk": self.desk.settings.name, **labels}})

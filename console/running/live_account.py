@@ -1,4 +1,4 @@
-"""Opening a live desk's account: its key, and the preflight."""
+"""Opens a live desk's exchange account and runs the preflight checks."""
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -23,8 +23,8 @@ from steadyhand.venues.venue import Venue
 _ALERT_SECONDS = 5
 
 
-def require_consent(settings: Settings, live: bool) -> None:
-    """Asked before anything is started or sent."""
+def require_live_flag(settings: Settings, live: bool) -> None:
+    """Checks, before anything starts, that --live matches the config's mode and that a live desk has its key."""
     if live != (settings.mode == "live"):
         raise UserError('real orders need both mode = "live" in the config and --live; paper trading needs neither')
     if live:
@@ -34,7 +34,7 @@ def require_consent(settings: Settings, live: bool) -> None:
 
 @asynccontextmanager
 async def live_accounts(database: Database, settings: Settings, live: bool) -> AsyncIterator[dict[str, Venue]]:
-    """The desk's account under its name, if it is live. The key goes only where this process's own config says."""
+    """Yields a live desk's venue by desk name. The key is sent only to the exchange in this process's own config."""
     if not live:
         yield {}
         return
@@ -43,7 +43,7 @@ async def live_accounts(database: Database, settings: Settings, live: bool) -> A
         venue = live_venue(settings.exchange, key, PostgresKeyLock(database, key[0]))
         stack.push_async_callback(venue.close)
         if desk := await find_desk(database, settings.name):
-            await _check_again(database, desk, settings, venue)
+            await _check_existing_desk(database, desk, settings, venue)
         else:
             market = ExchangeMarket(settings.exchange)
             stack.push_async_callback(market.close)
@@ -51,13 +51,13 @@ async def live_accounts(database: Database, settings: Settings, live: bool) -> A
                 ledger = await new_ledger("", settings, market, Clock())
             except Unavailable as error:
                 raise UserError(f"the preflight could not read the markets: {error}") from None
-            require_passed(_shown(await preflight(venue, settings, ledger)))
-            _shown(await neighbour_checks(venue, ledger, await live_ledgers_at(database, settings.exchange)))
+            require_passed(_print_checks(await preflight(venue, settings, ledger)))
+            _print_checks(await neighbour_checks(venue, ledger, await live_ledgers_at(database, settings.exchange)))
         yield {settings.name: venue}
 
 
-async def _check_again(database: Database, desk: StoredDesk, settings: Settings, venue: SignedVenue) -> None:
-    """A desk that may hold positions needs its guard, so a failed check only keeps entries out."""
+async def _check_existing_desk(database: Database, desk: StoredDesk, settings: Settings, venue: SignedVenue) -> None:
+    """Repeats the preflight. A failed check only blocks entries, because open positions need their guard."""
     require_kind(desk, "live")
     stored, given = desk.settings.exchange, settings.exchange
     if (stored.id, stored.demo) != (given.id, given.demo):
@@ -70,21 +70,21 @@ async def _check_again(database: Database, desk: StoredDesk, settings: Settings,
         await learn_account(store, venue)
     except WrongAccount as error:
         message = f"a worker was not started, and has touched nothing, because {error}"
-        courier = AlertSender(database)
-        await courier.serve([desk])
+        sender = AlertSender(database)
+        await sender.serve([desk])
         async with store.edit() as ledger:
             ledger.log_event(wall_time(), "wrong_account", message, alert=True)
-        await courier.dispatch()
-        await courier.settle(_ALERT_SECONDS)
+        await sender.dispatch()
+        await sender.settle(_ALERT_SECONDS)
         raise UserError(f"{message}. Use a key of the desk's own account, or give this desk another name") from None
     except (Refused, Unavailable) as error:
         note(f"Preflight warning: account: it could not be identified, so the guard will try again: {error}")
-    checks = _shown(await preflight(venue, desk.settings, await store.read(), opening=False))
+    checks = _print_checks(await preflight(venue, desk.settings, await store.read(), opening=False))
     async with store.edit() as ledger:
         heed(ledger, checks, wall_time())
 
 
-def _shown(checks: list[Check]) -> list[Check]:
+def _print_checks(checks: list[Check]) -> list[Check]:
     for check in checks:
         note(f"Preflight {check.outcome}: {check.name}: {check.detail}")
     return checks

@@ -8,7 +8,7 @@ from temporalio.client import Client, WorkflowFailureError
 from temporalio.service import RPCError
 
 from console.connections import started_services
-from console.running.shutdown import stop_request
+from console.running.shutdown import stop_event
 from console.terminal import note, progress
 from console.views.summary import show_summary
 from steadyhand.cycle.roster import Roster
@@ -39,7 +39,7 @@ async def run_replay(
             note(f"Watch it at {endpoints.ui_url}/namespaces/{client.namespace}/workflows/{desk_id(name)}")
         async with serving(client, database, queues_of(desk.settings)):
             try:
-                await _follow(client, database, desk, len(market.timeline(recording.start, recording.end)))
+                await _wait_with_progress(client, database, desk, len(market.timeline(recording.start, recording.end)))
             except asyncio.CancelledError:
                 note("Interrupted. The same command resumes this replay.")
                 raise
@@ -47,12 +47,12 @@ async def run_replay(
             note(f"`steadyhand explain --desk {name}` shows its last decision, and `trades` its trades.")
             if exit_prompt:
                 note(exit_prompt)
-                await stop_request().wait()
+                await stop_event().wait()
         if endpoints.ui_url:
             note("Temporal and Postgres keep running; `steadyhand down` stops them.")
 
 
-async def _follow(client: Client, database: Database, desk: StoredDesk, total: int) -> None:
+async def _wait_with_progress(client: Client, database: Database, desk: StoredDesk, total: int) -> None:
     async def finish() -> None:
         while True:
             try:

@@ -1,11 +1,11 @@
-"""Ending a long-running command in good order."""
+"""Graceful shutdown of a long-running command."""
 
 import asyncio
 import signal
 
 
-def stop_request() -> asyncio.Event:
-    """Set by Ctrl-C or SIGTERM. A second one ends the process at once."""
+def stop_event() -> asyncio.Event:
+    """Returns an event that Ctrl-C or SIGTERM sets. A second signal ends the process at once."""
     stop, loop = asyncio.Event(), asyncio.get_running_loop()
 
     def request() -> None:

@@ -1,4 +1,4 @@
-"""What `run` does while its desk runs: it logs the desk's work, and watches over its workflow."""
+"""Starts the desk's workflow for `run`, and restarts it if Temporal loses it."""
 
 import asyncio
 from contextlib import suppress
@@ -6,7 +6,7 @@ from contextlib import suppress
 from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
 
-from console.running.desk_log import Narrator
+from console.running.desk_log import DeskLog
 from console.terminal import note
 from steadyhand.alerts.destinations import destinations
 from steadyhand.errors import UserError
@@ -19,14 +19,14 @@ from workers.watchdog import ENDINGS, Outage, report_outage
 
 _CANCEL_SECONDS = 30
 # A destination that stays down holds `run` for a minute and a half. A sender's claim lapses within that time.
-_ALERT_WAITS = """
+_ALERT_UNSENT = """
 SELECT true FROM events WHERE ledger_id = $1 AND alert AND kind = 'workflow_ended' AND time > now() - interval '90 s'
 AND (SELECT count(*) FROM alert_channels WHERE ledger_id = $1 AND last_event >= seq) < $2
 """
 
 
 async def start_or_rejoin(client: Client, database: Database, desk: StoredDesk) -> DeskHandle:
-    """If the last run was ended, the owner is told and its unread signals are carried out before the next begins."""
+    """Starts or rejoins the workflow. If its last run was ended, this first alerts and applies its unread signals."""
     handle = handle_of(client, desk.settings.name)
     with suppress(RPCError, TimeoutError):
         async with asyncio.timeout(_CANCEL_SECONDS):
@@ -41,25 +41,25 @@ async def start_or_rejoin(client: Client, database: Database, desk: StoredDesk) 
 
 
 async def supervise(client: Client, database: Database, desk: StoredDesk, stop: asyncio.Event) -> None:
-    """Log what the desk does, and start its workflow again if Temporal has lost it."""
-    narrator, stopped = await Narrator.from_now(database, desk), asyncio.ensure_future(stop.wait())
+    """Logs what the desk does and restarts a lost workflow, until `stop` is set."""
+    desk_log, stopped = await DeskLog.from_now(database, desk), asyncio.ensure_future(stop.wait())
 
-    async def look() -> None:
+    async def poll() -> None:
         with suppress(*DATABASE_ERRORS):
-            await narrator.catch_up()
+            await desk_log.log_new()
         with suppress(RPCError):
-            await _revive(client, database, desk)
+            await _restart_if_lost(client, database, desk)
 
     while not stop.is_set():
-        looking = asyncio.ensure_future(look())
-        await asyncio.wait([stopped, looking], return_when=asyncio.FIRST_COMPLETED)
-        if not looking.cancel():
-            looking.result()
+        polling = asyncio.ensure_future(poll())
+        await asyncio.wait([stopped, polling], return_when=asyncio.FIRST_COMPLETED)
+        if not polling.cancel():
+            polling.result()
         await asyncio.wait([stopped], timeout=2)
 
 
-async def _revive(client: Client, database: Database, desk: StoredDesk) -> None:
-    """A desk that somebody ended on purpose is not started again."""
+async def _restart_if_lost(client: Client, database: Database, desk: StoredDesk) -> None:
+    """Restarts the desk's workflow if it is not running, unless somebody cancelled or terminated it."""
     handle, state = handle_of(client, desk.settings.name), None
     try:
         described = await handle.describe()
@@ -69,11 +69,11 @@ async def _revive(client: Client, database: Database, desk: StoredDesk) -> None:
             raise
     if state in ENDINGS:
         outage = Outage(handle.id, described.run_id, ENDINGS[state])
-        # Without Postgres there is neither an alert nor a new start, so the next look tries again.
+        # Without Postgres there is neither an alert nor a new start, so the next poll tries again.
         try:
             await report_outage(client, database, desk, outage)
             if state in (WorkflowExecutionStatus.TERMINATED, WorkflowExecutionStatus.CANCELED):
-                await _leave_when_safe(database, desk)
+                await _exit_when_safe(database, desk)
                 return
         except DATABASE_ERRORS:
             return
@@ -82,8 +82,8 @@ async def _revive(client: Client, database: Database, desk: StoredDesk) -> None:
         await start_desk(client, desk)
 
 
-async def _leave_when_safe(database: Database, desk: StoredDesk) -> None:
-    """Returns while the watchdog still has an order, a stop or a flatten to see to, or the alert has yet to leave."""
+async def _exit_when_safe(database: Database, desk: StoredDesk) -> None:
+    """Ends `run` with an error, unless an order, a missing stop, a flatten or the alert is still pending."""
     ledger = await PostgresLedger(database, desk.ledger_id).read()
     if any(intent.proposal.role != "stop" for intent in ledger.intents.values()):
         return
@@ -91,6 +91,6 @@ async def _leave_when_safe(database: Database, desk: StoredDesk) -> None:
         return
     if not all(is_protected(ledger, position) for position in ledger.positions.values()):
         return
-    if await database.fetchval(_ALERT_WAITS, desk.ledger_id, len(destinations(desk.settings.alerts.urls_env))):
+    if await database.fetchval(_ALERT_UNSENT, desk.ledger_id, len(destinations(desk.settings.alerts.urls_env))):
         return
     raise UserError("the desk's workflow was ended in Temporal, so nothing guards it; `steadyhand run` starts it again")

@@ -7,11 +7,11 @@ from contextlib import asynccontextmanager, nullcontext, suppress
 from temporalio.client import Client
 
 from activities.desks import Desks
-from console.running.config_reload import warn, warn_not_applied
+from console.running.config_reload import warn_and_alert, warn_not_applied
 from console.running.live_account import live_accounts
-from console.running.shutdown import stop_request
+from console.running.shutdown import stop_event
 from console.terminal import note
-from console.views.open_positions import what_stays_open
+from console.views.open_positions import describe_open_positions
 from steadyhand.config import suggestion
 from steadyhand.council.factory import check_ready
 from steadyhand.errors import UserError
@@ -45,9 +45,9 @@ async def running_worker(
     live: bool,
     monitoring: Monitoring | None,
 ) -> AsyncIterator[tuple[Desks, asyncio.Event]]:
-    """A worker with its duties, and the event that asks it to stop. It drains when the block ends."""
+    """Runs a worker during the block, and yields its desks and the stop event. Open orders finish at the end."""
     async with live_accounts(database, settings, live) as accounts:
-        stop = stop_request()
+        stop = stop_event()
         async with (
             monitored(client, database, monitoring, stop) if monitoring else nullcontext(),
             on_duty(database, settings),
@@ -58,24 +58,24 @@ async def running_worker(
             await finish_orders(database, settings.task_queue)
     with suppress(*DATABASE_ERRORS):
         if desk := await find_desk(database, settings.name):
-            note(await what_stays_open(database, desk))
+            note(await describe_open_positions(database, desk))
 
 
-async def existing_desk(database: Database, settings: Settings, mistake: UserError | None) -> StoredDesk | None:
-    """The config's desk, if it is open. A mistake in the config is a warning then, and refuses a new desk."""
+async def existing_desk(database: Database, settings: Settings, config_error: UserError | None) -> StoredDesk | None:
+    """Finds the config's desk. A config error is only a warning if the desk exists, and is raised if it does not."""
     desk = await find_desk(database, settings.name)
-    if mistake:
+    if config_error:
         if desk is None:
-            raise mistake
-        await warn_not_applied(database, desk, mistake)
+            raise config_error
+        await warn_not_applied(database, desk, config_error)
     return desk
 
 
 async def check_models(database: Database, settings: Settings) -> None:
-    """A desk that may hold positions runs without its models sooner than not at all."""
+    """Checks that the models can be called. An existing desk may hold positions, so it is only warned."""
     try:
         check_ready(settings)
     except UserError as error:
         if not (desk := await find_desk(database, settings.name)):
             raise
-        await warn(database, desk, "load_failed", str(error))
+        await warn_and_alert(database, desk, "load_failed", str(error))

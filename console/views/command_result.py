@@ -12,7 +12,7 @@ def show_command_result(result: CommandResult, message: str, as_json: bool) -> N
         if result.command == "flatten":
             message += " Until then no position is closed."
     elif not result.signalled:
-        note("Temporal has no running desk to tell. This is stored, and holds when the desk runs again.")
+        note("The desk's workflow could not be signalled. The command is stored, and holds when the desk runs again.")
     print_result(
         message, as_json, paused=result.paused, halted=result.halted, signalled=result.signalled, stored=result.stored
     )

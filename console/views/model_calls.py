@@ -1,4 +1,4 @@
-"""A cycle's calls to language models, on the terminal."""
+"""Prints a cycle's calls to language models."""
 
 from console.terminal import say
 from steadyhand.council.llm.clients import MAX_REPLY_LENGTH
@@ -7,7 +7,7 @@ from steadyhand.model.text import one_line
 
 
 def show_calls(record: CycleRecord, *, with_prompts: bool) -> None:
-    """A text that several calls share is shown with the first of them."""
+    """Prints each call. A prompt that several calls share is printed only with the first of them."""
     first_sent: dict[str, str] = {}
     for call in record.calls:
         tokens, price = call.tokens, f"${call.cost_usd:.4f}{' (from the cache)' * call.cached}"

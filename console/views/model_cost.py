@@ -1,4 +1,4 @@
-"""Saying what models will cost, before they are asked."""
+"""Prints the estimated cost of a run's calls to models, before any is made."""
 
 import sys
 from collections.abc import Iterable
@@ -13,8 +13,10 @@ from steadyhand.market.recorded import RecordedMarket
 from steadyhand.settings.desk import Settings
 
 
-def state_cost(settings: Settings, market: RecordedMarket, start: datetime, end: datetime, runs: int = 1) -> Decimal:
-    """Returns the likely cost."""
+def show_model_cost(
+    settings: Settings, market: RecordedMarket, start: datetime, end: datetime, runs: int = 1
+) -> Decimal:
+    """Prints the estimate, and returns the likely cost in dollars."""
     if not settings.models or (likely := estimate(settings, market.timeline(start, end))) is None:
         return Decimal(0)
     from steadyhand.council.factory import check_ready
@@ -28,7 +30,7 @@ def state_cost(settings: Settings, market: RecordedMarket, start: datetime, end:
     return runs * likely.likely_usd
 
 
-def confirm(costs: Iterable[Decimal], agreed: bool) -> None:
-    """Asks only at a terminal."""
-    if sum(costs) and not agreed and sys.stdin.isatty() and not typer.confirm("Go on?", err=True):
+def confirm_cost(costs: Iterable[Decimal], yes: bool) -> None:
+    """Asks before money is spent, unless --yes was given or stdin is no terminal."""
+    if sum(costs) and not yes and sys.stdin.isatty() and not typer.confirm("Go on?", err=True):
         raise typer.Exit(1)

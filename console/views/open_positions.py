@@ -1,4 +1,4 @@
-"""What the operator is told when the desk stops being watched."""
+"""Describes the positions and orders that stay open when a worker or the services stop."""
 
 from contextlib import suppress
 
@@ -10,7 +10,7 @@ from steadyhand.store.desks import StoredDesk, all_desks
 from steadyhand.store.ledger import PostgresLedger
 
 
-async def what_stays_open(database: Database, desk: StoredDesk) -> str:
+async def describe_open_positions(database: Database, desk: StoredDesk) -> str:
     ledger, name = await PostgresLedger(database, desk.ledger_id).read(), desk.settings.name
     held = [
         f"{plain(p.quantity)} {p.symbol} ({f'stop {plain(p.stop)}' if is_protected(ledger, p) else 'WITH NO STOP'})"
@@ -30,11 +30,13 @@ async def what_stays_open(database: Database, desk: StoredDesk) -> str:
     return " ".join(sentences)
 
 
-async def what_every_desk_leaves(database_url: str) -> list[str]:
-    """Nothing, if the database does not answer: that must not keep the services from being stopped."""
+async def describe_all_desks(database_url: str) -> list[str]:
+    """Describes each desk but replays, or none if Postgres is down, which must not keep `down` from working."""
     with suppress(UserError, ValueError, *DATABASE_ERRORS):
         async with open_database(database_url) as database:
             return [
-                await what_stays_open(database, desk) for desk in await all_desks(database) if desk.kind != "replay"
+                await describe_open_positions(database, desk)
+                for desk in await all_desks(database)
+                if desk.kind != "replay"
             ]
     return []

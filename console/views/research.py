@@ -1,4 +1,4 @@
-"""The results of the `research` commands on the terminal."""
+"""Prints the results of the `research` commands."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -40,7 +40,11 @@ def show_walk_forward(result: WalkForward, as_json: bool) -> None:
         rows = [
             [
                 *(f"{window.start:%F}", f"{window.end:%F}", f"{window.trades:,}", gain(window.return_pct)),
-                *(gain(window.defaults_return_pct), gain(window.benchmark_return_pct), _brief(window.parameters)),
+                *(
+                    gain(window.defaults_return_pct),
+                    gain(window.benchmark_return_pct),
+                    _format_parameters(window.parameters),
+                ),
             ]
             for window in result.windows
         ]
@@ -108,7 +112,7 @@ def _without_fills(summary: Summary) -> dict[str, object]:
     return {key: value for key, value in asdict(summary).items() if key != "fills"}
 
 
-def _brief(values: Values) -> str:
+def _format_parameters(values: Values) -> str:
     return ", ".join(
         f"{strategy + '.' if len(values) > 1 else ''}{name} {value:g}"
         for strategy, own in values.items()

@@ -1,4 +1,4 @@
-"""A desk's status, on the terminal."""
+"""Prints a desk's status."""
 
 from decimal import Decimal
 

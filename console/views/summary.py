@@ -1,4 +1,4 @@
-"""A backtest's or a replay's figures on the terminal."""
+"""Prints the figures of a backtest or a replay."""
 
 from collections.abc import Mapping
 
@@ -27,7 +27,7 @@ def show_summary(summary: Summary, as_json: bool) -> None:
 
 
 def show_errors(errors: Mapping[str, str], as_json: bool) -> None:
-    """Last, where a terminal leaves them in view."""
+    """Prints the agents' errors. Call it last, so that they stay in view."""
     for line in error_lines(errors):
         if as_json:
             note(f"ERROR: {line}")

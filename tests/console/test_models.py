@@ -4,11 +4,11 @@ import asyncio
 from dataclasses import replace
 from decimal import Decimal
 
-from console.running.worker import check_models
 from steadyhand.council.llm.calls import ModelCall
 from steadyhand.store.llm_calls import PostgresCallLog
 from tests.support.council import NOW, trade
 from tests.support.models import ModelServer
+from tests.support.rig import until
 
 
 async def test_trades_says_what_the_models_leave_of_the_profit(rig, steadyhand):
@@ -26,8 +26,11 @@ async def test_trades_says_what_the_models_leave_of_the_profit(rig, steadyhand):
     ]
 
 
-async def test_a_desk_that_may_hold_positions_is_only_warned_of_a_missing_key(rig, capsys):
+async def test_a_desk_that_may_hold_positions_is_only_warned_of_a_missing_key(rig):
     with ModelServer() as server:
         await rig.open(strategies=["council"], models=[server.table(api_key_env="UNSET_MODEL_KEY")])
-        await check_models(rig.database, rig.settings)
-    assert "WARNING: mock needs its key in the environment variable UNSET_MODEL_KEY" in capsys.readouterr().err
+        worker = await rig.spawn("-m", "console", "worker", "--queue", "llm", "--config", rig.config)
+        log = rig.folder / "processes.log"
+        await until(lambda: "Working on" in log.read_text() or worker.returncode is not None)
+    assert worker.returncode is None
+    assert "WARNING: mock needs its key in the environment variable UNSET_MODEL_KEY" in log.read_text()

@@ -7,7 +7,7 @@ from functools import partial
 import httpx2
 
 from console.dashboard.app import server_for
-from console.dashboard.listening import listen, url_of
+from console.dashboard.listener import listen, url_of
 from steadyhand import Strategy
 from tests.support.rig import until
 

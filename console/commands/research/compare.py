@@ -1,5 +1,3 @@
-"""The `research compare` command."""
-
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -20,18 +18,18 @@ def compare(
     presets: Annotated[list[str] | None, typer.Option("--preset", metavar="NAME", help="Repeat, or a,b,c.")] = None,
     fees: Annotated[list[str] | None, typer.Option("--fee-pct", metavar="PCT", help="Repeat, or 0,0.1,0.4.")] = None,
     jobs: Jobs = None,
-    agreed: Yes = False,
+    yes: Yes = False,
     as_json: Json = False,
 ) -> None:
     """Backtest presets, configs or fee levels side by side: every combination of those given."""
-    from console.views.model_cost import confirm, state_cost
+    from console.views.model_cost import confirm_cost, show_model_cost
     from console.views.research import show_comparison
     from steadyhand.market.recording import checked_span, read_market
     from steadyhand.research import compare as study
 
     desks = _desks(configs or [], _items(presets), _items(fees))
     paying = [(desk, read_market(data, desk)) for desk in desks.values() if desk.models]
-    confirm([state_cost(desk, m, *checked_span(m, date_of(start), date_of(end))) for desk, m in paying], agreed)
+    confirm_cost([show_model_cost(desk, m, *checked_span(m, date_of(start), date_of(end))) for desk, m in paying], yes)
     with strategy_progress("Backtests") as advance:
         contenders = study.compare(desks, data, date_of(start), date_of(end), jobs, advance)
     show_comparison(contenders, as_json)

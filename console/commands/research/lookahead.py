@@ -1,5 +1,3 @@
-"""The `research lookahead` command."""
-
 from typing import Annotated
 
 import typer

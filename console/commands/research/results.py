@@ -1,5 +1,3 @@
-"""The `research results` command."""
-
 from pathlib import Path
 from typing import Annotated
 
@@ -33,7 +31,7 @@ def results(
 
     search, names = Search(train_days, test_days, candidates), list(dict.fromkeys(presets or ()))
     try:
-        # Before the run, so that a slip of the hand costs neither the wait nor a file.
+        # Before the run, so that a wrong path neither wastes the run nor overwrites a file.
         out.parent.mkdir(parents=True, exist_ok=True)
         if out.exists() and (text := out.read_bytes()) and not text.startswith(TITLE.encode()):
             raise UserError(f"{out} is not a results page, and is left as it is; name another file")

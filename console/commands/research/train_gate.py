@@ -1,5 +1,3 @@
-"""The `research train-gate` command."""
-
 from pathlib import Path
 from typing import Annotated
 

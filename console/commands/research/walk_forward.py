@@ -1,5 +1,3 @@
-"""The `research walk-forward` command."""
-
 from typing import Annotated
 
 import typer
@@ -23,11 +21,11 @@ def walk_forward(
     objective: Annotated[Objective, typer.Option(help="What the choice maximises.")] = _DEFAULTS.objective,
     seed: Annotated[int, typer.Option(help="Draws the candidates from a larger grid.")] = _DEFAULTS.seed,
     jobs: Jobs = None,
-    agreed: Yes = False,
+    yes: Yes = False,
     as_json: Json = False,
 ) -> None:
     """Choose parameters on each past window, and report only the windows after."""
-    from console.views.model_cost import confirm, state_cost
+    from console.views.model_cost import confirm_cost, show_model_cost
     from console.views.research import show_walk_forward
     from steadyhand.market.recording import checked_span, read_market
     from steadyhand.research import walk_forward as study
@@ -36,7 +34,7 @@ def walk_forward(
     market = read_market(data, settings)
     span = checked_span(market, date_of(start), date_of(end))
     # Each day is in the training window of several choices, for each candidate, and then in one test window.
-    confirm([state_cost(settings, market, *span, 1 + candidates * -(-train_days // max(1, test_days)))], agreed)
+    confirm_cost([show_model_cost(settings, market, *span, 1 + candidates * -(-train_days // max(1, test_days)))], yes)
     with strategy_progress("Backtests") as advance:
         result = study.walk_forward(settings, market, *span, search, jobs, advance)
     show_walk_forward(result, as_json)

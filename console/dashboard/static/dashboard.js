@@ -1,8 +1,8 @@
 const REFRESH_MS = 5000;
-const PATIENCE_MS = 20000;
+const TIMEOUT_MS = 20000;
 const PLOTLY = { displayModeBar: false, responsive: true, showTips: false };
 const byId = (id) => document.getElementById(id);
-const get = (url) => fetch(url, { signal: AbortSignal.timeout(PATIENCE_MS) });
+const get = (url) => fetch(url, { signal: AbortSignal.timeout(TIMEOUT_MS) });
 
 let plotly;
 const drawn = new WeakMap();

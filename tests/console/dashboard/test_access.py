@@ -1,7 +1,7 @@
 import pytest
 
-from console.dashboard import listening
-from console.dashboard.listening import TOKEN_VARIABLE, listen
+from console.dashboard import listener
+from console.dashboard.listener import TOKEN_VARIABLE, listen
 from steadyhand.errors import UserError
 from tests.support.dashboard import serving_dashboard
 
@@ -12,7 +12,7 @@ def test_it_binds_to_loopback_and_leaves_a_taken_port_only_if_none_was_asked_for
     with listen(port=0) as first:
         host, port = first.getsockname()
         assert host == "127.0.0.1"
-        monkeypatch.setattr(listening, "USUAL_PORT", port)
+        monkeypatch.setattr(listener, "DEFAULT_PORT", port)
         with listen() as second:
             assert second.getsockname()[1] != port
         with pytest.raises(UserError, match="the port is taken"):

@@ -9,7 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 from console.cli import app
-from console.csv_export import Sheet, as_csv
+from console.csv_export import CsvTable, as_csv
 from steadyhand.errors import UserError
 from steadyhand.model.journal import Booking
 from steadyhand.model.orders import Fill
@@ -31,7 +31,7 @@ def rows_of(text):
 
 @pytest.mark.parametrize("text", ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1+1", "\r=1+1", " =1+1"])
 def test_text_that_a_spreadsheet_would_run_stays_text(text):
-    assert rows_of(as_csv(Sheet(("cell",), [(text,)]))) == [{"cell": f"'{text}"}]
+    assert rows_of(as_csv(CsvTable(("cell",), [(text,)]))) == [{"cell": f"'{text}"}]
 
 
 async def test_the_command_and_the_dashboard_export_the_same_numbers_as_numbers(rig, site, tmp_path):

@@ -33,8 +33,8 @@ async def test_a_replays_pages_agree_with_its_summary(rig, site):
     # It is long in the first, third and fifth bar, and the fifth has no cycle after it to store its candle.
     bars = run.market.series[BTC]
     rose = [bars.close[row] > bars.open[row] for row in bars.time.searchsorted([epoch(NOW), epoch(NOW + 2 * BAR)])]
-    [voice] = await agents.voices(desk, NOW)
-    assert (voice.views, voice.hit_rate_pct, voice.sharpe) == (2, 50 * sum(rose), None)
+    [agent] = await agents.performances(desk, NOW)
+    assert (agent.views, agent.hit_rate_pct, agent.sharpe) == (2, 50 * sum(rose), None)
 
     [held] = desk.status.positions
     exposure = next(desk_limits(desk.ledger, settings))

@@ -4,13 +4,12 @@ import asyncio
 import re
 import signal
 from contextlib import suppress
-from datetime import timedelta
 
 import httpx2
 import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
-from console.dashboard import child_process, listening, sources
+from console.dashboard import child_process, connections, listener
 from steadyhand.risk.health import Breaker, Health
 from steadyhand.store.desks import save_health
 from tests.support.dashboard import serving_dashboard
@@ -87,21 +86,20 @@ async def test_without_postgres_a_halt_is_still_signalled_and_the_page_says_so(r
     await rig.ledger(lambda ledger: ledger.risk.halt)
 
 
-async def test_a_silent_connection_is_given_up_and_other_pages_keep_theirs(endpoints, monkeypatch):
-    monkeypatch.setattr(sources, "_CHECK", timedelta(seconds=1))
-    held = sources.Sources()
-    database = await held.database()
+async def test_a_silent_connection_is_given_up_and_other_pages_keep_theirs(endpoints):
+    shared = connections.Connections(check_seconds=1)
+    database = await shared.database()
     async with database.acquire() as of_another_page:
         silent = psutil.Process(await database.fetchval("SELECT pg_backend_pid()"))
         silent.suspend()
         try:
             # Left to itself, asyncpg holds on to that connection for a minute.
-            checked, _ = await asyncio.wait([asyncio.create_task(held.database())], timeout=45)
+            checked, _ = await asyncio.wait([asyncio.create_task(shared.database())], timeout=45)
         finally:
             silent.resume()
         assert [task.result() for task in checked] == [database]
         assert await of_another_page.fetchval("SELECT 1") == 1
-    await held.close()
+    await shared.close()
 
 
 async def test_run_serves_the_dashboard_starts_it_again_and_trades_on_while_it_is_frozen(rig):
@@ -134,7 +132,7 @@ async def test_run_serves_the_dashboard_starts_it_again_and_trades_on_while_it_i
 
 
 def test_a_dashboard_that_cannot_start_is_only_a_note(monkeypatch, capsys):
-    monkeypatch.setenv(listening.TOKEN_VARIABLE, "short")
-    with child_process.dashboard_beside() as url:
+    monkeypatch.setenv(listener.TOKEN_VARIABLE, "short")
+    with child_process.dashboard_process() as url:
         assert url is None
     assert "Going on without the dashboard" in capsys.readouterr().err

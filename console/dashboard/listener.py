@@ -8,18 +8,16 @@ from ipaddress import ip_address
 from steadyhand.errors import UserError
 from workers.services.ports import LOOPBACK
 
-USUAL_PORT = 8780
+DEFAULT_PORT = 8780
 TOKEN_VARIABLE = "STEADYHAND_DASHBOARD_TOKEN"
-_SHORTEST_TOKEN = 16
-_HOW = (
-    f"Set {TOKEN_VARIABLE} to a secret of at least {_SHORTEST_TOKEN} characters, such as `openssl rand -hex 24` makes."
-)
+_MIN_TOKEN_LENGTH = 16
+_HINT = f"Set {TOKEN_VARIABLE} to a secret of at least {_MIN_TOKEN_LENGTH} characters: try `openssl rand -hex 24`."
 
 
 def token() -> str | None:
     secret = os.environ.get(TOKEN_VARIABLE, "").strip()
-    if 0 < len(secret) < _SHORTEST_TOKEN:
-        raise UserError(f"the dashboard's token is short enough to guess. {_HOW}")
+    if 0 < len(secret) < _MIN_TOKEN_LENGTH:
+        raise UserError(f"the dashboard's token is short enough to guess. {_HINT}")
     return secret or None
 
 
@@ -31,18 +29,18 @@ def is_loopback(host: str | None) -> bool:
 
 
 def listen(host: str = LOOPBACK, port: int | None = None) -> socket.socket:
-    """Without a port: the usual one, or a free one if that is taken."""
+    """Opens the socket. Without `port` it takes the default port, or a free one if that is taken."""
     if token() is None and not is_loopback(host):
-        raise UserError(f"on {host or 'every address'} others could reach the dashboard, so it needs a token. {_HOW}")
+        raise UserError(f"on {host or 'every address'} others could reach the dashboard, so it needs a token. {_HINT}")
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host, USUAL_PORT if port is None else port), family=family)
+        return socket.create_server((host, DEFAULT_PORT if port is None else port), family=family)
     except (OSError, TypeError) as error:
         taken = getattr(error, "errno", None) == errno.EADDRINUSE
         if taken and port is None:
             return listen(host, 0)
         why = "the port is taken; choose another, or leave out --port" if taken else error
-        raise UserError(f"the dashboard cannot listen on {host}, port {port or USUAL_PORT}: {why}") from None
+        raise UserError(f"the dashboard cannot listen on {host}, port {port or DEFAULT_PORT}: {why}") from None
 
 
 def url_of(listener: socket.socket) -> str:

@@ -1,4 +1,4 @@
-"""The dashboard's hold on Postgres and Temporal. Either may be away when it starts, or go away later."""
+"""The dashboard's connections to Postgres and Temporal. Either may be down when it starts, or go down later."""
 
 import asyncio
 import os
@@ -19,14 +19,15 @@ from workers.connection import connect
 from workers.services.temporal import Temporal
 
 UI_VARIABLE = "STEADYHAND_TEMPORAL_UI_URL"
-_CHECK = timedelta(seconds=3)
-_SECOND_CHECK_SECONDS = 10
+_CHECK_INTERVAL = timedelta(seconds=3)
+_RETRY_TIMEOUT_SECONDS = 10
 
 
-class Sources:
-    def __init__(self) -> None:
+class Connections:
+    def __init__(self, check_seconds: float = 3) -> None:
+        self._check_seconds = check_seconds
         self.temporal_up: bool | None = None
-        """None until the first check. Pages never wait for Temporal."""
+        """The result of the last background check, or None before the first. Pages never wait for Temporal."""
         self._client: Client | None = None
         self._workflows_url: str | None = None
         self._database: Database | None = None
@@ -34,8 +35,8 @@ class Sources:
         self._opened, self._opening = AsyncExitStack(), asyncio.Lock()
 
     async def database(self) -> Database:
-        """One that has just answered. A restarted Postgres may have another port, so it is looked for afresh."""
-        if (known := self._database) and await is_reachable(known, _CHECK.total_seconds()):
+        """Returns a pool that has just answered. A restarted Postgres may have another port, so that is read again."""
+        if (known := self._database) and await is_reachable(known, self._check_seconds):
             return known
         async with self._opening:
             try:
@@ -47,7 +48,7 @@ class Sources:
             except UserError as error:
                 raise Unavailable(str(error)) from None
             database = self._database
-        if database is known and not await is_reachable(database, _SECOND_CHECK_SECONDS):
+        if database is known and not await is_reachable(database, _RETRY_TIMEOUT_SECONDS):
             raise Unavailable("It is down, or too busy.")
         return database
 
@@ -59,13 +60,13 @@ class Sources:
         while True:
             try:
                 self._client = self._client or await self._connect()
-                self.temporal_up = await self._client.service_client.check_health(timeout=_CHECK)
+                self.temporal_up = await self._client.service_client.check_health(timeout=_CHECK_INTERVAL)
             except (UserError, RPCError):
                 self._client, self.temporal_up = None, False
-            await asyncio.sleep(_CHECK.total_seconds())
+            await asyncio.sleep(_CHECK_INTERVAL.total_seconds())
 
     def workflow_url(self, workflow_id: str) -> str | None:
-        """In Temporal's Web UI, if it is up and its address is known."""
+        """Returns the workflow's page in Temporal's Web UI, if that is up and its address is known."""
         return f"{self._workflows_url}/{quote(workflow_id)}" if self._workflows_url and self.temporal_up else None
 
     async def _connect(self) -> Client:
@@ -75,13 +76,13 @@ class Sources:
         return client
 
 
-def sources_of(request: Request) -> Sources:
-    sources: Sources = request.app.state.sources
-    return sources
+def connections_of(request: Request) -> Connections:
+    connections: Connections = request.app.state.connections
+    return connections
 
 
 async def _database(request: Request) -> Database:
-    return await sources_of(request).database()
+    return await connections_of(request).database()
 
 
 Postgres = Annotated[Database, Depends(_database)]

@@ -1,4 +1,4 @@
-"""The buttons: pause, resume, halt and flatten."""
+"""The route behind the Pause, Resume, Halt and Flatten buttons."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -7,8 +7,8 @@ from typing import Literal
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
 
+from console.dashboard.connections import connections_of
 from console.dashboard.rendering import problem
-from console.dashboard.sources import sources_of
 from console.desk_client import DeskClient, NotDelivered
 from steadyhand.store.database import Database, storable
 from steadyhand.store.desks import find_desk
@@ -17,14 +17,14 @@ router = APIRouter()
 
 
 @router.post("/desks/{name}/{switch}")
-async def throw(request: Request, name: str, switch: Literal["pause", "resume", "halt", "flatten"]) -> Response:
+async def send_command(request: Request, name: str, switch: Literal["pause", "resume", "halt", "flatten"]) -> Response:
     @asynccontextmanager
     async def postgres() -> AsyncIterator[Database]:
-        database = await sources_of(request).database()
+        database = await connections_of(request).database()
         if not (desk := await find_desk(database, storable(name))):
             raise HTTPException(404, f"There is no desk named {name}.")
         if desk.kind == "replay":
-            raise HTTPException(409, "A replay runs on its own, so that it gives the backtest's result.")
+            raise HTTPException(409, "A replay takes no commands, so that it gives the backtest's result.")
         yield database
 
     try:
