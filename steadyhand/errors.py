@@ -1,6 +1,7 @@
 """Errors, grouped by what the caller should do next."""
 
 import sys
+from dataclasses import FrozenInstanceError
 from pathlib import Path
 from traceback import walk_tb
 
@@ -32,20 +33,6 @@ class Refused(Exception):
         """The same request may pass in a moment: a rate limit, a stale timestamp, a used nonce."""
 
 
-def agent_failure(error: BaseException) -> str:
-    """What an agent's code raised, with the line of the user's own file, since no traceback is shown."""
-    lines = [
-        (frame.f_code.co_filename, line)
-        for frame, line in walk_tb(error.__traceback__)
-        if str(frame.f_globals.get("__name__")).partition(".")[0] not in _NOT_THE_USERS
-    ]
-    text = f"{type(error).__name__}: {error}"
-    if not lines:
-        return text
-    file = lines[0][0]
-    return f"{text} ({Path(file).name}, line {dict(lines)[file]})"
-
-
 class Delisted(Refused):
     """The venue does not have the market, so no order rests there and none can be read."""
 
@@ -63,3 +50,19 @@ class Throttled(Refused):
     def __init__(self, reason: str, seconds: float) -> None:
         super().__init__(reason, transient=True)
         self.seconds = seconds
+
+
+def agent_failure(error: BaseException) -> str:
+    """What an agent's code raised, with the line of the user's own file, since no traceback is shown."""
+    lines = [
+        (frame.f_code.co_filename, line)
+        for frame, line in walk_tb(error.__traceback__)
+        if str(frame.f_globals.get("__name__")).partition(".")[0] not in _NOT_THE_USERS
+    ]
+    text = f"{type(error).__name__}: {error}"
+    if isinstance(error, FrozenInstanceError):
+        text += "; what a strategy is given cannot be changed, so work on a copy, such as `candles.frame()`"
+    if not lines:
+        return text
+    file = lines[0][0]
+    return f"{text} ({Path(file).name}, line {dict(lines)[file]})"

@@ -110,7 +110,7 @@ async def withdraw(desk: Desk, order_id: str, *, for_shortfall: bool = False) ->
             if intent.state == "recorded":
                 intent = ledger.transition(intent, "abandoned", "withdrawn before it was sent")
             elif intent.working and not intent.withdrawn:
-                intent = ledger.save_intent(replace(intent, withdrawn=True))
+                intent = ledger.save_intent(intent.with_changes(withdrawn=True))
                 if not for_shortfall:
                     # The order has spoken against any shortfall so far, so that has to last anew without it.
                     for key in ledger.instruments[intent.order.symbol].claims:
@@ -155,7 +155,7 @@ def _claim(desk: Desk, ledger: Ledger, intent: Intent) -> Intent:
     if problem:
         return _abandon(ledger, intent, problem, now)
     not_after = wall_time() + desk.venue.request_life
-    return ledger.transition(replace(intent, order=order, sends=intent.sends + 1, not_after=not_after), "sending")
+    return ledger.transition(intent.with_changes(order=order, sends=intent.sends + 1, not_after=not_after), "sending")
 
 
 def _abandon(ledger: Ledger, intent: Intent, problem: str, now: datetime) -> Intent:

@@ -1,7 +1,8 @@
 """Market history as arrays. Prices here are floats, for indicators; they become `Decimal` before they become money."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import TYPE_CHECKING
 
@@ -104,6 +105,10 @@ class History:
     funding: Funding = field(default_factory=Funding)
     analyses: dict[object, Mapping[str, Floats]] = field(default_factory=dict)
     """What agents have already worked out from this history, so that those who build on them do not repeat it."""
+
+    def copy(self) -> "History":
+        """Returns a history that shares no array with this one, and has no analyses yet."""
+        return deepcopy(replace(self, analyses={}))
 
     def align(self, known_at: Times, values: ArrayLike) -> Floats:
         """For each bar, the latest of `values` that was known at its close; NaN before the first."""

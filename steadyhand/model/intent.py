@@ -6,7 +6,6 @@ from decimal import Decimal
 from hashlib import sha256
 from typing import Literal
 
-from steadyhand.model.frozen import frozen
 from steadyhand.model.money import ZERO, plain
 from steadyhand.model.orders import Order
 
@@ -76,7 +75,7 @@ class Approval:
     signature: str
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Proposal:
     order: Order
     role: OrderRole
@@ -110,8 +109,10 @@ class Proposal:
         return f"{text} ({', '.join(dict.fromkeys((self.strategy, self.reason)))})"
 
 
-@frozen
+@dataclass(frozen=True)
 class Intent:
+    """The desk's record of one order. It is stored before the order is sent, and followed until the order ends."""
+
     proposal: Proposal
     order: Order
     """As last sent: an exit is cut to what is held."""
@@ -136,3 +137,11 @@ class Intent:
     @property
     def working(self) -> bool:
         return self.state in WORKING
+
+    def with_changes(self, **changes: object) -> "Intent":
+        """Returns what `dataclasses.replace` would, in a tenth of the time: an order changes at each of its steps."""
+        changed = object.__new__(Intent)
+        vars(changed).update(vars(self), **changes)
+        if len(vars(changed)) > len(vars(self)):
+            raise TypeError(f"an intent has no field {min(changes.keys() - vars(self).keys())}")
+        return changed

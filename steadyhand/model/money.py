@@ -9,7 +9,7 @@ HUNDRED = Decimal(100)
 SATOSHI = Decimal("0.00000001")
 
 
-@lru_cache(maxsize=256, typed=True)  # The guard and each strategy convert the same closes.
+@lru_cache(maxsize=8192, typed=True)  # The guard and each strategy convert the same closes, and prices recur.
 def exact(number: float) -> Decimal:
     """The decimal that a float was written as: 0.1, not 0.1000000000000000055."""
     return Decimal(str(number))

@@ -5,7 +5,6 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Literal
 
-from steadyhand.model.frozen import frozen
 from steadyhand.model.instrument import assets
 from steadyhand.model.money import ZERO
 
@@ -13,7 +12,7 @@ Side = Literal["buy", "sell"]
 OrderKind = Literal["market", "ioc", "limit", "stop"]
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Order:
     client_id: str
     """32 hex digits, which every venue accepts."""
@@ -33,7 +32,7 @@ class Order:
         return 1 if self.side == "buy" else -1
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Fill:
     trade_id: str
     """Unique within the symbol."""

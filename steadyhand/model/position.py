@@ -5,14 +5,13 @@ from datetime import datetime
 from decimal import Decimal
 from math import sqrt
 
-from steadyhand.model.frozen import frozen
 from steadyhand.model.money import ZERO
 
 MANUAL = "manual"
 """The strategy of a position that the operator opened."""
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Position:
     """A holding of the trading book. Amounts are in the symbol's quote currency."""
 
@@ -48,7 +47,7 @@ class Position:
         return self.cost / self.quantity
 
 
-@frozen
+@dataclass(frozen=True, slots=True)
 class Trade:
     """A position from flat to flat. `pnl` is after fees and funding; it and `fees` are in the desk's currency."""
 

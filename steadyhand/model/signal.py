@@ -1,16 +1,15 @@
 """A strategy's opinion of one symbol."""
 
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
 from math import inf
 from typing import Literal
 
-from steadyhand.model.frozen import frozen
-
 Mood = Literal["risk_on", "risk_off", "transition", "stressed"]
 
 
-@frozen
+@dataclass(frozen=True, init=False)
 class Signal:
     strategy: str
     symbol: str
@@ -38,6 +37,51 @@ class Signal:
     invalidation: str | None = None
     agent: str | None = None
     """Who spoke for the strategy, if it has several agents."""
+
+    def __init__(
+        self,
+        strategy: str,
+        symbol: str,
+        time: datetime,
+        price: Decimal,
+        direction: int,
+        exposure: float,
+        confidence: float,
+        expected_return: float,
+        horizon_minutes: float,
+        liquidity: float,
+        mood: Mood,
+        thesis: str,
+        stop: Decimal | None = None,
+        target: Decimal | None = None,
+        leverage: float | None = None,
+        risk_fraction: float | None = None,
+        time_limit_minutes: float | None = None,
+        invalidation: str | None = None,
+        agent: str | None = None,
+    ) -> None:
+        # A backtest makes a signal for nearly every bar, and the generated `__init__` takes three times as long.
+        fields = self.__dict__
+        fields["strategy"] = strategy
+        fields["symbol"] = symbol
+        fields["time"] = time
+        fields["price"] = price
+        fields["direction"] = direction
+        fields["exposure"] = exposure
+        fields["confidence"] = confidence
+        fields["expected_return"] = expected_return
+        fields["horizon_minutes"] = horizon_minutes
+        fields["liquidity"] = liquidity
+        fields["mood"] = mood
+        fields["thesis"] = thesis
+        fields["stop"] = stop
+        fields["target"] = target
+        fields["leverage"] = leverage
+        fields["risk_fraction"] = risk_fraction
+        fields["time_limit_minutes"] = time_limit_minutes
+        fields["invalidation"] = invalidation
+        fields["agent"] = agent
+        self.__post_init__()
 
     def __post_init__(self) -> None:
         if self.direction not in (-1, 0, 1):

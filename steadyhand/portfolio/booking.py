@@ -27,7 +27,7 @@ def book_report(ledger: Ledger, intent: Intent, report: OrderReport) -> Intent:
     venue_id = report.venue_id or intent.venue_id
     triggered = report.triggered or (intent.triggered and intent.filled > 0)
     if (venue_id, triggered) != (intent.venue_id, intent.triggered):
-        intent = replace(intent, venue_id=venue_id, triggered=triggered)
+        intent = intent.with_changes(venue_id=venue_id, triggered=triggered)
     return ledger.transition(intent, report.status if intent.filled >= report.filled else "open")
 
 
@@ -39,7 +39,7 @@ def book_fill(ledger: Ledger, intent: Intent, fill: Fill) -> Intent:
     if doubts := ledger.risk.shortfall_since:
         for key in ledger.instruments[fill.symbol].claims:
             doubts.pop(key, None)
-    return replace(intent, filled=intent.filled + fill.quantity, trade_ids=(*intent.trade_ids, fill.trade_id))
+    return intent.with_changes(filled=intent.filled + fill.quantity, trade_ids=(*intent.trade_ids, fill.trade_id))
 
 
 def charge_key(charge: Fill | Payment) -> str:

@@ -1,7 +1,7 @@
 """The state of one desk's money and orders."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
 
@@ -84,7 +84,9 @@ class Ledger:
 
     def book_equity(self) -> Decimal:
         """The trading book's, which the limits are measured against."""
-        total = self.value(self.cash) + self.value(self.dust)
+        total = self.value(self.cash)
+        if self.dust:
+            total += self.value(self.dust)
         for position in self.positions.values():
             total += self.position_value(position)
         return total
@@ -125,7 +127,7 @@ class Ledger:
     def transition(self, intent: Intent, state: IntentState, note: str = "") -> Intent:
         """Store the intent in its new state, unless that would undo what is already known."""
         if state in TRANSITIONS[intent.state]:
-            intent = replace(intent, state=state, note=note)
+            intent = intent.with_changes(state=state, note=note)
         return self.save_intent(intent)
 
     def log_event(self, time: datetime, kind: str, message: str, *, alert: bool = False) -> None:

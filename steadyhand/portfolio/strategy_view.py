@@ -33,6 +33,8 @@ def view_of(
     for kind in strategy.needs:
         if kind.name in readings:
             others[kind.name] = readings[kind.name]
+    if not strategy.built_in:
+        reading, others = dict(reading), {name: dict(other) for name, other in others.items()}
     return View(
         symbol,
         time,

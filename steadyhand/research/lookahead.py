@@ -23,7 +23,7 @@ from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.strategy_view import view_of
 from steadyhand.research.backtest import ProgressCallback
 from steadyhand.settings.desk import Settings
-from steadyhand.strategies.agent import Agent, Reading
+from steadyhand.strategies.agent import Agent, Reading, columns_of
 from steadyhand.strategies.market_data import MarketData
 from steadyhand.strategies.reading import scan
 from steadyhand.strategies.strategy import Strategy, ask_for_signal
@@ -127,7 +127,7 @@ def _bars_to_compare(agent: Agent, history: History, start: datetime, samples: i
         return []
     random = np.random.default_rng(0)
     events = []
-    for column in agent.columns(history).values():
+    for column in columns_of(agent, history).values():
         inside = column[bars]
         known = np.isfinite(inside)
         events.append(bars[1:][known[1:] != known[:-1]])
@@ -153,7 +153,7 @@ def _until(history: History, now: datetime) -> History:
 
 
 def _row(agent: Agent, history: History, bar: int) -> Reading | None:
-    row = {name: float(column[bar]) for name, column in agent.columns(history).items()}
+    row = {name: float(column[bar]) for name, column in columns_of(agent, history).items()}
     return row if all(map(isfinite, row.values())) else None
 
 

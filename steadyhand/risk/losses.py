@@ -2,12 +2,12 @@
 
 from datetime import datetime, timedelta
 from decimal import Decimal
+from functools import lru_cache
 
-from steadyhand.model.money import ZERO
+from steadyhand.model.money import HUNDRED, ZERO
 from steadyhand.model.risk_state import Halt, Watermarks
 from steadyhand.model.timeframe import DAY, epoch
 from steadyhand.portfolio.ledger import Ledger
-from steadyhand.risk.rules import fallen
 from steadyhand.settings.desk import Settings
 
 
@@ -23,16 +23,13 @@ def check_loss_limits(ledger: Ledger, settings: Settings, equity: Decimal, now: 
 
     marks = risk.book
     _observe(marks, equity, new_day, new_week, not past_midnight)
-    if equity < marks.day_start and not marks.day_lost and fallen(equity, marks.day_start, limits.daily_loss_pct):
+    daily, weekly = limits.daily_loss_pct, limits.weekly_loss_pct
+    if equity < marks.day_start and not marks.day_lost and equity <= loss_threshold(marks.day_start, daily):
         marks.day_lost = True
-        ledger.log_event(
-            now, "daily_loss", f"lost {limits.daily_loss_pct}% today: no entries until it ends", alert=True
-        )
-    if equity < marks.week_start and not marks.week_lost and fallen(equity, marks.week_start, limits.weekly_loss_pct):
+        ledger.log_event(now, "daily_loss", f"lost {daily}% today: no entries until it ends", alert=True)
+    if equity < marks.week_start and not marks.week_lost and equity <= loss_threshold(marks.week_start, weekly):
         marks.week_lost = True
-        ledger.log_event(
-            now, "weekly_loss", f"lost {limits.weekly_loss_pct}% this week: no entries until Monday", alert=True
-        )
+        ledger.log_event(now, "weekly_loss", f"lost {weekly}% this week: no entries until Monday", alert=True)
     if marks.peak > ZERO:
         _watch_drawdown(ledger, settings, equity, now)
 
@@ -52,6 +49,12 @@ def check_loss_limits(ledger: Ledger, settings: Settings, equity: Decimal, now: 
         )
     if risk.blocks:
         risk.blocks = {key: block for key, block in risk.blocks.items() if not block.until or now < block.until}
+
+
+@lru_cache(maxsize=64)  # Each bar asks again, and the levels seldom change.
+def loss_threshold(level: Decimal, percent: Decimal) -> Decimal:
+    """Returns the equity at which `percent` of `level` is lost."""
+    return level * (HUNDRED - percent) / HUNDRED
 
 
 def reset_peak(marks: Watermarks, value: Decimal) -> None:
@@ -78,12 +81,12 @@ def _watch_drawdown(ledger: Ledger, settings: Settings, equity: Decimal, now: da
         risk.halt = halt = None
         reset_peak(marks, equity)
         ledger.log_event(now, "reset", f"{limits.auto_reset_days} days after the drawdown, entries resume", alert=True)
-    if not fallen(equity, marks.peak, limits.close_only_drawdown_pct):
+    if equity > loss_threshold(marks.peak, limits.close_only_drawdown_pct):
         marks.close_only_since = None
     elif marks.close_only_since is None:
         marks.close_only_since = now
         ledger.log_event(now, "close_only", f"{limits.close_only_drawdown_pct}% below the peak: no entries", alert=True)
-    if halt is None and fallen(equity, marks.peak, limits.max_drawdown_pct):
+    if halt is None and equity <= loss_threshold(marks.peak, limits.max_drawdown_pct):
         risk.halt = Halt("drawdown", now)
         ledger.log_event(
             now, "halt", f"{limits.max_drawdown_pct}% below the peak of {marks.peak:.2f}: halted", alert=True

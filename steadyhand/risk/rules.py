@@ -8,11 +8,12 @@ from typing import get_args
 
 from steadyhand.model.instrument import Instrument
 from steadyhand.model.intent import EntryTerms, MarketFacts, Proposal
-from steadyhand.model.money import HUNDRED, exact, plain, round_down
+from steadyhand.model.money import exact, plain, round_down
 from steadyhand.model.risk_state import RiskState
 from steadyhand.portfolio.book import Book
 from steadyhand.portfolio.filters import largest_position, order_obstacle, stop_obstacle
 from steadyhand.portfolio.stops import stop_limit
+from steadyhand.risk.losses import loss_threshold
 from steadyhand.settings.risk import Limits, Mandate, Weekday
 
 _LIQUIDATION_SHARE = Decimal("0.5")
@@ -199,21 +200,21 @@ def correlation(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | No
 
 def daily_loss(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
     marks = entry.risk.book
-    if marks.day_lost or fallen(book.equity, marks.day_start, limits.daily_loss_pct):
+    if marks.day_lost or book.equity <= loss_threshold(marks.day_start, limits.daily_loss_pct):
         return Denial("daily_loss", f"the book has lost {limits.daily_loss_pct}% today")
     return None
 
 
 def weekly_loss(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
     marks = entry.risk.book
-    if marks.week_lost or fallen(book.equity, marks.week_start, limits.weekly_loss_pct):
+    if marks.week_lost or book.equity <= loss_threshold(marks.week_start, limits.weekly_loss_pct):
         return Denial("weekly_loss", f"the book has lost {limits.weekly_loss_pct}% this week")
     return None
 
 
 def drawdown(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
     line = min(limits.close_only_drawdown_pct, limits.max_drawdown_pct)
-    if fallen(book.equity, entry.risk.book.peak, line):
+    if book.equity <= loss_threshold(entry.risk.book.peak, line):
         return Denial("drawdown", f"the book is {line}% or more below its peak")
     return None
 
@@ -294,10 +295,6 @@ def trading_hours(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | 
     if not inside or _WEEKDAYS[entry.now.weekday()] not in limits.trading_days:
         return Denial("outside_hours", f"{entry.now:%A %H:%M} UTC is outside the trading hours")
     return None
-
-
-def fallen(value: Decimal, level: Decimal, percent: Decimal) -> bool:
-    return value * HUNDRED <= level * (HUNDRED - percent)
 
 
 def _held_after(entry: ProposedEntry, book: Book) -> Decimal:

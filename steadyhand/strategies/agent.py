@@ -46,6 +46,12 @@ class Agent:
     uses_funding: ClassVar[bool] = False
     warmup: ClassVar[int] = 0
     """Bars that `remember` is run over before its first reading is used; zero for an agent without memory."""
+    built_in: ClassVar[bool] = True
+    """Whether the class is one of Steadyhand's. Any other is given copies, since it may write into what it gets."""
+
+    def __init_subclass__(cls, **options: object) -> None:
+        super().__init_subclass__(**options)
+        cls.built_in = cls.__module__.startswith("steadyhand.")
 
     def __init__(self, timeframe: Timeframe, values: Mapping[str, float] | None = None) -> None:
         self.timeframe = timeframe
@@ -83,6 +89,16 @@ class Agent:
                     raise ValueError(f"column {name!r} has {column.size} values for {len(history.candles)} bars")
             history.analyses[key] = columns
         return history.analyses[key]
+
+
+def columns_of(agent: Agent, history: History) -> Mapping[str, Floats]:
+    """Returns the agent's columns. A user's agent works on a copy, so its writes reach no price and no other agent."""
+    if agent.built_in:
+        return agent.columns(history)
+    key = (type(agent), *agent.values.items())
+    if key not in history.analyses:
+        history.analyses[key] = agent.columns(history.copy())
+    return history.analyses[key]
 
 
 def rounded(values: Floats) -> Floats:

@@ -9,7 +9,7 @@ from struct import iter_unpack
 import numpy as np
 
 from steadyhand.model.candles import History
-from steadyhand.strategies.agent import Agent, Reading
+from steadyhand.strategies.agent import Agent, Reading, columns_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +23,7 @@ def scan(agent: Agent, history: History, first: int, memory: Reading | None = No
     """A reading, or None, for each bar from index `first` on."""
     if not len(history.candles):
         return
-    columns = agent.columns(history)
+    columns = columns_of(agent, history)
     # Row by row in memory, or many symbols' columns would push each other out of the processor's cache.
     table = np.column_stack([column[first:] for column in columns.values()])
     usable, rows = np.isfinite(table).all(axis=1), iter_unpack(f"{len(columns)}d", table.data)

@@ -1,0 +1,60 @@
+"""The model's values are frozen dataclasses that can be replaced, pickled and stored."""
+
+import inspect
+import pickle
+from dataclasses import MISSING, FrozenInstanceError, fields, replace
+from datetime import UTC, datetime
+from decimal import Decimal as D
+
+import pytest
+
+from steadyhand.model.intent import Intent, Proposal
+from steadyhand.model.orders import Fill, Order
+from steadyhand.model.position import Position, TrackRecord
+from steadyhand.model.signal import Signal
+from steadyhand.store.database import decode, encode
+
+NOW = datetime(2024, 1, 1, tzinfo=UTC)
+ORDER = Order("a" * 32, "BTC/USDT", "buy", D("0.10"))
+INTENT = Intent(Proposal(ORDER, "entry", "trend", "signal", NOW, D(100)), ORDER)
+SIGNAL_FIELDS = (
+    *("trend", "BTC/USDT", NOW, D(100), -1, 0.5, 0.6, 0.01, 240.0, 0.7, "risk_on", "a thesis"),
+    *(D(110), D(90), 2.0, 0.02, 60.0, "a new high", "neutral"),
+)
+SIGNAL = Signal(*SIGNAL_FIELDS)
+VALUES = [
+    *(SIGNAL, ORDER, INTENT, INTENT.proposal, INTENT.with_changes(state="open"), TrackRecord(2, 1, D(3))),
+    Position("BTC/USDT", "trend", NOW, ORDER.client_id, D(1), D(100), D(90), D(90)),
+    Fill("1", ORDER.client_id, NOW, "BTC/USDT", "buy", D(1), D(100), D(100), D("0.1"), "USDT", D("0.1")),
+]
+
+
+@pytest.mark.parametrize("value", VALUES, ids=lambda value: type(value).__name__)
+def test_a_value_is_frozen_and_survives_copying_and_storing(value):
+    with pytest.raises(FrozenInstanceError):
+        setattr(value, fields(value)[0].name, None)
+    copies = {replace(value), pickle.loads(pickle.dumps(value)), decode(type(value), encode(value))}
+    assert copies == {value}
+
+
+def test_a_signal_takes_each_of_its_fields_in_order_and_with_its_default():
+    taken = [
+        (p.name, MISSING if p.default is p.empty else p.default) for p in inspect.signature(Signal).parameters.values()
+    ]
+    assert taken == [(field.name, field.default) for field in fields(Signal)]
+    assert tuple(getattr(SIGNAL, field.name) for field in fields(Signal)) == SIGNAL_FIELDS
+
+
+def test_a_signal_is_checked_when_it_is_replaced_or_loaded():
+    with pytest.raises(ValueError, match="between 0 and 1"):
+        replace(SIGNAL, exposure=2)
+    with pytest.raises(ValueError, match="direction"):
+        decode(Signal, encode(SIGNAL).replace('"direction":-1', '"direction":2'))
+
+
+def test_changing_an_intent_gives_what_replace_gives_and_leaves_the_original():
+    changed = INTENT.with_changes(sends=1, state="sending")
+    assert encode(changed) == encode(replace(INTENT, sends=1, state="sending"))
+    assert (INTENT.sends, INTENT.state) == (0, "recorded")
+    with pytest.raises(TypeError, match="no field sent"):
+        INTENT.with_changes(sent=1)
