@@ -34,8 +34,7 @@ from steadyhand.market.synthetic import synthetic_candles
 from steadyhand.model.timeframe import SECONDS, Timeframe, utc
 from steadyhand.store.database import Database, open_database
 from tests.support.public_exchange import PublicExchange
-from tests.support.services import running_services
-from workers import services
+from tests.support.services import running_services, server_pid
 from workers.connection import connect
 from workers.launch import handle_of, open_desk, start_desk
 from workers.services.ports import spare_ports
@@ -87,7 +86,7 @@ class Stack:
             await child.wait()
 
     def servers(self) -> dict[str, list[psutil.Process]]:
-        return {name: [psutil.Process(services.pid(self.home, name))] for name in ("temporal", "postgres")}
+        return {name: [psutil.Process(server_pid(self.home, name))] for name in ("temporal", "postgres")}
 
     async def disk(self) -> tuple[int, int]:
         """The bytes in use in Temporal's file, and in Postgres's tables with their indexes."""

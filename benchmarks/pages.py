@@ -42,7 +42,7 @@ from steadyhand.store.desks import Setup, StoredDesk, create_desk, record_guard_
 from steadyhand.store.ledger import PostgresLedger
 from tests.support.council import word_counts
 from tests.support.models import ModelServer
-from tests.support.services import running_services
+from tests.support.services import running_services, server_pid
 from workers import services
 from workers.connection import connect
 from workers.launch import open_replay, start_desk
@@ -181,7 +181,7 @@ def main() -> None:
             try:
                 assert dashboard.stderr is not None
                 [url] = re.findall(r"http\S+", dashboard.stderr.readline())
-                servers = [psutil.Process(pid) for pid in (dashboard.pid, services.pid(Path(home), "postgres"))]
+                servers = [psutil.Process(pid) for pid in (dashboard.pid, server_pid(Path(home), "postgres"))]
                 slowest = max(measure(url, servers))
             finally:
                 dashboard.terminate()

@@ -1,1 +1,1 @@
-"""Processes: the worker, and the local Temporal and Postgres."""
+"""The processes that run a desk: the Temporal worker, and the local Temporal and Postgres servers."""

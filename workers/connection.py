@@ -1,4 +1,4 @@
-"""Reaching Temporal."""
+"""Connecting to Temporal, and registering the search attributes."""
 
 import asyncio
 import os
@@ -22,11 +22,11 @@ T = TypeVar("T")
 RPC_TIMEOUT = timedelta(seconds=8)
 """How long a command waits for one answer from Temporal."""
 _CACHE_SECONDS = 75
-"""A cluster keeps namespaces for 2 to 10 s, and the attributes of Elasticsearch for a minute."""
+"""How long a cluster may hide new search attributes. It caches those of Elasticsearch for a minute."""
 
 
 async def connect(address: str) -> Client:
-    """For a Temporal of the user's own, the namespace, TLS and API key come from Temporal's environment config."""
+    """Connects to Temporal. For the user's own, the namespace, TLS and API key come from its environment config."""
     try:
         config = (
             ClientConfig.load_client_connect_config() if os.environ.get("TEMPORAL_ADDRESS") else ClientConnectConfig()
@@ -41,7 +41,7 @@ async def connect(address: str) -> Client:
 
 
 async def with_search_attributes(client: Client, start: Callable[[bool], Awaitable[T]]) -> T:
-    """Call `start` with whether it may use the search attributes. Temporal's caches hide new ones for some seconds."""
+    """Calls `start` with whether it may use the search attributes. Temporal's caches hide new ones for a while."""
     deadline = monotonic() + _CACHE_SECONDS
     searchable = await _ensure_searchable(client)
     while searchable and monotonic() < deadline:
@@ -55,7 +55,7 @@ async def with_search_attributes(client: Client, start: Callable[[bool], Awaitab
 
 
 async def _ensure_searchable(client: Client) -> bool:
-    """Register the search attributes if they are missing. Where that is not allowed, desks run without them."""
+    """Registers the search attributes if they are missing. Where that is not allowed, desks run without them."""
     try:
         request = ListSearchAttributesRequest(namespace=client.namespace)
         known = (await client.operator_service.list_search_attributes(request)).custom_attributes

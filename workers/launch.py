@@ -28,7 +28,7 @@ DeskHandle = WorkflowHandle[DeskWorkflow, Status]
 
 
 async def open_desk(database: Database, roster: Roster, market: Market) -> StoredDesk:
-    """The desk of this name with the settings that it has, or a new one with the roster's."""
+    """Returns the stored desk of this name with the settings that it has, or creates one with the roster's."""
     settings = roster.settings
     if desk := await find_desk(database, settings.name):
         require_kind(desk, settings.mode)
@@ -38,7 +38,7 @@ async def open_desk(database: Database, roster: Roster, market: Market) -> Store
 
 
 async def open_replay(database: Database, roster: Roster, recording: Recording, market: RecordedMarket) -> StoredDesk:
-    """An unfinished replay of the same config and data, or a new one. Each has a name and queues of its own."""
+    """Returns an unfinished replay of the same config and data, or a new one with its own name and queues."""
     setup = Setup(roster.settings, roster.lineup, market.source, recording)
     resume_key = sha256(encode(setup).encode()).hexdigest()
     if desk := await unfinished_replay(database, resume_key):
@@ -51,7 +51,7 @@ async def open_replay(database: Database, roster: Roster, recording: Recording, 
 
 
 async def start_desk(client: Client, desk: StoredDesk, most_events: int = MOST_EVENTS) -> DeskHandle:
-    """Starts its workflow, or rejoins the running one."""
+    """Starts the desk's workflow, or returns the one that is running."""
     settings = desk.settings
     deciders = ", ".join(desk.setup.lineup.strategies) or "manual orders"
 

@@ -1,4 +1,4 @@
-"""A process's log on stderr: calm lines for a person, or JSON for a collector."""
+"""A process's log on stderr, as plain lines for a person or as JSON for a collector."""
 
 import json
 import logging
@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from steadyhand.errors import UserError
 
 FORMAT, LEVEL = "STEADYHAND_LOG_FORMAT", "STEADYHAND_LOG_LEVEL"
-_OURS = ("activities", "console", "steadyhand", "workers", "workflows")
+_OWN_PACKAGES = ("activities", "console", "steadyhand", "workers", "workflows")
 _QUIET_SECONDS = 60
 
 about: ContextVar[Mapping[str, object] | None] = ContextVar("about", default=None)
@@ -28,15 +28,15 @@ def configure() -> None:
     level = _choice(LEVEL, "info", "debug", "warning", "error").upper()
     handler = logging.StreamHandler(sys.stderr)
     if is_json():
-        handler.setFormatter(_Json())
+        handler.setFormatter(_JsonFormatter())
     else:
-        handler.setFormatter(_Text(tracebacks=level == "DEBUG"))
+        handler.setFormatter(_TextFormatter(tracebacks=level == "DEBUG"))
     if level != "DEBUG":
-        handler.addFilter(_WithoutEchoes())
+        handler.addFilter(_RepeatFilter())
     # Other libraries stay at warnings whatever the level: below that they log requests, keys and all.
     logging.basicConfig(handlers=[handler], level=logging.ERROR if level == "ERROR" else logging.WARNING, force=True)
     logging.captureWarnings(True)
-    for package in _OURS:
+    for package in _OWN_PACKAGES:
         logging.getLogger(package).setLevel(level)
 
 
@@ -68,7 +68,7 @@ def _message(record: logging.LogRecord) -> str:
     return message
 
 
-class _Text(logging.Formatter):
+class _TextFormatter(logging.Formatter):
     def __init__(self, *, tracebacks: bool) -> None:
         super().__init__()
         self._tracebacks = tracebacks
@@ -83,7 +83,7 @@ class _Text(logging.Formatter):
         return f"{line}\n{self.formatException(record.exc_info)}" if self._tracebacks and record.exc_info else line
 
 
-class _Json(logging.Formatter):
+class _JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         line = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
@@ -97,18 +97,20 @@ class _Json(logging.Formatter):
         return json.dumps(line, default=str)
 
 
-class _WithoutEchoes(logging.Filter):
-    """While Temporal is away, each of the SDK's pollers says so on every retry. Once a minute is enough."""
+class _RepeatFilter(logging.Filter):
+    """Lets each of the SDK's messages through once a minute. Its pollers repeat them while Temporal is down."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._said: dict[str, float] = {}
+        self._last_logged: dict[str, float] = {}
 
     def filter(self, record: logging.LogRecord) -> bool:
         if record.name != "temporalio.core":
             return True
-        self._said = {said: time for said, time in self._said.items() if record.created - time < _QUIET_SECONDS}
-        if (gist := " ".join(record.getMessage().split()[:2])) in self._said:
+        self._last_logged = {
+            text: time for text, time in self._last_logged.items() if record.created - time < _QUIET_SECONDS
+        }
+        if (opening := " ".join(record.getMessage().split()[:2])) in self._last_logged:
             return False
-        self._said[gist] = record.created
+        self._last_logged[opening] = record.created
         return True

@@ -17,7 +17,7 @@ from steadyhand.errors import UserError
 from steadyhand.store.database import Database, is_reachable
 
 _REACHES = Gauge("steadyhand_worker_reaches", "Whether the service answers this worker.", ["service"])
-_PATIENCE = timedelta(seconds=3)
+_PROBE_TIMEOUT = timedelta(seconds=3)
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,10 +28,12 @@ class Monitoring:
 
 
 @asynccontextmanager
-async def monitored(client: Client, database: Database, at: Monitoring, stop: asyncio.Event) -> AsyncIterator[None]:
+async def serving_health_and_metrics(
+    client: Client, database: Database, at: Monitoring, stop: asyncio.Event
+) -> AsyncIterator[None]:
     async def reached() -> dict[str, bool]:
         temporal, postgres = await asyncio.gather(
-            _temporal_answers(client), is_reachable(database, _PATIENCE.total_seconds())
+            _temporal_answers(client), is_reachable(database, _PROBE_TIMEOUT.total_seconds())
         )
         return {"temporal": temporal, "postgres": postgres}
 
@@ -65,8 +67,8 @@ async def monitored(client: Client, database: Database, at: Monitoring, stop: as
 
 async def _temporal_answers(client: Client) -> bool:
     try:
-        async with asyncio.timeout(_PATIENCE.total_seconds()):
-            await client.workflow_service.get_system_info(GetSystemInfoRequest(), timeout=_PATIENCE)
+        async with asyncio.timeout(_PROBE_TIMEOUT.total_seconds()):
+            await client.workflow_service.get_system_info(GetSystemInfoRequest(), timeout=_PROBE_TIMEOUT)
     except (RPCError, TimeoutError):
         return False
     return True

@@ -12,7 +12,7 @@ ROLES: tuple[WorkerRole, ...] = get_args(WorkerRole)
 
 
 def queue_of(role: WorkerRole, settings: Settings) -> str:
-    """Paper desks share an account queue, since they need no key."""
+    """Returns the name of the desk's queue for a role. Paper desks share an account queue, as they need no key."""
     if role == "desk":
         return settings.task_queue
     if role == "llm":

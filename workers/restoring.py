@@ -1,4 +1,4 @@
-"""Putting a backup in place of the database, so that nothing acts on what it no longer knows."""
+"""Restoring a backup, and ending the workflows that know of things that the backup does not."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,7 +18,7 @@ from workflows.labels import desk_id
 
 RESTORED = "the database was restored from a backup"
 """The reason with which a restore terminates workflows."""
-_OTHERS = """
+_OTHER_CONNECTIONS = """
 SELECT count(*) FROM pg_stat_activity
 WHERE datname = current_database() AND application_name = 'steadyhand' AND pid <> pg_backend_pid()
 """
@@ -26,13 +26,13 @@ _QUEUES = "SELECT desk, setup -> 'settings' ->> 'task_queue' AS queue FROM ledge
 
 
 async def require_idle(database: Database) -> None:
-    """`database` has made one connection so far."""
-    if await database.fetchval(_OTHERS):
+    """Refuses if another process is using the database. `database` must have made just one connection."""
+    if await database.fetchval(_OTHER_CONNECTIONS):
         raise UserError("a worker or a dashboard is using the database; stop every one of them, and restore again")
 
 
 async def restore(client: Client, database: Database, path: Path) -> None:
-    """All or nothing, so no worker can find a restored desk that is not paused."""
+    """Restores a backup and pauses its desks in one transaction, so no worker finds one that is not paused."""
     taken = read_manifest(path).taken
     async with database.acquire() as connection, connection.transaction():
         replaced = await connection.fetch(_QUEUES)
@@ -48,7 +48,7 @@ async def restore(client: Client, database: Database, path: Path) -> None:
 
 
 async def _end_workflows(client: Client, desks: Sequence[Record]) -> None:
-    """They are ahead of the backup: a saga would send an order that the ledger has not heard of, or has as unsent."""
+    """Terminates the desks' workflows. They are ahead of the backup, and would send orders that it lacks."""
     workflows = {desk_id(desk["desk"]) for desk in desks}
     for queue in {desk["queue"] for desk in desks}:
         workflows |= {

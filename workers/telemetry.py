@@ -23,7 +23,7 @@ _exporter: ContextVar[str | None] = ContextVar("exporter", default=None)
 
 
 def export_sdk_metrics() -> str:
-    """Call it before connecting. Returns the loopback URL at which the SDK then serves them."""
+    """Turns on the SDK's metrics and returns the loopback URL that serves them. Call it before connecting."""
     address = f"{LOOPBACK}:{spare_ports(1)[0]}"
     _exporter.set(address)
     return f"http://{address}/metrics"
@@ -46,14 +46,14 @@ def _runtime(exporter: str | None) -> Runtime:
     return Runtime(telemetry=TelemetryConfig(logging=logs, metrics=metrics if exporter else None))
 
 
-class Labelling(Interceptor):
-    """Whatever is logged during an activity says which desk, cycle and order it is about."""
+class LogLabelInterceptor(Interceptor):
+    """Labels whatever is logged during an activity with its desk, cycle and order."""
 
     def intercept_activity(self, next: ActivityInboundInterceptor) -> ActivityInboundInterceptor:
-        return _Labelled(next)
+        return _LabelActivity(next)
 
 
-class _Labelled(ActivityInboundInterceptor):
+class _LabelActivity(ActivityInboundInterceptor):
     async def execute_activity(self, input: ExecuteActivityInput) -> Any:
         info, call = activity.info(), next(iter(input.args), None)
         workflow = info.workflow_id or ""

@@ -31,17 +31,17 @@ from workflows.labels import desk_id, order_id
 
 log = logging.getLogger(__name__)
 
-LOOK_SECONDS = 3
-ENDINGS = {
+CHECK_SECONDS = 3
+ABNORMAL_ENDINGS = {
     WorkflowExecutionStatus.CANCELED: "was cancelled",
     WorkflowExecutionStatus.TERMINATED: "was terminated",
     WorkflowExecutionStatus.FAILED: "failed",
     WorkflowExecutionStatus.TIMED_OUT: "timed out",
 }
 _STUCK_AT_ATTEMPT = 3
-"""A busy machine can fail a workflow task once."""
+"""The attempt at a workflow task from which it counts as stuck. A busy machine can fail one once."""
 _TASK_FAILURES = (EventType.EVENT_TYPE_WORKFLOW_TASK_FAILED, EventType.EVENT_TYPE_WORKFLOW_TASK_TIMED_OUT)
-_PATIENCE = timedelta(seconds=3)
+_RPC_TIMEOUT = timedelta(seconds=3)
 _ALERTED = "SELECT true FROM events WHERE ledger_id = $1 AND alert AND kind = $2 AND starts_with(message, $3)"
 
 
@@ -52,22 +52,22 @@ class Outage:
     workflow_id: str
     run_id: str
     ending: str | None
-    """None if it is stuck."""
+    """How the run ended, or None if it is stuck."""
 
 
 async def outage_of(client: Client, workflow_id: str) -> Outage | None:
-    """None if the workflow is well, or if Temporal cannot say."""
+    """Returns the workflow's outage, or None if it is healthy or Temporal cannot say."""
     with suppress(RPCError):
-        described = await client.get_workflow_handle(workflow_id).describe(rpc_timeout=_PATIENCE)
-        if described.status in ENDINGS:
-            return Outage(workflow_id, described.run_id, ENDINGS[described.status])
+        described = await client.get_workflow_handle(workflow_id).describe(rpc_timeout=_RPC_TIMEOUT)
+        if described.status in ABNORMAL_ENDINGS:
+            return Outage(workflow_id, described.run_id, ABNORMAL_ENDINGS[described.status])
         if described.raw_description.pending_workflow_task.attempt >= _STUCK_AT_ATTEMPT:
             return Outage(workflow_id, described.run_id, None)
     return None
 
 
 async def report_outage(client: Client, database: Database, desk: StoredDesk, outage: Outage) -> None:
-    """Alert once, whichever worker sees it first, and carry out the signals that the run has left unread."""
+    """Alerts once, whichever worker sees it first, and carries out the signals that the run has left unread."""
     events = await history(client, outage.workflow_id, outage.run_id)
     memo = events[0].workflow_execution_started_event_attributes.memo.fields
     if "ledger" in memo and desk.ledger_id.encode() not in memo["ledger"].data:
@@ -98,31 +98,31 @@ async def report_outage(client: Client, database: Database, desk: StoredDesk, ou
 
 
 def open_entries(ledger: Ledger) -> list[Proposal]:
-    """The working orders that would add risk."""
+    """Returns the working orders that would add risk."""
     return [i.proposal for i in ledger.intents.values() if i.proposal.role != "stop" and not i.proposal.reduces]
 
 
 class Watchdog:
-    """Every worker alerts. Only one on the desk's account queue can reach the venue, and so can guard."""
+    """Checks each desk's workflows. Every worker alerts, but only one on the account's queue can guard."""
 
     def __init__(self, client: Client, desks: Desks, task_queue: str, queues: Collection[str]) -> None:
         self._client, self._desks, self._task_queue, self._queues = client, desks, task_queue, queues
-        self._began = wall_time()
+        self._started = wall_time()
         self._reported: set[Outage] = set()
         self._guarding: dict[str, asyncio.Task[None]] = {}
         self._last_round: dict[str, tuple[datetime, bool]] = {}
         """When each desk's latest round here began, and whether the desk was closing its positions then."""
 
-    async def look(self) -> None:
+    async def check(self) -> None:
         for desk in await desks_on_queue(self._desks.database, self._task_queue):
             with suppress(RPCError):
-                await self._look_at(desk)
+                await self._check_desk(desk)
 
     def stop(self) -> None:
         for task in self._guarding.values():
             task.cancel()
 
-    async def _look_at(self, desk: StoredDesk) -> None:
+    async def _check_desk(self, desk: StoredDesk) -> None:
         database = self._desks.database
         ledger = await PostgresLedger(database, desk.ledger_id).read()
         outage = await outage_of(self._client, desk_id(desk.settings.name))
@@ -141,8 +141,8 @@ class Watchdog:
                     self._reported.add(each)
 
     def _is_silent(self, desk: StoredDesk) -> bool:
-        """Temporal is down, or no worker runs the workflow. A worker that has just started gives it time."""
-        return not replace(desk, guarded=max(desk.guarded or self._began, self._began)).is_guarded(wall_time())
+        """Whether the guard is overdue, as when Temporal is down. A worker that has just started gives it time."""
+        return not replace(desk, guarded=max(desk.guarded or self._started, self._started)).is_guarded(wall_time())
 
     def _guard_if_due(self, desk: StoredDesk, ledger: Ledger) -> None:
         running, now, flattening = self._guarding.get(ledger.id), wall_time(), ledger.risk.flattening
@@ -156,13 +156,13 @@ class Watchdog:
 
     async def _guard(self, stored: StoredDesk) -> None:
         try:
-            await _stand_in((await self._desks.reopen(stored.ledger_id)).at(None))
+            await _guard_without_workflow((await self._desks.reopen(stored.ledger_id)).at(None))
         except Exception as error:
             log.warning("A worker's own round of the guard failed for %s: %r", stored.settings.name, error)
 
 
-async def _stand_in(desk: Desk) -> None:
-    """Withdraw the entries, run a round of the guard, which protects what has filled, and finish the exits."""
+async def _guard_without_workflow(desk: Desk) -> None:
+    """Withdraws the entries, runs a round of the guard, which protects what has filled, and finishes the exits."""
     withdrawals = (perform(desk, "withdraw", entry) for entry in open_entries(await desk.store.read()))
     failures = [
         failure

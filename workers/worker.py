@@ -22,8 +22,8 @@ from steadyhand.home import signing_key
 from steadyhand.store.database import Database
 from steadyhand.venues.venue import Venue
 from workers.queues import WorkerRole
-from workers.reruns import NoReruns
-from workers.telemetry import Labelling
+from workers.reset_interceptor import ResetInterceptor
+from workers.telemetry import LogLabelInterceptor
 from workflows.cycle import CycleWorkflow
 from workflows.desk import DeskWorkflow
 from workflows.learning import ReflectionWorkflow, RetrainingWorkflow
@@ -36,7 +36,7 @@ RUNNER = SandboxedWorkflowRunner(
         "activities", "steadyhand", "workflows", "pydantic", "pydantic_core"
     )
 )
-DRAIN = timedelta(seconds=10)
+SHUTDOWN_GRACE = timedelta(seconds=10)
 """How long running activities get to finish when the worker stops."""
 # Every desk wakes at the same close. A task in Temporal's queue can wait, but one that a worker has taken times out.
 _WORKFLOW_TASKS, _DESK_ACTIVITIES = 8, 20
@@ -82,10 +82,10 @@ async def serving(
                 workflows=WORKFLOWS if role == "desk" else (),
                 activities=activities_of(role, desks),
                 workflow_runner=RUNNER,
-                interceptors=[Labelling(), NoReruns(), *interceptors],
+                interceptors=[LogLabelInterceptor(), ResetInterceptor(), *interceptors],
                 max_concurrent_workflow_tasks=_WORKFLOW_TASKS,
                 max_concurrent_activities=_DESK_ACTIVITIES if role == "desk" else None,
-                graceful_shutdown_timeout=DRAIN,
+                graceful_shutdown_timeout=SHUTDOWN_GRACE,
                 max_heartbeat_throttle_interval=timedelta(seconds=1),
                 sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
             )

@@ -24,7 +24,7 @@ def run(
     from console.running.desk import run_desk
     from console.running.live_account import require_live_flag
     from console.running.worker import monitoring_on, queues_for
-    from workers.duties import check_environment
+    from workers.background import check_environment
 
     settings, config_error = read_config(config, preset)
     queues = queues_for(settings, queue or [])

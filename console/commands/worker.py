@@ -17,7 +17,7 @@ def worker(
     from console.running.config_reload import check_strategies, in_background, read_config
     from console.running.live_account import require_live_flag
     from console.running.worker import check_models, existing_desk, monitoring_on, queues_for, running_worker
-    from workers.duties import check_environment
+    from workers.background import check_environment
 
     settings, config_error = read_config(config, preset)
     queues = queues_for(settings, queue or [])

@@ -15,7 +15,7 @@ from steadyhand.store.database import DATABASE_ERRORS, Database
 from steadyhand.store.desks import StoredDesk
 from steadyhand.store.ledger import PostgresLedger
 from workers.launch import DeskHandle, handle_of, start_desk
-from workers.watchdog import ENDINGS, Outage, report_outage
+from workers.watchdog import ABNORMAL_ENDINGS, Outage, report_outage
 
 _CANCEL_SECONDS = 30
 # A destination that stays down holds `run` for a minute and a half. A sender's claim lapses within that time.
@@ -35,8 +35,10 @@ async def start_or_rejoin(client: Client, database: Database, desk: StoredDesk) 
                 if not described.raw_description.workflow_extended_info.cancel_requested:
                     break
                 await asyncio.sleep(0.5)
-        if described.status in ENDINGS:
-            await report_outage(client, database, desk, Outage(handle.id, described.run_id, ENDINGS[described.status]))
+        if described.status in ABNORMAL_ENDINGS:
+            await report_outage(
+                client, database, desk, Outage(handle.id, described.run_id, ABNORMAL_ENDINGS[described.status])
+            )
     return await start_desk(client, desk)
 
 
@@ -67,8 +69,8 @@ async def _restart_if_lost(client: Client, database: Database, desk: StoredDesk)
     except RPCError as error:
         if error.status != RPCStatusCode.NOT_FOUND:
             raise
-    if state in ENDINGS:
-        outage = Outage(handle.id, described.run_id, ENDINGS[state])
+    if state in ABNORMAL_ENDINGS:
+        outage = Outage(handle.id, described.run_id, ABNORMAL_ENDINGS[state])
         # Without Postgres there is neither an alert nor a new start, so the next poll tries again.
         try:
             await report_outage(client, database, desk, outage)

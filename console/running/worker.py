@@ -18,8 +18,8 @@ from steadyhand.errors import UserError
 from steadyhand.settings.desk import Settings
 from steadyhand.store.database import DATABASE_ERRORS, Database
 from steadyhand.store.desks import StoredDesk, find_desk
-from workers.duties import finish_orders, on_duty, watching
-from workers.monitoring import Monitoring, monitored
+from workers.background import background_tasks, finish_orders, running_watchdog
+from workers.monitoring import Monitoring, serving_health_and_metrics
 from workers.queues import ROLES, WorkerRole, queues_of
 from workers.telemetry import export_sdk_metrics
 from workers.worker import serving
@@ -49,10 +49,10 @@ async def running_worker(
     async with live_accounts(database, settings, live) as accounts:
         stop = stop_event()
         async with (
-            monitored(client, database, monitoring, stop) if monitoring else nullcontext(),
-            on_duty(database, settings),
+            serving_health_and_metrics(client, database, monitoring, stop) if monitoring else nullcontext(),
+            background_tasks(database, settings),
             serving(client, database, queues, accounts=accounts) as desks,
-            watching(client, desks, settings, queues),
+            running_watchdog(client, desks, settings, queues),
         ):
             yield desks, stop
             await finish_orders(database, settings.task_queue)

@@ -7,20 +7,20 @@ from console.terminal import print_json, say
 from console.views.summary import show_errors, show_table
 from steadyhand.model.instrument import assets
 from steadyhand.research.candidates import Values
-from steadyhand.research.compare import Contender
+from steadyhand.research.compare import ComparedDesk
 from steadyhand.research.curve import Performance
-from steadyhand.research.lookahead import Audit, Kind
+from steadyhand.research.lookahead import FindingKind, LookaheadResult
 from steadyhand.research.summary import Summary
 from steadyhand.research.tables import Table, gain, money_of, number, percent, side_by_side
 from steadyhand.research.walk_forward import WalkForward
 
-_FAULTS: dict[Kind, str] = {
+_FAULTS: dict[FindingKind, str] = {
     "peeks": "peeks at later bars",
     "history": "depends on how much history it is given",
     "state": "keeps state on itself",
     "error": "fails",
 }
-_ADVICE: dict[Kind, str] = {
+_ADVICE: dict[FindingKind, str] = {
     "peeks": "Look for shift(-n), center=True, bfill, a statistic of a whole column, or a longer bar without align.",
     "history": "Raise lookback (an EMA needs about 10 times its span), or move what never forgets into remember.",
     "state": "Return it as a column of analyze, or keep it in remember.",
@@ -63,7 +63,7 @@ def show_walk_forward(result: WalkForward, as_json: bool) -> None:
     show_errors(result.errors, as_json)
 
 
-def show_audits(audits: Sequence[Audit], as_json: bool) -> None:
+def show_audits(audits: Sequence[LookaheadResult], as_json: bool) -> None:
     if as_json:
         print_json({"passed": not any(audit.findings for audit in audits), "agents": audits})
         return
@@ -76,30 +76,30 @@ def show_audits(audits: Sequence[Audit], as_json: bool) -> None:
                 say(f"  {_ADVICE[finding.kind]}")
 
 
-def show_comparison(contenders: Sequence[Contender], as_json: bool) -> None:
-    errors = {f"{agent} of {c.name}": error for c in contenders for agent, error in c.summary.errors.items()}
+def show_comparison(compared: Sequence[ComparedDesk], as_json: bool) -> None:
+    errors = {f"{agent} of {c.name}": error for c in compared for agent, error in c.summary.errors.items()}
     if as_json:
-        print_json([{"name": c.name, **_without_fills(c.summary)} for c in contenders])
+        print_json([{"name": c.name, **_without_fills(c.summary)} for c in compared])
     else:
-        summaries = [contender.summary for contender in contenders]
+        summaries = [desk.summary for desk in compared]
         say(f"{min(s.start for s in summaries):%F %H:%M} to {max(s.end for s in summaries):%F %H:%M} UTC", "bold")
         rows = [
             [c.name, *_figures(s), f"{s.trades:,}", percent(s.win_rate_pct), f"{money_of(s)(s.fees)} {s.currency}"]
-            for c, s in zip(contenders, summaries, strict=True)
+            for c, s in zip(compared, summaries, strict=True)
         ]
         benchmarks = {f"buy and hold {_coins(summary)}": summary.benchmark for summary in summaries}
         rows += [[name, *_figures(benchmark), "", "", ""] for name, benchmark in benchmarks.items()]
         show_table(
             Table(["Desk", "Return", "CAGR", "Sharpe", "Calmar", "Drawdown", "Trades", "Win rate", "Fees"], rows)
         )
-        for c, s in zip(contenders, summaries, strict=True):
+        for c, s in zip(compared, summaries, strict=True):
             if s.models.calls:
                 before, after = (money_of(s)(pnl, signed=True) for pnl in (s.pnl, s.pnl_after_models))
                 say(f"{c.name}: a profit of {before} {s.currency} is {after} after the models' cost.")
         say("\nThe best of several desks on one span looks better than it is; walk-forward tests a choice.")
         for warning in dict.fromkeys(warning for summary in summaries for warning in summary.warnings):
-            names = [contender.name for contender in contenders if warning in contender.summary.warnings]
-            say(f"Note{'' if len(names) == len(contenders) else ' on ' + '; '.join(names)}: {warning}", "yellow")
+            names = [desk.name for desk in compared if warning in desk.summary.warnings]
+            say(f"Note{'' if len(names) == len(compared) else ' on ' + '; '.join(names)}: {warning}", "yellow")
     show_errors(errors, as_json)
 
 
@@ -120,7 +120,7 @@ def _format_parameters(values: Values) -> str:
     )
 
 
-def _verdict(audit: Audit) -> str:
+def _verdict(audit: LookaheadResult) -> str:
     if audit.findings:
         return ", ".join(_FAULTS[finding.kind] for finding in audit.findings)
     return "no fault found" if audit.bars else "not checked: it has no reading in this span"

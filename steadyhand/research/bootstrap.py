@@ -8,7 +8,7 @@ from steadyhand.model.timeframe import DAY
 from steadyhand.research.curve import Curve
 
 BLOCK_DAYS = 30
-"""Days are drawn in runs, which keeps calm and wild spells, and short trends, together."""
+"""The length of the runs in which days are drawn, which keeps volatile spells and short trends together."""
 DRAWS = 1000
 COVERAGE_PCT = 90
 
@@ -23,7 +23,7 @@ class Intervals:
 
 
 def intervals(curve: Curve) -> Intervals:
-    """A circular block bootstrap of the daily returns. It is seeded, so one curve always gives one answer."""
+    """Estimates intervals by a seeded circular block bootstrap of the daily returns."""
     _, daily = curve.returns("D")
     days, random = len(daily), np.random.default_rng(0)
     time, drawn = np.arange(days + 1, dtype=np.int64) * DAY, []

@@ -13,7 +13,7 @@ from steadyhand.settings.desk import Settings
 from steadyhand.strategies.agent import Parameter
 
 Values = dict[str, dict[str, float]]
-"""By strategy, then by parameter, as in the config's `[parameters]`."""
+"""Parameter values by strategy and then by name, as in the config's `[parameters]`."""
 
 _DRAWS_PER_CANDIDATE = 20
 
@@ -25,7 +25,7 @@ class Candidate:
 
 
 def candidates(settings: Settings, limit: int, seed: int) -> tuple[list[Candidate], int]:
-    """The config's own values first, then a sample of the grid, up to `limit` in all; and the size of the grid."""
+    """Returns up to `limit` candidates, the config's own and then a sample of the grid, and the grid's size."""
     axes = [
         (strategy, name, parameter, _steps(f"{strategy.name}.{name}", parameter))
         for strategy in assemble(settings).strategies
@@ -47,7 +47,7 @@ def candidates(settings: Settings, limit: int, seed: int) -> tuple[list[Candidat
         values: Values = {}
         for (strategy, name, parameter, _), step in zip(axes, point, strict=True):
             values.setdefault(strategy.name, {})[name] = float(f"{parameter.low + step * parameter.step:.12g}")
-        if values != own and (amended := _accepted(settings, values)):
+        if values != own and (amended := _settings_if_valid(settings, values)):
             found.append(Candidate(values, amended))
     return found, prod(counts)
 
@@ -66,8 +66,8 @@ def _points(counts: list[int], draws: int, random: Random) -> Iterator[tuple[int
     return iter(grid)
 
 
-def _accepted(settings: Settings, values: Values) -> Settings | None:
-    """None for values that a strategy refuses together, such as a fast average that is slower than the slow one."""
+def _settings_if_valid(settings: Settings, values: Values) -> Settings | None:
+    """Returns the settings with these values, or None if a strategy refuses them together."""
     amended = amend(settings, {"parameters": values})
     try:
         assemble(amended)

@@ -22,7 +22,7 @@ _BUCKETS = 900
 
 
 def equity_chart(curves: Mapping[str, Curve], currency: str) -> go.Figure:
-    """The first curve is the subject. The scale is logarithmic when the curves span more than a factor of four."""
+    """Draws the curves with the first in front, on a logarithmic scale if they span over a factor of four."""
     figure = _lines(
         {name: (curve.time, curve.value) for name, curve in curves.items()}, f"%{{y:,.6~r}} {escape(currency)}"
     )
@@ -39,7 +39,7 @@ def drawdown_chart(curves: Mapping[str, Curve]) -> go.Figure:
 
 
 def candle_chart(candles: Candles, bookings: Sequence[Booking], stops: Sequence[StopLevel]) -> go.Figure:
-    """One symbol's. The first trace is the candles; a browser draws a few thousand of them at most."""
+    """Draws one symbol's candles, as the first trace, and its fills and stops. A browser manages a few thousand."""
     bars = go.Candlestick(
         x=_stamps(candles.time),
         open=candles.open,
@@ -64,7 +64,7 @@ def candle_chart(candles: Candles, bookings: Sequence[Booking], stops: Sequence[
 
 
 def weights_chart(weights: Mapping[int, Mapping[str, float]]) -> go.Figure:
-    """A gate's shares over time, stacked."""
+    """Draws a gate's weights over time, stacked."""
     names, colours = dict.fromkeys(name for shares in weights.values() for name in shares), cycle(_BANDS)
     traces = [
         go.Scatter(
@@ -102,7 +102,7 @@ def _figure(traces: Sequence[object]) -> go.Figure:
 def _lines(series: Mapping[str, tuple[Times, Floats]], hover: str) -> go.Figure:
     traces = []
     for index, (name, (time, value)) in enumerate(series.items()):
-        kept = _outline(value)
+        kept = _downsample(value)
         traces.append(
             go.Scatter(
                 x=_stamps(time[kept]),
@@ -117,8 +117,8 @@ def _lines(series: Mapping[str, tuple[Times, Floats]], hover: str) -> go.Figure:
     return _figure(traces[::-1]).update_layout(hovermode="x unified", xaxis_hoverformat="%Y-%m-%d %H:%M")
 
 
-def _outline(values: Floats) -> Times:
-    """The indices of a few thousand points that look like all of them: the ends, and each stretch's extremes."""
+def _downsample(values: Floats) -> Times:
+    """Returns the indices of a few thousand points that look like all: the ends, and each stretch's extremes."""
     edges = np.linspace(0, len(values), min(_BUCKETS, len(values)) + 1).astype(int)
     kept = {0, len(values) - 1}
     for first, stretch in zip(edges, np.split(values, edges[1:-1]), strict=False):

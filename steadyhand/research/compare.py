@@ -1,4 +1,4 @@
-"""Several desks over one span of one folder's candles."""
+"""Backtests of several desks over the same span of the same candles, to compare them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -18,10 +18,10 @@ MAX_DESKS = 100
 
 
 @dataclass(frozen=True, slots=True)
-class Contender:
+class ComparedDesk:
     name: str
     summary: Summary
-    """Without its fills."""
+    """The backtest's summary, without its fills."""
 
 
 def compare(
@@ -31,8 +31,8 @@ def compare(
     end: datetime | None,
     jobs: int | None = None,
     progress: ProgressCallback | None = None,
-) -> list[Contender]:
-    """By default over the span that all of them have data for. It blocks: from async code, call it in a thread."""
+) -> list[ComparedDesk]:
+    """Backtests each desk, by default over the span that all have data for. It blocks, like `walk_forward`."""
     if not 2 <= len(desks) <= MAX_DESKS:
         raise UserError(
             f"a comparison takes 2 to {MAX_DESKS} desks, not {len(desks)}: give several of --preset, --config or "
@@ -52,9 +52,9 @@ def compare(
         for settings in desks.values()
     ]
     with trial_pool(list(markets.values()), len(trials), jobs, progress) as run:
-        return [Contender(name, outcome.summary) for name, outcome in zip(desks, run(trials), strict=True)]
+        return [ComparedDesk(name, result.summary) for name, result in zip(desks, run(trials), strict=True)]
 
 
 def _market_key(settings: Settings) -> str:
-    """Desks that agree on these keys can share one recorded market."""
+    """Returns a key that is equal for desks that can share one recorded market."""
     return settings.model_dump_json(include={"symbols", "timeframe", "steps", "exchange"})

@@ -14,24 +14,24 @@ from steadyhand.model.timeframe import DAY, epoch
 from steadyhand.research.run import Run
 
 YEAR = 365 * DAY
-_LEAST_FOR_CAGR = 28 * DAY
-"""A few days' luck, compounded over a year, is a number that means nothing."""
+_MIN_SPAN_FOR_CAGR = 28 * DAY
+"""The shortest span that gets a CAGR. A few days' luck, compounded over a year, means nothing."""
 
 
 @dataclass(frozen=True, slots=True)
 class Performance:
-    """A figure that the curve does not define is None, except `sharpe`, which is then 0."""
+    """An equity curve's figures. One that the curve does not define is None, except `sharpe`, which is then 0."""
 
     return_pct: float
     cagr_pct: float | None
     sharpe: float
-    """Of daily returns, annualised by √365, with no risk-free rate."""
+    """The Sharpe ratio of daily returns, annualised by √365, with no risk-free rate."""
     sortino: float | None
     calmar: float | None
     max_drawdown_pct: float
-    """Positive, from the highest equity before it."""
+    """The deepest fall from an earlier peak, as a positive number."""
     max_drawdown_days: float
-    """From that peak until it was regained, or until the end."""
+    """The days from that peak until it was regained, or until the end."""
     longest_drawdown_days: float
 
 
@@ -47,7 +47,7 @@ class Curve:
         return 100 * (1 - self.value / np.maximum.accumulate(self.value))
 
     def returns(self, unit: Literal["D", "M", "Y"]) -> tuple[list[str], Floats]:
-        """Each UTC day, month or year, named like `2021-05`, and its return as a fraction."""
+        """Returns the name of each UTC day, month or year, like `2021-05`, and its return as a fraction."""
         first, last = np.array([self.time[0], self.time[-1] - 1], "datetime64[s]").astype(f"datetime64[{unit}]")
         edges = np.arange(first, last + 2)
         levels = self.at(edges.astype("datetime64[s]").astype(np.int64))
@@ -60,13 +60,13 @@ class Curve:
 
     def performance(self) -> Performance:
         growth, span = float(self.value[-1] / self.value[0]), int(self.time[-1] - self.time[0])
-        cagr = 100 * (max(growth, 0.0) ** (YEAR / span) - 1) if span >= _LEAST_FOR_CAGR else None
+        cagr = 100 * (max(growth, 0.0) ** (YEAR / span) - 1) if span >= _MIN_SPAN_FOR_CAGR else None
         _, daily = self.returns("D")
         yearly_mean, enough = float(daily.mean()) * sqrt(365), len(daily) > 1
         drawdown = self.drawdown_pct()
         deepest = float(drawdown.max())
         peaks = np.flatnonzero(drawdown == 0)
-        spells = np.diff(self.time[peaks], append=self.time[-1]) * (np.diff(peaks, append=len(drawdown)) > 1) / DAY
+        days = np.diff(self.time[peaks], append=self.time[-1]) * (np.diff(peaks, append=len(drawdown)) > 1) / DAY
         return Performance(
             100 * (growth - 1),
             cagr,
@@ -74,13 +74,13 @@ class Curve:
             ratio(yearly_mean, sqrt(np.mean(np.minimum(daily, 0) ** 2))) if enough else None,
             None if cagr is None else ratio(cagr, deepest),
             deepest,
-            float(spells[peaks.searchsorted(drawdown.argmax(), side="right") - 1]),
-            float(spells.max()),
+            float(days[peaks.searchsorted(drawdown.argmax(), side="right") - 1]),
+            float(days.max()),
         )
 
 
-def ratio(above: float, below: float) -> float | None:
-    return above / below if abs(below) > 1e-12 and isfinite(above / below) else None
+def ratio(numerator: float, denominator: float) -> float | None:
+    return numerator / denominator if abs(denominator) > 1e-12 and isfinite(numerator / denominator) else None
 
 
 def equity_curve(run: Run) -> Curve:
@@ -98,20 +98,20 @@ def benchmark_symbols(market: RecordedMarket, currency: str) -> list[str]:
 
 
 def buy_and_hold(market: RecordedMarket, currency: str, equity: Curve) -> Curve:
-    """The same capital at the same instants, in equal parts of the symbols quoted in `currency`, without costs."""
-    parts = [held(market.series[symbol], equity.time) for symbol in benchmark_symbols(market, currency)]
+    """Returns the curve of the same capital held in equal parts of the symbols in `currency`, without costs."""
+    parts = [growth_of_holding(market.series[symbol], equity.time) for symbol in benchmark_symbols(market, currency)]
     return Curve(equity.time, equity.value[0] * np.mean(parts or [np.ones(len(equity.time))], axis=0))
 
 
-def held(candles: Candles, time: Times) -> Floats:
-    """What 1 becomes when it buys the first open from `time[0]` on. Until there is one, it waits in cash."""
+def growth_of_holding(candles: Candles, time: Times) -> Floats:
+    """Returns what 1 becomes when it buys the first open from `time[0]` on. Until then it waits in cash."""
     bars = candles[int(candles.time.searchsorted(time[0])) :]
     growth = np.append(1.0, bars.close / bars.open[:1])
     return growth[bars.close_time.searchsorted(time, side="right")]
 
 
 def stitched(curves: Sequence[Curve]) -> Curve:
-    """One curve after another, each scaled to begin where the one before it ended."""
+    """Joins the curves, each scaled to begin where the one before it ended."""
     times, values = [curves[0].time], [curves[0].value]
     for curve in curves[1:]:
         times.append(curve.time[1:])

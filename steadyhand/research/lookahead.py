@@ -28,27 +28,27 @@ from steadyhand.strategies.market_data import MarketData
 from steadyhand.strategies.reading import scan
 from steadyhand.strategies.strategy import Strategy, ask_for_signal
 
-Kind = Literal["peeks", "history", "state", "error"]
-_EXPLAINED = 8
-"""Disagreements traced to their cause, for each agent and symbol: each costs an analysis of the whole past."""
+FindingKind = Literal["peeks", "history", "state", "error"]
+_MAX_TRACED = 8
+"""How many disagreements are traced for each agent and symbol. Each costs an analysis of the whole past."""
 _FEW_VALUES = 8
 _ALL_BARS = 10**9
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
-    kind: Kind
+class LookaheadFinding:
+    kind: FindingKind
     symbol: str
     message: str
 
 
 @dataclass(frozen=True, slots=True)
-class Audit:
+class LookaheadResult:
     agent: str
     bars: int
-    """Those compared that had a reading. With none, nothing is known about the agent."""
-    findings: list[Finding]
-    """The first of each kind."""
+    """The number of compared bars that had a reading. With none, nothing is known about the agent."""
+    findings: list[LookaheadFinding]
+    """The first finding of each kind."""
 
 
 async def lookahead(
@@ -58,27 +58,27 @@ async def lookahead(
     end: datetime,
     samples: int = 40,
     progress: ProgressCallback | None = None,
-) -> list[Audit]:
+) -> list[LookaheadResult]:
     """Compares about `samples` bars of each symbol, and as many again at which a column does something."""
     agents = assemble(settings).agents
     everything = depth_of(agents, _ALL_BARS)
     histories = [await history_of(market, symbol, everything, end) for symbol in settings.symbols]
-    flat, audits = await new_ledger("lookahead", settings, market, Clock(end)), []
+    flat, results = await new_ledger("lookahead", settings, market, Clock(end)), []
     for agent in agents:
-        auditor = _Auditor(agent, market, flat)
+        checker = _LookaheadChecker(agent, market, flat)
         for history in histories:
-            await auditor.check(history, start, samples)
-        audits.append(Audit(agent.name, auditor.bars, list(auditor.findings.values())))
+            await checker.check(history, start, samples)
+        results.append(LookaheadResult(agent.name, checker.bars, list(checker.findings.values())))
         if progress:
-            progress(len(audits), len(agents))
-    return audits
+            progress(len(results), len(agents))
+    return results
 
 
-class _Auditor:
+class _LookaheadChecker:
     def __init__(self, agent: Agent, market: RecordedMarket, ledger: Ledger) -> None:
         self.agent, self.market, self.ledger = agent, market, ledger
         self.bars = 0
-        self.findings: dict[Kind, Finding] = {}
+        self.findings: dict[FindingKind, LookaheadFinding] = {}
 
     async def check(self, whole: History, start: datetime, samples: int) -> None:
         before = _attributes(self.agent)
@@ -91,7 +91,7 @@ class _Auditor:
                 self._found("state", whole, f"it changes self.{name}, which a backtest keeps and a desk does not")
 
     async def _compare(self, whole: History, start: datetime, samples: int) -> None:
-        agent, explained = self.agent, 0
+        agent, traced = self.agent, 0
         for bar in _bars_to_compare(agent, whole, start, samples):
             now = utc(whole.candles.close_time[bar])
             window = await history_of(self.market, whole.symbol, depth_of([agent], 0), now)
@@ -99,29 +99,29 @@ class _Auditor:
             self.bars += bool(backtest or desk)
             if desk and isinstance(agent, Strategy):
                 self._propose(agent, window, now)
-            if explained == _EXPLAINED or not _difference(backtest, desk):
+            if traced == _MAX_TRACED or not _difference(backtest, desk):
                 continue
-            explained += 1
+            traced += 1
             past, at = _row(agent, _until(whole, now), -1), f"at {now:%F %H:%M}"
             if difference := _difference(backtest, past):
                 message = "{} with the later bars and {} without them".format(*difference)
                 self._found("peeks", whole, f"{at}, {message}")
             if difference := _difference(past, desk):
                 message = "{} with all earlier bars and {} with".format(*difference)
-                self._found("history", whole, f"{at}, {message} the {_declared(agent)} that a desk gives it")
+                self._found("history", whole, f"{at}, {message} the {_describe_lookback(agent)} that a desk gives it")
 
     def _propose(self, strategy: Strategy, window: History, now: datetime) -> None:
-        """For what it raises or stores; its answer follows from the reading."""
+        """Asks the strategy for a signal, only to see what it raises or stores."""
         agents = (MarketData(strategy.timeframe), strategy)
         readings = {agent.name: row for agent in agents if (row := next(scan(agent, window, len(window.candles) - 1)))}
         ask_for_signal(strategy, view_of(strategy, window.symbol, now, readings, self.ledger, 1.0))
 
-    def _found(self, kind: Kind, history: History, message: str) -> None:
-        self.findings.setdefault(kind, Finding(kind, history.symbol, message))
+    def _found(self, kind: FindingKind, history: History, message: str) -> None:
+        self.findings.setdefault(kind, LookaheadFinding(kind, history.symbol, message))
 
 
 def _bars_to_compare(agent: Agent, history: History, start: datetime, samples: int) -> list[int]:
-    """An even draw would miss a signal that fires on one bar in a thousand, so each column's events are drawn too."""
+    """Samples bars evenly, and also where a column changes, so as not to miss a signal that rarely fires."""
     bars = np.flatnonzero(history.candles.close_time >= epoch(start))
     if not len(bars):
         return []
@@ -158,7 +158,7 @@ def _row(agent: Agent, history: History, bar: int) -> Reading | None:
 
 
 def _difference(one: Reading | None, other: Reading | None) -> tuple[str, str] | None:
-    """In words. Columns are rounded to eight digits, so the last of those may differ."""
+    """Describes how two readings differ, if they do. Columns are rounded to eight digits, so the last may differ."""
     if one is None or other is None:
         return None if one is other else ("it has a reading", "none") if one else ("it has no reading", "one")
     for name in one | other:
@@ -168,7 +168,7 @@ def _difference(one: Reading | None, other: Reading | None) -> tuple[str, str] |
     return None
 
 
-def _declared(agent: Agent) -> str:
+def _describe_lookback(agent: Agent) -> str:
     depth = depth_of([agent], 0)
     return " and ".join(f"{count} bars of {timeframe}" for timeframe, count in depth.bars.items())
 

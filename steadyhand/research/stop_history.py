@@ -16,7 +16,7 @@ class StopLevel:
 
 
 def stop_history(journal: Journal, symbol: str, now: datetime) -> list[StopLevel]:
-    """A stop lasts until the next one, until its position closes, or until `now`."""
+    """Returns a symbol's stop levels. Each lasts until the next one, until its position closes, or until `now`."""
     placed = [
         (intent.proposal.time, intent.order.trigger)
         for intent in journal.intents.values()

@@ -17,7 +17,7 @@ from steadyhand.model.orders import Side
 from steadyhand.model.position import Trade
 from steadyhand.model.timeframe import Timeframe, epoch
 from steadyhand.research.caveats import assumptions, warnings
-from steadyhand.research.curve import YEAR, Curve, Performance, buy_and_hold, equity_curve, held, ratio
+from steadyhand.research.curve import YEAR, Curve, Performance, buy_and_hold, equity_curve, growth_of_holding, ratio
 from steadyhand.research.run import Run
 
 
@@ -230,7 +230,7 @@ def _by_symbol(run: Run, positions: list[OpenPosition], curve: Curve) -> list[Sh
             [trade for trade in run.journal.trades if trade.symbol == symbol],
             (position.pnl for position in positions if position.symbol == symbol),
             (booking for booking in run.journal.bookings if booking.fill.symbol == symbol),
-            100 * float(held(candles, curve.time[[0, -1]])[-1] - 1),
+            100 * float(growth_of_holding(candles, curve.time[[0, -1]])[-1] - 1),
         )
         for symbol, candles in run.market.series.items()
     ]

@@ -1,4 +1,4 @@
-"""Many backtests at once, a process to a core."""
+"""Runs many backtests at once, with a process for each core."""
 
 import asyncio
 import multiprocessing
@@ -31,13 +31,13 @@ class Trial:
     start: datetime
     end: datetime
     market: int = 0
-    """Its place among the pool's markets."""
+    """The index of its market among the pool's."""
 
 
 @dataclass(frozen=True, slots=True)
 class TrialResult:
     summary: Summary
-    """Without its fills."""
+    """The backtest's summary, without its fills."""
     curve: Curve
     exit_cost: Decimal
     """The fees and slippage of closing what is open at the end."""
@@ -55,11 +55,11 @@ def trial_pool(
 
     def run(trials: Sequence[Trial]) -> Iterator[TrialResult]:
         nonlocal done
-        for outcome in pool.map(_in_worker, trials) if pool else (_attempt(trial, markets) for trial in trials):
+        for result in pool.map(_in_worker, trials) if pool else (_run_trial(trial, markets) for trial in trials):
             done += 1
             if progress:
                 progress(done, total)
-            yield outcome
+            yield result
 
     try:
         yield run
@@ -74,7 +74,7 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
-def _attempt(trial: Trial, markets: Sequence[RecordedMarket]) -> TrialResult:
+def _run_trial(trial: Trial, markets: Sequence[RecordedMarket]) -> TrialResult:
     run = asyncio.run(backtest(trial.settings, markets[trial.market], trial.start, trial.end))
     ledger, costs = run.ledger, run.settings.costs
     held = sum((abs(ledger.position_value(position)) for position in ledger.positions.values()), ZERO)
@@ -90,11 +90,11 @@ def _start_worker(markets: Sequence[RecordedMarket]) -> None:
 
 
 def _end_with_parent() -> None:
-    """A pool's workers would otherwise wait for ever on a parent that was killed."""
+    """Exits when the parent does. A pool's workers would otherwise wait for ever on one that was killed."""
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)
 
 
 def _in_worker(trial: Trial) -> TrialResult:
-    return _attempt(trial, _worker_markets)
+    return _run_trial(trial, _worker_markets)

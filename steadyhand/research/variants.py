@@ -30,7 +30,7 @@ class Variant:
 
     @property
     def keys(self) -> dict[str, object]:
-        """As in a config."""
+        """The variant as a config's keys."""
         own = {"window": self.window, "volatility_target_pct": self.volatility_target_pct, "band": self.band}
         return {
             "parameters": {DEFAULT: own},

@@ -38,7 +38,7 @@ class Window:
 
 @dataclass(frozen=True, slots=True)
 class WalkForward:
-    """Every figure is of the test windows alone."""
+    """The result of a walk-forward. Every figure is of the test windows alone."""
 
     desk: str
     search: Search
@@ -50,10 +50,10 @@ class WalkForward:
     trades: int
     chosen: Performance
     defaults: Performance
-    """The config's own parameters, over the same windows."""
+    """The performance of the config's own parameters, over the same windows."""
     benchmark: Performance
     latest: Values
-    """Chosen on the last days of the data, and so tested on nothing."""
+    """The parameters chosen on the last days of the data, which are therefore untested."""
     errors: dict[str, str]
     warnings: list[str]
 
@@ -67,8 +67,8 @@ def walk_forward(
     jobs: int | None = None,
     progress: ProgressCallback | None = None,
 ) -> WalkForward:
-    """`start` and `end` are as `checked_span` gives them. It blocks: from async code, call it in a thread."""
-    edges = _edges(start, end, search)
+    """Runs a walk-forward over a span from `checked_span`. It blocks: from async code, call it in a thread."""
+    edges = _window_edges(start, end, search)
     train, spans = timedelta(days=search.train_days), list(pairwise(edges))
     tried, grid = candidates(settings, search.candidates, search.seed)
     total = len(edges) * len(tried) + 2 * len(spans)
@@ -82,26 +82,26 @@ def walk_forward(
         trained = run([Trial(each.settings, edge - train, edge) for edge in edges for each in tried])
         winners = []
         for _ in edges:
-            summaries = [outcome.summary for outcome in islice(trained, len(tried))]
+            summaries = [result.summary for result in islice(trained, len(tried))]
             winners.append(_best(tried, summaries, search.objective))
             errors = {name: error for summary in summaries for name, error in summary.errors.items()} | errors
         trials = [Trial(winner.settings, *span) for winner, span in zip(winners, spans, strict=False)]
         tested = list(run(trials + [Trial(settings, *span) for span in spans]))
-    errors = {name: error for outcome in tested for name, error in outcome.summary.errors.items()} | errors
+    errors = {name: error for result in tested for name, error in result.summary.errors.items()} | errors
 
     chosen, defaults = tested[: len(spans)], tested[len(spans) :]
-    curves = [stitched([_closed_out(outcome) for outcome in outcomes]) for outcomes in (chosen, defaults)]
+    curves = [stitched([_less_exit_cost(result) for result in results]) for results in (chosen, defaults)]
     curves.append(buy_and_hold(market, settings.currency, curves[0]))
     windows = [
         Window(
-            first - train, first, last, winner.values, outcome.summary.trades,
+            first - train, first, last, winner.values, result.summary.trades,
             *(_gain_pct(curve, first, last) for curve in curves),
         )
-        for (first, last), winner, outcome in zip(spans, winners, chosen, strict=False)
+        for (first, last), winner, result in zip(spans, winners, chosen, strict=False)
     ]  # fmt: skip
     warnings = data_warnings(settings, market, start, end)
-    if any(outcome.summary.models.calls for outcome in chosen):
-        cost = sum(outcome.summary.models.cost_usd for outcome in chosen)
+    if any(result.summary.models.calls for result in chosen):
+        cost = sum(result.summary.models.cost_usd for result in chosen)
         warnings += cutoff_warnings(settings.models, edges[0], end)
         warnings.append(f"The returns are before the models' cost, which was ${cost:,.2f} in the test windows.")
     return WalkForward(
@@ -111,8 +111,8 @@ def walk_forward(
     )  # fmt: skip
 
 
-def _edges(start: datetime, end: datetime, search: Search) -> list[datetime]:
-    """Where test windows begin and end. The last window may be short."""
+def _window_edges(start: datetime, end: datetime, search: Search) -> list[datetime]:
+    """Returns the times at which test windows begin and end. The last window may be short."""
     days = (end - start) / timedelta(days=1)
     if days < search.train_days + 1:
         raise UserError(
@@ -123,7 +123,7 @@ def _edges(start: datetime, end: datetime, search: Search) -> list[datetime]:
 
 
 def _best(tried: Sequence[Candidate], summaries: Sequence[Summary], objective: Objective) -> Candidate:
-    """A tie goes to the earliest, which is the config's own."""
+    """Returns the candidate with the best score. A tie goes to the earliest, which is the config's own."""
     return tried[int(np.argmax([_score(summary, objective) for summary in summaries]))]
 
 
@@ -137,10 +137,10 @@ def _score(summary: Summary, objective: Objective) -> float:
     return summary.sharpe if objective == "sharpe" else summary.return_pct
 
 
-def _closed_out(outcome: TrialResult) -> Curve:
-    """The next window starts flat, so this one pays for closing its positions."""
-    curve = outcome.curve
-    return Curve(curve.time, np.append(curve.value[:-1], curve.value[-1] - float(outcome.exit_cost)))
+def _less_exit_cost(result: TrialResult) -> Curve:
+    """Returns the curve less the cost of closing its positions, since the next window starts flat."""
+    curve = result.curve
+    return Curve(curve.time, np.append(curve.value[:-1], curve.value[-1] - float(result.exit_cost)))
 
 
 def _gain_pct(curve: Curve, start: datetime, end: datetime) -> float:

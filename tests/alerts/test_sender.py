@@ -16,7 +16,7 @@ from steadyhand.model.money import plain
 from steadyhand.store.desks import find_desk, record_guard_round
 from tests.support.inbox import SECRET, Inbox
 from tests.support.rig import until
-from workers.duties import heartbeat, on_duty
+from workers.background import background_tasks, heartbeat
 
 
 @pytest.fixture
@@ -43,7 +43,7 @@ async def test_trading_does_not_wait_for_a_dead_endpoint_and_the_alerts_arrive_w
     inbox.status = 503
     inbox.answering.clear()
     await rig.start(alerts={"daily_summary": False})
-    async with on_duty(rig.database, rig.settings):
+    async with background_tasks(rig.database, rig.settings):
         await report(rig, "the first trouble")
         await until(lambda: inbox.attempts)
         await rig.buy()

@@ -15,7 +15,7 @@ import pytest
 
 from tests.live.rig import LiveRig
 from tests.support.rig import finish, until
-from tests.support.services import use_spare_ports
+from tests.support.services import server_pid, use_spare_ports
 from workers import services
 
 pytestmark = pytest.mark.slow
@@ -85,7 +85,7 @@ async def test_after_a_power_cut_the_units_bring_everything_back(machine, exchan
         (stop,) = exchange.engine.stops()
 
         machine.cut_power()
-        await until(lambda: not (services.pid(machine.home, "postgres") or services.pid(machine.home, "temporal")))
+        await until(lambda: not (server_pid(machine.home, "postgres") or server_pid(machine.home, "temporal")))
         supervisor = await machine.start_services()
         desk = await rig.run()
 
@@ -97,8 +97,8 @@ async def test_after_a_power_cut_the_units_bring_everything_back(machine, exchan
         assert (held.quantity, held.stop) == (stop.quantity, stop.trigger)
 
         # A server that dies alone is started again, and the guard is back at work.
-        psutil.Process(died := services.pid(machine.home, "temporal")).kill()
-        await until(lambda: services.pid(machine.home, "temporal") not in (None, died))
+        psutil.Process(died := server_pid(machine.home, "temporal")).kill()
+        await until(lambda: server_pid(machine.home, "temporal") not in (None, died))
         exchange.engine.move("ETHUSDT", "1899")
         await rig.ledger(lambda ledger: not ledger.positions)
         exchange.engine.move("ETHUSDT", "2000")
@@ -112,4 +112,4 @@ async def test_after_a_power_cut_the_units_bring_everything_back(machine, exchan
             assert await process.wait() == 0
         assert rig.log.count("still holds 0.5 ETH/USDT (stop 1900). Placed stops rest at the exchange") == 2
         assert "Traceback" not in rig.log and "\x1b" not in rig.log
-    assert not services.pid(machine.home, "postgres")
+    assert not server_pid(machine.home, "postgres")

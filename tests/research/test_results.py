@@ -42,7 +42,7 @@ def test_the_page_gives_the_backtests_figures_and_the_command_that_made_it(stead
     opening, _, trend, thirds = page.split("\n## ")
 
     desks = {fee: amend(load_settings(), {"costs": {"fee_pct": fee}}) for fee in ("0.1", "0.8")}
-    binance, kraken = (contender.summary for contender in compare(desks, data, day(0), None, jobs=1))
+    binance, kraken = (desk.summary for desk in compare(desks, data, day(0), None, jobs=1))
     assert binance.return_pct > kraken.return_pct
     assert f"| Binance's fees | {gain(binance.return_pct)} (" in trend
     assert f"| Kraken's fees | {gain(kraken.return_pct)} (" in trend

@@ -18,8 +18,8 @@ CACHING = ("system.forceSearchAttributesCacheRefreshOnRead=false", 'system.names
 def use_spare_ports(home):
     """Keeps a test off the usual ports, where a real desk's workers may be waiting for their own servers."""
     *temporal, postgres = spare_ports(3)
-    Temporal(home).remember(temporal)
-    Postgres(home).remember([postgres])
+    Temporal(home).save_ports(temporal)
+    Postgres(home).save_ports([postgres])
 
 
 @contextmanager
@@ -36,10 +36,15 @@ def running_services(home):
             services.down(home)
 
 
+def server_pid(home, name):
+    process = {"temporal": Temporal, "postgres": Postgres}[name](home).process()
+    return process.pid if process else None
+
+
 async def kill(home, name):
     """Returns when the server is gone: until then, `up` would take it for running."""
-    os.kill(services.pid(home, name), signal.SIGKILL)
-    while services.pid(home, name):
+    os.kill(server_pid(home, name), signal.SIGKILL)
+    while server_pid(home, name):
         await asyncio.sleep(0.1)
 
 

@@ -25,7 +25,7 @@ from temporalio.service import RPCError
 from console.commands.down import down as down_command
 from console.commands.up import up as up_command
 from steadyhand.errors import UserError
-from tests.support.services import running_services, use_spare_ports
+from tests.support.services import running_services, server_pid, use_spare_ports
 from workers import services
 from workers.services.postgres import Postgres
 from workers.services.server import wait_until
@@ -39,8 +39,8 @@ def up(home):
 
 
 def kill(home, name):
-    os.kill(services.pid(home, name), signal.SIGKILL)
-    assert wait_until(lambda: services.pid(home, name) is None, 30)
+    os.kill(server_pid(home, name), signal.SIGKILL)
+    assert wait_until(lambda: server_pid(home, name) is None, 30)
 
 
 async def sql(url, query):
@@ -128,14 +128,14 @@ async def test_both_listen_on_loopback_only_and_have_left_the_terminal(home):
     assert {each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
     assert await sql(services.database_url(home), "SHOW listen_addresses") == "127.0.0.1"
     for name in ("temporal", "postgres"):
-        assert os.getsid(services.pid(home, name)) != os.getsid(0)
+        assert os.getsid(server_pid(home, name)) != os.getsid(0)
 
 
 def test_up_leaves_running_services_alone(home):
-    before = services.pid(home, "temporal"), services.pid(home, "postgres")
+    before = server_pid(home, "temporal"), server_pid(home, "postgres")
     notes = []
     assert services.up(home, notes.append) == services.endpoints(home)
-    assert (services.pid(home, "temporal"), services.pid(home, "postgres")) == before
+    assert (server_pid(home, "temporal"), server_pid(home, "postgres")) == before
     assert notes == []
 
 
@@ -229,7 +229,7 @@ async def test_an_interrupted_initdb_is_done_again(new_home, monkeypatch):
     endpoints = up(new_home)
     assert await sql(endpoints.database_url, "SELECT current_database()") == "steadyhand"
     assert (endpoints.temporal_address, endpoints.ui_url) == (ELSEWHERE, None)
-    assert services.pid(new_home, "temporal") is None
+    assert server_pid(new_home, "temporal") is None
 
 
 def test_a_server_that_cannot_start_is_explained_and_its_data_left(new_home, monkeypatch):

@@ -12,17 +12,19 @@ from console.running.supervision import start_or_rejoin
 from steadyhand.store.desks import StoredDesk
 from tests.support.faults import Fault
 from tests.support.rig import BTC, until
-from workers.duties import watching
+from workers.background import running_watchdog
 from workers.queues import queues_of
 from workflows.desk_loop import DeskLoop
 
 
 @asynccontextmanager
 async def two_watchdogs(rig, monkeypatch):
-    monkeypatch.setattr("workers.duties.LOOK_SECONDS", 0.2)
+    monkeypatch.setattr("workers.background.LOOK_SECONDS", 0.2)
     async with AsyncExitStack() as stack:
         for _ in range(2):
-            await stack.enter_async_context(watching(rig.client, rig._desks, rig.settings, queues_of(rig.settings)))
+            await stack.enter_async_context(
+                running_watchdog(rig.client, rig._desks, rig.settings, queues_of(rig.settings))
+            )
         yield
 
 

@@ -10,4 +10,4 @@ class Finding:
     outcome: Literal["ok", "warning", "failed"]
     detail: str
     remedy: str | None = None
-    """Every finding but `ok` has one."""
+    """What to do about it. Every finding but `ok` has a remedy."""

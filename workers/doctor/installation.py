@@ -1,4 +1,4 @@
-"""Postgres, Temporal, the workers and the disk."""
+"""Checks of Postgres, Temporal, the workers and the disk."""
 
 import shutil
 from collections.abc import AsyncIterator
@@ -20,21 +20,21 @@ from workers.launch import handle_of
 from workers.queues import queues_of
 
 _LONG_POLL = timedelta(seconds=75)
-"""A worker asks again within a minute. Temporal lists one that has gone for five."""
-_LEAST_FREE_GB = 1
-_WORST_DRIFT_SECONDS = 5
+"""How recent a poll must be. A worker polls every minute, but Temporal lists a dead one for five."""
+_MIN_FREE_GB = 1
+_MAX_DRIFT_SECONDS = 5
 
 
-async def postgres(database: Database) -> Finding:
+async def check_postgres(database: Database) -> Finding:
     [(version, size, now)] = await database.fetch(
         "SELECT current_setting('server_version'), pg_size_pretty(pg_database_size(current_database())), now()"
     )
-    if (drift := abs((now - wall_time()).total_seconds())) > _WORST_DRIFT_SECONDS:
+    if (drift := abs((now - wall_time()).total_seconds())) > _MAX_DRIFT_SECONDS:
         return Finding("postgres", "warning", f"its clock is {drift:.0f} s from this machine's", "Turn on time sync.")
     return Finding("postgres", "ok", f"version {version.split()[0]}, holding {size}")
 
 
-async def temporal(client: Client, settings: Settings) -> AsyncIterator[Finding]:
+async def check_temporal(client: Client, settings: Settings) -> AsyncIterator[Finding]:
     service, namespace = client.workflow_service, client.namespace
     try:
         await service.describe_namespace(DescribeNamespaceRequest(namespace=namespace), timeout=RPC_TIMEOUT)
@@ -68,9 +68,9 @@ async def _workflow(client: Client, name: str) -> Finding:
     return Finding("workflow", "failed", f"{handle.id} is not running", "`steadyhand run` starts it, from its ledger.")
 
 
-def disk(home: Path) -> Finding:
+def check_disk(home: Path) -> Finding:
     free_gb = shutil.disk_usage(next(folder for folder in (home, *home.parents) if folder.exists())).free / 1e9
     detail = f"{free_gb:.1f} GB free for {home}"
-    if free_gb < _LEAST_FREE_GB:
+    if free_gb < _MIN_FREE_GB:
         return Finding("disk", "warning", detail, "Free some, or lower records.keep_days. A full disk stops the desk.")
     return Finding("disk", "ok", detail)

@@ -12,17 +12,17 @@ from workers.services.postgres import Postgres
 from workers.services.server import Server
 from workers.services.temporal import Temporal
 
-__all__ = ["Endpoints", "Name", "database_url", "down", "endpoints", "pid", "temporal_address", "up"]
+__all__ = ["Endpoints", "ServiceName", "database_url", "down", "endpoints", "temporal_address", "up"]
 
-Name = Literal["temporal", "postgres"]
+ServiceName = Literal["temporal", "postgres"]
 
 # Temporal comes first because it is stopped first: no new work is handed out while the database goes away.
-_SERVERS: dict[Name, type[Server]] = {"temporal": Temporal, "postgres": Postgres}
+_SERVERS: dict[ServiceName, type[Server]] = {"temporal": Temporal, "postgres": Postgres}
 
 
 @dataclass(frozen=True)
 class Endpoints:
-    """`temporal_cli` and `ui_url` are None when Temporal is the user's own."""
+    """The services' addresses. `temporal_cli` and `ui_url` are None when Temporal is the user's own."""
 
     temporal_address: str
     temporal_cli: str | None
@@ -41,15 +41,15 @@ def up(home: Path, note: Callable[[str], None]) -> Endpoints:
     return endpoints(home)
 
 
-def down(home: Path, only: Name | None = None) -> list[str]:
+def down(home: Path, only: ServiceName | None = None) -> list[str]:
     """Stops the home's own services and names those that were running. Their data stays."""
     # Temporal outlives a deleted home, and stopping it should not bring the folder back.
-    with _explained(home), _exclusive(home) if (home / "services").exists() else nullcontext():
+    with _os_errors_as_user_errors(home), _exclusive(home) if (home / "services").exists() else nullcontext():
         return [name for name, kind in _SERVERS.items() if only in (None, name) and kind(home).stop()]
 
 
 def endpoints(home: Path) -> Endpoints:
-    """Where both services are. Starts nothing."""
+    """Returns the addresses of both services, and starts nothing."""
     address, url = temporal_address(home), database_url(home)
     if os.environ.get(Temporal.variable):
         return Endpoints(address, None, None, url)
@@ -65,15 +65,10 @@ def database_url(home: Path) -> str:
     return _address(Postgres(home))
 
 
-def pid(home: Path, name: Name) -> int | None:
-    process = _SERVERS[name](home).process()
-    return process.pid if process else None
-
-
 def _address(server: Server) -> str:
     if supplied := os.environ.get(server.variable):
         return supplied
-    with _explained(server.home):
+    with _os_errors_as_user_errors(server.home):
         if not server.is_ready():
             raise UserError(
                 f"{server.title} is not running for {server.home}. "
@@ -87,7 +82,7 @@ def _exclusive(home: Path) -> Iterator[None]:
     from filelock import FileLock
 
     folder = home / "services"
-    with _explained(home):
+    with _os_errors_as_user_errors(home):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if folder.stat().st_uid != os.geteuid():
             raise UserError(f"{folder} belongs to another user. Run as that user, or set STEADYHAND_HOME.")
@@ -96,7 +91,7 @@ def _exclusive(home: Path) -> Iterator[None]:
 
 
 @contextmanager
-def _explained(home: Path) -> Iterator[None]:
+def _os_errors_as_user_errors(home: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -13,7 +13,7 @@ def report(message: str) -> None:
     print(f"progress: {message}", flush=True)
 
 
-class Quarters:
+class ProgressReporter:
     """Reports each quarter of the packages. Rattler calls whichever of its hooks a reporter has."""
 
     def __init__(self, total: int) -> None:
@@ -40,7 +40,7 @@ async def download(prefix: Path, scratch: Path, channel: str, packages: list[str
         prefix,
         cache_dir=scratch / "packages",
         show_progress=False,
-        reporter=Quarters(len(records)),  # type: ignore[arg-type]
+        reporter=ProgressReporter(len(records)),  # type: ignore[arg-type]
     )
 
 

@@ -29,6 +29,6 @@ def spare_ports(count: int) -> list[int]:
     return ports
 
 
-def choose(wanted: Sequence[int]) -> list[int]:
-    """Each wanted port if it is free, and otherwise a spare one in its place."""
+def choose_ports(wanted: Sequence[int]) -> list[int]:
+    """Returns each wanted port if it is free, and otherwise a spare one in its place."""
     return [port if is_free(port) else spare for port, spare in zip(wanted, spare_ports(len(wanted)), strict=True)]

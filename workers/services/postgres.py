@@ -35,7 +35,7 @@ class Postgres(Server):
         return f"postgresql://{ROLE}:{self.password.read_text().strip()}@{LOOPBACK}:{self.ports()[0]}/{DATABASE}"
 
     def _cluster_name(self) -> str:
-        """Postgres shows it in the title of every child. It follows a moved home and differs for a copied one."""
+        """Returns the name in the title of every Postgres process. It follows a moved home and differs for a copy."""
         folder = self.data.stat()
         return f"steadyhand-{folder.st_dev}-{folder.st_ino}"
 
@@ -58,7 +58,7 @@ class Postgres(Server):
     def _prepare(self) -> None:
         if not self.data.exists():
             self._create_cluster()
-        _hand_over(self.data)
+        _set_owner_and_mode(self.data)
         # Nothing is using the data, but Postgres would believe the file if its process id had been reused.
         (self.data / "postmaster.pid").unlink(missing_ok=True)
         if not self.password.exists():
@@ -71,7 +71,7 @@ class Postgres(Server):
         for interrupted in self.folder.glob("draft-*"):
             shutil.rmtree(interrupted, ignore_errors=True)
         draft = Path(tempfile.mkdtemp(prefix="draft-", dir=self.folder))
-        _hand_over(draft)
+        _set_owner_and_mode(draft)
         self._run("initdb", draft, [f"--username={ROLE}", "--auth=reject", "--encoding=UTF8", "--no-locale"])
         (draft / "pg_hba.conf").write_text(f"host all all {LOOPBACK}/32 scram-sha-256\n")
         self._execute(draft, f"CREATE DATABASE {DATABASE}")
@@ -106,7 +106,7 @@ class Postgres(Server):
         return child
 
     def _spawn(self, command: list[str], data: Path, options: list[str]) -> subprocess.Popen[bytes]:
-        account = _account()
+        account = _postgres_user()
         # The child enters the folder while it is still root. Through /proc it then reaches its data without passing
         # the folders above, which `nobody` may not enter, so the data can stay in the home.
         location = "/proc/self/cwd" if account else data
@@ -132,8 +132,8 @@ class Postgres(Server):
         return False
 
 
-def _account() -> pwd.struct_passwd | None:
-    """Whom Postgres runs as, if not the present user: it refuses to run as root."""
+def _postgres_user() -> pwd.struct_passwd | None:
+    """Returns the user that Postgres runs as, if not the present one: it refuses to run as root."""
     if os.geteuid() != 0:
         return None
     try:
@@ -142,10 +142,10 @@ def _account() -> pwd.struct_passwd | None:
         raise UserError("Postgres cannot run as root, and there is no user `nobody`. Run as another user.") from None
 
 
-def _hand_over(data: Path) -> None:
+def _set_owner_and_mode(data: Path) -> None:
     """Gives the folder the owner and the mode that Postgres insists on. A copied home has lost them."""
     data.chmod(0o700)
-    account = _account()
+    account = _postgres_user()
     if account and data.stat().st_uid != account.pw_uid:
         for path in (*data.rglob("*"), data):
             os.chown(path, account.pw_uid, account.pw_gid, follow_symlinks=False)

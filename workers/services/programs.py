@@ -22,7 +22,7 @@ def cache() -> Path:
 @dataclass(frozen=True)
 class Programs:
     name: str
-    """Carries the major version, because stored data opens only under the major version that wrote it."""
+    """The folder's name. It has the major version, because data opens only under the one that wrote it."""
     packages: tuple[str, ...]
 
     def path(self, program: str) -> Path:
@@ -45,14 +45,14 @@ class Programs:
             umask=0o022,
         ) as download:
             assert download.stdout
-            complaints = []
+            error_lines = []
             for line in download.stdout:
                 if line.startswith("progress:"):
                     note(f"  {line.removeprefix('progress:').strip()}")
                 else:
-                    complaints.append(line)
+                    error_lines.append(line)
         if not finished.exists():
-            cause = "".join(complaints).strip() or "the download was interrupted"
+            cause = "".join(error_lines).strip() or "the download was interrupted"
             raise UserError(
                 f"Could not install {self.name} from {CHANNEL}: {cause}\n"
                 "Try again, or set TEMPORAL_ADDRESS and DATABASE_URL to use your own services."

@@ -1,4 +1,4 @@
-"""The life of a detached server: finding it, starting it and stopping it."""
+"""Finding, starting and stopping a server that runs detached from this process."""
 
 import os
 import signal
@@ -14,7 +14,7 @@ from typing import ClassVar
 import psutil
 
 from steadyhand.errors import UserError
-from workers.services.ports import choose, is_free
+from workers.services.ports import choose_ports, is_free
 from workers.services.programs import Programs
 
 START_SECONDS = 120
@@ -32,7 +32,7 @@ def wait_until(condition: Callable[[], bool], seconds: float) -> bool:
 
 
 def write_private(path: Path, text: str) -> None:
-    """The file is whole or absent, and only its owner can read it."""
+    """Writes a file that only its owner can read, and that is either whole or absent."""
     draft = path.with_suffix(".new")
     draft.touch(mode=0o600)
     with draft.open("w") as file:
@@ -43,7 +43,7 @@ def write_private(path: Path, text: str) -> None:
 
 
 class Server(ABC):
-    """A server is recognised by the data it works on, never by a stored process id, which may have been reused."""
+    """A local server. It is recognised by its data, never by a stored process id, which may have been reused."""
 
     title: ClassVar[str]
     variable: ClassVar[str]
@@ -78,7 +78,7 @@ class Server(ABC):
 
     @abstractmethod
     def _finish_starting(self, pid: int, ports: Sequence[int]) -> bool:
-        """Called until it reports that the launched process, and not another on its ports, can be used."""
+        """Whether the launched process, and not another on its ports, can be used. It is polled until then."""
 
     def ports(self) -> list[int]:
         with suppress(FileNotFoundError, ValueError):
@@ -87,7 +87,7 @@ class Server(ABC):
                 return ports
         return list(self.first_ports)
 
-    def remember(self, ports: Sequence[int]) -> None:
+    def save_ports(self, ports: Sequence[int]) -> None:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         write_private(self._ports, " ".join(map(str, ports)) + "\n")
 
@@ -108,18 +108,18 @@ class Server(ABC):
             wait_until(lambda: all(map(is_free, wanted)), 2)
         # Another program can take a port, one of Temporal's internal ones too, between the check and the bind.
         for _ in range(ATTEMPTS):
-            ports = choose(wanted)
+            ports = choose_ports(wanted)
             if self._start_on(ports):
                 for old, new in zip(wanted, ports, strict=True):
                     if old != new:
                         note(f"Port {old} is taken, so {self.title} uses {new}")
-                self.remember(ports)
+                self.save_ports(ports)
                 self._ready.touch()
                 return
         raise self._failure("stopped while starting")
 
     def stop(self) -> bool:
-        """Also ends children that outlived a killed server. Returns whether the server was running."""
+        """Stops the server and any children that outlived it, and returns whether it was running."""
         self._ready.unlink(missing_ok=True)
         main = self.process()
         if main:
@@ -146,7 +146,7 @@ class Server(ABC):
         return True
 
     def _processes(self) -> list[psutil.Process]:
-        """Oldest first."""
+        """Returns the server's processes, oldest first."""
         found = []
         for pid in psutil.pids():
             with suppress(psutil.Error):

@@ -31,8 +31,8 @@ def compare(
     paying = [(desk, read_market(data, desk)) for desk in desks.values() if desk.models]
     confirm_cost([show_model_cost(desk, m, *checked_span(m, date_of(start), date_of(end))) for desk, m in paying], yes)
     with strategy_progress("Backtests") as advance:
-        contenders = study.compare(desks, data, date_of(start), date_of(end), jobs, advance)
-    show_comparison(contenders, as_json)
+        compared = study.compare(desks, data, date_of(start), date_of(end), jobs, advance)
+    show_comparison(compared, as_json)
 
 
 def _items(options: list[str] | None) -> list[str]:

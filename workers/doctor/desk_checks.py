@@ -1,4 +1,4 @@
-"""The desk itself: its guard, its state, and its ledger against its venue."""
+"""Checks of the desk itself: its guard, its state, and its ledger against its venue."""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator
@@ -25,11 +25,11 @@ from steadyhand.venues.preflight import preflight
 from steadyhand.venues.venue import Venue
 from workers.doctor.finding import Finding
 
-_LOOKS = 3
-"""An order under way leaves the ledger behind the venue for a moment."""
+_COMPARISON_ATTEMPTS = 3
+"""How often the ledger is compared with the venue, since an order under way leaves it behind for a moment."""
 
 
-async def examine(database: Database, desk: StoredDesk | None, settings: Settings) -> AsyncIterator[Finding]:
+async def check_desk(database: Database, desk: StoredDesk | None, settings: Settings) -> AsyncIterator[Finding]:
     if desk is None:
         yield Finding("desk", "failed", f"there is no desk {settings.name!r} yet", "`steadyhand run` opens it.")
     else:
@@ -38,14 +38,14 @@ async def examine(database: Database, desk: StoredDesk | None, settings: Setting
         except UserError as error:
             yield Finding("desk", "failed", str(error), "Change `name` in the config, or put `mode` back.")
             return
-        for finding in _condition(desk, await PostgresLedger(database, desk.ledger_id).read(), settings):
+        for finding in _check_state(desk, await PostgresLedger(database, desk.ledger_id).read(), settings):
             yield finding
         for channel in await channels_behind(database, [desk.ledger_id], resting=True):
             if channel.failures:
                 detail = f"{channel.name} has failed {channel.failures} times in a row: {channel.problem}"
                 yield Finding("alerts", "failed", detail, "Try `steadyhand test-alert`. The alerts are kept for it.")
     try:
-        async for finding in _account(database, desk, settings):
+        async for finding in _check_account(database, desk, settings):
             yield finding
     except UserError as error:
         yield Finding("key", "failed", str(error), "Run `doctor` with the environment of the account's worker.")
@@ -53,7 +53,7 @@ async def examine(database: Database, desk: StoredDesk | None, settings: Setting
         yield Finding("ledger", "failed", f"the venue could not be read: {error}", "Check the key and the network.")
 
 
-def _condition(desk: StoredDesk, ledger: Ledger, settings: Settings) -> Iterator[Finding]:
+def _check_state(desk: StoredDesk, ledger: Ledger, settings: Settings) -> Iterator[Finding]:
     now = wall_time()
     if desk.guarded and desk.is_guarded(now):
         yield Finding("guard", "ok", f"its last round was {(now - desk.guarded).total_seconds():.0f} s ago")
@@ -76,7 +76,7 @@ def _condition(desk: StoredDesk, ledger: Ledger, settings: Settings) -> Iterator
         yield Finding("config", "warning", detail, "`steadyhand reconfigure` applies the file.")
 
 
-async def _account(database: Database, desk: StoredDesk | None, settings: Settings) -> AsyncIterator[Finding]:
+async def _check_account(database: Database, desk: StoredDesk | None, settings: Settings) -> AsyncIterator[Finding]:
     async with AsyncExitStack() as stack:
         desks = Desks(database, signing_key=b"")
         stack.push_async_callback(desks.close)
@@ -103,9 +103,9 @@ async def _account(database: Database, desk: StoredDesk | None, settings: Settin
         elif desk:
             venue = (await desks.reopen(desk.ledger_id)).at(None).venue
         if store:
-            for looks_left in reversed(range(_LOOKS)):
+            for attempts_left in reversed(range(_COMPARISON_ATTEMPTS)):
                 problems = [finding async for finding in _disagreements(await store.read(), venue)]
-                if not (problems and looks_left):
+                if not (problems and attempts_left):
                     break
                 await asyncio.sleep(1)
             for finding in problems or [
@@ -115,7 +115,7 @@ async def _account(database: Database, desk: StoredDesk | None, settings: Settin
 
 
 async def _disagreements(ledger: Ledger, venue: Venue) -> AsyncIterator[Finding]:
-    """Whatever the account holds beyond the desk's part is the owner's."""
+    """Finds what the ledger has and the venue lacks. Whatever else the account holds is the owner's."""
     account = await venue.account()
     booking = "A running guard books it within a round. If this stays, `steadyhand halt` and read the venue's history."
     for asset, amount in ledger.holdings().items():

@@ -1,4 +1,4 @@
-"""Keeping a reset of a cycle or of an order's saga from repeating the activity that was under way at that point."""
+"""Keeps a Temporal reset of a cycle or an order's saga from repeating the activity that was under way."""
 
 from typing import Any
 
@@ -18,22 +18,22 @@ from temporalio.worker import (
 _HEADER = "scheduled-by-run"
 
 
-class NoReruns(Interceptor):
-    """Each activity carries the id of the run that scheduled it. A reset makes a new run, in which it fails unrun."""
+class ResetInterceptor(Interceptor):
+    """Fails an activity that another run scheduled. A reset makes a new run, so it repeats no activity."""
 
     def workflow_interceptor_class(self, input: WorkflowInterceptorClassInput) -> type[WorkflowInboundInterceptor]:
         return _Workflow
 
     def intercept_activity(self, next: ActivityInboundInterceptor) -> ActivityInboundInterceptor:
-        return _Checking(next)
+        return _CheckRunId(next)
 
 
 class _Workflow(WorkflowInboundInterceptor):
     def init(self, outbound: WorkflowOutboundInterceptor) -> None:
-        super().init(_Stamping(outbound))
+        super().init(_AddRunId(outbound))
 
 
-class _Stamping(WorkflowOutboundInterceptor):
+class _AddRunId(WorkflowOutboundInterceptor):
     def start_activity(self, input: StartActivityInput) -> workflow.ActivityHandle[Any]:
         if (info := workflow.info()).workflow_type in ("TradingCycle", "Order"):
             run = Payload(metadata={"encoding": b"binary/plain"}, data=info.run_id.encode())
@@ -41,7 +41,7 @@ class _Stamping(WorkflowOutboundInterceptor):
         return super().start_activity(input)
 
 
-class _Checking(ActivityInboundInterceptor):
+class _CheckRunId(ActivityInboundInterceptor):
     async def execute_activity(self, input: ExecuteActivityInput) -> Any:
         if (run := input.headers.get(_HEADER)) and run.data.decode() != activity.info().workflow_run_id:
             raise ApplicationError("the workflow was reset, and this step is not repeated", non_retryable=True)

@@ -3,7 +3,7 @@ import asyncio
 import asyncpg
 
 from tests.support.rig import until
-from workers.duties import _every
+from workers.background import _every
 
 
 async def test_a_duty_that_postgres_fails_goes_on_and_is_logged_once_for_each_spell(caplog):

@@ -1,4 +1,4 @@
-"""The environment's secrets, and the exchange's public data and clock."""
+"""Checks of the environment's secrets, and of the exchange's public data and clock."""
 
 import os
 from collections.abc import AsyncIterator, Iterator
@@ -15,7 +15,7 @@ from workers.doctor.finding import Finding
 _LATE_BAR_SECONDS = 60
 
 
-def secrets(settings: Settings) -> Iterator[Finding]:
+def check_secrets(settings: Settings) -> Iterator[Finding]:
     for model in settings.models:
         if variable := model.api_key_env:
             if os.environ.get(variable, "").strip():
@@ -39,7 +39,7 @@ def secrets(settings: Settings) -> Iterator[Finding]:
         yield Finding("alerts", "failed", str(error), "Correct the variable. No worker starts with it as it is.")
 
 
-async def market(settings: Settings) -> AsyncIterator[Finding]:
+async def check_market_data(settings: Settings) -> AsyncIterator[Finding]:
     exchange = ExchangeMarket(settings.exchange)
     try:
         now, late = wall_time(), []
