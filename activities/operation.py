@@ -20,7 +20,7 @@ from activities.messages import (
 )
 from activities.refusal import refusal
 from steadyhand.clock import Clock, wall_time
-from steadyhand.config import described, differences
+from steadyhand.config import describe_differences, differences
 from steadyhand.council.panel import panel_of
 from steadyhand.errors import Refused, UserError
 from steadyhand.execution.manual import review_manual
@@ -33,9 +33,9 @@ from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.snapshot import Snapshot, snapshot
 from steadyhand.risk.commands import Command
 from steadyhand.settings.desk import Settings
-from steadyhand.store.commands import apply_switch, forget_agent, later_command, record_command
+from steadyhand.store.commands import apply_switch, delete_agent_memory, later_command, record_command
 from steadyhand.store.database import Connection, storable
-from steadyhand.store.desks import Setup, revise, save_health
+from steadyhand.store.desks import Setup, save_health, save_setup
 
 _STORED = "SELECT true FROM events WHERE ledger_id = $1 AND alert AND (time, kind, message) = ($2, $3, $4)"
 
@@ -101,7 +101,7 @@ class Operation:
         command, desk = await self._update("reset --agent", call), await self.desks.open(call.desk)
         async with desk.ledger.transaction() as (ledger, connection):
             if await record_command(connection, ledger.id, command):
-                await forget_agent(connection, ledger.id, call.agent)
+                await delete_agent_memory(connection, ledger.id, call.agent)
                 ledger.log_event(Clock(call.desk.market_time).now(), "agent_reset", f"the operator reset {call.agent}")
 
     @activity.defn
@@ -135,7 +135,7 @@ class Operation:
         except UserError as error:
             raise refusal(error) from None
         marks = await prices(market, list(added), Clock())
-        changes = described(differences(desk.settings, settings))
+        changes = describe_differences(differences(desk.settings, settings))
         async with desk.ledger.transaction() as (ledger, connection):
             if not await record_command(connection, ledger.id, command):
                 return changes
@@ -150,7 +150,7 @@ class Operation:
                 if not (mandate.daily_loss_pct or mandate.max_drawdown_pct):
                     del ledger.risk.mandates[strategy]
             ledger.log_event(wall_time(), "reconfigure", "; ".join(changes) or "the strategies were loaded again")
-            await revise(connection, ledger.id, Setup(settings, roster.lineup, market.source))
+            await save_setup(connection, ledger.id, Setup(settings, roster.lineup, market.source))
         return changes
 
     async def _update(self, name: str, call: UpdateCall) -> Command:

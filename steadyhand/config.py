@@ -34,8 +34,8 @@ def load_settings(path: Path | None = None, preset: str | None = None, *, withou
             if not (path.parent / folder).is_dir():
                 raise UserError(f"{path}: strategy_folder names no folder")
             keys["strategy_folder"] = str((path.parent / folder).resolve())
-        _anchor(keys, path.parent, "council", "policies")
-        _anchor(keys, path.parent, "council", "news", "file")
+        _resolve_path(keys, path.parent, "council", "policies")
+        _resolve_path(keys, path.parent, "council", "news", "file")
     if preset is not None:
         keys["preset"] = preset
     return build_settings(keys, str(path or "the config"))
@@ -68,7 +68,7 @@ def differences(old: Settings, new: Settings) -> dict[str, tuple[object, object]
     return {key: (before.get(key), after.get(key)) for key in before | after if before.get(key) != after.get(key)}
 
 
-def described(changes: Mapping[str, tuple[object, object]]) -> list[str]:
+def describe_differences(changes: Mapping[str, tuple[object, object]]) -> list[str]:
     """A line for each of the `differences`."""
     return [f"{key}: {_as_written(old)} -> {_as_written(new)}" for key, (old, new) in changes.items()]
 
@@ -97,10 +97,10 @@ def _read(path: Path) -> dict[str, object]:
         raise UserError(f"{path} is not valid TOML in UTF-8: {error}") from None
 
 
-def _anchor(table: object, folder: Path, key: str, *deeper: str) -> None:
+def _resolve_path(table: object, folder: Path, key: str, *deeper: str) -> None:
     """A path in a config is relative to the config, wherever a worker runs."""
     if isinstance(table, dict) and deeper:
-        _anchor(table.get(key), folder, *deeper)
+        _resolve_path(table.get(key), folder, *deeper)
     elif isinstance(table, dict) and isinstance(table.get(key), str):
         path = Path(table[key])
         table[key] = str(folder.resolve() / (path.expanduser() if path.parts[:1] == ("~",) else path))

@@ -2,7 +2,7 @@ from decimal import Decimal
 
 import pytest
 
-from steadyhand.config import MAX_CHARACTERS, amend, build_settings, described, differences, load_settings
+from steadyhand.config import MAX_CHARACTERS, amend, build_settings, describe_differences, differences, load_settings
 from steadyhand.errors import UserError
 from steadyhand.settings.presets import PRESETS
 
@@ -106,7 +106,7 @@ def test_a_secret_in_the_wrong_place_is_not_repeated(load, line):
 def test_changes_are_described_as_a_config_writes_them():
     old = build_settings({"symbols": ["BTC/USDT"]})
     new = amend(old, {"symbols": ["BTC/USDT", "ETH/USDT"], "sizing": {"stop_pct": 2.5}, "alerts": {"fills": False}})
-    assert described(differences(old, new)) == [
+    assert describe_differences(differences(old, new)) == [
         'symbols: ["BTC/USDT"] -> ["BTC/USDT", "ETH/USDT"]',
         "sizing.stop_pct: unset -> 2.5",
         "alerts.fills: true -> false",

@@ -10,8 +10,8 @@ from prometheus_client import Counter
 from temporalio.client import Client
 
 from activities.desks import Desks
-from steadyhand.alerts.destinations import beat, destinations, heartbeat_url
-from steadyhand.alerts.notices import notice_silence, summarise_day
+from steadyhand.alerts.destinations import destinations, heartbeat_url, send_heartbeat
+from steadyhand.alerts.notices import alert_if_unguarded, log_daily_summary
 from steadyhand.alerts.sender import AlertSender
 from steadyhand.clock import wall_time
 from steadyhand.errors import Unavailable
@@ -45,11 +45,11 @@ async def background_tasks(database: Database, settings: Settings) -> AsyncItera
     sender, started = AlertSender(database), wall_time()
 
     async def refresh_desks() -> None:
-        await sender.serve(await desks_on_queue(database, settings.task_queue))
+        await sender.set_desks(await desks_on_queue(database, settings.task_queue))
         for desk in sender.desks.values():
-            await summarise_day(database, desk, wall_time())
+            await log_daily_summary(database, desk, wall_time())
             if wall_time() - started > _STARTUP_GRACE:
-                await notice_silence(database, desk, wall_time())
+                await alert_if_unguarded(database, desk, wall_time())
 
     async def prune_all() -> None:
         for desk in await all_desks(database):
@@ -67,7 +67,7 @@ async def background_tasks(database: Database, settings: Settings) -> AsyncItera
             task.cancel()
         with suppress(*DATABASE_ERRORS):
             await asyncio.wait_for(sender.dispatch(), 2)
-        await sender.settle(_LAST_ALERTS_SECONDS)
+        await sender.wait_for_sends(_LAST_ALERTS_SECONDS)
 
 
 @asynccontextmanager
@@ -88,7 +88,7 @@ async def heartbeat(database: Database, name: str, url: str) -> None:
     """Calls the heartbeat URL if the guard ran recently, which shows that Temporal, Postgres and workers are up."""
     if (desk := await find_desk(database, name)) and desk.is_guarded(wall_time()):
         try:
-            await beat(url)
+            await send_heartbeat(url)
             HEARTBEATS.labels("sent").inc()
         except Unavailable as error:
             HEARTBEATS.labels("failed").inc()

@@ -142,7 +142,9 @@ class Watchdog:
 
     def _is_silent(self, desk: StoredDesk) -> bool:
         """Whether the guard is overdue, as when Temporal is down. A worker that has just started gives it time."""
-        return not replace(desk, guarded=max(desk.guarded or self._started, self._started)).is_guarded(wall_time())
+        return not replace(
+            desk, last_guard_round=max(desk.last_guard_round or self._started, self._started)
+        ).is_guarded(wall_time())
 
     def _guard_if_due(self, desk: StoredDesk, ledger: Ledger) -> None:
         running, now, flattening = self._guarding.get(ledger.id), wall_time(), ledger.risk.flattening

@@ -47,7 +47,7 @@ class Breakers:
     def open_agents(self, plan: Plan) -> tuple[str, ...]:
         """Return the agents whose breakers are open, which are not to be run yet."""
         breakers = self.health.breakers
-        return tuple(name for name, breaker in breakers.items() if not breaker.admits(workflow.now(), plan.health))
+        return tuple(name for name, breaker in breakers.items() if not breaker.allows_call(workflow.now(), plan.health))
 
     def _update_level(self, breakers: dict[str, Breaker], plan: Plan) -> None:
         level = degradation(Health(0, breakers).down, plan.strategies)

@@ -13,7 +13,7 @@ async def test_alert(config: Config = None, as_json: Json = False) -> None:
     import asyncio
 
     from console.views.findings import show_findings
-    from steadyhand.alerts.destinations import beat, destinations, heartbeat_url
+    from steadyhand.alerts.destinations import destinations, heartbeat_url, send_heartbeat
     from workers.doctor.finding import Finding
 
     settings = settings_of(config)
@@ -34,7 +34,7 @@ async def test_alert(config: Config = None, as_json: Json = False) -> None:
         for each in found:
             yield await attempt(each.channel, asyncio.to_thread(each.send, title, "Alerts reach you here."))
         if url:
-            yield await attempt("heartbeat", beat(url))
+            yield await attempt("heartbeat", send_heartbeat(url))
 
     if not await show_findings(attempts(), as_json):
         raise typer.Exit(1)

@@ -11,7 +11,7 @@ from steadyhand.council.deliberation import ModelRanking
 from steadyhand.council.model_selector import Scorecard
 from steadyhand.risk.health import Breaker, breaker_of
 from steadyhand.store.council import CouncilStore
-from steadyhand.store.council_history import KeptLesson, ModelUsage, kept_lessons, latest_recalls, model_usage
+from steadyhand.store.council_history import ModelUsage, StoredLesson, latest_recalls, model_usage, stored_lessons
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +29,7 @@ class ModelRow:
 
 @dataclass(frozen=True, slots=True)
 class LessonRow:
-    lesson: KeptLesson
+    lesson: StoredLesson
     recalls: int
     similarity: float | None
     """The lesson's mean similarity to the market when it was recalled."""
@@ -71,7 +71,7 @@ async def lessons(desk: DeskView) -> tuple[list[LessonRow], int]:
         for shown in recall:
             similarities[shown.text].append(shown.similarity)
     lines = []
-    for lesson in await kept_lessons(desk.database, desk.ledger.id):
+    for lesson in await stored_lessons(desk.database, desk.ledger.id):
         own = similarities.get(lesson.text, [])
         lines.append(LessonRow(lesson, len(own), fmean(own) if own else None))
     return lines, len(recalls)

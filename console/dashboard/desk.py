@@ -17,11 +17,11 @@ from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.snapshot import snapshot
 from steadyhand.research.tables import money_for
 from steadyhand.settings.desk import Settings
-from steadyhand.store.browsing import LedgerHistory
 from steadyhand.store.cycles import CycleStore
 from steadyhand.store.database import Database, storable
 from steadyhand.store.desks import StoredDesk, find_desk
 from steadyhand.store.ledger import PostgresLedger
+from steadyhand.store.ledger_history import LedgerHistory
 from workflows.status import Status, status_of
 
 _SLOW_ROUND_SECONDS = 15
@@ -89,7 +89,7 @@ class DeskView:
         """The market time of the ledger's prices."""
         if self.is_replay:
             return max(self.ledger.opened, utc(self.ledger.cursors.last_equity_bar * self.settings.bar_seconds))
-        return self.stored.guarded or self.ledger.opened
+        return self.stored.last_guard_round or self.ledger.opened
 
     @property
     def chart_version(self) -> str:
@@ -101,12 +101,12 @@ class DeskView:
     @property
     def guard_age(self) -> float:
         """Seconds since the guard's last round, or since the desk was made if it has had none."""
-        return max(0.0, (self.status.taken - (self.stored.guarded or self.stored.created)).total_seconds())
+        return max(0.0, (self.status.taken - (self.stored.last_guard_round or self.stored.created)).total_seconds())
 
     @property
     def unguarded(self) -> bool:
         """Whether the guard is so overdue that no worker can be up. A new desk counts from its creation."""
-        stored = replace(self.stored, guarded=self.stored.guarded or self.stored.created)
+        stored = replace(self.stored, last_guard_round=self.stored.last_guard_round or self.stored.created)
         return not self.is_replay and not stored.is_guarded(self.status.taken)
 
     @property
@@ -136,7 +136,7 @@ class DeskView:
             return "late"
         if self.status.state != "idle":
             return self.status.state
-        return "running" if self.stored.guarded else "starting"
+        return "running" if self.stored.last_guard_round else "starting"
 
     @property
     def notices(self) -> list[Notice]:

@@ -12,7 +12,7 @@ from console.desk_client import DeskClient, RequestRefused
 from console.options import config_path
 from console.terminal import note
 from steadyhand.clock import wall_time
-from steadyhand.config import described, differences, load_settings
+from steadyhand.config import describe_differences, differences, load_settings
 from steadyhand.cycle.roster import Roster, file_of
 from steadyhand.errors import UserError
 from steadyhand.home import home
@@ -99,7 +99,7 @@ async def apply_config(
     changes = differences(desk.settings, loaded.settings)
     if not changes and desk.setup.lineup == loaded.lineup:
         return
-    for change in described(changes):
+    for change in describe_differences(changes):
         note(f"Changed in the config: {change}")
     try:
         await client.reconfigure_when_ready(loaded.settings)

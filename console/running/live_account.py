@@ -71,11 +71,11 @@ async def _check_existing_desk(database: Database, desk: StoredDesk, settings: S
     except WrongAccount as error:
         message = f"a worker was not started, and has touched nothing, because {error}"
         sender = AlertSender(database)
-        await sender.serve([desk])
+        await sender.set_desks([desk])
         async with store.edit() as ledger:
             ledger.log_event(wall_time(), "wrong_account", message, alert=True)
         await sender.dispatch()
-        await sender.settle(_ALERT_SECONDS)
+        await sender.wait_for_sends(_ALERT_SECONDS)
         raise UserError(f"{message}. Use a key of the desk's own account, or give this desk another name") from None
     except (Refused, Unavailable) as error:
         note(f"Preflight warning: account: it could not be identified, so the guard will try again: {error}")

@@ -13,7 +13,7 @@ from steadyhand.model.journal import Event
 from steadyhand.store.database import Database, decode, encode
 from steadyhand.store.ledger import PostgresLedger
 
-MOST_AT_ONCE = 5000
+ALERTS_PER_READ = 5000
 
 # A new channel is told of the last hour, and not of the ledger's whole past.
 _OPEN = """
@@ -41,7 +41,7 @@ class Channel:
     name: str
     last_event: int
     last_fill: int
-    told: dict[str, LastSent]
+    last_sent: dict[str, LastSent]
     failures: int
     problem: str | None
 
@@ -49,7 +49,7 @@ class Channel:
         rows = await self.database.fetch(
             "SELECT seq, time, kind, message, alert FROM events WHERE ledger_id = $1 AND seq > $2 AND alert "
             "ORDER BY seq LIMIT $3",
-            *(self.ledger_id, self.last_event, MOST_AT_ONCE),
+            *(self.ledger_id, self.last_event, ALERTS_PER_READ),
         )
         return [(seq, Event(*columns)) for seq, *columns in rows]
 
@@ -64,17 +64,19 @@ class Channel:
         )
         return bool(await self.database.fetchval(query, *self._state, duration))
 
-    async def advance(self, last_event: int, last_fill: int, told: Mapping[str, LastSent], rest: timedelta) -> None:
+    async def advance(
+        self, last_event: int, last_fill: int, last_sent: Mapping[str, LastSent], delay: timedelta
+    ) -> None:
         await self.database.execute(
             "UPDATE alert_channels SET (last_event, last_fill, told, not_before, failures, problem) "
             f"= ($5, $6, $7, now() + $8, 0, NULL) WHERE {_THIS}",
-            *(*self._state, last_event, last_fill, encode(told, dict[str, LastSent]), rest),
+            *(*self._state, last_event, last_fill, encode(last_sent, dict[str, LastSent]), delay),
         )
 
-    async def fail(self, problem: str, rest: timedelta) -> None:
+    async def fail(self, problem: str, delay: timedelta) -> None:
         await self.database.execute(
             f"UPDATE alert_channels SET (failures, problem, not_before) = (failures + 1, $5, now() + $6) WHERE {_THIS}",
-            *(*self._state, problem, rest),
+            *(*self._state, problem, delay),
         )
 
     @property
@@ -86,11 +88,12 @@ async def open_channel(database: Database, ledger_id: str, name: str) -> None:
     await database.execute(_OPEN, ledger_id, name)
 
 
-async def channels_behind(database: Database, ledger_ids: Sequence[str], *, resting: bool = False) -> list[Channel]:
-    """Those with something to tell, and with `resting` also those that are claimed or waiting to try again."""
+async def channels_with_backlog(
+    database: Database, ledger_ids: Sequence[str], *, including_delayed: bool = False
+) -> list[Channel]:
+    """Returns the channels with something to send. A delayed one is claimed by a worker, or waits for a retry."""
+    rows = await database.fetch(_CHANNELS, ledger_ids, including_delayed)
     return [
-        Channel(database, ledger_id, name, last_event, last_fill, decode(dict[str, LastSent], told), failures, problem)
-        for ledger_id, name, last_event, last_fill, told, failures, problem in await database.fetch(
-            _CHANNELS, ledger_ids, resting
-        )
+        Channel(database, ledger_id, name, last_event, last_fill, decode(dict[str, LastSent], sent), failures, problem)
+        for ledger_id, name, last_event, last_fill, sent, failures, problem in rows
     ]

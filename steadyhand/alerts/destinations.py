@@ -67,7 +67,7 @@ def heartbeat_url(settings: AlertSettings) -> str | None:
     raise UserError(f"{settings.heartbeat_url_env} must be one URL that starts with https:// or http://")
 
 
-async def beat(url: str) -> None:
+async def send_heartbeat(url: str) -> None:
     import aiohttp
 
     try:

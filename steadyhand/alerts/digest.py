@@ -9,7 +9,7 @@ from steadyhand.model.journal import Booking, Event
 from steadyhand.model.money import plain
 
 ROUTINE = ("fill", "summary")
-_NEVER_HELD = (*ROUTINE, "halt", "flatten", "reset", "liquidation", "restore")
+_NEVER_DELAYED = (*ROUTINE, "halt", "flatten", "reset", "liquidation", "restore")
 _MOST_FILLS = 8
 _MOST_CHARACTERS = 1200
 """Of alerts. With the fills it stays under Discord's 2,000."""
@@ -32,7 +32,7 @@ class Digest:
     urgent: bool
     alerts: int
     """How many of the waiting alerts it covers, from the oldest. It covers every fill."""
-    told: dict[str, LastSent]
+    last_sent: dict[str, LastSent]
 
 
 def fill_event(booking: Booking) -> Event:
@@ -44,22 +44,22 @@ def fill_event(booking: Booking) -> Event:
 def digest(
     alerts: Sequence[Event],
     fills: Sequence[Event],
-    told: Mapping[str, LastSent],
+    last_sent: Mapping[str, LastSent],
     now: datetime,
     longest_wait: timedelta,
 ) -> Digest | None:
     """None while only repeats are waiting. When a message goes anyway, they go with it."""
 
     def is_due(alert: Event) -> bool:
-        before = told.get(_likeness(alert))
+        before = last_sent.get(_repeat_key(alert))
         return before is None or now >= before.time + before.wait
 
     if not fills and not any(map(is_due, alerts)):
         return None
     groups, covered = _group(alerts)
-    remembered = {key: before for key, before in told.items() if now < before.time + 2 * longest_wait}
+    remembered = {key: before for key, before in last_sent.items() if now < before.time + 2 * longest_wait}
     for key, group in groups.items():
-        if group[0].kind not in _NEVER_HELD:
+        if group[0].kind not in _NEVER_DELAYED:
             wait = remembered[key].wait * _WAIT_GROWTH if key in remembered else _FIRST_WAIT
             remembered[key] = LastSent(now, min(wait, longest_wait))
     shown = sorted([*groups.values(), *([fill] for fill in fills[-_MOST_FILLS:])], key=lambda group: group[-1].time)
@@ -76,7 +76,7 @@ def _group(alerts: Sequence[Event]) -> tuple[dict[str, list[Event]], int]:
     groups: dict[str, list[Event]] = {}
     length = 0
     for covered, alert in enumerate(alerts):
-        if (key := _likeness(alert)) not in groups:
+        if (key := _repeat_key(alert)) not in groups:
             length += len(_line([alert, alert]))
             if groups and length > _MOST_CHARACTERS:
                 return groups, covered
@@ -85,7 +85,7 @@ def _group(alerts: Sequence[Event]) -> tuple[dict[str, list[Event]], int]:
     return groups, len(alerts)
 
 
-def _likeness(alert: Event) -> str:
+def _repeat_key(alert: Event) -> str:
     """The same trouble comes with other times, prices and ids."""
     return f"{alert.kind} {re.sub(r'[0-9a-f]*[0-9][0-9a-f.]*', '#', alert.message[:_LONGEST_ALERT])}"
 

@@ -22,7 +22,7 @@ FROM cycles WHERE ledger_id = $1 AND time > $2
 """
 
 
-async def summarise_day(database: Database, desk: StoredDesk, now: datetime) -> None:
+async def log_daily_summary(database: Database, desk: StoredDesk, now: datetime) -> None:
     alerts = desk.settings.alerts
     due = now.replace(hour=alerts.summary_hour_utc, minute=0, second=0, microsecond=0)
     if due > now:
@@ -54,15 +54,13 @@ async def summarise_day(database: Database, desk: StoredDesk, now: datetime) -> 
         await _report_once(database, desk, "summary", due, now, summary)
 
 
-async def notice_silence(database: Database, desk: StoredDesk, now: datetime) -> None:
+async def alert_if_unguarded(database: Database, desk: StoredDesk, now: datetime) -> None:
     async def warning(ledger: Ledger, _: Connection) -> str:
-        return (
-            f"the guard has not run since {desk.guarded:%F %H:%M} UTC, with {len(ledger.positions)} open positions; "
-            "`steadyhand doctor` says why"
-        )
+        since, count = f"{desk.last_guard_round:%F %H:%M}", len(ledger.positions)
+        return f"the guard has not run since {since} UTC, with {count} open positions; `steadyhand doctor` says why"
 
-    if desk.guarded and not desk.is_guarded(now):
-        await _report_once(database, desk, "unguarded", desk.guarded, now, warning)
+    if desk.last_guard_round and not desk.is_guarded(now):
+        await _report_once(database, desk, "unguarded", desk.last_guard_round, now, warning)
 
 
 async def _report_once(

@@ -10,7 +10,7 @@ from datetime import timedelta
 
 from prometheus_client import Counter
 
-from steadyhand.alerts.channels import MOST_AT_ONCE, Channel, channels_behind, open_channel
+from steadyhand.alerts.channels import ALERTS_PER_READ, Channel, channels_with_backlog, open_channel
 from steadyhand.alerts.destinations import SEND_SECONDS, Destination, destinations
 from steadyhand.alerts.digest import digest
 from steadyhand.clock import wall_time
@@ -21,14 +21,14 @@ from steadyhand.store.desks import StoredDesk
 log = logging.getLogger(__name__)
 MESSAGES = Counter("steadyhand_alert_messages", "Attempts to send a message of alerts.", ["channel", "outcome"])
 
-GAP = timedelta(seconds=10)
+MESSAGE_GAP = timedelta(seconds=10)
 """Between two messages of one desk on one channel."""
 _CLAIM = timedelta(seconds=2 * SEND_SECONDS)
 _LONGEST_RETRY_SECONDS = 60
 
 
 class AlertSender:
-    def __init__(self, database: Database, gap: timedelta = GAP) -> None:
+    def __init__(self, database: Database, gap: timedelta = MESSAGE_GAP) -> None:
         self._database, self._gap = database, gap
         self.desks: dict[str, StoredDesk] = {}
         """Those that have a destination in this process's environment, by ledger."""
@@ -39,7 +39,7 @@ class AlertSender:
         self._sending: dict[tuple[str, str], asyncio.Task[None]] = {}
         self._threads: dict[tuple[str, str], ThreadPoolExecutor] = defaultdict(lambda: ThreadPoolExecutor(1))
 
-    async def serve(self, desks: Sequence[StoredDesk]) -> None:
+    async def set_desks(self, desks: Sequence[StoredDesk]) -> None:
         served = {}
         for desk in desks:
             for destination in self._destinations_of(desk) if desk.kind != "replay" else ():
@@ -54,16 +54,16 @@ class AlertSender:
         if not (desks := self.desks):
             return
         lanes = defaultdict(list)
-        for channel in await channels_behind(self._database, list(desks)):
+        for channel in await channels_with_backlog(self._database, list(desks)):
             desk = desks[channel.ledger_id]
             for destination in self._destinations_of(desk):
                 if destination.channel == channel.name:
                     lanes[desk.settings.alerts.urls_env, channel.name].append((desk, channel, destination))
         for lane, waiting in lanes.items():
             if lane not in self._sending or self._sending[lane].done():
-                self._sending[lane] = asyncio.create_task(self._work_through(self._threads[lane], waiting))
+                self._sending[lane] = asyncio.create_task(self._deliver_all(self._threads[lane], waiting))
 
-    async def settle(self, seconds: float) -> None:
+    async def wait_for_sends(self, seconds: float) -> None:
         """Waits for the messages that are on their way. One that is given up here may arrive twice."""
         if self._sending:
             await asyncio.wait(self._sending.values(), timeout=seconds)
@@ -80,7 +80,7 @@ class AlertSender:
                 log.error("No alerts for %s: %s", desk.settings.name, error)
         return self._destinations[variable]
 
-    async def _work_through(
+    async def _deliver_all(
         self, thread: ThreadPoolExecutor, waiting: Sequence[tuple[StoredDesk, Channel, Destination]]
     ) -> None:
         for desk, channel, destination in waiting:
@@ -97,13 +97,13 @@ class AlertSender:
             [alert for _, alert in alerts],
             [fill for _, fill in fills if settings.alerts.fills],
             # A new alert may lie beyond a full page of repeats.
-            channel.told if len(alerts) < MOST_AT_ONCE else {},
+            channel.last_sent if len(alerts) < ALERTS_PER_READ else {},
             wall_time(),
             timedelta(minutes=settings.alerts.repeat_minutes),
         )
         if message is None:
             if fills and await channel.claim(_CLAIM):
-                await channel.advance(channel.last_event, last_fill, channel.told, timedelta())
+                await channel.advance(channel.last_event, last_fill, channel.last_sent, timedelta())
             return
         if not await channel.claim(_CLAIM):
             return
@@ -120,4 +120,4 @@ class AlertSender:
         if channel.failures:
             log.info("Alerts of %s reach %s again", settings.name, channel.name)
         last_event = alerts[message.alerts - 1][0] if message.alerts else channel.last_event
-        await channel.advance(last_event, last_fill, message.told, self._gap)
+        await channel.advance(last_event, last_fill, message.last_sent, self._gap)

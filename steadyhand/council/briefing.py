@@ -14,7 +14,7 @@ from steadyhand.council.styles import Style
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.snapshot import snapshot
 from steadyhand.settings.desk import Settings
-from steadyhand.strategies.regime import in_words
+from steadyhand.strategies.regime import describe_regime
 from steadyhand.strategies.strategy import View
 
 PromptFacts = dict[str, JsonValue]
@@ -40,7 +40,9 @@ class Briefing:
 
 def lesson_query(views: Mapping[str, View]) -> str:
     """Describes the market in the words that lessons use, to search for the most similar ones."""
-    return " ".join(f"{symbol} in a regime of {in_words(view.others.get('regime'))}." for symbol, view in views.items())
+    return " ".join(
+        f"{symbol} in a regime of {describe_regime(view.others.get('regime'))}." for symbol, view in views.items()
+    )
 
 
 def market_facts(view: View, closes: Sequence[float], styles: Sequence[Style], state: CouncilState) -> PromptFacts:
@@ -49,7 +51,7 @@ def market_facts(view: View, closes: Sequence[float], styles: Sequence[Style], s
     return {
         "close": view.close,
         "recent_closes": [_six_digits(close) for close in closes],
-        "regime": in_words(view.others.get("regime")),
+        "regime": describe_regime(view.others.get("regime")),
         **{name: _six_digits(value) for name, value in view.others["technical"].items()},
         "stances": {style.name: round(trader.stance.exposure, 2) for style, trader in held if trader.stance.exposure},
     }

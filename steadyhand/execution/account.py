@@ -33,11 +33,11 @@ from steadyhand.portfolio.write_downs import (
     write_down,
 )
 from steadyhand.risk.evidence import (
-    agreed_since,
     disproves_write_downs,
     foreign_orders,
     orders_contradict_shortfall,
-    others_sold,
+    owner_sold,
+    surplus_unchanged_since,
 )
 
 _LOOK_SECONDS = 1
@@ -97,9 +97,11 @@ async def _stop_proves(desk: Desk, key: str, amount: Decimal) -> bool:
         return True
     # The lists go by when an order was placed. On spot an older one would have locked other coins than the desk's.
     earliest = wall_time() - _OTHERS_ORDERS_SPAN
-    since = {s: earliest if key in ledger.positions else max(agreed_since(ledger, s), earliest) for s in symbols}
+    since = {
+        s: earliest if key in ledger.positions else max(surplus_unchanged_since(ledger, s), earliest) for s in symbols
+    }
     listed = await desk.venue.orders(since, "")
-    return not any(others_sold(ledger, symbol, amount, found) for symbol, found in listed.items())
+    return not any(owner_sold(ledger, symbol, amount, found) for symbol, found in listed.items())
 
 
 async def _report_contradiction(desk: Desk, short: Mapping[str, Decimal]) -> None:
@@ -133,7 +135,7 @@ async def was_short(desk: Desk, symbol: str) -> bool:
     deadline = None
     while True:
         began, before = wall_time(), await desk.store.read()
-        key, held = before.instruments[symbol].held_as, before.positions.get(symbol)
+        key, held = before.instruments[symbol].balance_key, before.positions.get(symbol)
         try:
             await reconcile(desk)
         except (Unavailable, Refused):

@@ -10,7 +10,7 @@ from steadyhand.model.instrument import Instrument
 from steadyhand.model.intent import Proposal
 from steadyhand.portfolio.filters import exit_obstacle
 from steadyhand.portfolio.ledger import Ledger
-from steadyhand.risk.evidence import average_needs_confirming, believed_instrument
+from steadyhand.risk.evidence import accepted_instrument, average_needs_confirming
 from steadyhand.venues.filtering import FilteringVenue
 
 HALTED = "the venue has halted trading in this market"
@@ -38,7 +38,7 @@ async def is_trading(desk: Desk, symbol: str) -> bool:
         return True
     instrument = await desk.venue.current_instrument(symbol)
     ledger = await desk.store.read()
-    if instrument and (believed := believed_instrument(ledger, instrument)) != ledger.instruments[symbol]:
+    if instrument and (believed := accepted_instrument(ledger, instrument)) != ledger.instruments[symbol]:
         async with desk.store.edit() as ledger:
             ledger.instruments[symbol] = believed
     return not is_halted(desk, symbol)

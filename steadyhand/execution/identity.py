@@ -9,7 +9,7 @@ from steadyhand.errors import Delisted, Refused, Unavailable, WrongAccount
 from steadyhand.execution.desk import Desk
 from steadyhand.execution.ledger_store import LedgerStore
 from steadyhand.market.retry import retry_read
-from steadyhand.model.intent import own_prefix
+from steadyhand.model.intent import client_id_prefix
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.write_downs import claims, missing
 from steadyhand.risk.evidence import AccountEvidence, why_not_our_account
@@ -69,7 +69,7 @@ async def _knows_our_orders(ledger: Ledger, store: LedgerStore, venue: Venue) ->
     if placed:
         with suppress(Unavailable, Refused):
             listed = await venue.open_orders(list({intent.order.symbol for intent in placed}))
-            if any(seen.order.client_id.startswith(own_prefix(ledger.id)) for seen in listed or ()):
+            if any(seen.order.client_id.startswith(client_id_prefix(ledger.id)) for seen in listed or ()):
                 return True
     filled = await store.last_filled()
     recent = [filled] if filled and wall_time() - filled.proposal.time < _ORDERS_KEPT_FOR else []

@@ -13,7 +13,7 @@ from steadyhand.execution import orders
 from steadyhand.execution.desk import Desk
 from steadyhand.execution.pricing import book_prices
 from steadyhand.execution.recovery import recover
-from steadyhand.model.intent import Intent, own_prefix
+from steadyhand.model.intent import Intent, client_id_prefix
 from steadyhand.model.journal import EquityPoint
 from steadyhand.model.orders import VenueOrder
 from steadyhand.model.timeframe import epoch
@@ -126,7 +126,7 @@ async def _heed_other_orders(desk: Desk, ledger: Ledger, listed: Sequence[VenueO
     unknown = {
         key: seen
         for seen in listed
-        if (key := seen.order.client_id).startswith(own_prefix(ledger.id)) and key not in ledger.intents
+        if (key := seen.order.client_id).startswith(client_id_prefix(ledger.id)) and key not in ledger.intents
     }
     before, desk.recovery_state.unknown_orders = desk.recovery_state.unknown_orders, set(unknown)
     if lasting := [seen for key, seen in unknown.items() if key in before]:

@@ -113,7 +113,7 @@ async def withdraw(desk: Desk, order_id: str, *, for_shortfall: bool = False) ->
                 intent = ledger.save_intent(intent.with_changes(withdrawn=True))
                 if not for_shortfall:
                     # The order has spoken against any shortfall so far, so that has to last anew without it.
-                    for key in ledger.instruments[intent.order.symbol].claims:
+                    for key in ledger.instruments[intent.order.symbol].balance_keys:
                         ledger.risk.shortfall_since.pop(key, None)
         intent = await resolve(desk, intent)
         if intent.state == "open":

@@ -12,7 +12,7 @@ from steadyhand.execution.ledger_store import LedgerStore
 from steadyhand.market.market import Market
 from steadyhand.market.recorded import RecordedMarket
 from steadyhand.portfolio.ledger import Ledger
-from steadyhand.portfolio.trailing import trails_at
+from steadyhand.portfolio.trailing import next_trail_price
 from steadyhand.risk.evidence import KnownPrice, moves_a_limit, needs_confirming
 from steadyhand.risk.losses import check_loss_limits
 from steadyhand.settings.desk import Settings
@@ -85,7 +85,9 @@ async def book_prices(market: Market, ledger: Ledger, settings: Settings, now: d
 def known_prices(ledger: Ledger, settings: Settings) -> dict[str, KnownPrice]:
     known = {symbol: KnownPrice(price) for symbol, price in ledger.marks.items()}
     for symbol, position in ledger.positions.items():
-        gains = [level for level in (position.target, trails_at(position, settings.sizing.trailing_pct)) if level]
+        gains = [
+            level for level in (position.target, next_trail_price(position, settings.sizing.trailing_pct)) if level
+        ]
         if position.direction > 0:
             known[symbol] = replace(known[symbol], floor=position.stop, ceiling=min([known[symbol].ceiling, *gains]))
         else:

@@ -11,7 +11,7 @@ from steadyhand.errors import Unavailable
 from steadyhand.execution import orders
 from steadyhand.execution.desk import Desk
 from steadyhand.market.retry import retry_read
-from steadyhand.model.intent import own_prefix
+from steadyhand.model.intent import client_id_prefix
 from steadyhand.model.money import ZERO
 from steadyhand.model.orders import OrderReport, VenueOrder
 from steadyhand.model.risk_state import EntryBlock
@@ -77,7 +77,7 @@ async def recover(desk: Desk, only: Sequence[str] | None = None, also: Sequence[
     ledger, began, symbols = await desk.store.read(), wall_time(), only or desk.settings.symbols
     adoptions, first = ledger.cursors.order_recoveries, max(ledger.opened, began - _FIRST_SPAN)
     since = {symbol: ledger.cursors.orders_read_until.get(symbol, first) - _OVERLAP for symbol in symbols}
-    found = await desk.venue.orders(since, own_prefix(ledger.id))
+    found = await desk.venue.orders(since, client_id_prefix(ledger.id))
     desk.recovery_state.searched |= dict.fromkeys(symbols, began)
     sightings = list({seen.order.client_id: seen for each in (also, *found.values()) for seen in each}.values())
     delisted = [symbol for symbol in symbols if symbol not in found]

@@ -49,14 +49,14 @@ class Instrument:
     filters: Filters | None = None
 
     @property
-    def held_as(self) -> str:
+    def balance_key(self) -> str:
         """Where an account shows a position: under the coin, or for a perpetual under its symbol."""
         return self.symbol if self.perpetual else self.base
 
     @property
-    def claims(self) -> tuple[str, str]:
+    def balance_keys(self) -> tuple[str, str]:
         """What trading it changes in an account."""
-        return self.held_as, self.quote
+        return self.balance_key, self.quote
 
     def tradable(self, quantity: Decimal, price: Decimal) -> bool:
         return quantity > 0 and quantity >= self.min_quantity and quantity * price >= self.min_notional

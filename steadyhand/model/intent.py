@@ -30,22 +30,22 @@ WORKING: frozenset[IntentState] = frozenset({"recorded", "sending", "open"})
 _CORE_MARK = "c04ec04e"
 
 
-def own_prefix(ledger_id: str) -> str:
+def client_id_prefix(ledger_id: str) -> str:
     return ledger_id[:8]
 
 
-def core_id(ledger_id: str, *purpose: object) -> str:
+def core_client_id(ledger_id: str, *purpose: object) -> str:
     """Marked, so that a ledger which finds the order at the venue knows which book it belongs to."""
     return client_id(ledger_id, *purpose)[: -len(_CORE_MARK)] + _CORE_MARK
 
 
-def is_core_id(order_id: str) -> bool:
+def is_core_client_id(order_id: str) -> bool:
     return order_id.endswith(_CORE_MARK)
 
 
 def client_id(ledger_id: str, *purpose: object) -> str:
     """The same purpose always gives the same id. It starts like the ledger's, which marks the desk's own orders."""
-    return own_prefix(ledger_id) + sha256("|".join(map(str, (ledger_id, *purpose))).encode()).hexdigest()[:24]
+    return client_id_prefix(ledger_id) + sha256("|".join(map(str, (ledger_id, *purpose))).encode()).hexdigest()[:24]
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,7 +12,7 @@ from steadyhand.model.position import Position, TrackRecord, Trade
 from steadyhand.portfolio.ledger import Ledger, credit
 
 _SPANS_KEPT = 20
-_SETTLING = timedelta(seconds=5)
+_LATE_CHARGE = timedelta(seconds=5)
 """A liquidation's own fee is stamped a moment after its trade."""
 
 
@@ -36,9 +36,9 @@ def book_fill(ledger: Ledger, intent: Intent, fill: Fill) -> Intent:
     if fill.trade_id in intent.trade_ids:
         return intent
     _book_fill(ledger, intent.proposal, fill)
-    if doubts := ledger.risk.shortfall_since:
-        for key in ledger.instruments[fill.symbol].claims:
-            doubts.pop(key, None)
+    if shortfalls := ledger.risk.shortfall_since:
+        for key in ledger.instruments[fill.symbol].balance_keys:
+            shortfalls.pop(key, None)
     return intent.with_changes(filled=intent.filled + fill.quantity, trade_ids=(*intent.trade_ids, fill.trade_id))
 
 
@@ -54,7 +54,7 @@ def book_charge(ledger: Ledger, charge: Fill | Payment) -> None:
     if position and charge.time < position.opened:
         position = None
     spans = ledger.cursors.closed_position_spans.get(charge.symbol, ())
-    if not position and not any(opened <= charge.time <= closed + _SETTLING for opened, closed in spans):
+    if not position and not any(opened <= charge.time <= closed + _LATE_CHARGE for opened, closed in spans):
         return
     ledger.cursors.booked_charges[key] = charge.time
     if isinstance(charge, Payment):
@@ -204,8 +204,8 @@ def _close(ledger: Ledger, position: Position, price: Decimal, now: datetime, re
         now,
         position.entry_id,
         position.entered,
-        (position.entered_value / position.entered).quantize(_FINE),
-        (position.exited_value / position.exited).quantize(_FINE) if position.exited else price,
+        (position.entered_value / position.entered).quantize(_PRICE_PRECISION),
+        (position.exited_value / position.exited).quantize(_PRICE_PRECISION) if position.exited else price,
         position.first_stop,
         profit * rate,
         position.fees * rate,
@@ -213,15 +213,17 @@ def _close(ledger: Ledger, position: Position, price: Decimal, now: datetime, re
         reason,
     )
     ledger.journal.append(trade)
-    ledger.records[trade.strategy] = _extended(ledger.records.get(trade.strategy, TrackRecord()), trade, ledger)
+    ledger.records[trade.strategy] = _record_with_trade(
+        ledger.records.get(trade.strategy, TrackRecord()), trade, ledger
+    )
     risk = ledger.risk
     risk.losses_in_a_row = risk.losses_in_a_row + 1 if profit < 0 else 0
 
 
-_FINE = Decimal("1e-12")
+_PRICE_PRECISION = Decimal("1e-12")
 
 
-def _extended(record: TrackRecord, trade: Trade, ledger: Ledger) -> TrackRecord:
+def _record_with_trade(record: TrackRecord, trade: Trade, ledger: Ledger) -> TrackRecord:
     pnl, fraction, equity = record.pnl + trade.pnl, trade.return_pct / 100, ledger.book_equity()
     best = max(record.best_pnl, pnl)
     return TrackRecord(

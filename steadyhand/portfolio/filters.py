@@ -92,7 +92,7 @@ def exit_obstacle(
     return stop_obstacle(position.direction * (held - closed), position.stop, price, reference, instrument)
 
 
-def first_piece(quantity: Decimal, price: Decimal, instrument: Instrument) -> Decimal:
+def first_exit_quantity(quantity: Decimal, price: Decimal, instrument: Instrument) -> Decimal:
     """How much of an exit one market order can carry. The pieces are equal, so that the last is not dust."""
     largest = largest_order(instrument, price * BAND_MARGIN, at_market=True)
     if not largest or quantity <= largest:

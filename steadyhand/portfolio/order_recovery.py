@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 from decimal import Decimal
 
-from steadyhand.model.intent import EntryTerms, Intent, OrderRole, Proposal, client_id, is_core_id
+from steadyhand.model.intent import EntryTerms, Intent, OrderRole, Proposal, client_id, is_core_client_id
 from steadyhand.model.orders import OrderReport, VenueOrder
 from steadyhand.model.position import MANUAL
 from steadyhand.model.timeframe import epoch
@@ -62,7 +62,7 @@ def _proposal(ledger: Ledger, settings: Settings, seen: VenueOrder, lost: Sequen
     """A limit that still rests has lost its timeout, and is cancelled."""
     order = seen.order
     price, rest_until = order.price or ledger.marks[order.symbol], seen.time if order.kind == "limit" else None
-    if is_core_id(order.client_id):
+    if is_core_client_id(order.client_id):
         return Proposal(order, "rebalance", REBALANCER, "recovered", seen.time, price, rest_until=rest_until)
     strategy = _strategy(ledger, settings, seen, lost)
     if order.kind in ("stop", "market"):

@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Literal
 
 from steadyhand.model.instrument import assets
-from steadyhand.model.intent import MarketFacts, Proposal, core_id
+from steadyhand.model.intent import MarketFacts, Proposal, core_client_id
 from steadyhand.model.money import ZERO, round_down
 from steadyhand.model.orders import Order
 from steadyhand.portfolio.allocator import HEADROOM, SizingContext
@@ -66,7 +66,7 @@ def rebalance(situation: SizingContext, ledger: Ledger, settings: Settings) -> R
         if not instrument.tradable(quantity, price):
             continue
         sliced |= largest / 100 < wanted
-        order_id = core_id(ledger.id, situation.time.timestamp(), symbol, "rebalance")
+        order_id = core_client_id(ledger.id, situation.time.timestamp(), symbol, "rebalance")
         order = Order(order_id, symbol, "buy" if direction > 0 else "sell", quantity, "limit", price)
         rest_until = situation.now + timedelta(minutes=settings.sizing.limit_timeout_minutes)
         proposals.append(

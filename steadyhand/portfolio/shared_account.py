@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 
 from steadyhand.model.account import AccountRecord
-from steadyhand.model.intent import own_prefix
+from steadyhand.model.intent import client_id_prefix
 from steadyhand.model.money import ZERO, plain
 from steadyhand.model.orders import Account, VenueOrder
 from steadyhand.portfolio.ledger import Ledger
@@ -25,18 +25,18 @@ def sharing_the_account(ledger: Ledger, others: Mapping[str, Ledger]) -> dict[st
         for name, other in others.items()
         if (ours.id and ours.id == other.account.id)
         or {*ours.keys} & {*other.account.keys}
-        or own_prefix(other.id) in ours.other_desks
-        or own_prefix(ledger.id) in other.account.other_desks
+        or client_id_prefix(other.id) in ours.other_desks
+        or client_id_prefix(ledger.id) in other.account.other_desks
     }
 
 
-def surpluses(ledger: Ledger, neighbours: Mapping[str, Ledger], account: Account) -> dict[str, Decimal]:
+def surpluses(ledger: Ledger, sharing: Mapping[str, Ledger], account: Account) -> dict[str, Decimal]:
     """What the account holds beyond every desk's claim, of all that this desk claims or has just written down."""
-    claimed = [claims(each) for each in (ledger, *neighbours.values())]
+    claimed = [claims(each) for each in (ledger, *sharing.values())]
     keys = {*claimed[0], *(each.key for each in ledger.account.write_downs)}
     held = {key: account.contracts_in(key) if "/" in key else account.balances.get(key, ZERO) for key in keys}
     # Another desk may have written down on the same wrong reading, and will claim that again.
-    claimed += [{each.key: each.amount} for other in neighbours.values() for each in other.account.write_downs]
+    claimed += [{each.key: each.amount} for other in sharing.values() for each in other.account.write_downs]
     return {key: held[key] - sum(amounts.get(key, ZERO) for amounts in claimed) for key in sorted(keys)}
 
 
@@ -52,15 +52,15 @@ def forget_surpluses(record: AccountRecord, kept: Collection[str]) -> None:
         record.surplus_since.pop(key, None)
 
 
-def overclaims(ledger: Ledger, neighbours: Mapping[str, Ledger], account: Account) -> dict[str, str]:
+def overclaims(ledger: Ledger, sharing: Mapping[str, Ledger], account: Account) -> dict[str, str]:
     """By asset, a sentence on each that this desk and others together claim more of than there is."""
     found = {}
-    theirs = {name: claims(other) for name, other in neighbours.items()}
+    theirs = {name: claims(other) for name, other in sharing.items()}
     for key, claim in claims(ledger).items():
-        rivals, there = {n: c[key] for n, c in theirs.items() if key in c}, account.balances.get(key, ZERO)
-        over = claim + sum(rivals.values()) - there
-        if rivals and "/" not in key and over > 0 and not is_negligible(ledger, key, over):
-            others = ", ".join(f"the desk {name!r} {plain(amount)}" for name, amount in rivals.items())
+        other_claims, there = {n: c[key] for n, c in theirs.items() if key in c}, account.balances.get(key, ZERO)
+        over = claim + sum(other_claims.values()) - there
+        if other_claims and "/" not in key and over > 0 and not is_negligible(ledger, key, over):
+            others = ", ".join(f"the desk {name!r} {plain(amount)}" for name, amount in other_claims.items())
             found[key] = (
                 f"desks on this account together claim {plain(over)} {key} more than its {plain(there)}: this one "
                 f"claims {plain(claim)} and {others}. Deposit the difference, or one will spend what another counts on"
@@ -82,8 +82,8 @@ def stops_of_new_desks(ledger: Ledger, resting: Iterable[VenueOrder]) -> dict[st
     """The stops that other desks have placed, by the start of their client ids, if not seen before."""
     found: dict[str, list[VenueOrder]] = {}
     for seen in resting:
-        prefix = own_prefix(seen.order.client_id)
-        is_new = prefix != own_prefix(ledger.id) and prefix not in ledger.account.other_desks
+        prefix = client_id_prefix(seen.order.client_id)
+        is_new = prefix != client_id_prefix(ledger.id) and prefix not in ledger.account.other_desks
         if is_new and seen.order.kind == "stop" and _CLIENT_ID.fullmatch(seen.order.client_id):
             found.setdefault(prefix, []).append(seen)
     return found
@@ -91,7 +91,7 @@ def stops_of_new_desks(ledger: Ledger, resting: Iterable[VenueOrder]) -> dict[st
 
 def unknown_desk_warning(found: Mapping[str, list[VenueOrder]], others: Mapping[str, Ledger]) -> str | None:
     """A sentence on the stops of desks that this database does not have."""
-    here = {own_prefix(other.id) for other in others.values()}
+    here = {client_id_prefix(other.id) for other in others.values()}
     stops = [seen.order for prefix, listed in found.items() if prefix not in here for seen in listed]
     if not stops:
         return None

@@ -60,8 +60,8 @@ def snapshot(ledger: Ledger, taken: datetime) -> Snapshot:
     return Snapshot(
         taken,
         ledger.currency,
-        _tidy(equity),
-        _tidy(equity + ledger.withdrawn - ledger.capital),
+        _normalized(equity),
+        _normalized(equity + ledger.withdrawn - ledger.capital),
         max(0.0, float(100 - ledger.book_equity() / peak * 100)) if peak > 0 else 0.0,
         risk.paused,
         risk.halt.by if risk.halt else None,
@@ -72,7 +72,7 @@ def snapshot(ledger: Ledger, taken: datetime) -> Snapshot:
             for intent in ledger.intents.values()
             if intent.working and intent.proposal.role != "stop"
         ],
-        *(_held(amounts) for amounts in (ledger.cash, ledger.core, ledger.dust, ledger.holdings())),
+        *(_nonzero(amounts) for amounts in (ledger.cash, ledger.core, ledger.dust, ledger.holdings())),
     )
 
 
@@ -81,13 +81,13 @@ def _position(ledger: Ledger, position: Position) -> PositionView:
     return PositionView(
         position.symbol,
         position.strategy,
-        _tidy(position.quantity),
-        _tidy(position.entry_price.quantize(SATOSHI)),
-        _tidy(ledger.marks[position.symbol]),
-        _tidy(stop.order.trigger) if stop and stop.state == "open" and stop.order.trigger else None,
+        _normalized(position.quantity),
+        _normalized(position.entry_price.quantize(SATOSHI)),
+        _normalized(ledger.marks[position.symbol]),
+        _normalized(stop.order.trigger) if stop and stop.state == "open" and stop.order.trigger else None,
         position.target,
-        _tidy(ledger.position_value(position)),
-        _tidy(ledger.position_pnl(position)),
+        _normalized(ledger.position_value(position)),
+        _normalized(ledger.position_pnl(position)),
         position.opened,
     )
 
@@ -105,9 +105,9 @@ def _restrictions(ledger: Ledger) -> list[str]:
     return [text for text, holds in states.items() if holds] + [block.message for block in risk.blocks.values()]
 
 
-def _held(amounts: dict[str, Decimal]) -> dict[str, Decimal]:
-    return {asset: _tidy(amount) for asset, amount in amounts.items() if amount}
+def _nonzero(amounts: dict[str, Decimal]) -> dict[str, Decimal]:
+    return {asset: _normalized(amount) for asset, amount in amounts.items() if amount}
 
 
-def _tidy(amount: Decimal) -> Decimal:
+def _normalized(amount: Decimal) -> Decimal:
     return Decimal(plain(amount))

@@ -17,7 +17,7 @@ def trailed_stop(position: Position, best: Decimal, trailing_pct: Decimal, instr
     return stop if (stop - position.stop) * direction >= distance * _LEAST_TRAIL else None
 
 
-def trails_at(position: Position, trailing_pct: Decimal | None) -> Decimal | None:
+def next_trail_price(position: Position, trailing_pct: Decimal | None) -> Decimal | None:
     """About the price at which the stop moves next."""
     share = 1 - position.direction * (trailing_pct or 0) * (1 + _LEAST_TRAIL) / 100
     return position.stop / share if trailing_pct and share > 0 else None

@@ -14,7 +14,7 @@ from steadyhand.portfolio.ledger import Ledger, credit
 from steadyhand.portfolio.stops import closing_side
 
 SHORTFALL = "shortfall"
-_SLIGHT = Decimal("0.001")
+_NEGLIGIBLE = Decimal("0.001")
 """Of the capital. Venues round cash in their own ways, and list funding some time after they take it."""
 
 
@@ -43,12 +43,12 @@ def missing(ledger: Ledger, key: str, claim: Decimal, account: Account) -> Decim
 
 def is_negligible(ledger: Ledger, key: str, amount: Decimal) -> bool:
     """Whether a difference in a claim is too small to matter. None in a perpetual position is."""
-    return not amount if "/" in key else abs(amount) * ledger.prices[key] < ledger.capital * _SLIGHT
+    return not amount if "/" in key else abs(amount) * ledger.prices[key] < ledger.capital * _NEGLIGIBLE
 
 
 def positions_in(ledger: Ledger, key: str) -> list[str]:
     """The symbols of the positions that a claim holds."""
-    return [symbol for symbol in ledger.positions if ledger.instruments[symbol].held_as == key]
+    return [symbol for symbol in ledger.positions if ledger.instruments[symbol].balance_key == key]
 
 
 def write_down(ledger: Ledger, key: str, amount: Decimal, now: datetime) -> None:
@@ -57,7 +57,7 @@ def write_down(ledger: Ledger, key: str, amount: Decimal, now: datetime) -> None
     withdrawn, book, pending = ledger.withdrawn, ledger.book_equity(), ledger.account.write_downs
     watermarks = replace(pending[0].watermarks if pending else ledger.risk.book)
     signed = amount * positions[key].direction if key in positions else amount
-    _take(ledger, key, amount, now)
+    _remove_from_books(ledger, key, amount, now)
     parts = []
     for symbol, before in positions.items():
         if (after := ledger.positions.get(symbol)) != before:
@@ -67,8 +67,8 @@ def write_down(ledger: Ledger, key: str, amount: Decimal, now: datetime) -> None
             )
     ledger.account.write_downs.append(
         WriteDown(
-            key, signed, now, ledger.account.surpluses.get(key, []), _less(cash, ledger.cash),
-            _less(dust, ledger.dust), _less(core, ledger.core), parts, ledger.withdrawn - withdrawn,
+            key, signed, now, ledger.account.surpluses.get(key, []), _decreases(cash, ledger.cash),
+            _decreases(dust, ledger.dust), _decreases(core, ledger.core), parts, ledger.withdrawn - withdrawn,
             book - ledger.book_equity(), watermarks,
         )
     )  # fmt: skip
@@ -108,7 +108,7 @@ def drop_accepted_write_downs(ledger: Ledger) -> None:
     ledger.account.write_downs = [each for each in ledger.account.write_downs if _blocked(ledger, each.key)]
 
 
-def _take(ledger: Ledger, key: str, amount: Decimal, now: datetime) -> None:
+def _remove_from_books(ledger: Ledger, key: str, amount: Decimal, now: datetime) -> None:
     """What is gone leaves the books at the last price, so it is neither a profit nor a loss. Positions give last."""
     if key in ledger.positions:
         _close_part(ledger, key, amount, now)
@@ -130,10 +130,10 @@ def _take(ledger: Ledger, key: str, amount: Decimal, now: datetime) -> None:
         credit(ledger.cash, key, -amount)
     ledger.withdrawn += before - ledger.equity()
     if book_before > 0:
-        _scale(ledger, book_before)
+        _scale_watermarks(ledger, book_before)
 
 
-def _scale(ledger: Ledger, book_before: Decimal) -> None:
+def _scale_watermarks(ledger: Ledger, book_before: Decimal) -> None:
     """Move the levels of the loss limits along with the book, so that a transfer is neither a gain nor a loss."""
     marks, share = ledger.risk.book, max(ZERO, ledger.book_equity()) / book_before
     marks.last, marks.peak = marks.last * share, marks.peak * share
@@ -145,7 +145,7 @@ def _restore_watermarks(ledger: Ledger, first: WriteDown, now: datetime) -> None
     risk, equity = ledger.risk, ledger.book_equity()
     marks = risk.book = replace(first.watermarks)
     if whole := equity + sum(each.book_value for each in ledger.account.write_downs):
-        _scale(ledger, whole)
+        _scale_watermarks(ledger, whole)
     if now.date() > first.time.date():
         marks.day_start, marks.day_lost = equity, False
     if now.isocalendar()[:2] > first.time.isocalendar()[:2]:
@@ -167,12 +167,12 @@ def _reopen(ledger: Ledger, part: WrittenOffPosition, now: datetime) -> None:
     )
 
 
-def _less(before: Mapping[str, Decimal], after: Mapping[str, Decimal]) -> dict[str, Decimal]:
+def _decreases(before: Mapping[str, Decimal], after: Mapping[str, Decimal]) -> dict[str, Decimal]:
     return {key: taken for key in {*before, *after} if (taken := before.get(key, ZERO) - after.get(key, ZERO))}
 
 
 def _symbols_of(ledger: Ledger, key: str) -> list[str]:
-    return [symbol for symbol, instrument in ledger.instruments.items() if key in instrument.claims]
+    return [symbol for symbol, instrument in ledger.instruments.items() if key in instrument.balance_keys]
 
 
 def _blocked(ledger: Ledger, key: str) -> set[str]:

@@ -11,7 +11,7 @@ from decimal import Decimal
 
 from steadyhand.model.account import WriteDown
 from steadyhand.model.instrument import Instrument, Quote
-from steadyhand.model.intent import Intent, own_prefix
+from steadyhand.model.intent import Intent, client_id_prefix
 from steadyhand.model.money import ZERO, round_down
 from steadyhand.model.orders import Account, Fill, OrderReport, Payment, VenueOrder
 from steadyhand.model.risk_state import RiskState
@@ -20,7 +20,7 @@ from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.stops import stop_limit
 from steadyhand.portfolio.write_downs import is_negligible
 
-JUMP = Decimal("0.02")
+PRICE_JUMP = Decimal("0.02")
 """A price that is this far from the last believed one needs a second source."""
 PRICE_CONFIRMATION_WAIT = timedelta(seconds=30)
 _AGREEMENT = Decimal("0.005")
@@ -59,7 +59,7 @@ def needs_confirming(price: Decimal, known: KnownPrice) -> bool:
     if known.price is None:
         return True
     return price != known.price and (
-        abs(price - known.price) > known.price * JUMP or not known.floor < price < known.ceiling
+        abs(price - known.price) > known.price * PRICE_JUMP or not known.floor < price < known.ceiling
     )
 
 
@@ -102,7 +102,7 @@ def moves_a_limit(before: RiskState, after: RiskState, next_round: datetime) -> 
 
 def average_needs_confirming(average: Decimal, price: Decimal) -> bool:
     """Whether the centre of a price band lies so far above the price that it would pull a stop towards a sale."""
-    return average > price * (1 + JUMP)
+    return average > price * (1 + PRICE_JUMP)
 
 
 def moved_stop_needs_confirming(trigger: Decimal, wanted: Decimal, price: Decimal) -> bool:
@@ -140,7 +140,7 @@ def rests_unchanged(intent: Intent, listed: VenueOrder | None) -> bool:
     return listed is not None and listed.filled == intent.filled and not (listed.triggered or intent.triggered)
 
 
-def believed_instrument(ledger: Ledger, listed: Instrument) -> Instrument:
+def accepted_instrument(ledger: Ledger, listed: Instrument) -> Instrument:
     """Steps and minimums by which a position would be too small to sell wait until the venue refuses an order."""
     known, position = ledger.instruments[listed.symbol], ledger.positions.get(listed.symbol)
     if position is None:
@@ -172,26 +172,26 @@ def orders_contradict_shortfall(ledger: Ledger, key: str, account: Account, rest
     return account.balances.get(key, ZERO) < locked
 
 
-def others_sold(ledger: Ledger, symbol: str, amount: Decimal, orders: Iterable[VenueOrder]) -> bool:
+def owner_sold(ledger: Ledger, symbol: str, amount: Decimal, orders: Iterable[VenueOrder]) -> bool:
     """Whether the owner's trades since the account last agreed have used up the surplus, and this much more."""
     position, instrument = ledger.positions[symbol], ledger.instruments[symbol]
-    since, desks = agreed_since(ledger, symbol), ledger.account.other_desks
+    since, desks = surplus_unchanged_since(ledger, symbol), ledger.account.other_desks
     traded = sum(
         seen.filled * seen.order.direction
         for seen in foreign_orders(ledger, orders)
-        if (seen.updated or seen.time) >= since and own_prefix(seen.order.client_id) not in desks
+        if (seen.updated or seen.time) >= since and client_id_prefix(seen.order.client_id) not in desks
     )
-    surplus = max(ZERO, ledger.account.surpluses.get(instrument.held_as, [ZERO])[-1] * position.direction)
+    surplus = max(ZERO, ledger.account.surpluses.get(instrument.balance_key, [ZERO])[-1] * position.direction)
     return bool(traded) and -traded * position.direction >= amount + surplus - instrument.step
 
 
-def agreed_since(ledger: Ledger, symbol: str) -> datetime:
+def surplus_unchanged_since(ledger: Ledger, symbol: str) -> datetime:
     """Since when the account has shown the surplus that is on record. Earlier trades are already part of that."""
-    return ledger.account.surplus_since.get(ledger.instruments[symbol].held_as, ledger.positions[symbol].opened)
+    return ledger.account.surplus_since.get(ledger.instruments[symbol].balance_key, ledger.positions[symbol].opened)
 
 
 def foreign_orders(ledger: Ledger, orders: Iterable[VenueOrder]) -> list[VenueOrder]:
-    return [seen for seen in orders if not seen.order.client_id.startswith(own_prefix(ledger.id))]
+    return [seen for seen in orders if not seen.order.client_id.startswith(client_id_prefix(ledger.id))]
 
 
 def disproves_write_downs(ledger: Ledger, key: str, write_downs: Sequence[WriteDown], surplus: Decimal) -> bool:

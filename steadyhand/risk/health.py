@@ -23,11 +23,11 @@ class Breaker:
     def down(self) -> bool:
         return self.state != "closed"
 
-    def admits(self, now: datetime, rules: HealthSettings) -> bool:
+    def allows_call(self, now: datetime, rules: HealthSettings) -> bool:
         return self.state != "open" or self.opened is None or (now - self.opened).total_seconds() >= rules.open_seconds
 
     def after(self, error: str | None, now: datetime, rules: HealthSettings) -> "Breaker":
-        if not self.admits(now, rules):
+        if not self.allows_call(now, rules):
             return self
         if error is not None:
             if self.down or self.streak + 1 >= rules.failures_to_open:

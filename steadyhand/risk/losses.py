@@ -22,7 +22,7 @@ def check_loss_limits(ledger: Ledger, settings: Settings, equity: Decimal, now: 
         risk.day, risk.entries_today = day, 0
 
     marks = risk.book
-    _observe(marks, equity, new_day, new_week, not past_midnight)
+    _update_watermarks(marks, equity, new_day, new_week, not past_midnight)
     daily, weekly = limits.daily_loss_pct, limits.weekly_loss_pct
     if equity < marks.day_start and not marks.day_lost and equity <= loss_threshold(marks.day_start, daily):
         marks.day_lost = True
@@ -31,14 +31,14 @@ def check_loss_limits(ledger: Ledger, settings: Settings, equity: Decimal, now: 
         marks.week_lost = True
         ledger.log_event(now, "weekly_loss", f"lost {weekly}% this week: no entries until Monday", alert=True)
     if marks.peak > ZERO:
-        _watch_drawdown(ledger, settings, equity, now)
+        _check_drawdown(ledger, settings, equity, now)
 
     for strategy, mandate in settings.mandates.items():
         if mandate.daily_loss_pct or mandate.max_drawdown_pct:
             pnl = ledger.strategy_pnl(strategy)
             own = risk.mandates.get(strategy) or risk.mandates.setdefault(strategy, Watermarks(pnl, pnl, pnl))
-            _observe(own, pnl, new_day, new_week, not past_midnight)
-            _watch_mandate(ledger, settings, strategy, own, now)
+            _update_watermarks(own, pnl, new_day, new_week, not past_midnight)
+            _check_mandate(ledger, settings, strategy, own, now)
 
     if 0 < limits.max_losses_in_a_row <= risk.losses_in_a_row:
         risk.losses_in_a_row = 0
@@ -61,7 +61,7 @@ def reset_peak(marks: Watermarks, value: Decimal) -> None:
     marks.peak, marks.close_only_since = value, None
 
 
-def _observe(marks: Watermarks, value: Decimal, new_day: bool, new_week: bool, at_midnight: bool) -> None:
+def _update_watermarks(marks: Watermarks, value: Decimal, new_day: bool, new_week: bool, at_midnight: bool) -> None:
     # What was lost while nobody looked counts against the new day.
     start = value if at_midnight else marks.last
     if new_day:
@@ -73,11 +73,11 @@ def _observe(marks: Watermarks, value: Decimal, new_day: bool, new_week: bool, a
         marks.peak = value
 
 
-def _watch_drawdown(ledger: Ledger, settings: Settings, equity: Decimal, now: datetime) -> None:
+def _check_drawdown(ledger: Ledger, settings: Settings, equity: Decimal, now: datetime) -> None:
     risk, marks, limits = ledger.risk, ledger.risk.book, settings.risk
     halt = risk.halt
     since = halt.since if halt else marks.close_only_since
-    if since and not (halt and halt.by == "operator") and _served(since, settings, now):
+    if since and not (halt and halt.by == "operator") and _auto_reset_due(since, settings, now):
         risk.halt = halt = None
         reset_peak(marks, equity)
         ledger.log_event(now, "reset", f"{limits.auto_reset_days} days after the drawdown, entries resume", alert=True)
@@ -93,7 +93,7 @@ def _watch_drawdown(ledger: Ledger, settings: Settings, equity: Decimal, now: da
         )
 
 
-def _watch_mandate(ledger: Ledger, settings: Settings, strategy: str, marks: Watermarks, now: datetime) -> None:
+def _check_mandate(ledger: Ledger, settings: Settings, strategy: str, marks: Watermarks, now: datetime) -> None:
     mandate, book = settings.mandates[strategy], ledger.risk.book
     limit = mandate.daily_loss_pct
     if limit and not marks.day_lost and (marks.day_start - marks.last) * 100 >= limit * book.day_start > 0:
@@ -104,10 +104,10 @@ def _watch_mandate(ledger: Ledger, settings: Settings, strategy: str, marks: Wat
         if limit and (marks.peak - marks.last) * 100 >= limit * book.peak > 0:
             marks.close_only_since = now
             ledger.log_event(now, "mandate", f"{strategy} is {limit}% below its best and opens nothing", alert=True)
-    elif _served(marks.close_only_since, settings, now):
+    elif _auto_reset_due(marks.close_only_since, settings, now):
         reset_peak(marks, marks.last)
         ledger.log_event(now, "reset", f"{strategy} may enter again after its drawdown", alert=True)
 
 
-def _served(since: datetime, settings: Settings, now: datetime) -> bool:
+def _auto_reset_due(since: datetime, settings: Settings, now: datetime) -> bool:
     return 0 < settings.risk.auto_reset_days <= (now - since).days

@@ -71,7 +71,7 @@ def not_blocked(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | No
         if key == entry.symbol or "/" not in key:
             return Denial(block.code, block.message)
     for key in entry.risk.shortfall_since:
-        if key in entry.instrument.claims:
+        if key in entry.instrument.balance_keys:
             return Denial("shortfall", f"the account shows less {key} than the desk's ledger")
     return None
 

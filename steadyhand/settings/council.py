@@ -100,7 +100,7 @@ class ModelSettings(Section):
         return Decimal(listed_in), Decimal(listed_out)
 
 
-def _can_sit_together(models: tuple[ModelSettings, ...]) -> tuple[ModelSettings, ...]:
+def _check_models(models: tuple[ModelSettings, ...]) -> tuple[ModelSettings, ...]:
     labels = [model.label for model in models]
     if twice := [label for label in labels if labels.count(label) > 1]:
         raise ValueError(f"two models are called {twice[0]}; give one of them another `name`")
@@ -109,7 +109,7 @@ def _can_sit_together(models: tuple[ModelSettings, ...]) -> tuple[ModelSettings,
     return models
 
 
-Models = Annotated[tuple[ModelSettings, ...], Field(max_length=12), AfterValidator(_can_sit_together)]
+Models = Annotated[tuple[ModelSettings, ...], Field(max_length=12), AfterValidator(_check_models)]
 
 
 def voters(models: Iterable[ModelSettings]) -> list[ModelSettings]:

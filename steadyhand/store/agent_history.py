@@ -1,4 +1,4 @@
-"""What the agents said over many cycles."""
+"""What the agents outputs over many cycles."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -33,10 +33,10 @@ async def outputs_since(
     database: Database, ledger_id: str, agents: list[str], since: datetime
 ) -> dict[str, dict[datetime, AgentNumbers]]:
     query = "SELECT agent, time, body FROM agent_outputs WHERE ledger_id = $1 AND time >= $2 AND agent = ANY($3)"
-    said: dict[str, dict[datetime, AgentNumbers]] = {agent: {} for agent in agents}
+    outputs: dict[str, dict[datetime, AgentNumbers]] = {agent: {} for agent in agents}
     for agent, time, body in await database.fetch(f"{query} ORDER BY time", ledger_id, since, agents):
-        said[agent][time] = decode(AgentNumbers, body)
-    return said
+        outputs[agent][time] = decode(AgentNumbers, body)
+    return outputs
 
 
 async def sampled_outputs(database: Database, ledger_id: str, agent: str, most: int) -> dict[datetime, AgentNumbers]:

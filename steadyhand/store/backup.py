@@ -21,7 +21,7 @@ from steadyhand.store.database import Connection, Database, decode, encode, migr
 
 _MANIFEST = "manifest.json"
 _LONGEST_MANIFEST = 1_000_000
-_PATIENCE_SECONDS = 6 * 3600
+_COPY_TIMEOUT_SECONDS = 6 * 3600
 _COUNTERS = """
 SELECT table_name, column_name FROM information_schema.columns
 WHERE table_schema = current_schema() AND table_name = ANY($1) AND is_identity = 'YES'
@@ -43,13 +43,13 @@ async def back_up(database: Database, path: Path) -> Manifest:
         draft = Path(folder) / path.name
         draft.touch(mode=0o600)
         async with database.acquire() as connection, connection.transaction(isolation="repeatable_read", readonly=True):
-            await _take_time(connection)
+            await _extend_idle_timeout(connection)
             desks = await connection.fetch("SELECT desk FROM ledgers WHERE kind <> 'replay' ORDER BY desk")
             taken = wall_time()
             with ZipFile(draft, "w", ZIP_DEFLATED) as archive:
                 for table in _created("TABLE", scripts):
                     with archive.open(f"{table}.copy", "w", force_zip64=True) as member:
-                        done = await connection.copy_from_table(table, output=member, timeout=_PATIENCE_SECONDS)  # type: ignore[arg-type]
+                        done = await connection.copy_from_table(table, output=member, timeout=_COPY_TIMEOUT_SECONDS)  # type: ignore[arg-type]
                     rows[table] = int(done.split()[1])
                 manifest = Manifest(taken, list(scripts), [row[0] for row in desks], rows)
                 archive.writestr(_MANIFEST, encode(manifest))
@@ -72,7 +72,7 @@ async def load(connection: Connection, path: Path) -> None:
     manifest, scripts = read_manifest(path), migrations()
     its_scripts = {number: script for number, script in scripts.items() if number in manifest.migrations}
     tables = _created("TABLE", its_scripts)
-    await _take_time(connection)
+    await _extend_idle_timeout(connection)
     await connection.execute(f"DROP TABLE migrations, {', '.join(_created('TABLE', scripts))}")
     for sequence in _created("SEQUENCE", scripts):
         await connection.execute(f"DROP SEQUENCE {sequence}")
@@ -80,7 +80,7 @@ async def load(connection: Connection, path: Path) -> None:
     with _opened(path) as archive:
         for table in tables:
             with archive.open(f"{table}.copy") as member:
-                done = await connection.copy_to_table(table, source=_chunks(member), timeout=_PATIENCE_SECONDS)
+                done = await connection.copy_to_table(table, source=_chunks(member), timeout=_COPY_TIMEOUT_SECONDS)
             if int(done.split()[1]) != manifest.rows[table]:
                 raise BadZipFile(f"{table} lacks rows")
     for table, column in await connection.fetch(_COUNTERS, tables):
@@ -95,7 +95,7 @@ def _created(kind: str, scripts: Mapping[int, str]) -> list[str]:
     return re.findall(rf"^CREATE {kind} (\w+)", "\n".join(scripts.values()), re.MULTILINE)
 
 
-async def _take_time(connection: Connection) -> None:
+async def _extend_idle_timeout(connection: Connection) -> None:
     await connection.execute("SET LOCAL idle_in_transaction_session_timeout = '10min'")
 
 

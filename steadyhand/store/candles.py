@@ -21,14 +21,14 @@ SELECT string_agg(
     ORDER BY time DESC LIMIT $5
 ) AS latest
 """
-_KEEP_CANDLES = """
+_SAVE_CANDLES = """
 INSERT INTO candles
 SELECT $1, $2, $3, * FROM unnest($4::bigint[], $5::float8[], $6::float8[], $7::float8[], $8::float8[], $9::float8[])
 ON CONFLICT (source, symbol, timeframe, time) DO UPDATE
 SET open = excluded.open, high = excluded.high, low = excluded.low, close = excluded.close, volume = excluded.volume
 WHERE candles IS DISTINCT FROM excluded
 """
-_KEEP_FUNDING = (
+_SAVE_FUNDING = (
     "INSERT INTO funding_rates SELECT $1, $2, * FROM unnest($3::bigint[], $4::float8[]) ON CONFLICT DO NOTHING"
 )
 
@@ -69,7 +69,7 @@ class StoredMarket:
             if len(bars):
                 columns = (bars.time, bars.open, bars.high, bars.low, bars.close, bars.volume)
                 await self.database.execute(
-                    _KEEP_CANDLES, self.source, symbol, timeframe, *(c.tolist() for c in columns)
+                    _SAVE_CANDLES, self.source, symbol, timeframe, *(c.tolist() for c in columns)
                 )
                 self._copied[symbol, timeframe] = int(bars.close_time[-1])
         return self._copied.get((symbol, depth.timeframe), 0) >= epoch(now)
@@ -79,5 +79,5 @@ class StoredMarket:
         copied = self._copied.get((symbol, None))
         rates = await market.funding(symbol, utc(copied) if copied else now - span - FUNDING_LOOKBACK, now)
         if len(rates.time):
-            await self.database.execute(_KEEP_FUNDING, self.source, symbol, rates.time.tolist(), rates.rate.tolist())
+            await self.database.execute(_SAVE_FUNDING, self.source, symbol, rates.time.tolist(), rates.rate.tolist())
             self._copied[symbol, None] = int(rates.time[-1])

@@ -37,7 +37,7 @@ async def apply_switch(connection: Connection, ledger: Ledger, switch: Switch, c
         apply_command(ledger, switch, now)
 
 
-async def forget_agent(connection: Connection, ledger_id: str, agent: str) -> None:
+async def delete_agent_memory(connection: Connection, ledger_id: str, agent: str) -> None:
     """Delete what the agent has learned."""
     for table in ("agent_memory", "council_memory"):
         await connection.execute(f"DELETE FROM {table} WHERE ledger_id = $1 AND agent = $2", ledger_id, agent)

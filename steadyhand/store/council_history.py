@@ -28,7 +28,7 @@ class ModelUsage:
 
 
 @dataclass(frozen=True, slots=True)
-class KeptLesson:
+class StoredLesson:
     trade: str
     time: datetime
     used: datetime
@@ -36,7 +36,7 @@ class KeptLesson:
 
 
 @dataclass(frozen=True, slots=True)
-class _Briefed:
+class _BriefingOutput:
     recall: RecalledLessons
 
 
@@ -44,13 +44,13 @@ async def model_usage(database: Database, ledger_id: str, since: datetime) -> di
     return {model: ModelUsage(*usage) for model, *usage in await database.fetch(_USAGE, ledger_id, since)}
 
 
-async def kept_lessons(database: Database, ledger_id: str) -> list[KeptLesson]:
+async def stored_lessons(database: Database, ledger_id: str) -> list[StoredLesson]:
     """Newest first."""
     query = "SELECT trade, time, used, text FROM lessons WHERE ledger_id = $1 ORDER BY time DESC, trade"
-    return [KeptLesson(*row) for row in await database.fetch(query, ledger_id)]
+    return [StoredLesson(*row) for row in await database.fetch(query, ledger_id)]
 
 
 async def latest_recalls(database: Database, ledger_id: str, count: int) -> list[tuple[RecalledLesson, ...]]:
     """The lessons that each of the latest briefings showed the traders."""
     query = "SELECT body FROM agent_outputs WHERE ledger_id = $1 AND agent = 'briefing' ORDER BY time DESC LIMIT $2"
-    return [decode(_Briefed, row[0]).recall.lessons for row in await database.fetch(query, ledger_id, count)]
+    return [decode(_BriefingOutput, row[0]).recall.lessons for row in await database.fetch(query, ledger_id, count)]

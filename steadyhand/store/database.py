@@ -34,7 +34,7 @@ async def open_database(url: str) -> AsyncIterator[Database]:
             max_size=12,
             timeout=10,
             command_timeout=60,
-            reset=_keep_session,
+            reset=_skip_session_reset,
             # A worker that is frozen while it holds a ledger's lock loses the lock.
             server_settings={"idle_in_transaction_session_timeout": "8s", "application_name": "steadyhand"},
         )
@@ -80,7 +80,7 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
     return TypeAdapter(kind)
 
 
-async def _keep_session(connection: object) -> None:
+async def _skip_session_reset(connection: object) -> None:
     """Nothing is left on a connection, so the query that would clean it is saved."""
 
 

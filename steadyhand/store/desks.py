@@ -40,8 +40,7 @@ class StoredDesk:
     setup: Setup
     finished: bool
     health: Health
-    guarded: datetime | None
-    """The guard's last round."""
+    last_guard_round: datetime | None
 
     @property
     def settings(self) -> Settings:
@@ -49,8 +48,8 @@ class StoredDesk:
 
     def is_guarded(self, now: datetime) -> bool:
         """It may miss a round, and the next may be slow."""
-        patience = timedelta(seconds=2 * self.settings.guard_seconds + 60)
-        return self.guarded is not None and now - self.guarded <= patience
+        longest_gap = timedelta(seconds=2 * self.settings.guard_seconds + 60)
+        return self.last_guard_round is not None and now - self.last_guard_round <= longest_gap
 
 
 async def create_desk(database: Database, setup: Setup, ledger: Ledger, resume_key: str | None = None) -> StoredDesk:
@@ -114,7 +113,7 @@ async def finish_replay(database: Database, ledger_id: str) -> None:
     await database.execute("UPDATE ledgers SET resume_key = NULL WHERE id = $1", ledger_id)
 
 
-async def revise(connection: Connection, ledger_id: str, setup: Setup) -> None:
+async def save_setup(connection: Connection, ledger_id: str, setup: Setup) -> None:
     await connection.execute(
         "UPDATE ledgers SET setup = $2, revision = revision + 1 WHERE id = $1", ledger_id, encode(setup)
     )

@@ -47,7 +47,7 @@ class PostgresKeyLock:
                     await connection.execute("begin; " + _TAKE.format(number=self._number))
                     nonce = await connection.fetchval(_NONCE)
                 except DATABASE_ERRORS as error:
-                    raise _out_of_reach(error) from None
+                    raise _database_unreachable(error) from None
                 yield nonce
             finally:
                 # Losing the lock afterwards must not hide what the venue answered.
@@ -71,8 +71,8 @@ class PostgresKeyLock:
             async with self._pool.acquire(timeout=TIMEOUT_SECONDS) as connection:
                 return await connection.fetchrow(query, self._number, *values, timeout=TIMEOUT_SECONDS)
         except DATABASE_ERRORS as error:
-            raise _out_of_reach(error) from None
+            raise _database_unreachable(error) from None
 
 
-def _out_of_reach(error: Exception) -> Refused:
+def _database_unreachable(error: Exception) -> Refused:
     return Refused(f"the key's lock is out of reach ({type(error).__name__})", transient=True)

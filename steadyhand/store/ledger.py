@@ -26,19 +26,16 @@ SELECT state, ARRAY(
 FROM ledgers WHERE id = $1
 """
 _LAST_FILLED = "SELECT body FROM intents WHERE ledger_id = $1 AND body ->> 'state' = 'filled' ORDER BY seq DESC LIMIT 1"
-_OTHERS = """
-SELECT other.desk, other.state FROM ledgers own JOIN ledgers other ON other.kind = 'live' AND other.id <> own.id
-WHERE own.id = $1 AND own.kind = 'live'
-    AND other.setup #>> '{settings,exchange,id}' = own.setup #>> '{settings,exchange,id}'
-    AND other.setup #>> '{settings,exchange,demo}' = own.setup #>> '{settings,exchange,demo}'
+_OWN_EXCHANGE = "SELECT setup #>> '{settings,exchange}' FROM ledgers WHERE id = $1 AND kind = 'live'"
+_LIVE_LEDGERS = """
+SELECT desk, state FROM ledgers WHERE kind = 'live' AND id <> $3
+    AND setup #>> '{settings,exchange,id}' = $1 AND (setup #>> '{settings,exchange,demo}')::boolean = $2
 """
 
 
-async def live_ledgers_at(database: Database, exchange: ExchangeSettings) -> dict[str, Ledger]:
-    """By their desks' names, without their intents."""
-    rows = await database.fetch(
-        "SELECT desk, state FROM ledgers WHERE kind = 'live' AND setup #>> '{settings,exchange,id}' = $1", exchange.id
-    )
+async def live_ledgers_at(database: Database, exchange: ExchangeSettings, *, without: str = "") -> dict[str, Ledger]:
+    """Returns the exchange's live ledgers by desk name, without intents. Demo trading counts as another exchange."""
+    rows = await database.fetch(_LIVE_LEDGERS, exchange.id, exchange.demo, without)
     return {name: decode(Ledger, state) for name, state in rows}
 
 
@@ -66,7 +63,9 @@ class PostgresLedger:
         return decode(Intent, body) if body else None
 
     async def other_live_ledgers(self) -> dict[str, Ledger]:
-        return {name: decode(Ledger, state) for name, state in await self.database.fetch(_OTHERS, self.ledger_id)}
+        if not (exchange := await self.database.fetchval(_OWN_EXCHANGE, self.ledger_id)):
+            return {}
+        return await live_ledgers_at(self.database, decode(ExchangeSettings, exchange), without=self.ledger_id)
 
     @asynccontextmanager
     async def edit(self, including: str | None = None) -> AsyncIterator[Ledger]:

@@ -9,7 +9,7 @@ from steadyhand.model.candles import Floats, History
 from steadyhand.model.signal import Signal
 from steadyhand.model.timeframe import Timeframe
 from steadyhand.strategies.agent import Parameter, Reading
-from steadyhand.strategies.indicators import STILL_BARS, alive, between, lagged
+from steadyhand.strategies.indicators import INACTIVE_BARS, float_parameter, lagged, valid_bars
 from steadyhand.strategies.strategy import Strategy, View
 
 HOUR = 3_600
@@ -24,14 +24,14 @@ class FundingStrategy(Strategy):
         "entry_pct": Parameter(0.05, 0.02, 0.08, 0.01),
         "strong_pct": Parameter(0.10, 0.10, 0.20, 0.05),
     }
-    lookback = STILL_BARS
+    lookback = INACTIVE_BARS
     uses_funding = True
     least_confidence = 0.55
 
     def __init__(self, timeframe: Timeframe, values: Mapping[str, float] | None = None) -> None:
         super().__init__(timeframe, values)
-        self._entry = between(self, "entry_pct", 0, 10)
-        self._strong = between(self, "strong_pct", self._entry, 10)
+        self._entry = float_parameter(self, "entry_pct", 0, 10)
+        self._strong = float_parameter(self, "strong_pct", self._entry, 10)
 
     def analyze(self, history: History) -> Mapping[str, Floats]:
         funding = history.funding
@@ -41,7 +41,7 @@ class FundingStrategy(Strategy):
         hours[hours > LONGEST_INTERVAL_HOURS] = np.nan
         fresh = history.candles.close_time <= history.align(funding.time, settled + hours * HOUR)
         rate_pct = history.align(funding.time, 100 * funding.rate * 8 / hours)
-        return {"rate_pct": np.where(fresh & alive(history.candles), rate_pct, np.nan)}
+        return {"rate_pct": np.where(fresh & valid_bars(history.candles), rate_pct, np.nan)}
 
     def propose(self, view: View) -> Signal | None:
         rate = view.reading["rate_pct"]

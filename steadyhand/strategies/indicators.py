@@ -11,11 +11,11 @@ from steadyhand.strategies.agent import Agent, rounded
 
 LONGEST_LOOKBACK = 690
 """Kraken serves 720 bars. After this many, the slowest recursive indicator here (EMA 50) has settled to 11 digits."""
-STILL_BARS = 20
+INACTIVE_BARS = 20
 """A market is dead once it has gone this long without a trade, or without a change of price."""
 
 
-def whole(agent: Agent, name: str, least: int, most: int) -> int:
+def int_parameter(agent: Agent, name: str, least: int, most: int) -> int:
     """A parameter that counts or chooses something."""
     value = agent.values[name]
     if not least <= value <= most or value != int(value):
@@ -23,7 +23,7 @@ def whole(agent: Agent, name: str, least: int, most: int) -> int:
     return int(value)
 
 
-def between(agent: Agent, name: str, least: float, most: float) -> float:
+def float_parameter(agent: Agent, name: str, least: float, most: float) -> float:
     """A parameter that measures something."""
     value = agent.values[name]
     if not least <= value <= most:
@@ -77,33 +77,33 @@ def median(values: Floats, window: int) -> Floats:
     return np.where(np.isnan(ordered[:, -1]), np.nan, (ordered[:, (window - 1) // 2] + ordered[:, window // 2]) / 2)
 
 
-def side(values: Floats, of: Floats) -> Floats:
+def compare(values: Floats, level: Floats) -> Floats:
     """1 above, -1 below and 0 level, judged on rounded values so that the last bits decide nothing."""
-    return np.sign(rounded(values) - rounded(of))
+    return np.sign(rounded(values) - rounded(level))
 
 
-def alive(candles: Candles) -> NDArray[np.bool_]:
+def valid_bars(candles: Candles) -> NDArray[np.bool_]:
     """The bars that are whole, in a market that still trades and moves."""
-    whole_bar = np.isfinite(candles.open + candles.high + candles.low + candles.close + candles.volume)
-    traded = rolling(np.fmax, candles.volume, STILL_BARS) > 0
-    moved = rolling(np.fmax, candles.close, STILL_BARS) > rolling(np.fmin, candles.close, STILL_BARS)
-    return whole_bar & (candles.close > 0) & traded & moved
+    complete = np.isfinite(candles.open + candles.high + candles.low + candles.close + candles.volume)
+    traded = rolling(np.fmax, candles.volume, INACTIVE_BARS) > 0
+    moved = rolling(np.fmax, candles.close, INACTIVE_BARS) > rolling(np.fmin, candles.close, INACTIVE_BARS)
+    return complete & (candles.close > 0) & traded & moved
 
 
-def live_closes(candles: Candles) -> Floats:
-    return np.where(alive(candles), candles.close, np.nan)
+def valid_closes(candles: Candles) -> Floats:
+    return np.where(valid_bars(candles), candles.close, np.nan)
 
 
 def log_returns(closes: Floats) -> Floats:
     return np.log(closes / lagged(closes))
 
 
-def restarting(candles: Candles, indicators: Callable[[Candles], dict[str, Floats]]) -> dict[str, Floats]:
+def restart_after_gaps(candles: Candles, indicators: Callable[[Candles], dict[str, Floats]]) -> dict[str, Floats]:
     """Recursive indicators, started afresh after each broken bar or dead market.
 
     Otherwise one NaN would silence the rest of a backtest, while the desk recovered once it left the window.
     """
-    edges = np.flatnonzero(np.diff(alive(candles), prepend=False, append=False))
+    edges = np.flatnonzero(np.diff(valid_bars(candles), prepend=False, append=False))
     columns = {name: np.full(len(candles), np.nan) for name in indicators(candles[:1])}
     for start, end in edges.reshape(-1, 2):
         for name, values in indicators(candles[start:end]).items():

@@ -10,7 +10,15 @@ from steadyhand.model.candles import Floats, History
 from steadyhand.model.signal import Signal
 from steadyhand.model.timeframe import Timeframe
 from steadyhand.strategies.agent import Parameter, Reading
-from steadyhand.strategies.indicators import LONGEST_LOOKBACK, STILL_BARS, lagged, live_closes, mean, side, whole
+from steadyhand.strategies.indicators import (
+    INACTIVE_BARS,
+    LONGEST_LOOKBACK,
+    compare,
+    int_parameter,
+    lagged,
+    mean,
+    valid_closes,
+)
 from steadyhand.strategies.strategy import Strategy, View
 
 CONSISTENCY_BARS = 20
@@ -26,11 +34,11 @@ class Momentum(Strategy):
 
     def __init__(self, timeframe: Timeframe, values: Mapping[str, float] | None = None) -> None:
         super().__init__(timeframe, values)
-        self.fast = whole(self, "fast", 2, LONGEST_LOOKBACK - STILL_BARS)
-        self.slow = whole(self, "slow", 3, LONGEST_LOOKBACK - STILL_BARS)
+        self.fast = int_parameter(self, "fast", 2, LONGEST_LOOKBACK - INACTIVE_BARS)
+        self.slow = int_parameter(self, "slow", 3, LONGEST_LOOKBACK - INACTIVE_BARS)
         if self.fast >= self.slow:
             raise UserError(f"momentum's fast ({self.fast}) must be fewer bars than its slow ({self.slow})")
-        self.lookback = max(self.slow, CONSISTENCY_BARS + 1) + STILL_BARS
+        self.lookback = max(self.slow, CONSISTENCY_BARS + 1) + INACTIVE_BARS
         self._horizon = max(240.0, self.bar_seconds / 60)
         self._theses = {
             1: f"SMA {self.fast} is above SMA {self.slow}, and the close is above both",
@@ -38,9 +46,9 @@ class Momentum(Strategy):
         }
 
     def analyze(self, history: History) -> Mapping[str, Floats]:
-        close = live_closes(history.candles)
+        close = valid_closes(history.candles)
         fast, slow = mean(close, self.fast), mean(close, self.slow)
-        direction = np.trunc((side(fast, slow) + side(close, fast)) / 2)
+        direction = np.trunc((compare(fast, slow) + compare(close, fast)) / 2)
         moves = np.sign(close - lagged(close))
         rises, falls = mean(np.maximum(moves, 0), CONSISTENCY_BARS), mean(np.maximum(-moves, 0), CONSISTENCY_BARS)
         consistency = np.where(fast > slow, rises, falls)

@@ -10,7 +10,7 @@ from steadyhand.model.candles import Floats, History
 from steadyhand.model.money import ONE
 from steadyhand.model.signal import Mood
 from steadyhand.strategies.agent import Agent, Reading, rounded
-from steadyhand.strategies.indicators import LONGEST_LOOKBACK, median, restarting
+from steadyhand.strategies.indicators import LONGEST_LOOKBACK, median, restart_after_gaps
 from steadyhand.strategies.technical import ema_order, trend_indicators
 
 UP, DOWN, RANGE = 1.0, -1.0, 0.0
@@ -31,7 +31,7 @@ class Regime(Agent):
 
     def analyze(self, history: History) -> Mapping[str, Floats]:
         """What each bar suggests on its own; `remember` decides whether the regime has changed."""
-        columns = restarting(history.candles, trend_indicators)
+        columns = restart_after_gaps(history.candles, trend_indicators)
         adx, atr, order = rounded(columns["adx"]), rounded(columns["atr"]), ema_order(columns)
         ratio = rounded(atr / median(atr, 100))
         trend = np.select(
@@ -54,10 +54,10 @@ class Regime(Agent):
         return memory["trend"] in _TRENDS and memory["volatility"] in _VOLATILITIES
 
     def describe(self, reading: Reading) -> str:
-        return in_words(reading)
+        return describe_regime(reading)
 
 
-def in_words(reading: Reading | None) -> str:
+def describe_regime(reading: Reading | None) -> str:
     return f"trend {trend_of(reading)}, volatility {_VOLATILITIES[reading['volatility'] if reading else UNKNOWN]}"
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from steadyhand.model.candles import Candles, Floats, History
 from steadyhand.model.timeframe import Timeframe
 from steadyhand.strategies.agent import Agent, Reading, rounded
-from steadyhand.strategies.indicators import LONGEST_LOOKBACK, deviation, mean, restarting, side
+from steadyhand.strategies.indicators import LONGEST_LOOKBACK, compare, deviation, mean, restart_after_gaps
 
 HIGHER: Mapping[Timeframe, Timeframe] = {
     "1m": "5m",
@@ -41,7 +41,7 @@ def trend_indicators(candles: Candles) -> dict[str, Floats]:
 
 def ema_order(columns: Mapping[str, Floats]) -> Floats:
     """1 when the three averages are stacked upwards, -1 when downwards."""
-    return (side(columns["ema_fast"], columns["ema_mid"]) + side(columns["ema_mid"], columns["ema_slow"])) / 2
+    return (compare(columns["ema_fast"], columns["ema_mid"]) + compare(columns["ema_mid"], columns["ema_slow"])) / 2
 
 
 def _indicators(candles: Candles) -> dict[str, Floats]:
@@ -66,13 +66,13 @@ class Technical(Agent):
 
     def analyze(self, history: History) -> Mapping[str, Floats]:
         candles = history.candles
-        columns = restarting(candles, _indicators)
+        columns = restart_after_gaps(candles, _indicators)
         bollinger = 0.5 + (candles.close - mean(candles.close, BAND_BARS)) / (4 * deviation(candles.close, BAND_BARS))
         volume_ratio = candles.volume / mean(candles.volume, BAND_BARS)
         higher_trend = self._higher_trend(history)
         score = rounded(
             0.30 * ema_order(columns)
-            + 0.20 * side(columns["macd"], columns["macd_signal"])
+            + 0.20 * compare(columns["macd"], columns["macd_signal"])
             + 0.15 * _outside(columns["rsi"], 45, 55)
             + 0.10 * _outside(bollinger, 0.25, 0.75)
             + 0.25 * higher_trend
@@ -94,7 +94,7 @@ class Technical(Agent):
         if not candles:
             return np.zeros(len(history.candles))
         fast, slow = mean(candles.close, HIGHER_FAST), mean(candles.close, HIGHER_SLOW)
-        trend = (side(candles.close, fast) + side(fast, slow)) / 2
+        trend = (compare(candles.close, fast) + compare(fast, slow)) / 2
         return np.nan_to_num(history.align(candles.close_time, trend))
 
     def describe(self, reading: Reading) -> str:

@@ -11,14 +11,14 @@ from steadyhand.model.signal import Signal
 from steadyhand.model.timeframe import DAY, SECONDS, Timeframe
 from steadyhand.strategies.agent import Parameter, Reading
 from steadyhand.strategies.indicators import (
-    STILL_BARS,
-    between,
+    INACTIVE_BARS,
     deviation,
+    float_parameter,
+    int_parameter,
     lagged,
-    live_closes,
     log_returns,
     rolling,
-    whole,
+    valid_closes,
 )
 from steadyhand.strategies.strategy import Strategy, View
 
@@ -38,18 +38,18 @@ class Trend(Strategy):
 
     def __init__(self, timeframe: Timeframe, values: Mapping[str, float] | None = None) -> None:
         super().__init__(timeframe, values)
-        window = whole(self, "window", 2, _LONGEST_WINDOW)
+        window = int_parameter(self, "window", 2, _LONGEST_WINDOW)
         same_time = max(2, round(window * SECONDS["4h"] / self.bar_seconds))
         fastest = same_time if same_time <= _LONGEST_WINDOW else window
         self.windows = tuple(fastest << doublings for doublings in range(len(RULES)))
-        self.lookback = self.windows[-1] + STILL_BARS
-        self._volatility_target = between(self, "volatility_target_pct", 1, 1000) / 100
-        self._band = between(self, "band", 0, 0.9)
+        self.lookback = self.windows[-1] + INACTIVE_BARS
+        self._volatility_target = float_parameter(self, "volatility_target_pct", 1, 1000) / 100
+        self._band = float_parameter(self, "band", 0, 0.9)
         self._yearly = sqrt(365 * DAY / self.bar_seconds)
 
     def analyze(self, history: History) -> Mapping[str, Floats]:
         """For each rule, 1 where it goes in, -1 where it goes out, and 0 where it stays as it was."""
-        close = live_closes(history.candles)
+        close = valid_closes(history.candles)
         # A broken bar is skipped rather than waited out, since a rule must be able to leave on the next good one.
         earlier = lagged(close)
         bars_before = np.arange(len(close))

@@ -19,10 +19,10 @@ from steadyhand.market.backoff import Blocked, RateLimitBackoff
 from steadyhand.market.client import instrument
 from steadyhand.market.retry import retry_read
 from steadyhand.model.instrument import assets
-from steadyhand.model.intent import is_core_id
+from steadyhand.model.intent import is_core_client_id
 from steadyhand.model.money import SATOSHI, ZERO, exact, plain
 from steadyhand.model.orders import Fill, Order, OrderReport, Side, VenueOrder
-from steadyhand.portfolio.filters import first_piece
+from steadyhand.portfolio.filters import first_exit_quantity
 from steadyhand.risk.evidence import is_plausible_fee
 from steadyhand.venues.binance_limits import LimitedBinance
 from steadyhand.venues.binance_replies import (
@@ -80,7 +80,7 @@ class Binance(LimitedBinance):
 
     async def submit(self, order: Order, not_after: datetime) -> OrderReport:
         name = (await self._market(order.symbol))["id"]
-        if order.kind in ("ioc", "limit") and not (order.reduce_only or is_core_id(order.client_id)):
+        if order.kind in ("ioc", "limit") and not (order.reduce_only or is_core_client_id(order.client_id)):
             await self._require_room_for_stop(order)
         try:
             return _of_whole(order, await self._place(await self._first_piece(order), not_after))
@@ -116,7 +116,7 @@ class Binance(LimitedBinance):
         listed = instrument(self._client, order.symbol)
         by_value = listed.filters and listed.filters.max_market_notional
         price = await self.reference_price(order.symbol) if by_value else None
-        return replace(order, quantity=first_piece(order.quantity, price or ZERO, listed))
+        return replace(order, quantity=first_exit_quantity(order.quantity, price or ZERO, listed))
 
     def _judge(self, body: object) -> None:
         if not isinstance(body, dict) or not str(body.get("code")).removeprefix("-").isdecimal():

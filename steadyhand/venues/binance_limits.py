@@ -17,7 +17,7 @@ from steadyhand.market.binance_markets import MarketReader
 from steadyhand.market.binance_usage import Counter
 from steadyhand.market.client import instrument, market_symbol
 from steadyhand.model.instrument import Instrument
-from steadyhand.model.intent import own_prefix
+from steadyhand.model.intent import client_id_prefix
 from steadyhand.model.money import ZERO
 from steadyhand.model.orders import Order
 from steadyhand.portfolio.filters import allowed_stop
@@ -154,7 +154,7 @@ class LimitedBinance(SignedVenue, FilteringVenue):
                 if limits := _order_limits(listing.get("filters") or [], ""):
                     # The desk's own stop in this market makes way for the new one.
                     resting = await self._resting(await self._named(entry.symbol))
-                    others = [algo for name, algo in resting if not name.startswith(own_prefix(entry.client_id))]
+                    others = [algo for name, algo in resting if not name.startswith(client_id_prefix(entry.client_id))]
                     if reached := _reached(others, limits):
                         return f"the account has {reached} in {entry.symbol}, which is the venue's limit"
                 limits = _order_limits(self._reader.shared.exchange_filters, "EXCHANGE_")

@@ -8,13 +8,13 @@ START = datetime(2026, 3, 1, tzinfo=UTC)
 
 def delivered(events, minutes):
     """The messages of a channel that is looked at every ten seconds, each with the minute in which it left."""
-    messages, told, covered = [], {}, 0
+    messages, last_sent, covered = [], {}, 0
     for second in range(0, minutes * 60, 10):
         now = START + timedelta(seconds=second)
         waiting = [event for event in events[covered:] if event.time <= now]
-        if message := digest(waiting, [], told, now, timedelta(hours=1)):
+        if message := digest(waiting, [], last_sent, now, timedelta(hours=1)):
             messages.append((second // 60, message))
-            told, covered = message.told, covered + message.alerts
+            last_sent, covered = message.last_sent, covered + message.alerts
     return messages
 
 

@@ -6,8 +6,8 @@ from datetime import timedelta
 
 import pytest
 
-from steadyhand.alerts.channels import channels_behind
-from steadyhand.alerts.notices import notice_silence, summarise_day
+from steadyhand.alerts.channels import channels_with_backlog
+from steadyhand.alerts.notices import alert_if_unguarded, log_daily_summary
 from steadyhand.alerts.sender import AlertSender
 from steadyhand.clock import wall_time
 from steadyhand.config import build_settings
@@ -31,12 +31,12 @@ async def report(rig, message, age=timedelta(), alert=True):
         ledger.log_event(wall_time() - age, "halt", message, alert=alert)
 
 
-async def carry(rig, desk=None, couriers=1):
+async def carry(rig, desk=None, senders=1):
     """One look by each of several workers, at the same moment."""
-    couriers = [AlertSender(rig.database, gap=timedelta()) for _ in range(couriers)]
-    await asyncio.gather(*(courier.serve([desk or rig.desk]) for courier in couriers))
-    await asyncio.gather(*(courier.dispatch() for courier in couriers))
-    await asyncio.gather(*(courier.settle(60) for courier in couriers))
+    senders = [AlertSender(rig.database, gap=timedelta()) for _ in range(senders)]
+    await asyncio.gather(*(sender.set_desks([desk or rig.desk]) for sender in senders))
+    await asyncio.gather(*(sender.dispatch() for sender in senders))
+    await asyncio.gather(*(sender.wait_for_sends(60) for sender in senders))
 
 
 async def test_trading_does_not_wait_for_a_dead_endpoint_and_the_alerts_arrive_when_it_is_back(rig, inbox, caplog):
@@ -64,7 +64,7 @@ async def test_the_summary_tells_of_closed_trades_and_open_positions(rig):
     await (await rig.order("close")).result()
     await rig.buy()
     now = wall_time()
-    await summarise_day(rig.database, replace(rig.desk, created=now - timedelta(days=2), guarded=now), now)
+    await log_daily_summary(rig.database, replace(rig.desk, created=now - timedelta(days=2), last_guard_round=now), now)
     (trade,), (held,) = await rig.store.trades(), (await rig.store.read()).positions.values()
     summary = (await rig.events("summary"))[-1].message
     assert f"trades closed: 1, for {trade.pnl:+,.2f}" in summary and f"holds {plain(held.quantity)} BTC" in summary
@@ -75,7 +75,7 @@ async def test_several_workers_send_each_alert_once(rig, inbox):
     await rig.open()
     for number in range(3):
         await report(rig, f"trouble {number}")
-        await carry(rig, couriers=4)
+        await carry(rig, senders=4)
     assert [message["message"][-9:] for message in inbox.messages] == ["trouble 0", "trouble 1", "trouble 2"]
 
 
@@ -86,7 +86,7 @@ async def test_a_failing_destination_neither_holds_up_nor_repeats_on_the_other(r
         monkeypatch.setenv("STEADYHAND_ALERT_URLS", f"{broken.url}, {inbox.url}")
         await report(rig, "trouble")
         await carry(rig)
-        (behind,) = await channels_behind(rig.database, [rig.desk.ledger_id], resting=True)
+        (behind,) = await channels_with_backlog(rig.database, [rig.desk.ledger_id], including_delayed=True)
         assert (behind.name, behind.problem, len(inbox.messages)) == ("json", "it answered HTTP 401", 1)
         broken.status = 200
 
@@ -111,11 +111,11 @@ async def test_replays_plain_events_and_the_distant_past_are_not_sent(rig, inbox
 
 async def test_the_summary_is_made_once_a_day_by_one_worker(rig):
     await rig.open(alerts={"summary_hour_utc": 7})
-    await summarise_day(rig.database, rig.desk, rig.desk.created)
+    await log_daily_summary(rig.database, rig.desk, rig.desk.created)
     assert not await rig.events("summary")
     for days in (1, 1, 2):
         later = rig.desk.created + timedelta(days=days)
-        await asyncio.gather(*(summarise_day(rig.database, rig.desk, later) for _ in range(3)))
+        await asyncio.gather(*(log_daily_summary(rig.database, rig.desk, later) for _ in range(3)))
     first, _ = await rig.events("summary")
     assert first.alert and first.message.startswith("equity 10,000.00 USDT: +0.00 in a day")
     assert "state: NOT GUARDED\n" in first.message
@@ -125,13 +125,13 @@ async def test_a_silent_guard_stops_the_heartbeat_and_raises_one_alert(rig, inbo
     await rig.open()
     await record_guard_round(rig.database, rig.desk.ledger_id)
     await heartbeat(rig.database, rig.name, inbox.heartbeat_url)
-    await notice_silence(rig.database, await find_desk(rig.database, rig.name), wall_time())
+    await alert_if_unguarded(rig.database, await find_desk(rig.database, rig.name), wall_time())
     assert inbox.beats == 1 and not await rig.events("unguarded")
 
     await rig.database.execute("UPDATE ledgers SET guarded = now() - interval '5 min' WHERE desk = $1", rig.name)
     await heartbeat(rig.database, rig.name, inbox.heartbeat_url)
     for _ in range(2):
-        await notice_silence(rig.database, await find_desk(rig.database, rig.name), wall_time())
+        await alert_if_unguarded(rig.database, await find_desk(rig.database, rig.name), wall_time())
     assert inbox.beats == len(await rig.events("unguarded")) == 1
 
 

@@ -280,7 +280,7 @@ class Run:
     async def guarded(self):
         """The time of the guard's last round."""
         with suppress(*DATABASE_ERRORS):
-            return (await find_desk(self.rig.database, self.rig.name)).guarded
+            return (await find_desk(self.rig.database, self.rig.name)).last_guard_round
 
     async def audit(self):
         rig, deadline = self.rig, time.monotonic() + PATIENCE

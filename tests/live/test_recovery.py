@@ -11,7 +11,7 @@ import pytest
 from steadyhand.execution import orders
 from steadyhand.execution.desk import RecoveryState
 from steadyhand.execution.recovery import recover
-from steadyhand.model.intent import client_id, core_id
+from steadyhand.model.intent import client_id, core_client_id
 from steadyhand.model.timeframe import last_close
 from steadyhand.research.backtest import execute
 from tests.exchanges.clients import on, order, send
@@ -117,8 +117,8 @@ async def test_a_lost_entry_that_never_got_its_stop_gets_one_and_a_resting_one_i
 @on("binance", "kraken")
 async def test_a_lost_rebalance_goes_to_the_core_holdings_and_other_orders_stay_the_owners(exchange):
     async with live_bench(exchange, rebalancing={"capital_pct": 70, "targets": {"ETH": 50, "USDT": 50}}) as bench:
-        await lose(bench, core_id(bench.ledger.id, 1), "limit", "2000")
-        await lose(bench, core_id("f" * 32, 1), "limit", "2000")
+        await lose(bench, core_client_id(bench.ledger.id, 1), "limit", "2000")
+        await lose(bench, core_client_id("f" * 32, 1), "limit", "2000")
         for _ in range(60):
             bench.engine.place("ETHUSDT", "buy", "0.01")
         await asyncio.gather(recover(bench.desk), recover(bench.desk))

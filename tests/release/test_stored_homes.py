@@ -11,7 +11,7 @@ from temporalio.client import WorkflowHistory
 from steadyhand.config import amend
 from steadyhand.store.backup import load
 from steadyhand.store.database import open_database
-from steadyhand.store.desks import all_desks, revise
+from steadyhand.store.desks import all_desks, save_setup
 from tests.release.record import HOMES, contents
 from tests.support.histories import replay_history
 from tests.support.rig import BTC, Rig
@@ -50,7 +50,7 @@ async def test_its_database_and_data_open_whole_and_its_desk_trades_on(endpoints
 
         (desk,) = (desk for desk in await all_desks(rig.database) if desk.kind == "paper")
         settings = amend(desk.settings, {"exchange": {"base_url": rig.exchange.url}})
-        await revise(rig.database, desk.ledger_id, replace(desk.setup, settings=settings))
+        await save_setup(rig.database, desk.ledger_id, replace(desk.setup, settings=settings))
         rig.name = settings.name
         await rig.start(name=settings.name, task_queue=settings.task_queue, symbols=settings.symbols)
         await rig.handle.signal("flatten")

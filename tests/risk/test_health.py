@@ -27,7 +27,7 @@ def test_only_five_failures_in_a_row_open_a_breaker():
 
 def test_an_open_breaker_admits_nothing_for_a_minute():
     breaker = after(Breaker(), "xxxxx")
-    assert [breaker.admits(at(seconds), RULES) for seconds in (59, 60)] == [False, True]
+    assert [breaker.allows_call(at(seconds), RULES) for seconds in (59, 60)] == [False, True]
     assert after(breaker, "...", 59) == breaker
 
 
@@ -39,7 +39,7 @@ def test_it_is_down_until_the_third_success():
 
 def test_one_failure_while_half_open_starts_the_wait_again():
     breaker = after(after(Breaker(), "xxxxx"), "..x", 60)
-    assert [breaker.admits(at(seconds), RULES) for seconds in (119, 120)] == [False, True]
+    assert [breaker.allows_call(at(seconds), RULES) for seconds in (119, 120)] == [False, True]
     assert after(breaker, "..", 120).down
 
 

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack
 
 from activities.desks import Desks
-from steadyhand.alerts.channels import channels_behind
+from steadyhand.alerts.channels import channels_with_backlog
 from steadyhand.clock import Clock, wall_time
 from steadyhand.config import differences
 from steadyhand.errors import Refused, Unavailable, UserError, WrongAccount
@@ -40,7 +40,7 @@ async def check_desk(database: Database, desk: StoredDesk | None, settings: Sett
             return
         for finding in _check_state(desk, await PostgresLedger(database, desk.ledger_id).read(), settings):
             yield finding
-        for channel in await channels_behind(database, [desk.ledger_id], resting=True):
+        for channel in await channels_with_backlog(database, [desk.ledger_id], including_delayed=True):
             if channel.failures:
                 detail = f"{channel.name} has failed {channel.failures} times in a row: {channel.problem}"
                 yield Finding("alerts", "failed", detail, "Try `steadyhand test-alert`. The alerts are kept for it.")
@@ -55,10 +55,12 @@ async def check_desk(database: Database, desk: StoredDesk | None, settings: Sett
 
 def _check_state(desk: StoredDesk, ledger: Ledger, settings: Settings) -> Iterator[Finding]:
     now = wall_time()
-    if desk.guarded and desk.is_guarded(now):
-        yield Finding("guard", "ok", f"its last round was {(now - desk.guarded).total_seconds():.0f} s ago")
+    if desk.last_guard_round and desk.is_guarded(now):
+        yield Finding("guard", "ok", f"its last round was {(now - desk.last_guard_round).total_seconds():.0f} s ago")
     else:
-        detail = f"it has not run since {desk.guarded:%F %T} UTC" if desk.guarded else "it has never run"
+        detail = (
+            f"it has not run since {desk.last_guard_round:%F %T} UTC" if desk.last_guard_round else "it has never run"
+        )
         yield Finding("guard", "failed", detail, "Start the workers. If they run, their log says what fails.")
     seen = snapshot(ledger, now)
     if seen.halted_by:

@@ -12,7 +12,7 @@ from steadyhand.model.signal import Signal
 from steadyhand.settings.council import voters
 from steadyhand.settings.desk import Settings
 from steadyhand.strategies.agent import Reading
-from steadyhand.strategies.regime import in_words
+from steadyhand.strategies.regime import describe_regime
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +27,11 @@ async def reflect(
     trade: Trade, rationale: EntryRationale, time: datetime, settings: Settings, caller: ModelCaller, bank: LessonBank
 ) -> str:
     """Writes the trade's lesson, by a model or else from a template, and returns whether the bank kept it."""
-    signal, regime, side = rationale.signal, in_words(rationale.regime), "long" if trade.direction > 0 else "short"
+    signal, regime, side = (
+        rationale.signal,
+        describe_regime(rationale.regime),
+        "long" if trade.direction > 0 else "short",
+    )
     style = (signal and signal.agent) or trade.strategy
     lesson = (
         f"On {trade.symbol} in a regime of {regime}, the {style} trader's {side} "

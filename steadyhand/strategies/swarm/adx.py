@@ -6,7 +6,7 @@ import numpy as np
 
 from steadyhand.model.candles import Candles, Floats, History
 from steadyhand.strategies.agent import Reading
-from steadyhand.strategies.indicators import restarting
+from steadyhand.strategies.indicators import restart_after_gaps
 from steadyhand.strategies.swarm.member import Member, z_score
 from steadyhand.strategies.swarm.moving_average import with_direction
 
@@ -22,7 +22,7 @@ class Adx(Member):
 
     def analyze(self, history: History) -> Mapping[str, Floats]:
         # The swarm reads 300 bars of it, and the oldest of those has had only the rest of the lookback to settle.
-        adx = np.round(restarting(history.candles, _adx)["adx"], 2)
+        adx = np.round(restart_after_gaps(history.candles, _adx)["adx"], 2)
         return with_direction(z_score(adx), history) | {"adx": adx}
 
     def describe(self, reading: Reading) -> str:

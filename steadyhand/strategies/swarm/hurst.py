@@ -13,7 +13,7 @@ import numpy as np
 from steadyhand.model.candles import Floats, History
 from steadyhand.model.timeframe import Timeframe
 from steadyhand.strategies.agent import Parameter, Reading
-from steadyhand.strategies.indicators import deviation, lagged, live_closes, mean, whole
+from steadyhand.strategies.indicators import deviation, int_parameter, lagged, mean, valid_closes
 from steadyhand.strategies.swarm.member import Member, z_score
 from steadyhand.strategies.swarm.moving_average import with_direction
 
@@ -84,10 +84,10 @@ class Hurst(Member):
 
     def __init__(self, timeframe: Timeframe, values: Mapping[str, float] | None = None) -> None:
         super().__init__(timeframe, values)
-        self._method = (dfa, rescaled_range)[whole(self, "hurst_method", 0, 1)]
+        self._method = (dfa, rescaled_range)[int_parameter(self, "hurst_method", 0, 1)]
 
     def analyze(self, history: History) -> Mapping[str, Floats]:
-        close = live_closes(history.candles)
+        close = valid_closes(history.candles)
         exponent = np.where(np.isnan(close), np.nan, self._method(close))
         return with_direction(z_score(exponent), history) | {"hurst": exponent}
 

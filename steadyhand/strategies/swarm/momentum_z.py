@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from steadyhand.model.candles import Floats, History
 from steadyhand.strategies.agent import Reading
-from steadyhand.strategies.indicators import lagged, live_closes
+from steadyhand.strategies.indicators import lagged, valid_closes
 from steadyhand.strategies.swarm.member import Member, by_inverse_variance, sigma_of, z_score
 
 MOMENTUM_BARS = 10
@@ -15,7 +15,7 @@ class MomentumZ(Member):
     name = "momentum_z"
 
     def analyze(self, history: History) -> Mapping[str, Floats]:
-        close = live_closes(history.candles)
+        close = valid_closes(history.candles)
         momentum = close / lagged(close, MOMENTUM_BARS) - 1
         acceleration = z_score(momentum - lagged(momentum, ACCELERATION_BARS))
         z = by_inverse_variance(z_score(momentum), acceleration)

@@ -6,7 +6,7 @@ import numpy as np
 
 from steadyhand.model.candles import Floats, History
 from steadyhand.strategies.agent import Reading, rounded
-from steadyhand.strategies.indicators import lagged, live_closes, mean
+from steadyhand.strategies.indicators import lagged, mean, valid_closes
 from steadyhand.strategies.swarm.member import Member, by_inverse_variance, sigma_of, z_score
 
 AVERAGE_BARS = 20
@@ -19,7 +19,7 @@ def _slope(average: Floats) -> Floats:
 
 def with_direction(trendiness: Floats, history: History) -> dict[str, Floats]:
     """The columns of an agent that measures how much the market trends, but not which way."""
-    direction = np.sign(rounded(_slope(mean(live_closes(history.candles), AVERAGE_BARS))))
+    direction = np.sign(rounded(_slope(mean(valid_closes(history.candles), AVERAGE_BARS))))
     return {"z": trendiness * direction, "sigma": sigma_of(trendiness), "trendiness": trendiness}
 
 
@@ -27,7 +27,7 @@ class MovingAverage(Member):
     name = "moving_average"
 
     def analyze(self, history: History) -> Mapping[str, Floats]:
-        close = live_closes(history.candles)
+        close = valid_closes(history.candles)
         average = mean(close, AVERAGE_BARS)
         distance = close / average - 1
         z = by_inverse_variance(z_score(distance), z_score(_slope(average)))

@@ -8,12 +8,12 @@ def win_rate(record: TrackRecord) -> float:
     return max(0.25, (record.wins + 5) / (record.trades + 10))
 
 
-def earned_fraction(win_rate: float, drawdown: float, sharpe: float) -> float:
+def performance_fraction(win_rate: float, drawdown: float, sharpe: float) -> float:
     return win_rate * (1 - min(drawdown, 0.5)) * (0.5 + 0.5 * min(1.0, max(0.0, sharpe / 2)))
 
 
 def risk_fraction(record: TrackRecord) -> float:
-    return min(0.02, max(0.002, earned_fraction(win_rate(record), record.drawdown, record.sharpe)))
+    return min(0.02, max(0.002, performance_fraction(win_rate(record), record.drawdown, record.sharpe)))
 
 
 def reward_to_risk(record: TrackRecord) -> float:

@@ -18,7 +18,9 @@ def gate(scores: Sequence[float], weights: Sequence[float]) -> tuple[float, list
     # The standard deviation over the root of the count.
     temperature = max(LEAST_TEMPERATURE, dist(scores, [sum(scores) / count] * count) / count)
     largest = max(map(abs, scores))
-    claims = [weight * exp((abs(score) - largest) / temperature) for score, weight in zip(scores, weights, strict=True)]
-    total = sum(claims)
-    shares = [claim / total for claim in claims]
+    priorities = [
+        weight * exp((abs(score) - largest) / temperature) for score, weight in zip(scores, weights, strict=True)
+    ]
+    total = sum(priorities)
+    shares = [priority / total for priority in priorities]
     return tanh(sum(map(mul, shares, scores))), shares

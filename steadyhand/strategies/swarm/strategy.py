@@ -13,12 +13,12 @@ from steadyhand.model.timeframe import Timeframe
 from steadyhand.strategies.agent import Agent, Parameter, Reading
 from steadyhand.strategies.indicators import (
     LONGEST_LOOKBACK,
-    between,
     deviation,
+    float_parameter,
     lagged,
-    live_closes,
     log_returns,
     mean,
+    valid_closes,
 )
 from steadyhand.strategies.strategy import Strategy, View
 from steadyhand.strategies.swarm.adx import Adx
@@ -41,7 +41,7 @@ ABSENT = 99.0
 """Stands for a score or a correlation that is unknown, since a NaN would cost the whole swarm its reading."""
 
 
-class _Seat(NamedTuple):
+class _MemberKeys(NamedTuple):
     """An enabled agent's keys in the reading, spelled once because `remember` runs on every bar."""
 
     name: str
@@ -65,50 +65,51 @@ class Swarm(Strategy):
 
     def __init__(self, timeframe: Timeframe, values: Mapping[str, float] | None = None) -> None:
         super().__init__(timeframe, values)
-        self._stop_sigmas = between(self, "stop_sigmas", 0.1, 100)
+        self._stop_sigmas = float_parameter(self, "stop_sigmas", 0.1, 100)
         self._members = [
             kind(timeframe, {name: self.values[name] for name in kind.parameters})
             for kind in MEMBERS
-            if between(self, f"weight_{kind.name}", 0, 1)
+            if float_parameter(self, f"weight_{kind.name}", 0, 1)
         ]
         if not self._members:
             raise UserError("every weight of swarm is 0; give at least one of its agents a weight")
-        self._seats = [
-            _Seat(member.name, *(f"{key}_{member.name}" for key in _Seat._fields[1:])) for member in self._members
+        self._member_keys = [
+            _MemberKeys(member.name, *(f"{key}_{member.name}" for key in _MemberKeys._fields[1:]))
+            for member in self._members
         ]
-        self._unseated = {f"{key}_{kind.name}": 0.0 for key in ("weight", "share") for kind in MEMBERS}
-        self._first = {seat.weight: max(LEAST_WEIGHT, float(self.values[seat.weight])) for seat in self._seats}
+        self._zero_weights = {f"{key}_{kind.name}": 0.0 for key in ("weight", "share") for kind in MEMBERS}
+        self._first = {keys.weight: max(LEAST_WEIGHT, float(self.values[keys.weight])) for keys in self._member_keys}
         self._first |= {"bars": 0.0, "mean": 0.0, "squares": 0.0, "weight_gap": 1.0}
 
     def analyze(self, history: History) -> Mapping[str, Floats]:
-        returns = log_returns(live_closes(history.candles))
+        returns = log_returns(valid_closes(history.candles))
         sigma = deviation(returns, SCORE_BARS)
         columns = {}
-        anyone = np.zeros(len(returns), dtype=np.bool_)
-        for member, seat in zip(self._members, self._seats, strict=True):
+        any_score = np.zeros(len(returns), dtype=np.bool_)
+        for member, keys in zip(self._members, self._member_keys, strict=True):
             z = _scores(member, history)
-            anyone |= np.isfinite(z)
+            any_score |= np.isfinite(z)
             last = lagged(z)
             covariance = mean(last * returns, SCORE_BARS) - mean(last, SCORE_BARS) * mean(returns, SCORE_BARS)
-            columns[seat.z] = np.nan_to_num(z, nan=ABSENT)
-            columns[seat.correlation] = np.nan_to_num(covariance / (deviation(last, SCORE_BARS) * sigma), nan=ABSENT)
-        return columns | {"sigma": np.where(anyone, sigma, np.nan)}
+            columns[keys.z] = np.nan_to_num(z, nan=ABSENT)
+            columns[keys.correlation] = np.nan_to_num(covariance / (deviation(last, SCORE_BARS) * sigma), nan=ABSENT)
+        return columns | {"sigma": np.where(any_score, sigma, np.nan)}
 
     def remember(self, previous: Reading | None, reading: Reading) -> Reading:
         before = previous or self._first
-        memory = self._unseated.copy()
+        memory = self._zero_weights.copy()
         memory["sigma"] = sigma = reading["sigma"]
         smoothing = max(0.01, sigma / (1 + sigma))
         scores, weights, share_keys = [], [], []
-        gap, judged = 0.0, 0
-        for _, z_key, correlation_key, weight_key, share_key in self._seats:
+        gap, correlations = 0.0, 0
+        for _, z_key, correlation_key, weight_key, share_key in self._member_keys:
             weight, correlation, z = before[weight_key], reading[correlation_key], reading[z_key]
             if correlation != ABSENT:
                 weight += smoothing * (correlation - weight)
                 if weight < LEAST_WEIGHT:
                     weight = LEAST_WEIGHT
                 gap += abs((correlation if correlation > LEAST_WEIGHT else LEAST_WEIGHT) - weight)
-                judged += 1
+                correlations += 1
             memory[weight_key] = weight
             if z != ABSENT:
                 scores.append(z)
@@ -119,20 +120,20 @@ class Swarm(Strategy):
         memory["combined"] = combined
         memory["agents"] = float(len(scores))
         memory["weight_gap"] = before["weight_gap"]
-        if judged:
-            memory["weight_gap"] += GAP_SMOOTHING * (gap / judged - before["weight_gap"])
+        if correlations:
+            memory["weight_gap"] += GAP_SMOOTHING * (gap / correlations - before["weight_gap"])
         memory["converged"] = float(memory["weight_gap"] < CONVERGED_GAP)
         # Welford's running variance.
         memory["bars"] = bars = before["bars"] + 1
-        surprise = combined - before["mean"]
-        memory["mean"] = before["mean"] + surprise / bars
-        memory["squares"] = squares = before["squares"] + surprise * surprise * (bars - 1) / bars
+        delta = combined - before["mean"]
+        memory["mean"] = before["mean"] + delta / bars
+        memory["squares"] = squares = before["squares"] + delta * delta * (bars - 1) / bars
         memory["threshold"] = sqrt(squares / bars) if bars >= THRESHOLD_BARS else FIRST_THRESHOLD
         return memory
 
     def sound(self, memory: Reading) -> bool:
         return (
-            all(LEAST_WEIGHT <= memory[seat.weight] <= 1 for seat in self._seats)
+            all(LEAST_WEIGHT <= memory[keys.weight] <= 1 for keys in self._member_keys)
             and memory["bars"] >= 1
             and 0 <= memory["squares"] <= memory["bars"]
             and abs(memory["mean"]) <= 1
@@ -142,11 +143,11 @@ class Swarm(Strategy):
 
     def propose(self, view: View) -> Signal | None:
         reading, others = view.reading, view.others
-        seats = [seat for seat in self._seats if seat.name in others]
-        if len(seats) == len(self._seats) == reading["agents"]:
+        present = [keys for keys in self._member_keys if keys.name in others]
+        if len(present) == len(self._member_keys) == reading["agents"]:
             combined = reading["combined"]
         else:
-            combined, _ = gate([others[seat.name]["z"] for seat in seats], [reading[seat.weight] for seat in seats])
+            combined, _ = gate([others[keys.name]["z"] for keys in present], [reading[keys.weight] for keys in present])
         strength, threshold = abs(combined), reading["threshold"]
         if strength <= threshold:
             return None
@@ -157,7 +158,7 @@ class Swarm(Strategy):
         return self.signal(
             view,
             direction,
-            f"{len(seats)} agents combine to {combined:+.2f}, past the threshold of {threshold:.2f}",
+            f"{len(present)} agents combine to {combined:+.2f}, past the threshold of {threshold:.2f}",
             strength=strength,
             stop=view.close * (1 - direction * distance),
             target=view.close * target,

@@ -8,7 +8,7 @@ from steadyhand.model.position import TrackRecord
 from steadyhand.strategies.swarm import Swarm
 from steadyhand.strategies.swarm.adx import Adx
 from steadyhand.strategies.swarm.hurst import Hurst
-from steadyhand.strategies.swarm.sizing import earned_fraction, reward_to_risk, risk_fraction, win_rate
+from steadyhand.strategies.swarm.sizing import performance_fraction, reward_to_risk, risk_fraction, win_rate
 from steadyhand.strategies.swarm.softmax import gate
 from tests.strategies.markets import market, readings, rows, signals, view, walk
 
@@ -28,7 +28,7 @@ def proposal(memory, scores, values=None, record=None, sigma=0.01):
 
 
 def test_size_matches_the_worked_example():
-    assert earned_fraction(0.6, drawdown=0.2, sharpe=1.6) == pytest.approx(0.432)
+    assert performance_fraction(0.6, drawdown=0.2, sharpe=1.6) == pytest.approx(0.432)
     assert risk_fraction(SIX_IN_TEN) == 0.02
 
 
