@@ -1,14 +1,20 @@
 import gc
 import logging
 import os
+import shutil
 import signal
+import ssl
 import sys
+from functools import cache
 
+import certifi
 import pytest
 
 from steadyhand.market.backoff import backoff_for
 from steadyhand.market.binance_markets import market_list
 from tests.support.services import running_services
+
+pytest_plugins = ["tests.support.service_marker"]
 
 
 def pytest_collection_finish():
@@ -43,6 +49,19 @@ def home(tmp_path_factory):
         yield folder
 
 
+@pytest.fixture(scope="session", autouse=True)
+def certificates_read_once():
+    """Each client of an exchange would read them again, which takes longer than most tests that make one."""
+    create, cached = ssl.create_default_context, cache(ssl.create_default_context)
+
+    def context(*arguments, **options):
+        return (cached if options == {"cafile": certifi.where()} else create)(*arguments, **options)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ssl, "create_default_context", context)
+        yield
+
+
 @pytest.fixture(autouse=True)
 def no_rate_limit():
     """A later test's exchange may get the port of one that asked for a pause, or that listed other markets."""
@@ -51,10 +70,17 @@ def no_rate_limit():
 
 
 @pytest.fixture(scope="session")
-def endpoints(home):
+def endpoints(home, needs_services):
     """The home's Temporal and Postgres. Tests share them, each with a desk and queues of its own."""
     with running_services(home) as endpoints:
         yield endpoints
+
+
+@pytest.fixture
+def chromium(needs_services):
+    if not (path := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("no Chromium on PATH")
+    return path
 
 
 @pytest.fixture

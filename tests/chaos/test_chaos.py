@@ -4,7 +4,7 @@ import pytest
 
 from tests.chaos.run import chaos, named_acts
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("needs_services")]
 
 ACTS = ((("weather", "freeze"), 4, 2), (("postgres",), 2, 1), (("temporal",), 2, 1), (("kill",), 4, 2))
 

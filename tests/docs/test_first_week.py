@@ -84,7 +84,7 @@ def clone(tmp_path):
 
 
 @pytest.fixture
-def own_home(tmp_path):
+def own_home(tmp_path, needs_services):
     use_spare_ports(home := tmp_path / "home")
     yield home
     services.down(home)

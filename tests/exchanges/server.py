@@ -87,7 +87,7 @@ class Exchange:
         """One more address, by which a client can be told from the others."""
         server = _Server(("127.0.0.1", 0), _Handler)
         server.exchange, server.url = self, f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         self._servers.append(server)
         return server.url
 

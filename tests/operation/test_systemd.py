@@ -62,7 +62,7 @@ class Machine:
 
 
 @pytest.fixture
-def machine(tmp_path, monkeypatch):
+def machine(tmp_path, monkeypatch, needs_services):
     machine = Machine(tmp_path)
     monkeypatch.setenv("STEADYHAND_HOME", str(machine.home))
     yield machine

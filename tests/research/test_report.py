@@ -1,4 +1,3 @@
-import shutil
 from dataclasses import replace
 
 import pytest
@@ -25,9 +24,7 @@ def run():
     return replace(run, journal=journal, errors={"trend": HOSTILE})
 
 
-def test_the_report_works_offline_on_a_desktop_and_a_phone_and_text_stays_text(run, tmp_path):
-    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("no Chromium on PATH")
+def test_the_report_works_offline_on_a_desktop_and_a_phone_and_text_stays_text(run, chromium, tmp_path):
     summary, path, complaints, requests = summarize(run), tmp_path / "report.html", [], []
     write_report(run, summary, path)
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as browser:

@@ -71,7 +71,7 @@ def no_supplied_services(monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def shared_home(tmp_path_factory):
+def shared_home(tmp_path_factory, needs_services):
     private = tmp_path_factory.mktemp("private")
     private.chmod(0o700)
     home = private / ("a long name, with spaces? #1 100% é " * 4).strip()
@@ -86,7 +86,7 @@ def home(shared_home, no_supplied_services):
 
 
 @pytest.fixture
-def new_home(tmp_path):
+def new_home(tmp_path, needs_services):
     yield tmp_path / "home"
     services.down(tmp_path / "home")
 

@@ -28,7 +28,7 @@ def folder(tmp_path):
 
 
 @pytest.fixture(scope="module")
-def own_home(tmp_path_factory):
+def own_home(tmp_path_factory, needs_services):
     home = tmp_path_factory.mktemp("crashing")
     with running_services(home):
         yield home

@@ -1,4 +1,3 @@
-import shutil
 import socket
 from contextlib import AsyncExitStack
 
@@ -14,11 +13,9 @@ async def site(endpoints):
 
 
 @pytest.fixture
-async def visitor(site):
+async def visitor(site, chromium):
     from playwright.async_api import async_playwright
 
-    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("no Chromium on PATH")
     async with AsyncExitStack() as stack:
         playwright = await stack.enter_async_context(async_playwright())
         browser = await stack.enter_async_context(await playwright.chromium.launch(executable_path=chromium))
