@@ -6,11 +6,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from decimal import Decimal
 from time import monotonic
-from typing import Literal, Self
+from typing import Self
 
-from pydantic import ValidationError
 from temporalio.client import (
     Client,
     WorkflowFailureError,
@@ -26,6 +24,7 @@ from activities.commands import COMMAND_ID
 from console.connections import as_user_errors, connect_temporal, open_postgres
 from steadyhand.clock import wall_time
 from steadyhand.errors import Unavailable, UserError
+from steadyhand.execution.manual_order import ManualOrder
 from steadyhand.model.intent import Intent
 from steadyhand.model.timeframe import utc
 from steadyhand.portfolio.snapshot import snapshot
@@ -163,21 +162,14 @@ class DeskClient:
         async with self._updating(require_worker=False) as handle:
             await handle.execute_update(DeskWorkflow.reconfigure, settings)
 
-    async def enter(
-        self,
-        side: Literal["buy", "sell"],
-        symbol: str,
-        notional: Decimal,
-        stop: Decimal,
-        limit: Decimal | None = None,
-        target: Decimal | None = None,
-    ) -> str:
-        """Starts a manual entry, through risk, and returns the id of the order's workflow."""
-        return await self._start_order(symbol, action=side, notional=notional, stop=stop, limit=limit, target=target)
-
-    async def close(self, symbol: str) -> str:
-        """Starts closing a position at market, and returns the id of the order's workflow."""
-        return await self._start_order(symbol, action="close")
+    async def start_order(self, order: ManualOrder) -> str:
+        """Starts a manual entry or close, through risk, and returns the id of the order's workflow."""
+        async with self._stored_desk() as (_, desk):
+            if order.symbol not in (symbols := desk.settings.symbols):
+                raise UserError(f"{order.symbol} is not one of this desk's symbols: {', '.join(symbols)}")
+            async with self._updating() as handle:
+                request = OrderRequest(**dict(order), valid_until=wall_time() + _ORDER_VALID_FOR)
+                return await handle.execute_update(DeskWorkflow.order, request)
 
     async def wait_for_order(self, workflow_id: str) -> OrderResult:
         client_id = workflow_id.removeprefix("order-")
@@ -189,20 +181,6 @@ class DeskClient:
             raise RequestRefused(failure or "the order was not recorded")
         closed, entered = intent.order.symbol not in ledger.positions, bool(intent.filled) and not failure
         return OrderResult(intent, failure or intent.note, closed if intent.proposal.reduces else entered)
-
-    async def _start_order(self, symbol: str, **fields: object) -> str:
-        async with self._stored_desk() as (_, desk):
-            if symbol not in desk.settings.symbols:
-                raise UserError(f"{symbol} is not one of this desk's symbols: {', '.join(desk.settings.symbols)}")
-            async with self._updating() as handle:
-                fields |= {"symbol": symbol, "valid_until": wall_time() + _ORDER_VALID_FOR}
-                try:
-                    request = OrderRequest.model_validate(fields)
-                except ValidationError as error:
-                    raise UserError(
-                        "; ".join(": ".join(map(str, (*e["loc"], e["msg"]))) for e in error.errors())
-                    ) from None
-                return await handle.execute_update(DeskWorkflow.order, request)
 
     async def _send_and_read(self, command: Switch) -> CommandResult:
         if not (sent := await self.send(command)).stored:

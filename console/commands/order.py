@@ -1,6 +1,5 @@
-from collections.abc import Awaitable
 from decimal import Decimal, InvalidOperation
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -8,10 +7,6 @@ from console.commands import async_command
 from console.options import Config, DeskName, Json, desk_name_of
 from console.terminal import note, print_result
 from steadyhand.errors import UserError
-
-if TYPE_CHECKING:
-    from console.desk_client import DeskClient
-
 
 app = typer.Typer(help="Send a manual order, through risk.", no_args_is_help=True)
 
@@ -36,33 +31,27 @@ async def enter(
     desk: DeskName = None,
     as_json: Json = False,
 ) -> None:
-    from console.desk_client import DeskClient
-
     given = {"notional": notional, "stop": stop, "limit": limit, "target": target}
     amounts = {name: _amount(name, text) for name, text in given.items() if text is not None}
-    client = DeskClient(desk_name_of(config, desk))
-    await _follow(
-        client, client.enter("buy" if context.info_name == "buy" else "sell", symbol.upper(), **amounts), as_json
-    )
+    await _send(desk_name_of(config, desk), as_json, action=context.info_name, symbol=symbol.upper(), **amounts)
 
 
 @app.command()
 @async_command
 async def close(symbol: Symbol, config: Config = None, desk: DeskName = None, as_json: Json = False) -> None:
     """Close the position at market, in any state of the desk."""
-    from console.desk_client import DeskClient
-
-    client = DeskClient(desk_name_of(config, desk))
-    await _follow(client, client.close(symbol.upper()), as_json)
+    await _send(desk_name_of(config, desk), as_json, action="close", symbol=symbol.upper())
 
 
-async def _follow(client: "DeskClient", starting: Awaitable[str], as_json: bool) -> None:
-    """Waits for the order and prints its result. Exits 1 unless it succeeded."""
-    from console.desk_client import RequestRefused
+async def _send(desk: str, as_json: bool, **fields: object) -> None:
+    """Sends the order, waits for it and prints its result. Exits 1 unless it succeeded."""
+    from console.desk_client import DeskClient, RequestRefused
+    from steadyhand.execution.manual_order import ManualOrder
     from steadyhand.model.money import plain
 
+    client = DeskClient(desk)
     try:
-        saga = await starting
+        saga = await client.start_order(ManualOrder.model_validate(fields))
         note(f"Waiting for {saga}. Ctrl-C leaves it running.")
         result = await client.wait_for_order(saga)
     except RequestRefused as refusal:

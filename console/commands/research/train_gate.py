@@ -29,10 +29,8 @@ def train_gate(
 
     settings = settings_of(config, preset)
     market = read_market(data, settings)
-    span, folder = (
-        checked_span(market, date_of(start), date_of(end)),
-        out or settings.council.policies or Path("policies"),
-    )
+    span = checked_span(market, date_of(start), date_of(end))
+    folder = out or settings.council.policies or Path("policies")
     note("Training on what the traders' plain rules proposed.")
     done = training.train_gate(list(market.series.values()), *span, folder, settings, steps or training.STEPS, seed)
     if as_json:

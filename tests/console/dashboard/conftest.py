@@ -1,4 +1,3 @@
-import socket
 from contextlib import AsyncExitStack
 
 import pytest
@@ -21,11 +20,3 @@ async def visitor(site, chromium):
         browser = await stack.enter_async_context(await playwright.chromium.launch(executable_path=chromium))
         visitor = Visitor(await browser.new_page(timezone_id="Asia/Tokyo"), str(site.base_url))
         yield visitor
-
-
-@pytest.fixture
-def dead_address():
-    """A port that this test holds and does not listen on."""
-    with socket.socket() as holder:
-        holder.bind(("127.0.0.1", 0))
-        yield f"127.0.0.1:{holder.getsockname()[1]}"
