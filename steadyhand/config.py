@@ -1,4 +1,4 @@
-"""From a TOML file to checked settings."""
+"""Loads a TOML file into validated settings."""
 
 import json
 import tomllib
@@ -25,7 +25,7 @@ _IN_TOML_TERMS = {
 
 
 def load_settings(path: Path | None = None, preset: str | None = None, *, without: tuple[str, ...] = ()) -> Settings:
-    """The file's keys, except those in `without`, over its preset's. `preset` replaces the one that the file names."""
+    """Loads the file's keys, except those in `without`, over its preset's. `preset` replaces the file's own."""
     keys: dict[str, object] = {}
     if path is not None:
         keys = {key: value for key, value in _read(path).items() if key not in without}
@@ -58,18 +58,18 @@ def build_settings(keys: Mapping[str, object], origin: str = "the config") -> Se
 
 
 def amend(settings: Settings, keys: Mapping[str, object]) -> Settings:
-    """The same settings with some keys changed, checked like a file's."""
+    """Returns the same settings with some keys changed, checked like a file's."""
     return _checked(_overlay(settings.model_dump(), keys), "the config")
 
 
 def differences(old: Settings, new: Settings) -> dict[str, tuple[object, object]]:
-    """Each key that changed, as `table.key`, with its old and its new value."""
+    """Returns each key that changed, as `table.key`, with its old and its new value."""
     before, after = dict(_flatten(old.model_dump())), dict(_flatten(new.model_dump()))
     return {key: (before.get(key), after.get(key)) for key in before | after if before.get(key) != after.get(key)}
 
 
 def describe_differences(changes: Mapping[str, tuple[object, object]]) -> list[str]:
-    """A line for each of the `differences`."""
+    """Returns a line of text for each of the `differences`."""
     return [f"{key}: {_as_written(old)} -> {_as_written(new)}" for key, (old, new) in changes.items()]
 
 
@@ -98,7 +98,7 @@ def _read(path: Path) -> dict[str, object]:
 
 
 def _resolve_path(table: object, folder: Path, key: str, *deeper: str) -> None:
-    """A path in a config is relative to the config, wherever a worker runs."""
+    """Makes a path in the config absolute, so that it is relative to the config wherever a worker runs."""
     if isinstance(table, dict) and deeper:
         _resolve_path(table.get(key), folder, *deeper)
     elif isinstance(table, dict) and isinstance(table.get(key), str):
@@ -133,7 +133,7 @@ def _checked(keys: Mapping[str, object], origin: str) -> Settings:
 
 
 def _explain(problem: ErrorDetails) -> str:
-    """Values are never repeated, since one may be a secret that was pasted in the wrong place."""
+    """Words a validation error. It never repeats the value, which may be a secret pasted in the wrong place."""
     place = problem["loc"]
     key = ".".join(map(str, place))
     if problem["type"] == "extra_forbidden":
@@ -151,7 +151,7 @@ def _explain(problem: ErrorDetails) -> str:
 
 
 def _hint(key: str, table: type[BaseModel]) -> str:
-    """In TOML a key falls into the table above it, so a right key in the wrong place is as common as a typo."""
+    """Suggests what an unknown key meant. In TOML a right key in the wrong table is as common as a typo."""
     near = get_close_matches(key, list(table.model_fields), 1, 0.8)
     if not near and key in Settings.model_fields:
         return " (it belongs at the top of the file, above every [table])"

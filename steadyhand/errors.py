@@ -30,7 +30,7 @@ class Refused(Exception):
     def __init__(self, reason: str, *, transient: bool = False) -> None:
         super().__init__(reason)
         self.transient = transient
-        """The same request may pass in a moment: a rate limit, a stale timestamp, a used nonce."""
+        """Whether the same request may pass in a moment, as after a rate limit, a stale timestamp or a used nonce."""
 
 
 class Delisted(Refused):
@@ -53,7 +53,7 @@ class Throttled(Refused):
 
 
 def agent_failure(error: BaseException) -> str:
-    """What an agent's code raised, with the line of the user's own file, since no traceback is shown."""
+    """Describes an agent's exception, with the line in the user's own file, since no traceback is shown."""
     lines = [
         (frame.f_code.co_filename, line)
         for frame, line in walk_tb(error.__traceback__)

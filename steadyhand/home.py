@@ -10,12 +10,12 @@ import platformdirs
 
 
 def home() -> Path:
-    """The state of one installation: its databases, its signing key and its logs."""
+    """Returns the folder with one installation's databases, signing key and logs."""
     return Path(os.environ.get("STEADYHAND_HOME") or platformdirs.user_data_dir("steadyhand")).expanduser().resolve()
 
 
 def signing_key() -> bytes:
-    """Signs approvals. Workers on other machines get the text of the home's file as STEADYHAND_SIGNING_KEY."""
+    """Returns the key that signs approvals. Workers on other machines get it as STEADYHAND_SIGNING_KEY."""
     if given := os.environ.get("STEADYHAND_SIGNING_KEY", "").strip():
         return given.encode()
     path = home() / "signing-key"

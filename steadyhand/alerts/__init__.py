@@ -1,1 +1,1 @@
-"""Telling the owner. It reads what the desk has stored, so no trade ever waits for it."""
+"""Alerts to the owner. They are read from what the desk has stored, so no trade ever waits for one."""

@@ -1,4 +1,4 @@
-"""What each alert channel has yet to be told.
+"""Tracks which alerts and fills each destination has been sent.
 
 A ledger's events and fills are written under its row lock, so their numbers rise in the order of their commits, and one
 number says how far a channel has come.
@@ -15,7 +15,7 @@ from steadyhand.store.ledger import PostgresLedger
 
 ALERTS_PER_READ = 5000
 
-# A new channel is told of the last hour, and not of the ledger's whole past.
+# A new channel is sent the last hour, and not of the ledger's whole past.
 _OPEN = """
 INSERT INTO alert_channels (ledger_id, channel, last_event, last_fill)
 SELECT $1, $2,
@@ -58,7 +58,7 @@ class Channel:
         return [(seq, fill_event(booking)) for seq, booking in bookings]
 
     async def claim(self, duration: timedelta) -> bool:
-        """Only one of the workers that read the channel in this state gets it."""
+        """Reserves the channel for this worker. Of the workers that read it in this state, only one succeeds."""
         query = (
             f"UPDATE alert_channels SET not_before = now() + $5 WHERE {_THIS} AND not_before <= now() RETURNING true"
         )

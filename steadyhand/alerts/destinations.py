@@ -21,11 +21,11 @@ _HEARTBEAT_SECONDS = 10
 @dataclass(frozen=True, slots=True)
 class Destination:
     channel: str
-    """Such as `tgram`, and `tgram-2` for the second of its kind. A corrected token thus inherits what is waiting."""
+    """The URL's scheme, as `tgram`, or `tgram-2` for the second. A corrected token thus keeps the backlog."""
     service: "Apprise" = field(repr=False)
 
     def send(self, title: str, body: str, *, urgent: bool = False) -> None:
-        """Blocks for up to SEND_SECONDS."""
+        """Sends one message, and blocks for up to SEND_SECONDS."""
         kind = "warning" if urgent else "info"
         result = self.service.notify(body, title, notify_type=kind, body_format="text", timeout=SEND_SECONDS)
         if not result:

@@ -1,4 +1,4 @@
-"""What one message says, and whether it is time for it. A repeat waits and is counted; no alert is dropped."""
+"""Composes one message from the waiting alerts. A repeat is delayed and counted; no alert is dropped."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -12,14 +12,14 @@ ROUTINE = ("fill", "summary")
 _NEVER_DELAYED = (*ROUTINE, "halt", "flatten", "reset", "liquidation", "restore")
 _MOST_FILLS = 8
 _MOST_CHARACTERS = 1200
-"""Of alerts. With the fills it stays under Discord's 2,000."""
+"""The room for alerts in one message. With the fills it stays under Discord's limit of 2,000."""
 _LONGEST_ALERT = 900
 _FIRST_WAIT, _WAIT_GROWTH = timedelta(minutes=1), 5
 
 
 @dataclass(frozen=True, slots=True)
 class LastSent:
-    """One trouble's latest message, and how long the next has to wait."""
+    """When an alert about one problem was last sent, and how long the next has to wait."""
 
     time: datetime
     wait: timedelta
@@ -48,7 +48,7 @@ def digest(
     now: datetime,
     longest_wait: timedelta,
 ) -> Digest | None:
-    """None while only repeats are waiting. When a message goes anyway, they go with it."""
+    """Returns the message to send, or None while only delayed repeats wait. They go along with any other message."""
 
     def is_due(alert: Event) -> bool:
         before = last_sent.get(_repeat_key(alert))
@@ -72,7 +72,7 @@ def digest(
 
 
 def _group(alerts: Sequence[Event]) -> tuple[dict[str, list[Event]], int]:
-    """As many as fit one message, in the order of each group's latest, so that a flapping state ends as it is."""
+    """Groups as many alerts as fit one message, ordered by each group's latest so that the current state is last."""
     groups: dict[str, list[Event]] = {}
     length = 0
     for covered, alert in enumerate(alerts):
@@ -86,7 +86,7 @@ def _group(alerts: Sequence[Event]) -> tuple[dict[str, list[Event]], int]:
 
 
 def _repeat_key(alert: Event) -> str:
-    """The same trouble comes with other times, prices and ids."""
+    """Returns a key that is equal for alerts which differ only in their times, prices and ids."""
     return f"{alert.kind} {re.sub(r'[0-9a-f]*[0-9][0-9a-f.]*', '#', alert.message[:_LONGEST_ALERT])}"
 
 

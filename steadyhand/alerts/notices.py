@@ -1,4 +1,4 @@
-"""The alerts that no trade raises: the daily summary, and a guard that has fallen silent."""
+"""The alerts that run on a timer: the daily summary, and the warning that the guard has stopped running."""
 
 from collections.abc import Awaitable, Callable
 from datetime import datetime, timedelta
@@ -71,7 +71,7 @@ async def _report_once(
     now: datetime,
     message: Callable[[Ledger, Connection], Awaitable[str]],
 ) -> None:
-    """Every worker tries. The second look, under the ledger's lock, leaves it to one."""
+    """Logs an alert unless there is one since `since`. Every worker tries, so it checks again under the lock."""
     if await database.fetchval(_REPORTED, desk.ledger_id, kind, since):
         return
     async with PostgresLedger(database, desk.ledger_id).transaction() as (ledger, connection):

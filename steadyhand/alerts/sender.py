@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 MESSAGES = Counter("steadyhand_alert_messages", "Attempts to send a message of alerts.", ["channel", "outcome"])
 
 MESSAGE_GAP = timedelta(seconds=10)
-"""Between two messages of one desk on one channel."""
+"""The least time between two messages of one desk on one channel."""
 _CLAIM = timedelta(seconds=2 * SEND_SECONDS)
 _LONGEST_RETRY_SECONDS = 60
 
@@ -31,7 +31,7 @@ class AlertSender:
     def __init__(self, database: Database, gap: timedelta = MESSAGE_GAP) -> None:
         self._database, self._gap = database, gap
         self.desks: dict[str, StoredDesk] = {}
-        """Those that have a destination in this process's environment, by ledger."""
+        """The desks that have a destination in this process's environment, by ledger id."""
         self._destinations: dict[str, list[Destination]] = {}
         self._opened: set[tuple[str, str]] = set()
         # Each destination has a task and a thread to itself, so a dead one holds up neither the others nor the
@@ -50,7 +50,7 @@ class AlertSender:
         self.desks = served
 
     async def dispatch(self) -> None:
-        """Starts on what is waiting, and does not wait for it."""
+        """Starts sending the alerts that are due, and returns without waiting for them."""
         if not (desks := self.desks):
             return
         lanes = defaultdict(list)

@@ -1,1 +1,1 @@
-"""The values that every other part speaks in."""
+"""The data types that every other part uses: candles, signals, orders, fills and positions."""

@@ -12,20 +12,20 @@ from steadyhand.model.risk_state import Watermarks
 class WrittenOffPosition:
     before: Position
     quantity: Decimal
-    """The part that left the books, negative of a short."""
+    """The quantity that was written off. It is negative for a short position."""
     cost: Decimal
     price: Decimal
 
 
 @dataclass(slots=True)
 class WriteDown:
-    """Everything that a shortfall took from the ledger, so that it can be put back."""
+    """A correction of the ledger after the account showed less than it. It records enough to be undone."""
 
     key: str
     amount: Decimal
     time: datetime
     surpluses: list[Decimal]
-    """The record's, as they were before the shortfall."""
+    """The account's recent surpluses, as they were before the shortfall."""
     cash: dict[str, Decimal]
     dust: dict[str, Decimal]
     core: dict[str, Decimal]
@@ -34,9 +34,9 @@ class WriteDown:
     book_value: Decimal
     """The trading book's part of the value."""
     watermarks: Watermarks
-    """Of the whole book, before this and any earlier write-down that can still be undone."""
+    """The trading book's watermarks from before the first write-down that can still be undone."""
     back_since: datetime | None = None
-    """Since when the account has shown it again."""
+    """The time since which the account has shown the missing amount again."""
 
 
 @dataclass(slots=True)
@@ -44,20 +44,20 @@ class AccountRecord:
     id: str | None = None
     """The venue's name for the account, if it gives one."""
     keys: list[str] = field(default_factory=list)
-    """Hashes of the API keys that are known to open it."""
+    """Hashes of the API keys that are known to open the account."""
     surpluses: dict[str, list[Decimal]] = field(default_factory=dict)
-    """The last few amounts that it showed beyond every desk's claim. The very last may have been a lagging read."""
+    """The last few amounts that the account held beyond every desk's claim. The latest may be a lagging read."""
     surplus_since: dict[str, datetime] = field(default_factory=dict)
-    """When it first showed the last of them."""
+    """The time at which the account first showed each latest surplus."""
     contradicted: list[str] = field(default_factory=list)
-    """The shortfalls that a resting order speaks against, once the owner has been told."""
+    """The shortfalls that a resting order contradicts, and that the owner has been alerted to."""
     exits_refused: list[str] = field(default_factory=list)
-    """The shortfalls that the venue has borne out by refusing an exit."""
+    """The shortfalls that the venue has confirmed by refusing an exit."""
     write_downs: list[WriteDown] = field(default_factory=list)
-    """Those that the operator has not yet accepted with a `reset`, oldest first."""
+    """The write-downs that the operator has not yet accepted with a `reset`, oldest first."""
     overclaimed: dict[str, datetime | None] = field(default_factory=dict)
-    """Since when desks have together claimed more of an asset than there is. None once the owner has been told."""
+    """The time since which desks have claimed more of each asset than there is, or None once that is alerted."""
     netted_positions: dict[str, Decimal] = field(default_factory=dict)
     """The account's whole position in each perpetual in which the owner has added to the desk's."""
     other_desks: list[str] = field(default_factory=list)
-    """How the client ids of other desks' orders in this account begin."""
+    """The client id prefixes of the other desks whose orders were seen in this account."""

@@ -32,7 +32,7 @@ class Candles:
 
     @classmethod
     def from_rows(cls, timeframe: Timeframe, rows: object) -> "Candles":
-        """From rows of time, open, high, low, close and volume."""
+        """Builds candles from rows of time, open, high, low, close and volume."""
         time, *columns = np.asarray(rows, dtype=np.float64).reshape(-1, 6).T.copy()
         return cls(timeframe, time.astype(np.int64), *columns)
 
@@ -48,7 +48,7 @@ class Candles:
         return self.time + SECONDS[self.timeframe]
 
     def frame(self) -> "DataFrame":
-        """A copy for pandas: `open`, `high`, `low`, `close` and `volume`, indexed by each bar's open in UTC."""
+        """Returns a pandas copy: `open`, `high`, `low`, `close` and `volume`, indexed by each bar's open in UTC."""
         import pandas as pd
 
         columns = {name: getattr(self, name) for name in ("open", "high", "low", "close", "volume")}
@@ -58,12 +58,12 @@ class Candles:
         return int(self.time.searchsorted(epoch(now) - SECONDS[self.timeframe], side="right"))
 
     def closed_by(self, now: datetime, count: int) -> "Candles":
-        """The last `count` bars that had closed by `now`."""
+        """Returns the last `count` bars that had closed by `now`."""
         end = self.count_closed(now)
         return self[max(0, end - count) : end]
 
     def resample(self, timeframe: Timeframe) -> "Candles":
-        """Longer bars. One that the data only begins or ends inside is left out; one with an outage inside is kept."""
+        """Returns longer bars. An incomplete first or last bar is left out; one with an outage inside is kept."""
         if timeframe == self.timeframe:
             return self
         if not len(self):
@@ -97,20 +97,20 @@ class Funding:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class History:
-    """What an agent may know about one symbol."""
+    """The market data of one symbol that an agent is given."""
 
     symbol: str
     candles: Candles
     higher: Mapping[Timeframe, Candles] = field(default_factory=dict)
     funding: Funding = field(default_factory=Funding)
     analyses: dict[object, Mapping[str, Floats]] = field(default_factory=dict)
-    """What agents have already worked out from this history, so that those who build on them do not repeat it."""
+    """The columns that agents have computed from this history, cached for the agents that build on them."""
 
     def copy(self) -> "History":
         """Returns a history that shares no array with this one, and has no analyses yet."""
         return deepcopy(replace(self, analyses={}))
 
     def align(self, known_at: Times, values: ArrayLike) -> Floats:
-        """For each bar, the latest of `values` that was known at its close; NaN before the first."""
+        """Returns, for each bar, the latest of `values` that was known at its close, or NaN before the first."""
         padded: Floats = np.append(np.nan, values)
         return padded[known_at.searchsorted(self.candles.close_time, side="right")]

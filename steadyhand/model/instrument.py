@@ -1,4 +1,4 @@
-"""What can be traded, and at what price now."""
+"""Instruments with their trading limits, and their prices as quotes and bars."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -10,7 +10,7 @@ from steadyhand.model.timeframe import utc
 
 
 def assets(symbol: str) -> tuple[str, str]:
-    """The base and the quote of `BTC/USDT`, or of the perpetual `BTC/USDT:USDT`."""
+    """Returns the base and the quote of `BTC/USDT`, or of the perpetual `BTC/USDT:USDT`."""
     base, _, quote = symbol.partition(":")[0].partition("/")
     return base, quote
 
@@ -33,7 +33,7 @@ class Filters:
     max_position: Decimal = ZERO
     takes_stops: bool = True
     market_stops: bool = False
-    """A stop becomes a market order, so the limits on those bind it."""
+    """Whether a triggered stop becomes a market order, so that the limits on market orders apply to it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,12 +50,12 @@ class Instrument:
 
     @property
     def balance_key(self) -> str:
-        """Where an account shows a position: under the coin, or for a perpetual under its symbol."""
+        """The key under which an account shows a position: the coin, or for a perpetual its symbol."""
         return self.symbol if self.perpetual else self.base
 
     @property
     def balance_keys(self) -> tuple[str, str]:
-        """What trading it changes in an account."""
+        """The keys of the two account balances that a trade in this instrument changes."""
         return self.balance_key, self.quote
 
     def tradable(self, quantity: Decimal, price: Decimal) -> bool:
@@ -93,11 +93,11 @@ class Bar:
         return cls(time, price, price, price)
 
     def best(self, direction: int) -> Decimal:
-        """For a position in this direction."""
+        """Returns the bar's most favourable price for a position in this direction."""
         return self.high if direction > 0 else self.low
 
     def first_at(self, level: Decimal, direction: int) -> Decimal | None:
-        """The price at which a move in this direction reached the level: the open, if the market jumped it."""
+        """Returns the price at which a move in this direction reached the level: the open, if it gapped past."""
         if (self.best(direction) - level) * direction < 0:
             return None
         return self.open if (self.open - level) * direction > 0 else level

@@ -1,4 +1,4 @@
-"""An order on its way: proposed, approved, recorded as an intent, and followed to its end."""
+"""The stages of an order inside the desk: a proposal, its approval, and the intent that tracks it."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -35,7 +35,7 @@ def client_id_prefix(ledger_id: str) -> str:
 
 
 def core_client_id(ledger_id: str, *purpose: object) -> str:
-    """Marked, so that a ledger which finds the order at the venue knows which book it belongs to."""
+    """Returns a client id for the core holdings. Its suffix tells order recovery which book the order is for."""
     return client_id(ledger_id, *purpose)[: -len(_CORE_MARK)] + _CORE_MARK
 
 
@@ -44,13 +44,13 @@ def is_core_client_id(order_id: str) -> bool:
 
 
 def client_id(ledger_id: str, *purpose: object) -> str:
-    """The same purpose always gives the same id. It starts like the ledger's, which marks the desk's own orders."""
+    """Derives a client order id, always the same for one purpose. Its prefix marks the desk's own orders."""
     return client_id_prefix(ledger_id) + sha256("|".join(map(str, (ledger_id, *purpose))).encode()).hexdigest()[:24]
 
 
 @dataclass(frozen=True, slots=True)
 class EntryTerms:
-    """What an entry would open."""
+    """The stop loss, target and other terms of the position that an entry would open."""
 
     stop: Decimal
     target: Decimal | None = None
@@ -62,7 +62,7 @@ class EntryTerms:
 
 @dataclass(frozen=True, slots=True)
 class MarketFacts:
-    """The market as the decision saw it."""
+    """The market data that the risk rules need, as it was at the decision."""
 
     bars_behind: int
     bar_volume: Decimal
@@ -77,21 +77,23 @@ class Approval:
 
 @dataclass(frozen=True, slots=True)
 class Proposal:
+    """An order that the desk wants to send, with the reason for it and what the risk rules need to judge it."""
+
     order: Order
     role: OrderRole
     strategy: str
     reason: str
-    """`signal`, `manual`, `stop`, `target`, `time_limit`, `flatten`, `unprotected`, `recovered`, or an urgency."""
+    """Why it is sent: `signal`, `manual`, `target`, `flatten` and the like, or a rebalance's urgency."""
     time: datetime
     price: Decimal
     """The market's price at the decision."""
     exposure: float = 0.0
-    """The target that this order trades to. An exit to zero closes whatever is held when it is sent."""
+    """The exposure that this order trades to. An exit to zero closes whatever is held when it is sent."""
     terms: EntryTerms | None = None
     facts: MarketFacts | None = None
     rest_until: datetime | None = None
     sliced: bool = False
-    """Part of a rebalance that later bars continue."""
+    """Whether the order is one slice of a rebalance that later bars continue."""
     fallbacks: int = 0
     """How many orders before this one left part of the same exit unsold."""
     cycle: str | None = None
@@ -115,7 +117,7 @@ class Intent:
 
     proposal: Proposal
     order: Order
-    """As last sent: an exit is cut to what is held."""
+    """The order as it was last sent. It can differ from the proposal's, since an exit is cut to what is held."""
     state: IntentState = "recorded"
     sends: int = 0
     not_after: datetime | None = None
@@ -124,7 +126,7 @@ class Intent:
     trade_ids: tuple[str, ...] = ()
     triggered: bool = False
     withdrawn: bool = False
-    """It is being cancelled, so it is never sent again."""
+    """Whether the desk is cancelling the order, in which case it is never sent again."""
     note: str = ""
     venue_id: str = ""
     throttled: int = 0

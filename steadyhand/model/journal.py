@@ -1,4 +1,4 @@
-"""What happened, as it is kept for good."""
+"""The permanent record of a ledger: its orders, fills, payments, trades, events and equity."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -16,7 +16,7 @@ class Event:
     kind: str
     message: str
     alert: bool = False
-    """The owner should hear of it."""
+    """Whether the event is sent to the owner as an alert."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +31,7 @@ class Booking:
 class EquityPoint(NamedTuple):
     time: datetime
     equity: Decimal
-    """Both books, with what the owner took out added back, so that only trading moves it."""
+    """The equity of both books, with the owner's withdrawals added back, so that only trading moves it."""
     invested: bool
 
 

@@ -1,4 +1,4 @@
-"""Exact amounts, and the crossing from the floats of market data."""
+"""Decimal amounts: rounding, formatting, and conversion from the floats of market data."""
 
 from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
 from functools import lru_cache
@@ -11,7 +11,7 @@ SATOSHI = Decimal("0.00000001")
 
 @lru_cache(maxsize=8192, typed=True)  # The guard and each strategy convert the same closes, and prices recur.
 def exact(number: float) -> Decimal:
-    """The decimal that a float was written as: 0.1, not 0.1000000000000000055."""
+    """Converts a float to the decimal that it was written as: 0.1, not 0.1000000000000000055."""
     return Decimal(str(number))
 
 
@@ -24,5 +24,5 @@ def round_up(amount: Decimal, step: Decimal) -> Decimal:
 
 
 def plain(amount: Decimal) -> str:
-    """An amount without an exponent or trailing zeros."""
+    """Formats an amount without an exponent or trailing zeros."""
     return format(amount.normalize() + 0, "f")

@@ -1,4 +1,4 @@
-"""What the desk and a venue say to each other."""
+"""The orders that the desk sends to a venue, and the fills, reports and balances that come back."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -15,7 +15,7 @@ OrderKind = Literal["market", "ioc", "limit", "stop"]
 @dataclass(frozen=True, slots=True)
 class Order:
     client_id: str
-    """32 hex digits, which every venue accepts."""
+    """The desk's id for the order: 32 hex digits, which every venue accepts."""
     symbol: str
     side: Side
     quantity: Decimal
@@ -35,7 +35,7 @@ class Order:
 @dataclass(frozen=True, slots=True)
 class Fill:
     trade_id: str
-    """Unique within the symbol."""
+    """The venue's id for the trade, which is unique within the symbol."""
     client_id: str
     time: datetime
     symbol: str
@@ -61,7 +61,7 @@ class OrderReport:
     """`cancelled` covers every end short of a complete fill."""
     filled: Decimal
     fills: tuple[Fill, ...] = ()
-    """Can add up to less than `filled` while the venue's reads lag."""
+    """The fills so far. They can add up to less than `filled` while the venue's reads lag."""
     triggered: bool = False
 
 
@@ -74,9 +74,9 @@ class VenueOrder:
     filled: Decimal
     resting: bool
     triggered: bool = False
-    """The list shows that this stop has fired."""
+    """Whether the list shows that this stop has triggered."""
     updated: datetime | None = None
-    """When it last filled or ended, if the list tells."""
+    """The time at which the order last filled or ended, if the list gives it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,12 +92,12 @@ class Payment:
 @dataclass(frozen=True, slots=True)
 class Account:
     balances: dict[str, Decimal]
-    """Free and locked together. On perpetuals, the wallet without unrealised profit."""
+    """Each asset's free and locked amount together. On perpetuals it is the wallet without unrealised profit."""
     contracts: dict[str, Decimal]
     """Perpetual positions by symbol, in the base asset, negative when short."""
     id: str | None = None
-    """As `Venue.account_id`, where the same reply gives it."""
+    """The venue's id for the account, if the same reply gives it."""
 
     def contracts_in(self, symbol: str) -> Decimal:
-        """A config may write `BTC/USDT:USDT` as `BTC/USDT`."""
+        """Returns the signed position in a perpetual, whether it is written `BTC/USDT:USDT` or `BTC/USDT`."""
         return sum((held for name, held in self.contracts.items() if assets(name) == assets(symbol)), ZERO)

@@ -21,7 +21,7 @@ class Position:
     entry_id: str
     """The client id of the order that opened it."""
     quantity: Decimal
-    """Negative when short."""
+    """The amount held of the base asset. It is negative for a short position."""
     cost: Decimal
     """What the quantity still held cost, with the same sign."""
     stop: Decimal
@@ -77,7 +77,7 @@ class TrackRecord:
     return_sum: float = 0.0
     return_squares: float = 0.0
     drawdown: float = 0.0
-    """How far its profit is below its best, as a share of the book's equity, at its last closed trade."""
+    """How far the strategy's profit was below its best after its last trade, as a share of the book's equity."""
     best_pnl: Decimal = ZERO
 
     @property

@@ -16,7 +16,7 @@ class Halt:
 
 @dataclass(frozen=True, slots=True)
 class EntryBlock:
-    """No entries in a symbol, or in any if its key is not a symbol."""
+    """A ban on entries. Stored under a symbol it applies to that symbol, and under any other key to all."""
 
     code: str
     message: str
@@ -51,4 +51,4 @@ class RiskState:
     last_entry: dict[str, datetime] = field(default_factory=dict)
     blocks: dict[str, EntryBlock] = field(default_factory=dict)
     shortfall_since: dict[str, datetime] = field(default_factory=dict)
-    """Since when the account has shown less than the ledger, while that may still be a lagging read."""
+    """The time since which the account has shown less of an asset than the ledger. It may be a lagging read."""

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from typing import Literal, get_args
 
 Timeframe = Literal["1m", "3m", "5m", "15m", "30m", "1h", "2h", "4h", "6h", "8h", "12h", "1d"]
-"""Each divides a day, so every exchange starts its bars at the same instants."""
+"""A bar's length. Each divides a day, so every exchange starts its bars at the same instants."""
 
 DAY = 86_400
 _UNITS = {"m": 60, "h": 3_600, "d": DAY}
@@ -22,5 +22,5 @@ def utc(seconds: float) -> datetime:
 
 
 def last_close(now: datetime, timeframe: Timeframe) -> datetime:
-    """When the latest closed bar closed."""
+    """Returns the time at which the latest complete bar closed."""
     return utc(epoch(now) // SECONDS[timeframe] * SECONDS[timeframe])

@@ -1,4 +1,4 @@
-"""How what the venue reports changes the ledger. Booking the same thing again changes nothing."""
+"""Books the venue's fills and charges into the ledger. Booking the same thing again changes nothing."""
 
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -21,7 +21,7 @@ def changes_intent(intent: Intent, report: OrderReport) -> bool:
 
 
 def book_report(ledger: Ledger, intent: Intent, report: OrderReport) -> Intent:
-    """An order ends only once every fill that the venue counts is booked."""
+    """Books a report's fills and updates the intent. It ends only once every fill that the venue counts is booked."""
     for fill in report.fills:
         intent = book_fill(ledger, intent, fill)
     venue_id = report.venue_id or intent.venue_id
@@ -32,7 +32,7 @@ def book_report(ledger: Ledger, intent: Intent, report: OrderReport) -> Intent:
 
 
 def book_fill(ledger: Ledger, intent: Intent, fill: Fill) -> Intent:
-    """The caller stores the intent."""
+    """Books the fill if it is new, and returns the updated intent for the caller to save."""
     if fill.trade_id in intent.trade_ids:
         return intent
     _book_fill(ledger, intent.proposal, fill)
@@ -47,7 +47,7 @@ def charge_key(charge: Fill | Payment) -> str:
 
 
 def book_charge(ledger: Ledger, charge: Fill | Payment) -> None:
-    """Funding or a liquidation, if it concerns a position of the desk."""
+    """Books a funding payment or a liquidation, if it concerns a position of the desk."""
     if (key := charge_key(charge)) in ledger.cursors.booked_charges:
         return
     position = ledger.positions.get(charge.symbol)
@@ -78,7 +78,7 @@ def book_charge(ledger: Ledger, charge: Fill | Payment) -> None:
 
 
 def sellable(ledger: Ledger, symbol: str, price: Decimal, at_most: Decimal | None = None) -> Decimal:
-    """How much of the position one order at this price can close. Minimums do not bind a perpetual's exit."""
+    """Returns how much of the position one order at this price can close. A perpetual's exit has no minimum."""
     position, instrument = ledger.positions.get(symbol), ledger.instruments[symbol]
     if position is None:
         return ZERO
@@ -88,7 +88,7 @@ def sellable(ledger: Ledger, symbol: str, price: Decimal, at_most: Decimal | Non
 
 
 def sweep_dust(ledger: Ledger, symbol: str, now: datetime, venue_price: Decimal | None) -> None:
-    """Close a position that is too small to sell, at its mark or at the venue's price. Its coins stay in equity."""
+    """Closes a position that is too small to sell, at its mark or at the venue's price. Its coins stay in equity."""
     position = ledger.positions.get(symbol)
     if position is None:
         return
@@ -113,7 +113,7 @@ def _book_fill(ledger: Ledger, proposal: Proposal, fill: Fill) -> None:
 
 
 def _settle(ledger: Ledger, cash: dict[str, Decimal], fill: Fill) -> tuple[Decimal, Decimal]:
-    """Move the money. Returns the change in the base asset and the cash flow in the quote, both after the fee."""
+    """Moves the cash, and returns the change in the base asset and the cash flow in the quote, both after the fee."""
     instrument = ledger.instruments[fill.symbol]
     quantity, flow = fill.direction * fill.quantity, -fill.direction * fill.value
     credit(cash, instrument.quote, flow)

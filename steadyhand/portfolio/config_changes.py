@@ -20,7 +20,7 @@ _FIXED = {
 
 
 def config_change_problems(old: Settings, new: Settings, ledger: Ledger) -> list[str]:
-    """`new` has a mandate for each of its strategies."""
+    """Returns the reasons why the desk cannot take the new config. `new` has a mandate for each strategy."""
     changed = differences(old, new)
     problems = [
         f"{fixed} cannot change, because {reason}; for that, start a desk with another name"

@@ -17,7 +17,7 @@ def correlation_bars(settings: Settings) -> int:
 
 
 def correlated(symbols: Iterable[str], candles: Mapping[str, Candles], threshold: float) -> dict[str, tuple[str, ...]]:
-    """For each of `symbols`, the others in `candles` whose returns, over the bars that both have, are that close."""
+    """Returns, for each of `symbols`, the others in `candles` whose returns correlate at `threshold` or more."""
     names, series = list(candles), list(candles.values())
     # Symbols with the same bars, as a rule all of them, are compared in one product rather than pair by pair.
     alike: dict[bytes, list[int]] = {}
@@ -36,7 +36,7 @@ def correlated(symbols: Iterable[str], candles: Mapping[str, Candles], threshold
 
 
 def _standard_returns(closes: Floats) -> Floats:
-    """Each row's returns, centred and of length 1, so that two rows' product is their correlation. 0 if it is flat."""
+    """Standardises each row's returns, so that two rows' product is their correlation. A flat row gives 0."""
     returns = np.diff(np.log(closes))
     returns -= returns.mean(axis=1, keepdims=True)
     length = np.sqrt((returns * returns).sum(axis=1, keepdims=True))

@@ -13,7 +13,7 @@ BAND_MARGIN = Decimal("1.005")
 
 
 def allowed_stop(stop: Decimal, direction: int, reference: Decimal, instrument: Instrument) -> Decimal:
-    """The stop, or else the farthest one whose limit price the venue takes. `reference` is the band's centre."""
+    """Returns the stop, or else the farthest one whose limit the venue takes. `reference` is the band's centre."""
     filters, tick = instrument.filters, instrument.tick
     if filters is not None and direction > 0:
         # A perpetual's stop has no limit price, so the band does not bind it.
@@ -25,7 +25,7 @@ def allowed_stop(stop: Decimal, direction: int, reference: Decimal, instrument: 
 
 
 def largest_order(instrument: Instrument, price: Decimal, *, at_market: bool) -> Decimal | None:
-    """The largest quantity of one order. None if the venue sets no limit."""
+    """Returns the largest quantity of one order, or None if the venue sets no limit."""
     if (filters := instrument.filters) is None:
         return None
     notional = filters.max_market_notional if at_market else filters.max_notional
@@ -34,7 +34,7 @@ def largest_order(instrument: Instrument, price: Decimal, *, at_market: bool) ->
 
 
 def largest_position(instrument: Instrument, price: Decimal) -> Decimal | None:
-    """The largest quantity that the account may hold, and that one stop and one exit can close."""
+    """Returns the largest quantity that the account may hold, and that one stop and one exit can close."""
     if instrument.filters is None:
         return None
     orders = (largest_order(instrument, price, at_market=at_market) for at_market in (False, True))
@@ -42,7 +42,7 @@ def largest_position(instrument: Instrument, price: Decimal) -> Decimal | None:
 
 
 def order_obstacle(order: Order, reference: Decimal, instrument: Instrument) -> str | None:
-    """Which of the venue's price limits or maximums the order breaks, if any."""
+    """Returns which of the venue's price limits or maximums the order breaks, if any."""
     if (filters := instrument.filters) is None:
         return None
     for price in filter(None, (order.price, order.trigger)):
@@ -65,7 +65,7 @@ def order_obstacle(order: Order, reference: Decimal, instrument: Instrument) -> 
 def stop_obstacle(
     quantity: Decimal, stop: Decimal, price: Decimal, reference: Decimal, instrument: Instrument
 ) -> str | None:
-    """Why no stop could rest for this signed quantity, at `stop` or nearer to the price."""
+    """Returns why no stop could rest for this signed quantity, at `stop` or nearer to the price."""
     direction, held = 1 if quantity > 0 else -1, round_down(abs(quantity), instrument.step)
     if instrument.filters and not instrument.filters.takes_stops:
         return "the venue takes no stop orders in this market"
@@ -82,7 +82,7 @@ def stop_obstacle(
 def exit_obstacle(
     position: Position, quantity: Decimal, price: Decimal, reference: Decimal, instrument: Instrument
 ) -> str | None:
-    """Why the venue would refuse to close this much of the position at market, or refuse a stop for the rest."""
+    """Returns why the venue would refuse to close this much at market, or refuse a stop for the rest."""
     held = abs(position.quantity)
     closed = round_down(min(quantity, held), instrument.step)
     if not (instrument.perpetual or instrument.tradable(closed, min(price, reference))):
@@ -93,7 +93,7 @@ def exit_obstacle(
 
 
 def first_exit_quantity(quantity: Decimal, price: Decimal, instrument: Instrument) -> Decimal:
-    """How much of an exit one market order can carry. The pieces are equal, so that the last is not dust."""
+    """Returns how much of an exit one market order can carry. The parts are equal, so that the last is not dust."""
     largest = largest_order(instrument, price * BAND_MARGIN, at_market=True)
     if not largest or quantity <= largest:
         return quantity

@@ -20,7 +20,7 @@ from steadyhand.settings.desk import Settings
 
 @dataclass(slots=True)
 class Ledger:
-    """The one value that changes in place, and only inside a store's `edit`.
+    """A desk's money, positions and orders. It changes in place, and only inside a store's `edit`.
 
     A perpetual is booked like a spot trade: a buy takes its whole value from `cash` and a short adds it. Equity is then
     cash plus positions in every case, with no division to round. `holdings` gives the venue's view of the same thing.
@@ -31,16 +31,18 @@ class Ledger:
     opened: datetime
     instruments: dict[str, Instrument]
     capital: Decimal = ZERO
-    """The equity at the opening."""
+    """The equity when the ledger was opened."""
     withdrawn: Decimal = ZERO
-    """The value of what the owner has taken from the desk since."""
+    """The value of what the owner has taken from the desk since then."""
     cash: dict[str, Decimal] = field(default_factory=dict)
     positions: dict[str, Position] = field(default_factory=dict)
     dust: dict[str, Decimal] = field(default_factory=dict)
+    """The remainders of closed positions that are too small to sell, by asset."""
     core: dict[str, Decimal] = field(default_factory=dict)
+    """The core holdings, which the rebalancer trades. `cash`, `positions` and `dust` are the trading book."""
     marks: dict[str, Decimal] = field(default_factory=dict)
     prices: dict[str, Decimal] = field(default_factory=dict)
-    """Of each asset, in the desk's currency."""
+    """The latest price of each asset, in the desk's currency. `marks` has that of each symbol, in its quote."""
     unpriced: list[str] = field(default_factory=list)
     """The symbols that a live market gave no price for in the latest cycle, so that their marks are old."""
     records: dict[str, TrackRecord] = field(default_factory=dict)
@@ -51,9 +53,9 @@ class Ledger:
     cursors: Cursors = field(default_factory=Cursors)
 
     intents: dict[str, Intent] = field(default_factory=dict)
-    """Those still working, and any that the edit asked for."""
+    """The orders that are still working, and any ended one that the edit asked for, by client id."""
     journal: list[JournalEntry] = field(default_factory=list)
-    """What this edit adds to the record."""
+    """The entries that this edit adds to the permanent record."""
 
     def mark(self, symbol: str, price: Decimal) -> None:
         self.marks[symbol] = price
@@ -66,7 +68,7 @@ class Ledger:
             self.prices[instrument.base] = price * self.prices[instrument.quote]
 
     def rate(self, symbol: str) -> Decimal:
-        """What one unit of the symbol's quote currency is worth."""
+        """Returns the price of the symbol's quote currency in the desk's currency."""
         return self.prices[self.instruments[symbol].quote]
 
     def value(self, amounts: Mapping[str, Decimal]) -> Decimal:
@@ -83,7 +85,7 @@ class Ledger:
         return position.cash_flow * self.rate(position.symbol) + self.position_value(position)
 
     def book_equity(self) -> Decimal:
-        """The trading book's, which the limits are measured against."""
+        """Returns the equity of the trading book, without the core holdings. The limits are measured against it."""
         total = self.value(self.cash)
         if self.dust:
             total += self.value(self.dust)
@@ -100,7 +102,7 @@ class Ledger:
         return sum(running, record.pnl if record else ZERO)
 
     def holdings(self) -> dict[str, Decimal]:
-        """The desk's part of the venue's balances. It is negative in an asset that only paid fees."""
+        """Returns the desk's part of the venue's balances. It is negative in an asset that only paid fees."""
         total: dict[str, Decimal] = {}
         for amounts in (self.cash, self.dust, self.core):
             for asset, amount in amounts.items():
@@ -125,7 +127,7 @@ class Ledger:
         return intent
 
     def transition(self, intent: Intent, state: IntentState, note: str = "") -> Intent:
-        """Store the intent in its new state, unless that would undo what is already known."""
+        """Saves the intent in its new state, unless that would undo what is already known."""
         if state in TRANSITIONS[intent.state]:
             intent = intent.with_changes(state=state, note=note)
         return self.save_intent(intent)
@@ -134,7 +136,7 @@ class Ledger:
         self.journal.append(Event(time, kind, message, alert))
 
     def block_entries(self, key: str, block: EntryBlock, now: datetime) -> None:
-        """Keep entries out, and alert once."""
+        """Blocks entries under `key`, and alerts if they were not blocked already."""
         if key not in self.risk.blocks:
             self.log_event(now, block.code, block.message, alert=True)
         self.risk.blocks[key] = block
@@ -147,7 +149,7 @@ def credit(amounts: dict[str, Decimal], asset: str, amount: Decimal) -> None:
 def open_ledger(
     ledger_id: str, settings: Settings, instruments: dict[str, Instrument], marks: Mapping[str, Decimal], now: datetime
 ) -> Ledger:
-    """With a rebalancer, coins are core holdings, and the trading book takes its share from the desk's currency."""
+    """Creates a ledger. With a rebalancer, coins are core holdings, and the trading book gets its share in cash."""
     currency = settings.currency
     ledger = Ledger(ledger_id, currency, now, instruments, prices={currency: ONE})
     for symbol in sorted(marks, key=lambda symbol: instruments[symbol].quote != currency):

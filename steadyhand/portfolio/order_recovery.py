@@ -1,4 +1,4 @@
-"""Taking the desk's own lost orders back into its ledger. What each was for is read from the order itself."""
+"""Books the desk's own orders that the venue has and the ledger lacks, inferring each one's purpose."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -23,7 +23,7 @@ _BARS_BACK = 8
 def book_recovered_orders(
     ledger: Ledger, settings: Settings, lost: Sequence[VenueOrder], reports: Mapping[str, OrderReport], now: datetime
 ) -> None:
-    """`reports` covers the lost orders and any of the ledger's working ones."""
+    """Books the lost orders and their fills. `reports` covers them and any of the ledger's working orders."""
     lost = sorted(lost, key=lambda seen: seen.time)
     intents = {key: intent for key, intent in ledger.intents.items() if key in reports}
     new = [seen for seen in lost if seen.order.client_id not in intents]
@@ -59,7 +59,7 @@ def book_recovered_orders(
 
 
 def _proposal(ledger: Ledger, settings: Settings, seen: VenueOrder, lost: Sequence[VenueOrder]) -> Proposal:
-    """A limit that still rests has lost its timeout, and is cancelled."""
+    """Infers a lost order's proposal. A limit order that still rests has lost its timeout, so it is cancelled."""
     order = seen.order
     price, rest_until = order.price or ledger.marks[order.symbol], seen.time if order.kind == "limit" else None
     if is_core_client_id(order.client_id):
@@ -73,7 +73,7 @@ def _proposal(ledger: Ledger, settings: Settings, seen: VenueOrder, lost: Sequen
 
 
 def _strategy(ledger: Ledger, settings: Settings, seen: VenueOrder, lost: Sequence[VenueOrder]) -> str:
-    """An id tells that a cycle entered, and not for which strategy. With several, the position is the operator's."""
+    """Infers a lost order's strategy. An id does not name it, so on a desk with several the position is manual."""
     symbol, length = seen.order.symbol, settings.bar_seconds
     entries = [s for s in lost if s.order.symbol == symbol and s.order.kind in ("ioc", "limit") and s.time <= seen.time]
     if entries and len(settings.strategies) == 1:
@@ -86,7 +86,7 @@ def _strategy(ledger: Ledger, settings: Settings, seen: VenueOrder, lost: Sequen
 
 
 def _stop(ledger: Ledger, settings: Settings, seen: VenueOrder, lost: Sequence[VenueOrder], price: Decimal) -> Decimal:
-    """The stop that followed the entry. If none did, one at which the largest position loses the risk per trade."""
+    """Returns the stop that followed the entry, or else one at which the largest position loses the risk per trade."""
     entry = seen.order
     for later in lost:
         order = later.order

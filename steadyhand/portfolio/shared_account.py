@@ -1,4 +1,4 @@
-"""Other desks in the same account: those of this database, and those whose ledger is not here."""
+"""Detects other desks in the same account, and checks that together they claim no more than it holds."""
 
 import re
 from collections.abc import Collection, Iterable, Mapping
@@ -18,7 +18,7 @@ _SURPLUSES_KEPT = 3
 
 
 def sharing_the_account(ledger: Ledger, others: Mapping[str, Ledger]) -> dict[str, Ledger]:
-    """Those of the other desks that have the same account id or key, or whose orders have been seen here."""
+    """Returns the other desks that have the same account id or key, or whose orders were seen in this account."""
     ours = ledger.account
     return {
         name: other
@@ -31,7 +31,7 @@ def sharing_the_account(ledger: Ledger, others: Mapping[str, Ledger]) -> dict[st
 
 
 def surpluses(ledger: Ledger, sharing: Mapping[str, Ledger], account: Account) -> dict[str, Decimal]:
-    """What the account holds beyond every desk's claim, of all that this desk claims or has just written down."""
+    """Returns what the account holds beyond every desk's claim, in each asset that this desk claims or wrote down."""
     claimed = [claims(each) for each in (ledger, *sharing.values())]
     keys = {*claimed[0], *(each.key for each in ledger.account.write_downs)}
     held = {key: account.contracts_in(key) if "/" in key else account.balances.get(key, ZERO) for key in keys}
@@ -53,7 +53,7 @@ def forget_surpluses(record: AccountRecord, kept: Collection[str]) -> None:
 
 
 def overclaims(ledger: Ledger, sharing: Mapping[str, Ledger], account: Account) -> dict[str, str]:
-    """By asset, a sentence on each that this desk and others together claim more of than there is."""
+    """Returns a warning for each asset of which this desk and others together claim more than there is."""
     found = {}
     theirs = {name: claims(other) for name, other in sharing.items()}
     for key, claim in claims(ledger).items():
@@ -69,7 +69,7 @@ def overclaims(ledger: Ledger, sharing: Mapping[str, Ledger], account: Account) 
 
 
 def report_overclaims(ledger: Ledger, found: Mapping[str, str], lag: timedelta, now: datetime) -> None:
-    """Alert once on each that has outlasted `lag`, since another desk's ledger may be a fill behind."""
+    """Alerts once on each overclaim that has outlasted `lag`, since another desk's ledger may be a fill behind."""
     record = ledger.account
     record.overclaimed = {key: record.overclaimed.get(key, now) for key in found}
     for key, since in record.overclaimed.items():
@@ -79,7 +79,7 @@ def report_overclaims(ledger: Ledger, found: Mapping[str, str], lag: timedelta, 
 
 
 def stops_of_new_desks(ledger: Ledger, resting: Iterable[VenueOrder]) -> dict[str, list[VenueOrder]]:
-    """The stops that other desks have placed, by the start of their client ids, if not seen before."""
+    """Returns the stops of other desks that were not seen before, by client id prefix."""
     found: dict[str, list[VenueOrder]] = {}
     for seen in resting:
         prefix = client_id_prefix(seen.order.client_id)
@@ -90,7 +90,7 @@ def stops_of_new_desks(ledger: Ledger, resting: Iterable[VenueOrder]) -> dict[st
 
 
 def unknown_desk_warning(found: Mapping[str, list[VenueOrder]], others: Mapping[str, Ledger]) -> str | None:
-    """A sentence on the stops of desks that this database does not have."""
+    """Returns a warning if any of these stops belong to a desk that this database does not have."""
     here = {client_id_prefix(other.id) for other in others.values()}
     stops = [seen.order for prefix, listed in found.items() if prefix not in here for seen in listed]
     if not stops:

@@ -1,4 +1,4 @@
-"""A ledger as an operator wants to see it."""
+"""A summary of a ledger, for `status`, the dashboard and the daily alert."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -17,7 +17,7 @@ class PositionView:
     entry_price: Decimal
     price: Decimal
     stop: Decimal | None
-    """The trigger of the stop that rests at the venue; None while there is none."""
+    """The trigger of the stop that rests at the venue, or None while there is none."""
     target: Decimal | None
     value: Decimal
     pnl: Decimal
@@ -39,14 +39,14 @@ class Snapshot:
     equity: Decimal
     pnl: Decimal
     drawdown_pct: float
-    """Of the trading book, from its peak or its last reset."""
+    """How far the trading book is below its peak since the last reset."""
     paused: bool
     halted_by: str | None
     restrictions: list[str]
-    """Whatever else keeps entries out at present."""
+    """The reasons, other than a pause or a halt, why entries are blocked at present."""
     positions: list[PositionView]
     orders: list[OrderView]
-    """Those still working, apart from stops."""
+    """The working orders, apart from stops."""
     cash: dict[str, Decimal]
     core: dict[str, Decimal]
     dust: dict[str, Decimal]

@@ -1,4 +1,4 @@
-"""Where a stop goes, and the order that holds it at the venue."""
+"""The prices of stop-loss orders and of entries' price caps, rounded to the instrument's tick."""
 
 from decimal import Decimal
 
@@ -15,12 +15,12 @@ def closing_side(direction: int) -> Side:
 
 
 def on_tick(stop: Decimal, direction: int, instrument: Instrument) -> Decimal:
-    """Towards the entry, so that rounding never adds risk."""
+    """Rounds a stop to the tick, towards the entry so that rounding never adds risk."""
     return (round_up if direction > 0 else round_down)(stop, instrument.tick)
 
 
 def stop_limit(stop: Decimal, direction: int, instrument: Instrument) -> Decimal:
-    """At least one tick past the trigger."""
+    """Returns the limit price of a stop-limit order, which is at least one tick past its trigger."""
     return on_tick(stop * (1 - direction * STOP_LIMIT_GAP), -direction, instrument)
 
 

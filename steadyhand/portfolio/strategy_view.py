@@ -1,4 +1,4 @@
-"""Building the view of the ledger and the market that a strategy is given."""
+"""Builds the view of the ledger and the market that a strategy is given."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -14,14 +14,14 @@ _NO_TRADES = TrackRecord()
 
 
 def position_limit(ledger: Ledger, settings: Settings) -> float:
-    """The largest position, in the desk's currency, at the guard's last look."""
+    """Returns the largest allowed position, in the desk's currency, as of the guard's last round."""
     return float(ledger.risk.book.last * settings.risk.max_position_pct) / 100
 
 
 def view_of(
     strategy: Strategy, symbol: str, time: datetime, readings: Mapping[str, Reading], ledger: Ledger, limit: float
 ) -> View | None:
-    """`readings` are the symbol's, by agent. Without the strategy's own there is nothing to ask."""
+    """Builds a strategy's view from the symbol's readings by agent, or None if it or `market_data` has no reading."""
     reading, bar = readings.get(strategy.name), readings.get("market_data")
     if reading is None or bar is None:
         return None

@@ -11,13 +11,13 @@ _LEAST_TRAIL = Decimal("0.1")
 
 
 def trailed_stop(position: Position, best: Decimal, trailing_pct: Decimal, instrument: Instrument) -> Decimal | None:
-    """The new stop once the price has been at `best`, if it is worth moving."""
+    """Returns the new stop once the price has been at `best`, if it is worth moving."""
     distance, direction = best * trailing_pct / 100, position.direction
     stop = on_tick(best - direction * distance, direction, instrument)
     return stop if (stop - position.stop) * direction >= distance * _LEAST_TRAIL else None
 
 
 def next_trail_price(position: Position, trailing_pct: Decimal | None) -> Decimal | None:
-    """About the price at which the stop moves next."""
+    """Returns roughly the price at which the trailing stop moves next."""
     share = 1 - position.direction * (trailing_pct or 0) * (1 + _LEAST_TRAIL) / 100
     return position.stop / share if trailing_pct and share > 0 else None

@@ -1,4 +1,4 @@
-"""The desk's claim on a shared account, and how the ledger takes it when the owner has removed a part."""
+"""Writes the ledger down when the account holds less than the desk claims, and undoes that if it reappears."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -15,11 +15,11 @@ from steadyhand.portfolio.stops import closing_side
 
 SHORTFALL = "shortfall"
 _NEGLIGIBLE = Decimal("0.001")
-"""Of the capital. Venues round cash in their own ways, and list funding some time after they take it."""
+"""The share of the capital that is ignored. Venues round cash in their own ways, and list funding late."""
 
 
 def claims(ledger: Ledger) -> dict[str, Decimal]:
-    """What the account must hold: balances by asset, and perpetual positions by symbol."""
+    """Returns what the account must hold for this desk: balances by asset, and perpetual positions by symbol."""
     amounts = ledger.holdings()
     for asset, amount in ledger.cash.items():
         if amount < 0 and asset != ledger.currency:
@@ -30,7 +30,7 @@ def claims(ledger: Ledger) -> dict[str, Decimal]:
 
 
 def missing(ledger: Ledger, key: str, claim: Decimal, account: Account) -> Decimal:
-    """How much of a claim is gone, if that matters."""
+    """Returns how much of a claim the account lacks, or zero if that is negligible."""
     if key in ledger.positions:
         there = account.contracts_in(key) * ledger.positions[key].direction
         return max(ZERO, abs(claim) - max(ZERO, there))
@@ -42,17 +42,17 @@ def missing(ledger: Ledger, key: str, claim: Decimal, account: Account) -> Decim
 
 
 def is_negligible(ledger: Ledger, key: str, amount: Decimal) -> bool:
-    """Whether a difference in a claim is too small to matter. None in a perpetual position is."""
+    """Returns whether a difference in a claim is too small to matter. In a perpetual position, any matters."""
     return not amount if "/" in key else abs(amount) * ledger.prices[key] < ledger.capital * _NEGLIGIBLE
 
 
 def positions_in(ledger: Ledger, key: str) -> list[str]:
-    """The symbols of the positions that a claim holds."""
+    """Returns the symbols of the positions that the account shows under this key."""
     return [symbol for symbol in ledger.positions if ledger.instruments[symbol].balance_key == key]
 
 
 def write_down(ledger: Ledger, key: str, amount: Decimal, now: datetime) -> None:
-    """Take what is gone from the books, block entries, and keep what it takes to undo that."""
+    """Removes a missing amount from the ledger, blocks entries, and records what is needed to undo that."""
     cash, dust, core, positions = dict(ledger.cash), dict(ledger.dust), dict(ledger.core), dict(ledger.positions)
     withdrawn, book, pending = ledger.withdrawn, ledger.book_equity(), ledger.account.write_downs
     watermarks = replace(pending[0].watermarks if pending else ledger.risk.book)
@@ -84,7 +84,7 @@ def write_down(ledger: Ledger, key: str, amount: Decimal, now: datetime) -> None
 
 
 def undo_write_downs(ledger: Ledger, key: str, now: datetime) -> None:
-    """Put back all that was written down of a claim, and lift the blocks that nothing else calls for."""
+    """Puts back all that was written down of a claim, and lifts the blocks that nothing else calls for."""
     record, undone, first = ledger.account, ZERO, ledger.account.write_downs[0]
     for each in [each for each in reversed(record.write_downs) if each.key == key]:
         for amounts, taken in ((ledger.cash, each.cash), (ledger.dust, each.dust), (ledger.core, each.core)):
@@ -104,12 +104,12 @@ def undo_write_downs(ledger: Ledger, key: str, now: datetime) -> None:
 
 
 def drop_accepted_write_downs(ledger: Ledger) -> None:
-    """A `reset` lifts the blocks, and with that the operator has accepted the write-downs."""
+    """Drops the write-downs whose blocks a `reset` has lifted, since the operator has thereby accepted them."""
     ledger.account.write_downs = [each for each in ledger.account.write_downs if _blocked(ledger, each.key)]
 
 
 def _remove_from_books(ledger: Ledger, key: str, amount: Decimal, now: datetime) -> None:
-    """What is gone leaves the books at the last price, so it is neither a profit nor a loss. Positions give last."""
+    """Removes the amount at the last price, so it is neither a profit nor a loss. Positions are reduced last."""
     if key in ledger.positions:
         _close_part(ledger, key, amount, now)
         return
@@ -134,14 +134,14 @@ def _remove_from_books(ledger: Ledger, key: str, amount: Decimal, now: datetime)
 
 
 def _scale_watermarks(ledger: Ledger, book_before: Decimal) -> None:
-    """Move the levels of the loss limits along with the book, so that a transfer is neither a gain nor a loss."""
+    """Scales the watermarks with the trading book, so that a transfer counts as neither a gain nor a loss."""
     marks, share = ledger.risk.book, max(ZERO, ledger.book_equity()) / book_before
     marks.last, marks.peak = marks.last * share, marks.peak * share
     marks.day_start, marks.week_start = marks.day_start * share, marks.week_start * share
 
 
 def _restore_watermarks(ledger: Ledger, first: WriteDown, now: datetime) -> None:
-    """What was measured on a part of the book is dropped. If the whole has reached a limit, the next round says so."""
+    """Restores the watermarks from before the write-down. The guard's next round checks the limits against them."""
     risk, equity = ledger.risk, ledger.book_equity()
     marks = risk.book = replace(first.watermarks)
     if whole := equity + sum(each.book_value for each in ledger.account.write_downs):
@@ -155,7 +155,7 @@ def _restore_watermarks(ledger: Ledger, first: WriteDown, now: datetime) -> None
 
 
 def _reopen(ledger: Ledger, part: WrittenOffPosition, now: datetime) -> None:
-    """A position that was closed has its result in a trade already, so its profit counts anew from that price."""
+    """Puts a written-off position back. If it was closed, a trade holds its result, so its profit starts anew."""
     symbol, size, value = part.before.symbol, abs(part.quantity), part.quantity * part.price
     if held := ledger.positions.get(symbol):
         held = replace(held, exited=held.exited - size, exited_value=held.exited_value - abs(value))
@@ -181,7 +181,7 @@ def _blocked(ledger: Ledger, key: str) -> set[str]:
 
 
 def _close_part(ledger: Ledger, symbol: str, quantity: Decimal, now: datetime) -> Decimal:
-    """As if sold at the last price. Returns the value."""
+    """Reduces a position as if it were sold at the last price, and returns the value."""
     price, side = ledger.marks[symbol], closing_side(ledger.positions[symbol].direction)
     value, quote = quantity * price, ledger.instruments[symbol].quote
     reduce_position(ledger, Fill("", "", now, symbol, side, quantity, price, value, ZERO, quote, ZERO), "owner")

@@ -1,1 +1,1 @@
-"""The rules that every order passes."""
+"""Risk: the rules that every entry must pass, the loss limits, and the checks on what a venue reports."""

@@ -19,7 +19,7 @@ def approve(proposal: Proposal, settings: Settings, key: bytes, now: datetime) -
 
 
 def approval_problem(proposal: Proposal, settings: Settings, key: bytes, now: datetime) -> str | None:
-    """Why the approval does not hold. It covers the client id, which only one intent can have, so it holds once."""
+    """Returns why the approval is invalid, if it is. It covers the client id, so it cannot be used twice."""
     approval = proposal.approval
     if approval is None:
         return "it has no approval"

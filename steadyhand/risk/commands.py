@@ -32,7 +32,7 @@ class Command:
         return self.latest if self.name in ("pause", "halt", "flatten") else self.earliest
 
     def shifted(self, least: timedelta, most: timedelta) -> "Command":
-        """The same command on a clock that is ahead by between `least` and `most`.
+        """Returns the same command on a clock that is ahead by between `least` and `most`.
 
         Clocks that may agree are taken to agree, so that commands given in quick succession keep their order.
         """
@@ -42,7 +42,7 @@ class Command:
 
 
 def overruled_by(command: Command, latest: Mapping[str, datetime], risk: RiskState, now: datetime) -> str | None:
-    """The name of what came after the command and overrules it. `latest` is when each command was last given.
+    """Returns the name of a later command that overrules this one. `latest` is when each was last given.
 
     A time in the future comes from a clock that is wrong, and must not lock the operator out until then.
     """

@@ -1,4 +1,4 @@
-"""The operator's switches. Throwing one twice changes nothing."""
+"""Applies the operator's commands to the risk state. Giving one twice changes nothing."""
 
 from datetime import datetime
 from typing import Literal

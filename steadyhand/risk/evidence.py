@@ -1,4 +1,4 @@
-"""What must agree before the desk believes a reading. Every such rule is here, and docs/failures.md lists their uses.
+"""The checks that a price, report or balance must pass before the desk acts on it. docs/failures.md lists them.
 
 Selling, cancelling a stop, writing something off and moving the peak cannot be undone, so none of them may follow
 from one reply that disagrees with the rest of what the desk knows.
@@ -21,7 +21,7 @@ from steadyhand.portfolio.stops import stop_limit
 from steadyhand.portfolio.write_downs import is_negligible
 
 PRICE_JUMP = Decimal("0.02")
-"""A price that is this far from the last believed one needs a second source."""
+"""A price that is this far from the last accepted one needs a second source."""
 PRICE_CONFIRMATION_WAIT = timedelta(seconds=30)
 _AGREEMENT = Decimal("0.005")
 _OFF_THE_BOOK = Decimal("0.01")
@@ -38,7 +38,7 @@ _HIGHEST_FEE = Decimal("0.005")
 
 @dataclass(frozen=True, slots=True)
 class KnownPrice:
-    """The last believed price of a symbol, and the prices at which something would be done."""
+    """The last accepted price of a symbol, and the prices at which the desk would act."""
 
     price: Decimal | None = None
     floor: Decimal = ZERO
@@ -46,7 +46,7 @@ class KnownPrice:
 
 
 def clamp_quote(quote: Quote) -> Quote:
-    """A last price far from the bid and the ask gives way to them, and a side far from the price gives way to it."""
+    """Pulls an outlying last price back to the bid and the ask, and an outlying bid or ask back to the price."""
     price = quote.price
     if not quote.bid * (1 - _OFF_THE_BOOK) <= price <= quote.ask * (1 + _OFF_THE_BOOK):
         price = _median(quote.bid, price, quote.ask)
@@ -55,7 +55,7 @@ def clamp_quote(quote: Quote) -> Quote:
 
 
 def needs_confirming(price: Decimal, known: KnownPrice) -> bool:
-    """Whether the price has jumped, or has newly reached a level at which something would be done."""
+    """Returns whether the price has jumped, or has newly reached a level at which something would be done."""
     if known.price is None:
         return True
     return price != known.price and (
@@ -64,12 +64,12 @@ def needs_confirming(price: Decimal, known: KnownPrice) -> bool:
 
 
 def reaches_a_level(price: Decimal, known: KnownPrice) -> bool:
-    """Whether an order would follow. A range of no width asks for any move to be confirmed, and names no level."""
+    """Returns whether an order would follow. A range of no width has no level; it only asks to confirm any move."""
     return known.floor < known.ceiling and not known.floor < price < known.ceiling
 
 
 def confirmed_price(known: KnownPrice, first: Decimal, second: Decimal) -> Decimal | None:
-    """The first reading if the second agrees. If both show a move, the smaller move. None if only one does."""
+    """Returns the first reading if the second agrees, the smaller move if both show one, and None if only one does."""
     if abs(first - second) <= second * _AGREEMENT:
         return first
     if known.price is None:
@@ -81,10 +81,10 @@ def confirmed_price(known: KnownPrice, first: Decimal, second: Decimal) -> Decim
 def repeated_price(
     known: KnownPrice, first: Decimal, again: Decimal, lasted: timedelta, contradicted: bool
 ) -> Decimal | None:
-    """What a ticker proves by repeating itself, when no other source has confirmed it.
+    """Returns the price to accept when a ticker repeats itself and no other source has confirmed it.
 
-    Alone it is enough. A price that has halved or doubled, or that candles contradict, must also last, since the
-    candles may be the ones that are stuck. One that does both is never believed.
+    The repeat is usually enough. A price that has halved or doubled, or that candles contradict, must also last, since
+    the candles may be the ones that are stuck. One that does both is never accepted.
     """
     modest = known.price is None or known.price / 2 < again < known.price * 2
     doubts = contradicted + (not modest)
@@ -96,27 +96,27 @@ def repeated_price(
 
 
 def moves_a_limit(before: RiskState, after: RiskState, next_round: datetime) -> bool:
-    """Whether new prices, however small their moves, would raise the peak or become the next day's baseline."""
+    """Returns whether new prices, however small their moves, would raise the peak or become the next day's baseline."""
     return after.book.peak > before.book.peak * (1 + _NEW_PEAK) or epoch(next_round) // DAY > after.day
 
 
 def average_needs_confirming(average: Decimal, price: Decimal) -> bool:
-    """Whether the centre of a price band lies so far above the price that it would pull a stop towards a sale."""
+    """Returns whether a price band's centre is so far above the price that it would pull a stop towards a sale."""
     return average > price * (1 + PRICE_JUMP)
 
 
 def moved_stop_needs_confirming(trigger: Decimal, wanted: Decimal, price: Decimal) -> bool:
-    """Whether a filter would move a stop so near to the price that the venue must refuse the wanted one first."""
+    """Returns whether a filter would move a stop so near the price that the venue must refuse the wanted one first."""
     return abs(price - trigger) < min(price * _NEAREST_MOVED_STOP, abs(price - wanted) / 2)
 
 
 def bar_needs_confirming(close: float, references: Iterable[float]) -> bool:
-    """Whether a bar closes far from the close before it, or from the believed price. A strategy may sell on it."""
+    """Returns whether a bar closes far from the previous close or the accepted price. A strategy may sell on it."""
     return any(abs(close - reference) > reference * _BAR_JUMP for reference in references)
 
 
 def is_plausible_fee(fee_value: Decimal, traded_value: Decimal) -> bool:
-    """A fee in a third coin is valued by one ticker, and Binance never charges this much."""
+    """Checks a fee paid in a third coin, which only one ticker values, against the most that Binance charges."""
     return 0 < fee_value <= traded_value * _HIGHEST_FEE
 
 
@@ -128,7 +128,7 @@ def _median(*prices: Decimal) -> Decimal:
 
 
 def report_needs_confirming(intent: Intent, report: OrderReport) -> bool:
-    """Whether a report says that a resting order has ended or fired, with no new trade or cancel of ours behind it."""
+    """Returns whether a report has a resting order ended or triggered, with no new trade or cancel to explain it."""
     if intent.order.kind not in ("stop", "limit") or intent.state != "open" or intent.withdrawn:
         return False
     is_over = report.status == "cancelled" or (report.triggered and not intent.triggered)
@@ -136,12 +136,12 @@ def report_needs_confirming(intent: Intent, report: OrderReport) -> bool:
 
 
 def rests_unchanged(intent: Intent, listed: VenueOrder | None) -> bool:
-    """Whether the list of open orders agrees with the ledger. If not, the order itself is looked up."""
+    """Returns whether the list of open orders agrees with the ledger. If not, the order itself is looked up."""
     return listed is not None and listed.filled == intent.filled and not (listed.triggered or intent.triggered)
 
 
 def accepted_instrument(ledger: Ledger, listed: Instrument) -> Instrument:
-    """Steps and minimums by which a position would be too small to sell wait until the venue refuses an order."""
+    """Returns the listed limits, unless they make a position too small to sell. That takes a refused order."""
     known, position = ledger.instruments[listed.symbol], ledger.positions.get(listed.symbol)
     if position is None:
         return listed
@@ -151,7 +151,7 @@ def accepted_instrument(ledger: Ledger, listed: Instrument) -> Instrument:
 
 
 def charge_needs_confirming(ledger: Ledger, charge: Fill | Payment) -> bool:
-    """A payment has no trade behind it, so a large one must be listed twice."""
+    """Returns whether the charge is a large payment. No trade backs it, so the venue must list it twice."""
     return isinstance(charge, Payment) and abs(charge.amount) > ledger.book_equity() * _LARGE_CHARGE
 
 
@@ -159,7 +159,7 @@ def charge_needs_confirming(ledger: Ledger, charge: Fill | Payment) -> bool:
 
 
 def orders_contradict_shortfall(ledger: Ledger, key: str, account: Account, resting: Sequence[Intent]) -> bool:
-    """Whether orders that rest at the venue speak against a balance or a position that is less than the ledger's.
+    """Returns whether resting orders contradict a balance or a position that is less than the ledger's.
 
     On spot they lock what they would spend. A perpetual's stop locks nothing, but cancelling it would be the harm.
     """
@@ -173,7 +173,7 @@ def orders_contradict_shortfall(ledger: Ledger, key: str, account: Account, rest
 
 
 def owner_sold(ledger: Ledger, symbol: str, amount: Decimal, orders: Iterable[VenueOrder]) -> bool:
-    """Whether the owner's trades since the account last agreed have used up the surplus, and this much more."""
+    """Returns whether the owner's trades since the account last agreed used up the surplus and `amount` more."""
     position, instrument = ledger.positions[symbol], ledger.instruments[symbol]
     since, desks = surplus_unchanged_since(ledger, symbol), ledger.account.other_desks
     traded = sum(
@@ -186,7 +186,7 @@ def owner_sold(ledger: Ledger, symbol: str, amount: Decimal, orders: Iterable[Ve
 
 
 def surplus_unchanged_since(ledger: Ledger, symbol: str) -> datetime:
-    """Since when the account has shown the surplus that is on record. Earlier trades are already part of that."""
+    """Returns since when the account has shown its recorded surplus. Earlier trades are already part of that."""
     return ledger.account.surplus_since.get(ledger.instruments[symbol].balance_key, ledger.positions[symbol].opened)
 
 
@@ -195,7 +195,7 @@ def foreign_orders(ledger: Ledger, orders: Iterable[VenueOrder]) -> list[VenueOr
 
 
 def disproves_write_downs(ledger: Ledger, key: str, write_downs: Sequence[WriteDown], surplus: Decimal) -> bool:
-    """Whether the account shows again just what it did before these write-downs. Any other amount is a deposit."""
+    """Returns whether the account again shows just what it did before the write-downs. Other amounts are deposits."""
     amount = sum((each.amount for each in write_downs), ZERO)
     errors = (surplus - amount - before for before in write_downs[0].surpluses or [max(surplus - amount, ZERO)])
     return any(is_negligible(ledger, key, error) and 2 * abs(error) < abs(amount) for error in errors)
@@ -211,13 +211,13 @@ class AccountEvidence:
     id: str | None
     key_is_known: bool
     knows_our_orders: bool | None
-    """None if the ledger has no order that the venue must still know."""
+    """Whether the venue has the ledger's orders, or None if the ledger has none that recent."""
     missing: Mapping[str, Decimal]
     """What the ledger holds and the account does not."""
 
 
 def why_not_our_account(ledger: Ledger, seen: AccountEvidence) -> str | None:
-    """The ledger's own orders are the best proof, then the account's id, then the key, and last the balances."""
+    """Returns why the key opens another account, judging by our orders, then its id, then the key, then balances."""
     known = ledger.account.id
     if seen.knows_our_orders or (known and known == seen.id):
         return None

@@ -15,7 +15,7 @@ _LEVEL_WHEN_DOWN = {"technical": 2, "market_data": 2, "risk": 3, "executor": 3, 
 class Breaker:
     state: Literal["closed", "open", "half_open"] = "closed"
     streak: int = 0
-    """Failures in a row while closed, successes in a row while half open."""
+    """The number of failures in a row while closed, or of successes in a row while half open."""
     opened: datetime | None = None
     error: str | None = None
 
@@ -49,12 +49,12 @@ class Health:
 
 
 def breaker_of(agent: str) -> str:
-    """A model's calls, which a cycle names `role.model`, share one breaker."""
+    """Returns the name of an agent's circuit breaker. All calls to one model, named `role.model`, share one."""
     return f"model {agent.partition('.')[2]}" if "." in agent else agent
 
 
 def is_advisory(breaker: str) -> bool:
-    """The desk is no less safe without it, and its health check is its next cycle: a call to a model costs money."""
+    """Returns whether the desk is as safe without this agent. It is not probed, since model calls cost money."""
     return breaker.startswith("model ") or breaker in ("news", "briefing")
 
 

@@ -1,4 +1,4 @@
-"""Watching losses: the day's, the week's, the drawdown, and each mandate's."""
+"""The loss limits: daily, weekly, drawdown, and those of each mandate."""
 
 from datetime import datetime, timedelta
 from decimal import Decimal
@@ -12,7 +12,7 @@ from steadyhand.settings.desk import Settings
 
 
 def check_loss_limits(ledger: Ledger, settings: Settings, equity: Decimal, now: datetime) -> None:
-    """Take in the trading book's equity, and latch or lift whatever it crosses."""
+    """Updates the watermarks with the trading book's equity, and sets or lifts the limits that it crosses."""
     risk, limits = ledger.risk, settings.risk
     day, past_midnight = divmod(epoch(now), DAY)
     new_day = day > risk.day

@@ -19,12 +19,12 @@ _NO_TERMS = EntryTerms(ZERO)
 @dataclass(frozen=True, slots=True)
 class Verdict:
     proposal: Proposal
-    """With its approval, if it adds risk and nothing was denied."""
+    """The proposal, which carries an approval if it adds risk and no rule denied it."""
     denials: tuple[Denial, ...] = ()
 
     @property
     def passed(self) -> list[str]:
-        """The rules that had no objection, by name."""
+        """The names of the rules that the proposal passed."""
         failed = {denial.rule for denial in self.denials}
         return [rule.__name__ for rule in rules_for(self.proposal) if rule.__name__ not in failed]
 
@@ -34,7 +34,7 @@ class Verdict:
 
 
 def rules_for(proposal: Proposal) -> tuple[Rule, ...]:
-    """No rule binds an order that only reduces."""
+    """Returns the rules that apply to the order. None applies to an order that only reduces a position."""
     if proposal.reduces:
         return ()
     if proposal.role == "rebalance":
@@ -45,7 +45,7 @@ def rules_for(proposal: Proposal) -> tuple[Rule, ...]:
 def denials_for(
     proposal: Proposal, book: Book, now: datetime, level: int = 0, entry_block_reason: str | None = None
 ) -> tuple[Denial, ...]:
-    """Every rule that the order fails."""
+    """Returns a denial for every rule that the order fails."""
     if proposal.reduces:
         return ()
     order, ledger, limits = proposal.order, book.ledger, book.settings.risk
@@ -84,7 +84,7 @@ def review(
     level: int = 0,
     entry_block_reason: str | None = None,
 ) -> list[Verdict]:
-    """In the order of sending: exits, the core holdings, entries. A `HIGH` rebalance displaces the entries."""
+    """Judges a cycle's orders as they are sent: exits, core holdings, entries. A `HIGH` rebalance vetoes entries."""
     book, verdicts, displaced = Book(ledger, settings), [], False
     for proposal in sorted(proposals, key=lambda proposal: (not proposal.reduces, proposal.role == "entry")):
         denials = denials_for(proposal, book, now, level, entry_block_reason)

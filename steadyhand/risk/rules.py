@@ -44,7 +44,7 @@ class ProposedEntry:
     now: datetime
     level: int
     entry_block_reason: str | None
-    """Why this cycle cannot be trusted with an entry."""
+    """The reason why this cycle may open nothing, such as a failed agent."""
 
 
 Rule = Callable[[ProposedEntry, Book, Limits], Denial | None]

@@ -22,7 +22,7 @@ LIST_PRICES = {
     "claude-sonnet-5-5": ("2", "10"),
     "claude-sonnet-5-6": ("2", "10"),
 }
-"""Dollars for a million tokens in and out, as of December 2026."""
+"""The price in dollars of a million input and a million output tokens, as of December 2026."""
 
 
 def _without_credentials(url: str) -> str:
@@ -42,17 +42,17 @@ class ModelSettings(Section):
     model: str = Field(pattern=r"^[\w./:@+-]+$", max_length=120)
     """The model's id on that server."""
     name: str | None = Field(None, pattern=r"^[\w./:@+-]+$", max_length=120)
-    """What reports call it, where two entries use the same model."""
+    """The model's name in reports, for when two entries use the same model."""
     api_key_env: str | None = Field(None, max_length=100)
     """The environment variable that holds the key."""
     base_url: Address | None = None
     """The server's address, if it is not the vendor's own."""
     shadow: bool = False
-    """Ask and score it, but give it no vote."""
+    """Whether the model is only asked and scored, without a vote."""
     images: bool | None = None
     """Whether it can read the chart. By default, models on the `anthropic` protocol can."""
     effort: Literal["low", "medium", "high"] | None = None
-    """How hard it thinks, on models that take this."""
+    """The reasoning effort, on models that take one."""
     max_tokens: int = Field(4096, ge=64, le=20_000)
     """The longest reply, thinking included."""
     timeout_seconds: float = Field(60, gt=0, le=600)
@@ -85,7 +85,7 @@ class ModelSettings(Section):
 
     @property
     def key_variable(self) -> str | None:
-        """A vendor's usual key goes to that vendor alone, never to a `base_url`."""
+        """The environment variable with the key. A vendor's usual key is never sent to a `base_url`."""
         return self.api_key_env or (None if self.base_url else f"{self.protocol.upper()}_API_KEY")
 
     @property
@@ -113,7 +113,7 @@ Models = Annotated[tuple[ModelSettings, ...], Field(max_length=12), AfterValidat
 
 
 def voters(models: Iterable[ModelSettings]) -> list[ModelSettings]:
-    """Those that are no shadows. The first also writes the brief and the lessons."""
+    """Returns the models that are not in shadow. The first also writes the brief and the lessons."""
     return [model for model in models if not model.shadow]
 
 
@@ -123,9 +123,9 @@ class NewsSettings(Section):
     file: Path | None = None
     """A CSV file of headlines, with a time and a title in each row."""
     max_age_hours: float = Field(24, gt=0, le=24 * 30)
-    """Older headlines are left out."""
+    """The age beyond which a headline is left out."""
     max_headlines: int = Field(15, ge=1, le=100)
-    """How many of the newest the models see."""
+    """How many of the newest headlines the models see."""
 
     @property
     def configured(self) -> bool:
@@ -138,11 +138,11 @@ class CouncilSettings(Section):
     daily_budget_usd: Decimal = Field(Decimal(5), ge=0, le=10**6)
     """What all models together may cost in a UTC day. Once it is spent, the traders abstain."""
     analyst: bool = True
-    """Have the first model that is not a shadow write a brief for the traders."""
+    """Whether the first model that is not in shadow writes a brief for the traders."""
     lessons: bool = True
-    """Reflect on closed trades, and show the traders the nearest lessons."""
+    """Whether a model reflects on closed trades, and the traders are shown the most similar lessons."""
     max_lessons: int = Field(5000, ge=1, le=100_000)
-    """The size of the lesson bank."""
+    """The largest number of lessons that are kept."""
     gate: GateKind = "counterfactual"
     """How the three styles are weighted."""
     gate_floor: float = Field(0.05, ge=0, le=1 / 3)

@@ -24,7 +24,7 @@ class Settings(Section):
     name: Name = "main"
     """The desk's name. Its workflow is `desk-<name>`."""
     preset: str = "trend"
-    """Supplies every key that the file does not."""
+    """The preset that supplies every key which the file does not set."""
     mode: Literal["paper", "live"] = "paper"
     """`live` sends real orders, and also needs `run --live`."""
     symbols: tuple[Symbol, ...] = Field(min_length=1, max_length=100)
@@ -32,11 +32,11 @@ class Settings(Section):
     timeframe: Timeframe = "4h"
     """The length of a bar. The desk decides once a bar."""
     capital: dict[str, Positive] = Field(min_length=1)
-    """What the desk may use, coins too, also when the account holds more."""
+    """The amount of each asset that the desk may use, even if the account holds more."""
     currency: str = "USDT"
-    """What equity and limits are measured in."""
+    """The currency in which equity and limits are measured."""
     strategies: tuple[str, ...] = Field(max_length=32)
-    """Built-in names, entry points, or `module:Class`. None makes a desk for manual orders."""
+    """The strategies: built-in names, entry points or `module:Class`. Leave it empty for only manual orders."""
     context: tuple[Literal["technical", "regime"], ...] = ("technical", "regime")
     """The agents whose readings adjust confidence, stops and size."""
     guard_seconds: float = Field(30, ge=0.1, le=3600)

@@ -12,9 +12,9 @@ class ExchangeSettings(Section):
     id: str = Field("binance", pattern=r"^[a-z0-9]+$")
     """A ccxt exchange id."""
     base_url: str | None = None
-    """Replaces the scheme and host of every API address: a proxy or a test server."""
+    """An address that replaces the scheme and host of every API call, for a proxy or a test server."""
     demo: bool = False
-    """Use Binance's demo trading."""
+    """Whether to use Binance's demo trading."""
 
     @field_validator("base_url")
     @classmethod

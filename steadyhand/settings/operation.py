@@ -1,4 +1,4 @@
-"""How a desk tells its owner, and how long it keeps its bulky records."""
+"""The settings of alerts, and of how long old cycles are kept."""
 
 from typing import Annotated
 
@@ -20,13 +20,13 @@ class AlertSettings(Section):
     urls_env: Variable = "STEADYHAND_ALERT_URLS"
     """The environment variable that holds the Apprise URLs, with spaces between them."""
     fills: bool = True
-    """Tell of every fill."""
+    """Whether every fill is sent as an alert."""
     daily_summary: bool = True
-    """Send a summary once a day."""
+    """Whether a summary is sent once a day."""
     summary_hour_utc: int = Field(0, ge=0, le=23)
     """The hour of that summary."""
     repeat_minutes: float = Field(60, ge=1, le=1440)
-    """How often a trouble that keeps recurring is told again, in the long run."""
+    """The longest wait between two alerts about the same recurring problem."""
     heartbeat_url_env: Variable = "STEADYHAND_HEARTBEAT_URL"
     """The environment variable that holds a URL to call while the desk is guarded."""
     heartbeat_seconds: float = Field(60, ge=1, le=86_400)

@@ -13,7 +13,7 @@ class Preset:
     summary: str
     keys: dict[str, object]
     lost_at: tuple[str, ...] = ()
-    """The exchanges at whose fees it lost money in docs/results.md. A test holds the two together."""
+    """The exchanges at whose fees the preset lost money in docs/results.md. A test checks that they agree."""
 
 
 def verdict(lost_at: Sequence[str]) -> str:

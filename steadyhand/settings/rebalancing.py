@@ -1,4 +1,4 @@
-"""The core holdings."""
+"""The settings of the rebalancer, which keeps the core holdings at their target weights."""
 
 from decimal import Decimal
 
@@ -13,12 +13,12 @@ class Rebalancing(Section):
     targets: dict[str, Positive] = {}
     """Each asset's weight: `{ BTC = 1, XRP = 1, USDT = 1 }` is a third each."""
     low_drift_pct: Percent = Decimal(5)
-    """The distance from a target, in points, that starts a rebalance."""
+    """The drift from a target weight, in percentage points, that starts a rebalance."""
     medium_drift_pct: Percent = Decimal(10)
-    """The distance from which it is reported as `MEDIUM`."""
+    """The drift from which a rebalance is reported as `MEDIUM`."""
     high_drift_pct: Percent = Decimal(15)
-    """The distance from which it is `HIGH`, and displaces the cycle's entries."""
+    """The drift from which a rebalance is `HIGH`, and the cycle's entries are vetoed."""
     max_asset_pct: Percent = Decimal(60)
-    """An asset that has drifted above this share also makes it `HIGH`."""
+    """The share of the core holdings above which one asset also makes a rebalance `HIGH`."""
     slice_pct: Percent = Decimal(20)
-    """The largest order, of the core holdings. The rest follows on later bars."""
+    """The largest order, as a share of the core holdings. The rest follows on later bars."""

@@ -1,1 +1,1 @@
-"""Where the record is kept."""
+"""Storage: Postgres for a desk, and memory for a backtest."""

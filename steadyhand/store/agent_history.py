@@ -1,4 +1,4 @@
-"""What the agents outputs over many cycles."""
+"""Reads the agents' outputs over many cycles, for the dashboard."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -40,5 +40,5 @@ async def outputs_since(
 
 
 async def sampled_outputs(database: Database, ledger_id: str, agent: str, most: int) -> dict[datetime, AgentNumbers]:
-    """At evenly spaced cycles among those not yet pruned, the latest included."""
+    """Returns the outputs of at most `most` evenly spaced cycles that are not pruned, the latest included."""
     return {time: decode(AgentNumbers, body) for time, body in await database.fetch(_SAMPLE, ledger_id, agent, most)}

@@ -37,7 +37,7 @@ class Manifest:
 
 
 async def back_up(database: Database, path: Path) -> Manifest:
-    """One moment of every table, while the desks go on trading. The file is whole or absent, and private."""
+    """Saves a snapshot of every table while the desks trade on. The file is private, and appears only when complete."""
     scripts, rows = migrations(), {}
     with TemporaryDirectory(dir=path.parent, prefix=".unfinished-") as folder:
         draft = Path(folder) / path.name
@@ -68,7 +68,7 @@ def read_manifest(path: Path) -> Manifest:
 
 
 async def load(connection: Connection, path: Path) -> None:
-    """Inside a transaction, replace every table by the backup's, and bring an older schema up to date."""
+    """Replaces every table by the backup's, and migrates an older schema. The caller provides the transaction."""
     manifest, scripts = read_manifest(path), migrations()
     its_scripts = {number: script for number, script in scripts.items() if number in manifest.migrations}
     tables = _created("TABLE", its_scripts)
@@ -91,7 +91,7 @@ async def load(connection: Connection, path: Path) -> None:
 
 
 def _created(kind: str, scripts: Mapping[int, str]) -> list[str]:
-    """In the order of their making, in which a table comes after those that it refers to."""
+    """Lists the tables or sequences in the order of creation, so a table follows those that it refers to."""
     return re.findall(rf"^CREATE {kind} (\w+)", "\n".join(scripts.values()), re.MULTILINE)
 
 

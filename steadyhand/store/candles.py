@@ -38,7 +38,7 @@ class StoredMarket:
     database: Database
     source: str
     _copied: dict[tuple[str, Timeframe | None], int] = field(default_factory=dict)
-    """Up to when this process has copied each series, without a hole."""
+    """The time up to which this process has copied each series without a gap."""
 
     async def candles(self, symbol: str, timeframe: Timeframe, now: datetime, count: int) -> Candles:
         latest = epoch(now) - SECONDS[timeframe]
@@ -58,7 +58,7 @@ class StoredMarket:
         return Funding(np.array([row[0] for row in rows], np.int64), np.array([row[1] for row in rows], np.float64))
 
     async def copy_candles(self, market: Market, symbol: str, depth: HistoryDepth, now: datetime) -> bool:
-        """Whether the market had the bar that closed at `now`."""
+        """Copies the market's new candles, and returns whether it had the bar that closed at `now`."""
         for timeframe, count in depth.bars.items():
             if (copied := self._copied.get((symbol, timeframe))) is not None:
                 if epoch(now) < copied + SECONDS[timeframe]:

@@ -14,13 +14,13 @@ async def database_time(database: Database | Connection) -> datetime:
 
 
 async def record_command(connection: Connection, ledger_id: str, command: Command) -> bool:
-    """Returns whether the command is new."""
+    """Stores the command, and returns whether it is new."""
     query = "INSERT INTO commands VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING RETURNING true"
     return bool(await connection.fetchval(query, ledger_id, storable(command.id), command.name, command.issued))
 
 
 async def later_command(connection: Connection, ledger: Ledger, command: Command) -> str | None:
-    """The name of a later command that overrules this one, if there is one."""
+    """Returns the name of a later command that overrules this one, if there is one."""
     now = await database_time(connection)
     query = "SELECT name, max(issued) FROM commands WHERE ledger_id = $1 AND id <> $2 AND issued <= $3 GROUP BY name"
     rows = await connection.fetch(query, ledger.id, storable(command.id), now)
@@ -28,7 +28,7 @@ async def later_command(connection: Connection, ledger: Ledger, command: Command
 
 
 async def apply_switch(connection: Connection, ledger: Ledger, switch: Switch, command: Command, now: datetime) -> None:
-    """Under the ledger's lock, carry the command out, unless it has been seen before or a later one overrules it."""
+    """Applies the command under the ledger's lock, unless it was seen before or a later one overrules it."""
     if not await record_command(connection, ledger.id, command):
         return
     if later := await later_command(connection, ledger, command):
@@ -38,6 +38,6 @@ async def apply_switch(connection: Connection, ledger: Ledger, switch: Switch, c
 
 
 async def delete_agent_memory(connection: Connection, ledger_id: str, agent: str) -> None:
-    """Delete what the agent has learned."""
+    """Deletes what the agent has learned."""
     for table in ("agent_memory", "council_memory"):
         await connection.execute(f"DELETE FROM {table} WHERE ledger_id = $1 AND agent = $2", ledger_id, agent)

@@ -16,7 +16,7 @@ class CouncilStore:
     ledger_id: str
 
     async def before(self, time: datetime, agent: str, kind: type[T]) -> T | None:
-        """What the agent knew before this bar, an empty `kind` if it is new, and None if that cannot be read."""
+        """Returns the agent's memory from before this bar: an empty `kind` if it has none, None if it is unreadable."""
         body = await self.database.fetchval(
             "SELECT body FROM council_memory WHERE ledger_id = $1 AND agent = $2 AND time < $3 "
             "ORDER BY time DESC LIMIT 1",
@@ -38,7 +38,7 @@ class CouncilStore:
         )
 
     async def unreflected(self, strategy: str, count: int) -> list[int]:
-        """The numbers of the strategy's closed trades that wait for a reflection, oldest first."""
+        """Returns the numbers of the strategy's closed trades that wait for a reflection, oldest first."""
         rows = await self.database.fetch(
             """SELECT seq FROM trades WHERE ledger_id = $1 AND body->>'strategy' = $2
                AND NOT EXISTS (SELECT FROM reflections WHERE ledger_id = $1 AND trade = seq) ORDER BY seq LIMIT $3""",
@@ -47,7 +47,7 @@ class CouncilStore:
         return [row[0] for row in rows]
 
     async def trade(self, number: int) -> tuple[Trade, datetime | None]:
-        """With the bar of the cycle that opened it."""
+        """Returns a closed trade, with the bar of the cycle that opened it."""
         [row] = await self.database.fetch(
             """SELECT trades.body, cycles.time FROM trades
                LEFT JOIN intents ON (intents.ledger_id, client_id) = ($1, trades.body->>'entry_id')

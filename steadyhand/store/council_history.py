@@ -24,7 +24,7 @@ class ModelUsage:
     failed: int = 0
     median_seconds: float | None = None
     cost_usd: Decimal = Decimal(0)
-    """Of the ledger's whole life, unlike the others."""
+    """The cost over the ledger's whole life. The other fields cover only recent calls."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,12 +45,12 @@ async def model_usage(database: Database, ledger_id: str, since: datetime) -> di
 
 
 async def stored_lessons(database: Database, ledger_id: str) -> list[StoredLesson]:
-    """Newest first."""
+    """Returns the ledger's lessons, newest first."""
     query = "SELECT trade, time, used, text FROM lessons WHERE ledger_id = $1 ORDER BY time DESC, trade"
     return [StoredLesson(*row) for row in await database.fetch(query, ledger_id)]
 
 
 async def latest_recalls(database: Database, ledger_id: str, count: int) -> list[tuple[RecalledLesson, ...]]:
-    """The lessons that each of the latest briefings showed the traders."""
+    """Returns the lessons that each of the latest briefings showed the traders."""
     query = "SELECT body FROM agent_outputs WHERE ledger_id = $1 AND agent = 'briefing' ORDER BY time DESC LIMIT $2"
     return [decode(_BriefingOutput, row[0]).recall.lessons for row in await database.fetch(query, ledger_id, count)]

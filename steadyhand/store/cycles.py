@@ -24,7 +24,7 @@ class CycleStore:
     ledger_id: str
 
     async def begin(self, cycle: str, time: datetime) -> None:
-        """A cycle that never ended may begin again, and one that has ended may not."""
+        """Records a cycle's start. A cycle that never ended may begin again, and one that has ended may not."""
         await self.database.execute(
             "INSERT INTO cycles (id, ledger_id, time) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
             *(cycle, self.ledger_id, time),
@@ -33,7 +33,7 @@ class CycleStore:
             raise UserError(f"the bar that closed at {time:%F %H:%M} has been decided already")
 
     async def end(self, log: CycleLog) -> None:
-        """The first word on a cycle stands."""
+        """Records a cycle's outcome, unless one is already recorded."""
         await self.database.execute(
             "INSERT INTO cycles (id, ledger_id, time, outcome, error, level, vetoes, results, ended) "
             "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, now()) ON CONFLICT (id) DO UPDATE SET "
@@ -43,7 +43,7 @@ class CycleStore:
         )
 
     async def logs(self, limit: int | None = None, before: datetime | None = None) -> list[CycleLog]:
-        """Newest first."""
+        """Returns the cycles' logs, newest first."""
         query = f"{_LOGS} AND time < coalesce($3, 'infinity'::timestamptz) ORDER BY time DESC LIMIT $2"
         return [_log(row) for row in await self.database.fetch(query, self.ledger_id, limit, before)]
 
@@ -72,7 +72,7 @@ class CycleStore:
         )
 
     async def outputs(self, time: datetime, agents: Sequence[str] | None) -> Outputs:
-        """Those of `agents`, in that order. An agent that answered after its timeout is not among those asked for."""
+        """Returns the outputs of `agents` in that order, or all. Naming them leaves out answers that came too late."""
         rows = await self.database.fetch(
             "SELECT agent, body FROM agent_outputs WHERE ledger_id = $1 AND time = $2 "
             "AND ($3::text[] IS NULL OR agent = ANY($3)) ORDER BY array_position($3, agent)",
@@ -92,7 +92,7 @@ class CycleStore:
         return decode(Analysis, body or "{}")
 
     async def memories(self, agent: Agent) -> dict[str, Memory]:
-        """Unchecked: whether they are sound is for the agent to say."""
+        """Returns the agent's stored memories by symbol. The caller checks that they are valid."""
         rows = await self.database.fetch(
             "SELECT symbol, bar, reading FROM agent_memory WHERE ledger_id = $1 AND agent = $2 AND parameters = $3",
             *(self.ledger_id, agent.name, json.dumps(agent.values)),
@@ -111,7 +111,7 @@ class CycleStore:
 
 
 async def find_cycle(database: Database, workflow_id: str) -> tuple[str, str] | None:
-    """The ledger and the id of the cycle with this id, or of the one that made this order."""
+    """Returns the ledger id and the cycle id for a cycle's workflow id, or for that of an order which it made."""
     row = await database.fetchrow(
         "SELECT ledger_id, id FROM cycles WHERE id = $1 "
         "UNION ALL SELECT ledger_id, cycle FROM intents WHERE client_id = $2 AND cycle IS NOT NULL",

@@ -26,7 +26,7 @@ _MIGRATION_LOCK = 0x57EAD
 
 @asynccontextmanager
 async def open_database(url: str) -> AsyncIterator[Database]:
-    """A pool on an up-to-date schema."""
+    """Opens a connection pool, and migrates the schema if it is out of date."""
     try:
         pool = await asyncpg.create_pool(
             url,
@@ -52,7 +52,7 @@ async def open_database(url: str) -> AsyncIterator[Database]:
 
 
 async def is_reachable(database: Database, seconds: float) -> bool:
-    """Under `asyncio.wait_for`, asyncpg would wait a minute more for a silent server to confirm the cancellation."""
+    """Pings Postgres. It avoids `asyncio.wait_for`, under which asyncpg waits a minute more for a silent server."""
     try:
         async with database.acquire(timeout=seconds) as connection:
             await connection.execute("SELECT", timeout=seconds)
@@ -71,7 +71,7 @@ def decode(kind: type[T], document: str) -> T:
 
 
 def storable(text: str) -> str:
-    """Postgres holds any text but NUL."""
+    """Replaces NUL, the one character that Postgres cannot store."""
     return text.replace("\0", "\ufffd")
 
 
@@ -81,7 +81,7 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
 
 
 async def _skip_session_reset(connection: object) -> None:
-    """Nothing is left on a connection, so the query that would clean it is saved."""
+    """Does nothing. No query leaves state on its connection, so asyncpg's reset would be a wasted round trip."""
 
 
 def migrations() -> dict[int, str]:
@@ -90,7 +90,7 @@ def migrations() -> dict[int, str]:
 
 
 async def migrate(connection: Connection, scripts: Mapping[int, str]) -> None:
-    """Inside a transaction, run those that have not been run."""
+    """Runs the scripts that have not been run yet. The caller provides the transaction."""
     await connection.execute("SELECT pg_advisory_xact_lock($1)", _MIGRATION_LOCK)
     try:
         await connection.execute("CREATE TABLE IF NOT EXISTS migrations (number integer PRIMARY KEY)")

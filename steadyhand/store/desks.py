@@ -27,7 +27,7 @@ class Setup:
     settings: Settings
     lineup: Lineup
     source: str
-    """The name of its candles in the store."""
+    """The name under which the desk's candles are stored."""
     recording: Recording | None = None
 
 
@@ -47,13 +47,13 @@ class StoredDesk:
         return self.setup.settings
 
     def is_guarded(self, now: datetime) -> bool:
-        """It may miss a round, and the next may be slow."""
+        """Returns whether the guard has run recently, allowing for one missed round and one slow one."""
         longest_gap = timedelta(seconds=2 * self.settings.guard_seconds + 60)
         return self.last_guard_round is not None and now - self.last_guard_round <= longest_gap
 
 
 async def create_desk(database: Database, setup: Setup, ledger: Ledger, resume_key: str | None = None) -> StoredDesk:
-    """If another process has just made the same desk, that one is returned."""
+    """Stores a new desk and returns it. If another process has just made the same desk, that one is returned."""
     settings = setup.settings
     kind = "replay" if setup.recording else settings.mode
     async with database.acquire() as connection, connection.transaction():
@@ -81,7 +81,7 @@ async def all_desks(database: Database) -> list[StoredDesk]:
 
 
 async def desks_on_queue(database: Database, task_queue: str) -> list[StoredDesk]:
-    """Without replays."""
+    """Returns the paper and live desks that use this task queue."""
     query = f"{_DESKS} WHERE kind <> 'replay' AND setup -> 'settings' ->> 'task_queue' = $1"
     return [_desk(row) for row in await database.fetch(query, task_queue)]
 

@@ -74,7 +74,7 @@ class PostgresLedger:
 
     @asynccontextmanager
     async def transaction(self, including: str | None = None) -> AsyncIterator[tuple[Ledger, Connection]]:
-        """An edit that writes to other tables too."""
+        """Edits the ledger, and also yields the connection, for writing to other tables in the same transaction."""
         async with (
             self.database.acquire() as connection,
             connection.transaction(),
@@ -86,7 +86,7 @@ class PostgresLedger:
 
     @asynccontextmanager
     async def edit_within(self, connection: Connection, including: str | None = None) -> AsyncIterator[Ledger]:
-        """An edit that is part of the caller's transaction."""
+        """Locks and edits the ledger as part of the caller's transaction."""
         # A statement of its own, so that the next one sees the intents of whoever held the lock before.
         await connection.execute("SELECT FROM ledgers WHERE id = $1 FOR NO KEY UPDATE", self.ledger_id)
         ledger, before = await self._load(connection, including)
@@ -113,7 +113,7 @@ class PostgresLedger:
         return await self._bodies("fills", Booking)
 
     async def bookings_after(self, after: int) -> list[tuple[int, Booking]]:
-        """Each with its number, which `after` takes."""
+        """Returns the booked fills whose sequence number is above `after`, each with that number."""
         query = "SELECT seq, body FROM fills WHERE ledger_id = $1 AND seq > $2 ORDER BY seq"
         return [(seq, decode(Booking, body)) for seq, body in await self.database.fetch(query, self.ledger_id, after)]
 
@@ -121,7 +121,7 @@ class PostgresLedger:
         return await self._bodies("trades", Trade)
 
     async def events(self, after: int = 0) -> list[tuple[int, Event]]:
-        """Each with its number, which `after` takes."""
+        """Returns the events whose sequence number is above `after`, each with that number."""
         rows = await self.database.fetch(
             "SELECT seq, time, kind, message, alert FROM events WHERE ledger_id = $1 AND seq > $2 ORDER BY seq",
             self.ledger_id,

@@ -1,4 +1,4 @@
-"""Reading a ledger's past a page at a time, however long it has grown."""
+"""Reads a ledger's history a page at a time, however long it has grown."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -57,13 +57,13 @@ class TradeTotals:
 
 @dataclass(frozen=True, slots=True)
 class LedgerHistory:
-    """Pages are newest first."""
+    """The dashboard's queries on one ledger. Pages are newest first."""
 
     database: Database
     ledger_id: str
 
     async def equity(self, latest: int | None = None) -> tuple[Times, Floats]:
-        """Oldest first."""
+        """Returns the times and values of the equity curve, oldest first."""
         rows = np.frombuffer(await self.database.fetchval(_EQUITY, self.ledger_id, latest) or b"", ">f8").reshape(-1, 2)
         time, value = rows[rows[:, 0].argsort()].astype(np.float64).T
         return time.astype(np.int64), value
@@ -80,7 +80,7 @@ class LedgerHistory:
         ]
 
     async def cycles_around(self, time: datetime) -> tuple[str | None, str | None]:
-        """The ids of the cycle before and the cycle after."""
+        """Returns the ids of the cycle before and the cycle after."""
         [(before, after)] = await self.database.fetch(
             "SELECT (SELECT id FROM cycles WHERE ledger_id = $1 AND time < $2 ORDER BY time DESC LIMIT 1), "
             "(SELECT id FROM cycles WHERE ledger_id = $1 AND time > $2 ORDER BY time LIMIT 1)",
@@ -110,7 +110,7 @@ class LedgerHistory:
         return decode(Trade, body) if body else None
 
     async def trades_since(self, symbol: str, since: datetime, count: int) -> list[Trade]:
-        """The symbol's first `count` trades that were open at `since` or later, oldest first."""
+        """Returns the symbol's first `count` trades that were open at `since` or later, oldest first."""
         rows = await self.database.fetch(
             "SELECT body FROM trades WHERE ledger_id = $1 AND body->>'symbol' = $2 "
             "AND (body->>'closed')::timestamptz >= $3 ORDER BY seq LIMIT $4",
@@ -119,7 +119,7 @@ class LedgerHistory:
         return [decode(Trade, row[0]) for row in rows]
 
     async def orders_between(self, symbol: str, first_id: str, end_id: str | None) -> list[Intent]:
-        """The trading book's, oldest first: from one order up to, and without, another."""
+        """Returns the trading book's orders from `first_id` up to but not including `end_id`, oldest first."""
         rows = await self.database.fetch(_ORDERS_BETWEEN, self.ledger_id, symbol, first_id, end_id)
         return [decode(Intent, row[0]) for row in rows]
 

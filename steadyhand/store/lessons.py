@@ -13,7 +13,7 @@ from steadyhand.store.database import Database
 
 @dataclass(frozen=True, slots=True)
 class PostgresLessonStore:
-    """Vectors cross as `real[]`, which asyncpg knows without a codec."""
+    """Stores lessons with their embeddings. Vectors are sent as `real[]`, which asyncpg knows without a codec."""
 
     database: Database
     ledger_id: str

@@ -92,4 +92,4 @@ class MemoryPaper:
         return self.account
 
     async def __aexit__(self, *error: object) -> None:
-        """The account is its own record."""
+        """Does nothing, since the account was edited in place."""

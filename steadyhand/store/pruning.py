@@ -1,4 +1,4 @@
-"""Dropping the bulk of old cycles. The ledger, its journal and each cycle's outcome are never touched."""
+"""Deletes the agents' outputs and prompts of old cycles. The ledger and each cycle's outcome stay."""
 
 from datetime import datetime, timedelta
 
@@ -7,7 +7,7 @@ from steadyhand.store.desks import StoredDesk
 
 _BATCH = 500
 
-# A cycle that made an order keeps all that explains it. The latest keeps what may stand in for an agent's next answer.
+# A cycle that made an order keeps all that explains it. So does the latest, as a failed agent's fallback.
 _PRUNE = """
 WITH old AS (
     UPDATE cycles SET pruned = true WHERE id IN (
@@ -28,7 +28,7 @@ SELECT count(*) FROM old
 
 
 async def prune(database: Database, desk: StoredDesk, now: datetime) -> int:
-    """Returns how many cycles lost their bulk."""
+    """Prunes the desk's old cycles, and returns how many there were."""
     total = 0
     if days := desk.settings.records.keep_days:
         while pruned := await database.fetchval(_PRUNE, desk.ledger_id, now - timedelta(days=days), _BATCH):

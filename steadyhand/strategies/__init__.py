@@ -1,1 +1,1 @@
-"""Agents that read the market, and strategies that propose."""
+"""The agents that analyse the market, and the strategies that propose trades."""

@@ -1,4 +1,4 @@
-"""The contract of an agent that reads the market."""
+"""The base class of every agent that analyses the market."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 Reading = dict[str, float]
-"""What an agent makes of one bar of one symbol."""
+"""An agent's values for one bar of one symbol, by column name."""
 
 DIGITS = 8
 
@@ -40,12 +40,12 @@ class Agent:
     name: str
     parameters: ClassVar[Mapping[str, Parameter]] = {}
     lookback: int = 200
-    """Bars of the desk's timeframe that one row needs, its own included."""
+    """The number of bars of the desk's timeframe that one row needs, its own included."""
     higher: Mapping[Timeframe, int] = {}
     """The longer timeframes that it reads, each with its own lookback."""
     uses_funding: ClassVar[bool] = False
     warmup: ClassVar[int] = 0
-    """Bars that `remember` is run over before its first reading is used; zero for an agent without memory."""
+    """The number of bars that `remember` runs over before the first reading is used, or zero without memory."""
     built_in: ClassVar[bool] = True
     """Whether the class is one of Steadyhand's. Any other is given copies, since it may write into what it gets."""
 
@@ -62,23 +62,23 @@ class Agent:
         self.values = {name: parameter.default for name, parameter in self.parameters.items()} | dict(values or {})
 
     def analyze(self, history: History) -> "Mapping[str, ArrayLike] | DataFrame":
-        """Named columns with a value for each bar. A bar with a NaN in any column has no reading."""
+        """Returns named columns with a value for each bar. A bar with a NaN in any column has no reading."""
         raise NotImplementedError
 
     def remember(self, previous: Reading | None, reading: Reading) -> Reading:
-        """This bar's reading with the agent's memory added. The result is stored, and is the next bar's `previous`."""
+        """Returns this bar's reading with the agent's memory added. It is stored, and is the next bar's `previous`."""
         return reading
 
     def sound(self, memory: Reading) -> bool:
-        """Whether a stored memory makes sense. One that does not is rebuilt by a warm-up."""
+        """Returns whether a stored memory is valid. One that is not is rebuilt by a warm-up."""
         return True
 
     def describe(self, reading: Reading) -> str:
-        """The reading in a few words, for the trading log."""
+        """Returns the reading in a few words, for the trading log."""
         return ", ".join(f"{name} {value:.4g}" for name, value in reading.items())
 
     def columns(self, history: History) -> Mapping[str, Floats]:
-        """`analyze`, rounded so that the last bits of a long and a short history agree, and worked out only once."""
+        """Returns `analyze`'s columns, cached, and rounded so that a long and a short history give the same values."""
         key = (self.name, *self.values.items())
         if key not in history.analyses:
             with np.errstate(all="ignore"):
@@ -102,7 +102,7 @@ def columns_of(agent: Agent, history: History) -> Mapping[str, Floats]:
 
 
 def rounded(values: Floats) -> Floats:
-    """To `DIGITS` significant digits, and at most 12 decimals so that noise around zero becomes zero."""
+    """Rounds to `DIGITS` significant digits, and to at most 12 decimals so that noise around zero becomes zero."""
     decimals = np.minimum(12, DIGITS - 1 - np.floor(np.log10(np.abs(values))))
     scale: Floats = 10.0 ** np.maximum(0, decimals)
     return np.rint(values * scale) / scale

@@ -12,11 +12,11 @@ from steadyhand.strategies.agent import Agent, rounded
 LONGEST_LOOKBACK = 690
 """Kraken serves 720 bars. After this many, the slowest recursive indicator here (EMA 50) has settled to 11 digits."""
 INACTIVE_BARS = 20
-"""A market is dead once it has gone this long without a trade, or without a change of price."""
+"""A market counts as inactive after this many bars without a trade, or without a change of price."""
 
 
 def int_parameter(agent: Agent, name: str, least: int, most: int) -> int:
-    """A parameter that counts or chooses something."""
+    """Returns the agent's parameter, after checking that it is a whole number in this range."""
     value = agent.values[name]
     if not least <= value <= most or value != int(value):
         raise UserError(f"{agent.name}'s {name} must be a whole number from {least} to {most}, not {value:g}")
@@ -24,7 +24,7 @@ def int_parameter(agent: Agent, name: str, least: int, most: int) -> int:
 
 
 def float_parameter(agent: Agent, name: str, least: float, most: float) -> float:
-    """A parameter that measures something."""
+    """Returns the agent's parameter, after checking that it is in this range."""
     value = agent.values[name]
     if not least <= value <= most:
         raise UserError(f"{agent.name}'s {name} must be from {least:g} to {most:g}, not {value:g}")
@@ -36,7 +36,7 @@ def lagged(values: Floats, bars: int = 1) -> Floats:
 
 
 def rolling(join: np.ufunc, values: Floats, window: int, before: float = np.nan) -> Floats:
-    """`join` over each bar's last `window` values, with `before` standing in for those before the first.
+    """Applies `join` to each bar's last `window` values, with `before` in place of those before the first.
 
     It joins blocks of doubling length, so each window is summed in the same order wherever it lies. A running sum
     would carry the rounding error, and any NaN, of all that went before.
@@ -56,7 +56,7 @@ def rolling(join: np.ufunc, values: Floats, window: int, before: float = np.nan)
 
 
 def mean(values: Floats, window: int, least: int | None = None) -> Floats:
-    """The mean of each window: of all its values, or else of those that are known if there are `least` of them."""
+    """Returns the rolling mean. With `least`, it skips NaNs and needs that many known values in a window."""
     if least is None:
         return rolling(np.add, values, window) / window
     known = np.isfinite(values)
@@ -65,7 +65,7 @@ def mean(values: Floats, window: int, least: int | None = None) -> Floats:
 
 
 def deviation(values: Floats, window: int, least: int | None = None) -> Floats:
-    """The standard deviation of each window; NaN where it is too small to tell from rounding error."""
+    """Returns the rolling standard deviation, or NaN where it is too small to tell from rounding error."""
     squares = mean(values * values, window, least)
     variance = squares - mean(values, window, least) ** 2
     return np.sqrt(np.where(variance > 1e-14 * squares + 1e-24, variance, np.nan))
@@ -78,12 +78,12 @@ def median(values: Floats, window: int) -> Floats:
 
 
 def compare(values: Floats, level: Floats) -> Floats:
-    """1 above, -1 below and 0 level, judged on rounded values so that the last bits decide nothing."""
+    """Returns 1 above the level, -1 below and 0 at it. Values are rounded, so that the last bits decide nothing."""
     return np.sign(rounded(values) - rounded(level))
 
 
 def valid_bars(candles: Candles) -> NDArray[np.bool_]:
-    """The bars that are whole, in a market that still trades and moves."""
+    """Marks the bars that have all their values, in a market that still trades and moves."""
     complete = np.isfinite(candles.open + candles.high + candles.low + candles.close + candles.volume)
     traded = rolling(np.fmax, candles.volume, INACTIVE_BARS) > 0
     moved = rolling(np.fmax, candles.close, INACTIVE_BARS) > rolling(np.fmin, candles.close, INACTIVE_BARS)
@@ -99,7 +99,7 @@ def log_returns(closes: Floats) -> Floats:
 
 
 def restart_after_gaps(candles: Candles, indicators: Callable[[Candles], dict[str, Floats]]) -> dict[str, Floats]:
-    """Recursive indicators, started afresh after each broken bar or dead market.
+    """Computes recursive indicators, starting afresh after each invalid bar or inactive market.
 
     Otherwise one NaN would silence the rest of a backtest, while the desk recovered once it left the window.
     """

@@ -1,4 +1,4 @@
-"""The plain facts of the last bar, which every decision starts from."""
+"""The agent that reports the last bar's close, volume and volatility, which every decision starts from."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -36,7 +36,7 @@ class MarketData(Agent):
 
 
 def facts_of(reading: Reading, time: datetime, settings: Settings, correlated: tuple[str, ...] = ()) -> MarketFacts:
-    """`time` is the close of the bar that should be the latest."""
+    """Returns what the risk rules need from a reading. `time` is the close of the bar that should be the latest."""
     return MarketFacts(
         (epoch(time) - int(reading["closed"])) // settings.bar_seconds, exact(reading["volume"]), correlated
     )

@@ -1,4 +1,4 @@
-"""What kind of market this is, and what that means for size and mood."""
+"""The agent that classifies the market's trend and volatility, which set an entry's size and a signal's mood."""
 
 from collections.abc import Mapping
 from decimal import Decimal
@@ -30,7 +30,7 @@ class Regime(Agent):
     warmup = 200
 
     def analyze(self, history: History) -> Mapping[str, Floats]:
-        """What each bar suggests on its own; `remember` decides whether the regime has changed."""
+        """Classifies each bar on its own; `remember` decides whether the regime has changed."""
         columns = restart_after_gaps(history.candles, trend_indicators)
         adx, atr, order = rounded(columns["adx"]), rounded(columns["atr"]), ema_order(columns)
         ratio = rounded(atr / median(atr, 100))

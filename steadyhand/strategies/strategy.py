@@ -1,4 +1,4 @@
-"""The contract of an agent that proposes trades."""
+"""The base class of every agent that proposes trades."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -40,7 +40,7 @@ class Strategy(Agent):
     """The defaults of its mandate."""
 
     def propose(self, view: View) -> Signal | None:
-        """None is no opinion; a signal with direction 0 asks to go flat."""
+        """Returns a signal, or None for no opinion. A signal with direction 0 asks to close the position."""
         raise NotImplementedError
 
     def signal(
@@ -62,7 +62,7 @@ class Strategy(Agent):
         invalidation: str | None = None,
         mood: Mood | None = None,
     ) -> Signal:
-        """A signal whose confidence and expected return follow from `strength` unless they are given."""
+        """Builds a signal whose confidence and expected return follow from `strength` unless they are given."""
         bar_minutes = self.bar_seconds / 60
         horizon = bar_minutes if horizon_minutes is None else horizon_minutes
         if expected_return is None:

@@ -1,4 +1,4 @@
-"""The standard indicators, and the one direction that they add up to."""
+"""The agent that computes the standard indicators, and combines them into a direction and a strength."""
 
 from collections.abc import Mapping
 
@@ -40,7 +40,7 @@ def trend_indicators(candles: Candles) -> dict[str, Floats]:
 
 
 def ema_order(columns: Mapping[str, Floats]) -> Floats:
-    """1 when the three averages are stacked upwards, -1 when downwards."""
+    """Returns 1 where the three averages are stacked upwards, and -1 where they are stacked downwards."""
     return (compare(columns["ema_fast"], columns["ema_mid"]) + compare(columns["ema_mid"], columns["ema_slow"])) / 2
 
 
@@ -89,7 +89,7 @@ class Technical(Agent):
         }
 
     def _higher_trend(self, history: History) -> Floats:
-        """Zero, no vote, where the higher timeframe has too little history."""
+        """Returns the higher timeframe's trend from -1 to 1, or 0 where it has too little history."""
         candles = history.higher.get(HIGHER[self.timeframe]) if self.higher else None
         if not candles:
             return np.zeros(len(history.candles))

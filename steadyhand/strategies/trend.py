@@ -48,7 +48,7 @@ class Trend(Strategy):
         self._yearly = sqrt(365 * DAY / self.bar_seconds)
 
     def analyze(self, history: History) -> Mapping[str, Floats]:
-        """For each rule, 1 where it goes in, -1 where it goes out, and 0 where it stays as it was."""
+        """Gives each rule a column: 1 where it enters, -1 where it exits, and 0 where it stays as it was."""
         close = valid_closes(history.candles)
         # A broken bar is skipped rather than waited out, since a rule must be able to leave on the next good one.
         earlier = lagged(close)

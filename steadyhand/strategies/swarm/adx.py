@@ -1,4 +1,4 @@
-"""How strong the trend is, against how strong it has lately been."""
+"""The swarm member that scores the trend's strength (ADX) against its recent values."""
 
 from collections.abc import Mapping
 

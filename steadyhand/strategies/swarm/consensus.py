@@ -1,4 +1,4 @@
-"""What the Hurst exponent and ADX say together, as far as they agree."""
+"""The swarm member that combines the Hurst and ADX scores, weighted by how far they agree."""
 
 from collections.abc import Mapping
 

@@ -1,4 +1,4 @@
-"""Whether moves persist (a Hurst exponent above 0.5) or reverse (below it).
+"""The swarm member that measures whether moves persist (a Hurst exponent above 0.5) or reverse (below it).
 
 Both methods measure a segment ending at every bar, once, and then average the segments inside each window. That uses
 overlapping segments, which is steadier than cutting each window afresh, and far quicker.
@@ -23,13 +23,13 @@ SCALES = (8, 16, 32, 64)
 
 
 def dfa(closes: Floats) -> Floats:
-    """Detrended fluctuation analysis. The log price is the profile: its linear part goes with the detrending."""
+    """Estimates the exponent by detrended fluctuation analysis, with the log price as the profile."""
     prices = np.log(closes)
     return _exponent([np.sqrt(_in_window(_residual_variance(prices, scale), scale)) for scale in SCALES])
 
 
 def rescaled_range(closes: Floats) -> Floats:
-    """R/S against what noise would give, since at these scales plain R/S reads noise as persistent."""
+    """Estimates the exponent by R/S relative to that of noise, which plain R/S reads as persistent at these scales."""
     prices = np.log(closes)
     return 0.5 + _exponent([_in_window(_range(prices, scale), scale) / _range_of_noise(scale) for scale in SCALES])
 
@@ -60,7 +60,7 @@ def _range(prices: Floats, scale: int) -> Floats:
 
 
 def _range_of_noise(scale: int) -> float:
-    """Anis and Lloyd's expected R/S of independent returns."""
+    """Returns Anis and Lloyd's expected R/S of independent returns."""
     return gamma((scale - 1) / 2) / (sqrt(pi) * gamma(scale / 2)) * sum(sqrt(scale / k - 1) for k in range(1, scale))
 
 
@@ -69,7 +69,7 @@ def _in_window(segments: Floats, scale: int) -> Floats:
 
 
 def _exponent(sizes: list[Floats]) -> Floats:
-    """The slope of log size on log scale."""
+    """Returns the slope of log size on log scale."""
     centre = sum(map(log, SCALES)) / len(SCALES)
     offsets = [log(scale) - centre for scale in SCALES]
     slope = np.zeros(len(sizes[0]))

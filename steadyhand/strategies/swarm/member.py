@@ -11,7 +11,7 @@ LEAST_SIGMA_BARS = 20
 
 
 class Member(Agent):
-    """Its column `z` is positive for a rising market."""
+    """One of the swarm's agents. Its column `z` is positive for a rising market."""
 
     lookback = LONGEST_LOOKBACK
 
@@ -28,6 +28,6 @@ def sigma_of(scores: Floats) -> Floats:
 
 
 def by_inverse_variance(first: Floats, second: Floats) -> Floats:
-    """The mean of two scores, in which the steadier counts for more."""
+    """Returns the mean of two scores, in which the steadier counts for more."""
     first_variance, second_variance = sigma_of(first) ** 2, sigma_of(second) ** 2
     return (first * second_variance + second * first_variance) / (first_variance + second_variance)

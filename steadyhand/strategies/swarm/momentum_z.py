@@ -1,4 +1,4 @@
-"""How fast the price moves, and whether it is gathering speed."""
+"""The swarm member that scores the price's momentum and its acceleration."""
 
 from collections.abc import Mapping
 

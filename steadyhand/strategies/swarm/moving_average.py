@@ -1,4 +1,4 @@
-"""Where the price stands against its moving average, and where that average is heading."""
+"""The swarm member that scores the price's distance from its moving average, and that average's slope."""
 
 from collections.abc import Mapping
 
@@ -18,7 +18,7 @@ def _slope(average: Floats) -> Floats:
 
 
 def with_direction(trendiness: Floats, history: History) -> dict[str, Floats]:
-    """The columns of an agent that measures how much the market trends, but not which way."""
+    """Turns a score of how much the market trends into a signed one, using the moving average's slope."""
     direction = np.sign(rounded(_slope(mean(valid_closes(history.candles), AVERAGE_BARS))))
     return {"z": trendiness * direction, "sigma": sigma_of(trendiness), "trendiness": trendiness}
 

@@ -1,4 +1,4 @@
-"""Names what the four measuring agents show together."""
+"""The swarm member that classifies the scores of four other members as a named pattern."""
 
 from collections.abc import Mapping
 from enum import IntEnum

@@ -4,7 +4,7 @@ from steadyhand.model.position import TrackRecord
 
 
 def win_rate(record: TrackRecord) -> float:
-    """Counted as if ten even trades came first, so that a short run of luck moves it little."""
+    """Returns the win rate as if five wins and five losses came first, so that a short run moves it little."""
     return max(0.25, (record.wins + 5) / (record.trades + 10))
 
 

@@ -1,4 +1,4 @@
-"""A gate that listens most to whoever is surest, in either direction."""
+"""A softmax gate that gives the most weight to the largest score, whether positive or negative."""
 
 from collections.abc import Sequence
 from math import dist, exp, tanh
@@ -8,7 +8,7 @@ LEAST_TEMPERATURE = 0.1
 
 
 def gate(scores: Sequence[float], weights: Sequence[float]) -> tuple[float, list[float]]:
-    """The combined z-score, from -1 to 1, and each one's share in it. Weights are above zero.
+    """Returns the combined z-score, from -1 to 1, and each score's share in it. Weights must be above zero.
 
     Shares follow the size of a score and not its sign, so that a short is as easy to reach as a long.
     """

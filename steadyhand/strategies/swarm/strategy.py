@@ -38,11 +38,11 @@ THRESHOLD_BARS = 30
 CONVERGED_GAP = 0.05
 GAP_SMOOTHING = 0.02
 ABSENT = 99.0
-"""Stands for a score or a correlation that is unknown, since a NaN would cost the whole swarm its reading."""
+"""The placeholder for an unknown score or correlation, since a NaN would cost the whole swarm its reading."""
 
 
 class _MemberKeys(NamedTuple):
-    """An enabled agent's keys in the reading, spelled once because `remember` runs on every bar."""
+    """The keys of one member's values in the reading. They are built once, because `remember` runs on every bar."""
 
     name: str
     z: str
@@ -171,7 +171,7 @@ class Swarm(Strategy):
 
 
 def _scores(member: Agent, history: History) -> Floats:
-    """An agent's z-scores, with NaN wherever it has no reading."""
+    """Returns an agent's z-scores, with NaN wherever it has no reading."""
     try:
         columns = member.columns(history)
     except Exception:  # The agent's own run reports the error; the swarm goes on without it.
