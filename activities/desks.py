@@ -17,7 +17,9 @@ from steadyhand.council.llm.caller import ModelCaller
 from steadyhand.council.llm.clients import ModelClients
 from steadyhand.errors import UserError
 from steadyhand.execution.desk import Desk, RecoveryState
+from steadyhand.execution.live_price_desk import LivePriceDesk
 from steadyhand.execution.pricing import LivePricing, Pricing, RecordedPricing
+from steadyhand.execution.recorded_desk import RecordedDesk
 from steadyhand.isolation.agents import DeskAgents
 from steadyhand.market.market import Market
 from steadyhand.market.recorded import RecordedMarket
@@ -28,14 +30,13 @@ from steadyhand.store.candles import StoredMarket
 from steadyhand.store.council import CouncilStore
 from steadyhand.store.cycles import CycleStore
 from steadyhand.store.database import Database
-from steadyhand.store.desks import StoredDesk, desk_of_ledger
+from steadyhand.store.desks import StoredDesk, desk_of_ledger, record_guard_round
 from steadyhand.store.ledger import PostgresLedger
 from steadyhand.store.lessons import PostgresLessonStore
 from steadyhand.store.llm_calls import PostgresCallLog
 from steadyhand.store.paper import PostgresPaper
 from steadyhand.venues.paper.matching import Matcher
-from steadyhand.venues.paper.tape import LiveTape
-from steadyhand.venues.paper.venue import PaperVenue
+from steadyhand.venues.paper.venue import LivePricePaperVenue, RecordedPaperVenue
 from steadyhand.venues.venue import Venue
 
 
@@ -44,8 +45,10 @@ def clock_of(ref: DeskRef) -> Clock:
     return MarketClock(ref.market_time) if ref.market_time else WallClock()
 
 
-@dataclass(slots=True)
+@dataclass
 class OpenDesk:
+    """What a worker keeps of one desk on live prices between activities."""
+
     stored: StoredDesk
     market: Market
     past: StoredMarket
@@ -54,38 +57,80 @@ class OpenDesk:
     instruments: dict[str, Instrument]
     signing_key: bytes
     account: Venue | None
-    """A live desk's venue. A paper one is made for each moment."""
+    """The venue of a desk that trades real money. A paper venue is made for each activity."""
     council: CouncilStore
     caller: ModelCaller
     bank: LessonBank
     agents: DeskAgents
-    pricing: Pricing
     recovery_state: RecoveryState = field(default_factory=RecoveryState)
 
     @property
     def settings(self) -> Settings:
         return self.stored.settings
 
-    def at(self, market_time: datetime | None) -> Desk:
-        clock, settings = Clock(market_time), self.settings
-        recorded = self.market if isinstance(self.market, RecordedMarket) else None
-        venue = self.account or PaperVenue(
-            PostgresPaper(self.ledger.database, self.stored.ledger_id),
-            recorded or LiveTape(self.market),
-            Matcher(self.instruments, settings.costs, settings.risk.leverage),
-            clock,
+    @property
+    def pricing(self) -> Pricing:
+        return LivePricing(self.market, self.settings)
+
+    @property
+    def reflections_at_once(self) -> int:
+        return 10
+
+    @property
+    def retrain_days(self) -> int | None:
+        return self.settings.council.retrain_days
+
+    def at(self, clock: Clock) -> Desk:
+        """Return the desk as the executor and the guard need it, for one activity."""
+        venue = self.account or LivePricePaperVenue(
+            self._paper(), self.market, self._matcher(), clock, read_instruments=self._instruments
         )
-        bars_between = recorded.traded if recorded else None
-        return Desk(
-            settings,
-            self.ledger,
-            venue,
-            self.market,
-            clock,
-            self.signing_key,
-            bars_between,
-            recovery_state=self.recovery_state,
+        return LivePriceDesk(
+            self.settings, self.ledger, venue, self.market, clock, self.signing_key, self.pricing, self.recovery_state
         )
+
+    def next_open(self, after: datetime) -> datetime | None:
+        """Return the time of a replay's next bar."""
+        return None
+
+    async def record_guard_round(self) -> None:
+        await record_guard_round(self.ledger.database, self.stored.ledger_id)
+
+    def _paper(self) -> PostgresPaper:
+        return PostgresPaper(self.ledger.database, self.stored.ledger_id)
+
+    def _matcher(self) -> Matcher:
+        return Matcher(self.instruments, self.settings.costs, self.settings.risk.leverage)
+
+    async def _instruments(self) -> dict[str, Instrument]:
+        return (await self.ledger.read()).instruments
+
+
+class OpenReplay(OpenDesk):
+    market: RecordedMarket
+
+    @property
+    def pricing(self) -> Pricing:
+        return RecordedPricing(self.market, self.settings)
+
+    @property
+    def reflections_at_once(self) -> int:
+        """A replay reflects on everything before its next cycle, and one bar can close two trades in each symbol."""
+        return 2 * len(self.settings.symbols)
+
+    @property
+    def retrain_days(self) -> int | None:
+        return None
+
+    def at(self, clock: Clock) -> Desk:
+        venue = RecordedPaperVenue(self._paper(), self.market, self._matcher(), clock)
+        return RecordedDesk(self.settings, self.ledger, venue, self.signing_key)
+
+    def next_open(self, after: datetime) -> datetime | None:
+        return self.market.next_open(after)
+
+    async def record_guard_round(self) -> None:
+        """No watchdog looks after a replay."""
 
 
 class _Keyless:
@@ -114,21 +159,20 @@ class Desks:
             return desk
 
     async def reopen(self, ledger_id: str) -> OpenDesk:
-        """With the settings that are stored now."""
+        """Open the desk with the settings that are stored now."""
         stored = await desk_of_ledger(self.database, ledger_id)
         if (known := self._open.get(ledger_id)) and known.stored.revision == stored.revision:
             return known
         setup, ledger = stored.setup, PostgresLedger(self.database, ledger_id)
         market: Market
-        pricing: Pricing
+        kind = OpenDesk
         if setup.recording:
             market = await asyncio.to_thread(setup.recording.load, setup.settings)
             if market.source != setup.source:
                 raise ApplicationError("the replay's data has changed since it began", non_retryable=True)
-            pricing = RecordedPricing(market, setup.settings)
+            kind = OpenReplay
         else:
             market = self.exchange(setup.settings.exchange)
-            pricing = LivePricing(market, setup.settings)
         past, cycles = StoredMarket(self.database, setup.source), CycleStore(self.database, ledger_id)
         instruments = (await ledger.read()).instruments
         account = self._accounts.get(setup.settings.name, cast(Venue, _Keyless())) if stored.kind == "live" else None
@@ -139,9 +183,7 @@ class Desks:
         )
         bank = make_lesson_bank(settings, PostgresLessonStore(database, ledger_id), ledger_id, key)
         agents = DeskAgents(settings, setup.lineup)
-        desk = OpenDesk(
-            stored, market, past, ledger, cycles, instruments, key, account, council, caller, bank, agents, pricing
-        )
+        desk = kind(stored, market, past, ledger, cycles, instruments, key, account, council, caller, bank, agents)
         replaced, self._open[ledger_id] = self._open.get(ledger_id), desk
         if replaced:
             await replaced.agents.close()

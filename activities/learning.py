@@ -18,7 +18,6 @@ from steadyhand.market.history import HistoryDepth
 from steadyhand.model.timeframe import last_close
 from steadyhand.store.candles import StoredMarket
 
-_REFLECTIONS_AT_ONCE = 10
 _TRAINING_BARS = 5000
 
 
@@ -32,16 +31,16 @@ class Learning:
     async def due_learning(self, ref: DeskRef) -> DueLearning:
         desk = await self.desks.open(ref)
         coordinator, council = CouncilCoordinator.of(desk.settings), desk.settings.council
-        # A replay reflects on everything before its next cycle, and one bar can close two trades in each symbol.
-        most = 2 * len(desk.settings.symbols) if ref.market_time else _REFLECTIONS_AT_ONCE
-        trades = await desk.council.unreflected(coordinator.panel.name, most) if council.lessons else []
+        trades = (
+            await desk.council.unreflected(coordinator.panel.name, desk.reflections_at_once) if council.lessons else []
+        )
         retraining = False
-        if council.retrain_days and not ref.market_time and not self._training.locked():
+        if desk.retrain_days and not self._training.locked():
             times = [
                 await desk.council.last_retraining(),
                 *(policy.known_until for policy in coordinator.policies()[0]),
             ]
-            retraining = all(wall_time() - time >= timedelta(days=council.retrain_days) for time in times if time)
+            retraining = all(wall_time() - time >= timedelta(days=desk.retrain_days) for time in times if time)
         return DueLearning(trades=trades, retraining=retraining)
 
     @activity.defn

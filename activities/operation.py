@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from temporalio import activity
 
 from activities.commands import signal_command, update_command
-from activities.desks import Desks
+from activities.desks import Desks, clock_of
 from activities.messages import (
     DeskRef,
     EventReport,
@@ -19,14 +19,13 @@ from activities.messages import (
     UpdateCall,
 )
 from activities.refusal import refusal
-from steadyhand.clock import Clock, wall_time
+from steadyhand.clock import WallClock, wall_time
 from steadyhand.config import describe_differences, differences
 from steadyhand.council.panel import panel_of
 from steadyhand.errors import Refused, UserError
 from steadyhand.execution.manual import review_manual
 from steadyhand.execution.pricing import prices
 from steadyhand.isolation.loading import load_roster
-from steadyhand.market.recorded import RecordedMarket
 from steadyhand.model.intent import Proposal
 from steadyhand.portfolio.config_changes import config_change_problems
 from steadyhand.portfolio.ledger import Ledger
@@ -67,8 +66,8 @@ class Operation:
         # A cycle that never ended is run again. Its orders have the same ids, so none is repeated.
         ended = next((log for log in await desk.cycles.logs(2) if log.outcome != "running"), None)
         resume_at = None
-        if setup.recording and isinstance(desk.market, RecordedMarket):
-            resume_at = (desk.market.next_open(ended.time) or setup.recording.end) if ended else setup.recording.start
+        if setup.recording:
+            resume_at = (desk.next_open(ended.time) or setup.recording.end) if ended else setup.recording.start
         taken = wall_time()
         seen = snapshot(await desk.ledger.read(), taken)
         return Loaded(plan=plan, snapshot=seen, last_cycle=ended and replace(ended, results={}), resume_at=resume_at)
@@ -93,7 +92,7 @@ class Operation:
         async with (await self.desks.open(call.desk)).ledger.transaction() as (ledger, connection):
             if call.switch == "reset":
                 await _refuse_if_overruled(connection, ledger, command)
-            await apply_switch(connection, ledger, call.switch, command, Clock(call.desk.market_time).now())
+            await apply_switch(connection, ledger, call.switch, command, clock_of(call.desk).now())
         return snapshot(ledger, wall_time())
 
     @activity.defn
@@ -102,14 +101,14 @@ class Operation:
         async with desk.ledger.transaction() as (ledger, connection):
             if await record_command(connection, ledger.id, command):
                 await delete_agent_memory(connection, ledger.id, call.agent)
-                ledger.log_event(Clock(call.desk.market_time).now(), "agent_reset", f"the operator reset {call.agent}")
+                ledger.log_event(clock_of(call.desk).now(), "agent_reset", f"the operator reset {call.agent}")
 
     @activity.defn
     async def manual_order(self, call: ManualCall) -> Proposal:
         """The order's client id comes from the update's id, so a repeat of the update finds the order that it made."""
         command, opened = await self._update("order", call), await self.desks.open(call.desk)
         try:
-            verdict = await review_manual(opened.at(None), call.request, call.request_id, call.level)
+            verdict = await review_manual(opened.at(WallClock()), call.request, call.request_id, call.level)
         except Refused as error:
             raise refusal(error) from None
         async with opened.ledger.transaction() as (ledger, connection):
@@ -134,7 +133,7 @@ class Operation:
             added = await market.instruments([symbol for symbol in settings.symbols if symbol not in desk.instruments])
         except UserError as error:
             raise refusal(error) from None
-        marks = await prices(market, list(added), Clock())
+        marks = await prices(market, list(added), WallClock())
         changes = describe_differences(differences(desk.settings, settings))
         async with desk.ledger.transaction() as (ledger, connection):
             if not await record_command(connection, ledger.id, command):

@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 from targets import conclude
 
-from steadyhand.clock import Clock
+from steadyhand.clock import MarketClock
 from steadyhand.config import load_settings
 from steadyhand.council.model_selector import Scorecard, TraderReply, choose_leader, record_bar, score
 from steadyhand.council.styles import STYLES, rule_based_pitch
@@ -73,7 +73,7 @@ def select(cards: dict[str, Scorecard], outputs: Outputs, now: datetime, bar_sec
 async def trade(preset: str, data: Path) -> None:
     roster = assemble(load_settings(preset=preset))
     settings, market = roster.settings, read_market(data, roster.settings)
-    desk, store = await memory_desk(settings, market, Clock(SPAN[0]))
+    desk, store = await memory_desk(settings, market, MarketClock(SPAN[0]))
     ledger = store.ledger
     memories: dict[str, dict[str, Memory]] = {}
     cards = {model: Scorecard() for model in "abc"}

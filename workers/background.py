@@ -15,7 +15,7 @@ from steadyhand.alerts.notices import alert_if_unguarded, log_daily_summary
 from steadyhand.alerts.sender import AlertSender
 from steadyhand.clock import wall_time
 from steadyhand.errors import Unavailable
-from steadyhand.execution.protection import is_protected
+from steadyhand.execution.stop_loss import is_protected
 from steadyhand.settings.desk import Settings
 from steadyhand.store.database import DATABASE_ERRORS, Database
 from steadyhand.store.desks import all_desks, desks_on_queue, find_desk

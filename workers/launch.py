@@ -8,7 +8,7 @@ from temporalio.client import Client, WorkflowHandle
 from temporalio.common import WorkflowIDConflictPolicy
 
 from activities.messages import DeskRef
-from steadyhand.clock import Clock
+from steadyhand.clock import MarketClock, WallClock
 from steadyhand.cycle.roster import Roster
 from steadyhand.errors import UserError
 from steadyhand.execution.desk import new_ledger
@@ -33,7 +33,7 @@ async def open_desk(database: Database, roster: Roster, market: Market) -> Store
     if desk := await find_desk(database, settings.name):
         require_kind(desk, settings.mode)
         return desk
-    ledger = await new_ledger(secrets.token_hex(16), settings, market, Clock())
+    ledger = await new_ledger(secrets.token_hex(16), settings, market, WallClock())
     return await create_desk(database, Setup(settings, roster.lineup, market.source), ledger)
 
 
@@ -46,7 +46,7 @@ async def open_replay(database: Database, roster: Roster, recording: Recording, 
     ledger_id = secrets.token_hex(16)
     name = f"{roster.settings.name[:60]}-replay-{ledger_id[:6]}"
     settings = roster.settings.model_copy(update={"name": name, "mode": "paper", "task_queue": name})
-    ledger = await new_ledger(ledger_id, settings, market, Clock(recording.start))
+    ledger = await new_ledger(ledger_id, settings, market, MarketClock(recording.start))
     return await create_desk(database, replace(setup, settings=settings), ledger, resume_key)
 
 

@@ -14,7 +14,7 @@ from temporalio.service import RPCError
 
 from activities.commands import history, is_reset, signals_in
 from activities.desks import Desks
-from steadyhand.clock import wall_time
+from steadyhand.clock import WallClock, wall_time
 from steadyhand.execution.desk import Desk
 from steadyhand.execution.executor import perform
 from steadyhand.execution.guard import guard
@@ -158,7 +158,7 @@ class Watchdog:
 
     async def _guard(self, stored: StoredDesk) -> None:
         try:
-            await _guard_without_workflow((await self._desks.reopen(stored.ledger_id)).at(None))
+            await _guard_without_workflow((await self._desks.reopen(stored.ledger_id)).at(WallClock()))
         except Exception as error:
             log.warning("A worker's own round of the guard failed for %s: %r", stored.settings.name, error)
 

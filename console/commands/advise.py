@@ -8,6 +8,7 @@ import typer
 from console.commands import async_command
 from console.options import Config, Json, Preset, settings_of
 from console.terminal import note
+from steadyhand.clock import WallClock
 from steadyhand.errors import UserError
 
 
@@ -23,7 +24,6 @@ async def advise(
 
     from console.connections import stored_desk
     from console.views.explanation import show_record
-    from steadyhand.clock import Clock
     from steadyhand.council.panel import panel_of
     from steadyhand.cycle.roster import assemble
     from steadyhand.execution.desk import new_ledger
@@ -38,7 +38,7 @@ async def advise(
 
     symbol = symbol.upper()
     roster = assemble(settings_of(config, preset))
-    settings, clock = roster.settings, Clock()
+    settings, clock = roster.settings, WallClock()
     if symbol not in settings.symbols:
         raise UserError(f"{symbol} is not one of this desk's symbols: {', '.join(settings.symbols)}")
 

@@ -11,7 +11,7 @@ from console.dashboard.connections import Postgres
 from console.dashboard.rendering import duration
 from steadyhand.clock import wall_time
 from steadyhand.council.panel import panel_of
-from steadyhand.execution.protection import is_protected
+from steadyhand.execution.stop_loss import is_protected
 from steadyhand.model.timeframe import epoch, utc
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.snapshot import snapshot

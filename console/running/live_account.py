@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from console.terminal import note
 from steadyhand.alerts.sender import AlertSender
-from steadyhand.clock import Clock, wall_time
+from steadyhand.clock import WallClock, wall_time
 from steadyhand.errors import Refused, Unavailable, UserError, WrongAccount
 from steadyhand.execution.desk import new_ledger
 from steadyhand.execution.identity import learn_account
@@ -48,7 +48,7 @@ async def live_accounts(database: Database, settings: Settings, live: bool) -> A
             market = ExchangeMarket(settings.exchange)
             stack.push_async_callback(market.close)
             try:
-                ledger = await new_ledger("", settings, market, Clock())
+                ledger = await new_ledger("", settings, market, WallClock())
             except Unavailable as error:
                 raise UserError(f"the preflight could not read the markets: {error}") from None
             require_passed(_print_checks(await preflight(venue, settings, ledger)))

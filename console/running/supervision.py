@@ -10,7 +10,7 @@ from console.running.desk_log import DeskLog
 from console.terminal import note
 from steadyhand.alerts.destinations import destinations
 from steadyhand.errors import UserError
-from steadyhand.execution.protection import is_protected
+from steadyhand.execution.stop_loss import is_protected
 from steadyhand.store.database import DATABASE_ERRORS, Database
 from steadyhand.store.desks import StoredDesk
 from steadyhand.store.ledger import PostgresLedger

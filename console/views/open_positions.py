@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from steadyhand.errors import UserError
-from steadyhand.execution.protection import is_protected
+from steadyhand.execution.stop_loss import is_protected
 from steadyhand.model.money import plain
 from steadyhand.store.database import DATABASE_ERRORS, Database, open_database
 from steadyhand.store.desks import StoredDesk, all_desks

@@ -40,49 +40,53 @@ from steadyhand.risk.evidence import (
     surplus_unchanged_since,
 )
 
-_LOOK_SECONDS = 1
+_POLL_SECONDS = 1
 _OTHERS_ORDERS_SPAN = timedelta(days=6)
-"""How far back the owner's own sale is looked for."""
+"""The owner's own orders are looked for this far back."""
 
 
 @dataclass(slots=True)
-class _Look:
+class _Comparison:
     short: dict[str, Decimal] = field(default_factory=dict)
     """What is missing of each claim whose shortfall has lasted."""
     contradicted: set[str] = field(default_factory=set)
     """The shortfalls, lasting or not, that a resting order speaks against."""
+    covered: list[str] = field(default_factory=list)
+    """The claims that the account covers in full."""
     back: list[str] = field(default_factory=list)
     """The claims whose write-downs have proved wrong."""
 
 
 async def reconcile(desk: Desk) -> None:
-    """One look. A shortfall is believed once it has outlasted the venue's read lag, and nothing speaks against it."""
-    look = await _look(desk)
-    for key in look.back:
-        await _undo(desk, key)
-    if not look.short:
+    """Compare the account with the ledger, and write down a shortfall that outlasts the read lag uncontradicted."""
+    comparison = await _compare_account(desk)
+    for key in comparison.back:
+        await _undo_write_downs(desk, key)
+    if not comparison.short:
         return
     sold = set()
-    for key, amount in look.short.items():
-        if key in look.contradicted and not await _stop_proves(desk, key, amount):
+    for key, amount in comparison.short.items():
+        if key in comparison.contradicted and not await _orders_disprove_shortfall(desk, key, amount):
             sold.add(key)
-    if contradicted := look.contradicted - sold:
+    if contradicted := comparison.contradicted - sold:
         # A reply that is wrong about one balance is no evidence about the others.
-        await _report_contradiction(desk, {key: look.short[key] for key in contradicted & look.short.keys()})
+        await _report_contradiction(
+            desk, {key: comparison.short[key] for key in contradicted & comparison.short.keys()}
+        )
         return
     # Only an order of the desk that its ledger has lost can still explain it.
     await recover(desk)
     ledger = await desk.store.read()
     for key in sold & ledger.risk.shortfall_since.keys():
-        for intent in _sent(ledger, key):
+        for intent in _orders_drawing_on(ledger, key):
             if intent.proposal.role == "stop":
                 await orders.withdraw(desk, intent.id, for_shortfall=True)
-    await _look(desk, settle=True)
+    await _compare_account(desk, write_off=True)
 
 
-async def _stop_proves(desk: Desk, key: str, amount: Decimal) -> bool:
-    """Whether the orders in the ledger do rest, and neither others' trades nor a refused exit explain the shortfall."""
-    for intent in _sent(await desk.store.read(), key):
+async def _orders_disprove_shortfall(desk: Desk, key: str, amount: Decimal) -> bool:
+    """Tell whether the ledger's orders do rest, and neither others' trades nor a refused exit explain the gap."""
+    for intent in _orders_drawing_on(await desk.store.read(), key):
         try:
             await orders.sync(desk, intent)
         except Delisted:
@@ -91,7 +95,7 @@ async def _stop_proves(desk: Desk, key: str, amount: Decimal) -> bool:
                 if (current := ledger.intents[intent.id]).working:
                     book_report(ledger, current, OrderReport("", "cancelled", current.filled))
     ledger = await desk.store.read()
-    if not _sent(ledger, key) or key in ledger.account.exits_refused:
+    if not _orders_drawing_on(ledger, key) or key in ledger.account.exits_refused:
         return False
     if not (symbols := positions_in(ledger, key)) or not await desk.venue.has_room_for("search"):
         return True
@@ -116,13 +120,16 @@ async def _report_contradiction(desk: Desk, short: Mapping[str, Decimal]) -> Non
             ledger.log_event(desk.clock.now(), "balance_disputed", message, alert=True)
 
 
-async def _undo(desk: Desk, key: str) -> None:
-    """Unless the owner has bought the coins back, which makes them the owner's."""
+async def _undo_write_downs(desk: Desk, key: str) -> None:
+    """Undo a claim's write-downs, unless the owner has bought the coins back, which makes them the owner's."""
     ledger = await desk.store.read()
     written = [each for each in reversed(ledger.account.write_downs) if each.key == key]
     since = {part.before.symbol: each.time for each in written for part in each.positions}
-    listed = await desk.venue.orders(since, "") if since else {}
-    traded = any(seen.filled and seen.time >= since[s] for s in listed for seen in foreign_orders(ledger, listed[s]))
+    # The lists go by when an order was placed, and an older limit order may have filled since.
+    placed_since = {symbol: min(time, wall_time() - _OTHERS_ORDERS_SPAN) for symbol, time in since.items()}
+    listed = await desk.venue.orders(placed_since, "") if since else {}
+    others = [order for symbol in listed for order in foreign_orders(ledger, listed[symbol])]
+    traded = any(each.filled and (each.updated or each.time) >= since[each.order.symbol] for each in others)
     async with desk.store.edit() as ledger:
         if traded:
             ledger.account.write_downs = [each for each in ledger.account.write_downs if each.key != key]
@@ -130,8 +137,8 @@ async def _undo(desk: Desk, key: str) -> None:
             undo_write_downs(ledger, key, desk.clock.now())
 
 
-async def was_short(desk: Desk, symbol: str) -> bool:
-    """After a refusal: whether the position was not all there. If so, the ledger and the account now agree."""
+async def correct_shortfall(desk: Desk, symbol: str) -> bool:
+    """Tell whether a refused order's position was not all in the account. If so, the ledger now agrees with it."""
     deadline = None
     while True:
         began, before = wall_time(), await desk.store.read()
@@ -144,61 +151,78 @@ async def was_short(desk: Desk, symbol: str) -> bool:
         ledger = await desk.store.read()
         if key not in ledger.risk.shortfall_since:
             return deadline is not None or ledger.positions.get(symbol) != held
-        # However slow the looks are, the last one begins when the shortfall is old enough to be believed.
+        # However slow the readings are, the last one begins when the shortfall is old enough to be believed.
         deadline = deadline or wall_time() + 2 * desk.venue.read_lag
         if began > deadline:
             return False
-        await asyncio.sleep(min(_LOOK_SECONDS, desk.venue.read_lag.total_seconds() / 2))
+        await asyncio.sleep(min(_POLL_SECONDS, desk.venue.read_lag.total_seconds() / 2))
 
 
-async def _look(desk: Desk, *, settle: bool = False) -> _Look:
-    """Read the account, and note what differs. With `settle`, write down the shortfalls that have lasted."""
-    before, asked = claims(await desk.store.read()), wall_time()
-    account, others, look = await _account(desk), await desk.store.other_live_ledgers(), _Look()
+async def _compare_account(desk: Desk, *, write_off: bool = False) -> _Comparison:
+    """Read the account, and record what differs. With `write_off`, write down the shortfalls that have lasted."""
+    before, asked, lag = claims(await desk.store.read()), wall_time(), desk.venue.read_lag
+    account, others = await _read_account(desk), await desk.store.other_live_ledgers()
     async with desk.store.edit() as ledger:
-        risk, record, now, current = ledger.risk, ledger.account, desk.clock.now(), claims(ledger)
-        if account.id and record.id and account.id != record.id:
-            raise WrongAccount(f"the venue answered for the account {account.id}, and the desk's is {record.id}")
-        risk.blocks.pop(orders.OUT_OF_STEP, None)
-        risk.shortfall_since = {key: since for key, since in risk.shortfall_since.items() if key in current}
-        ledger.account.netted_positions = {
-            symbol: whole
-            for symbol, position in ledger.positions.items()
-            if ((whole := account.contracts_in(symbol)) - position.quantity) * position.direction > 0
-        }
+        record, now, current = ledger.account, desk.clock.now(), claims(ledger)
+        _record_reading(ledger, account)
         neighbours = sharing_the_account(ledger, others)
         surplus = surpluses(ledger, neighbours, account)
         drop_accepted_write_downs(ledger)
         written = {each.key for each in record.write_downs}
         forget_surpluses(record, current.keys() | written)
-        for key, claim in current.items():
-            sent = _sent(ledger, key)
-            if claim != before.get(key) or not all(map(_rests, sent)):
-                continue
-            if not (amount := missing(ledger, key, claim, account)):
-                risk.shortfall_since.pop(key, None)
-                if key not in written:
-                    note_surplus(record, key, surplus[key], asked)
-                continue
-            if orders_contradict_shortfall(ledger, key, account, sent):
-                look.contradicted.add(key)
-            if asked - risk.shortfall_since.setdefault(key, wall_time()) >= desk.venue.read_lag:
-                look.short[key] = amount
+        unchanged = {key: claim for key, claim in current.items() if claim == before.get(key)}
+        found = _find_shortfalls(ledger, account, unchanged, asked, lag)
+        for key in found.covered:
+            if key not in written:
+                note_surplus(record, key, surplus[key], asked)
         for key in sorted(written):
-            if current.get(key) == before.get(key) and _is_back(ledger, key, surplus[key], asked, desk.venue.read_lag):
-                look.back.append(key)
-        if settle and not look.contradicted:
-            for key, amount in look.short.items():
+            if current.get(key) == before.get(key) and _is_back(ledger, key, surplus[key], asked, lag):
+                found.back.append(key)
+        if write_off and not found.contradicted:
+            for key, amount in found.short.items():
                 write_down(ledger, key, amount, now)
-        record.contradicted = [key for key in record.contradicted if key in risk.shortfall_since]
-        record.exits_refused = [key for key in record.exits_refused if key in risk.shortfall_since]
-        if current == before and not risk.shortfall_since:
-            report_overclaims(ledger, overclaims(ledger, neighbours, account), desk.venue.read_lag, now)
-    return look
+        record.contradicted = [key for key in record.contradicted if key in ledger.risk.shortfall_since]
+        record.exits_refused = [key for key in record.exits_refused if key in ledger.risk.shortfall_since]
+        if current == before and not ledger.risk.shortfall_since:
+            report_overclaims(ledger, overclaims(ledger, neighbours, account), lag, now)
+    return found
+
+
+def _record_reading(ledger: Ledger, account: Account) -> None:
+    """Take in what any answer for the desk's own account settles, whatever its balances."""
+    risk, known_id, current = ledger.risk, ledger.account.id, claims(ledger)
+    if account.id and known_id and account.id != known_id:
+        raise WrongAccount(f"the venue answered for the account {account.id}, and the desk's is {known_id}")
+    risk.blocks.pop(orders.OUT_OF_STEP, None)
+    risk.shortfall_since = {key: since for key, since in risk.shortfall_since.items() if key in current}
+    ledger.account.netted_positions = {
+        symbol: whole
+        for symbol, position in ledger.positions.items()
+        if ((whole := account.contracts_in(symbol)) - position.quantity) * position.direction > 0
+    }
+
+
+def _find_shortfalls(
+    ledger: Ledger, account: Account, claimed: Mapping[str, Decimal], asked: datetime, lag: timedelta
+) -> _Comparison:
+    """Start or clear each claim's `shortfall_since`. One with an order that may be filling now is left out."""
+    found = _Comparison()
+    for key, claim in claimed.items():
+        if not all(map(_rests, sent := _orders_drawing_on(ledger, key))):
+            continue
+        if not (amount := missing(ledger, key, claim, account)):
+            ledger.risk.shortfall_since.pop(key, None)
+            found.covered.append(key)
+            continue
+        if orders_contradict_shortfall(ledger, key, account, sent):
+            found.contradicted.add(key)
+        if asked - ledger.risk.shortfall_since.setdefault(key, wall_time()) >= lag:
+            found.short[key] = amount
+    return found
 
 
 def _is_back(ledger: Ledger, key: str, surplus: Decimal, asked: datetime, lag: timedelta) -> bool:
-    """The reading that undoes a write-down has to last as long as the one that caused it."""
+    """Tell whether a write-down has proved wrong, by a reading that has lasted as long as the one that caused it."""
     written = [each for each in ledger.account.write_downs if each.key == key]
     latest = written[-1]
     latest.back_since = (
@@ -207,7 +231,7 @@ def _is_back(ledger: Ledger, key: str, surplus: Decimal, asked: datetime, lag: t
     return latest.back_since is not None and asked - latest.back_since >= lag
 
 
-async def _account(desk: Desk) -> Account:
+async def _read_account(desk: Desk) -> Account:
     try:
         return await desk.venue.account()
     except OutOfStep as error:
@@ -215,8 +239,8 @@ async def _account(desk: Desk) -> Account:
         raise
 
 
-def _sent(ledger: Ledger, key: str) -> list[Intent]:
-    """The orders at the venue that could take from a claim."""
+def _orders_drawing_on(ledger: Ledger, key: str) -> list[Intent]:
+    """Return the orders at the venue that could take from a claim."""
     found = []
     for intent in ledger.intents.values():
         instrument, buying = ledger.instruments[intent.order.symbol], intent.order.side == "buy"

@@ -1,55 +1,93 @@
 """What the executor and the guard work with."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from steadyhand.clock import Clock
-from steadyhand.errors import UserError
+from steadyhand.errors import Refused, Unavailable, UserError
 from steadyhand.execution.ledger_store import LedgerStore
-from steadyhand.execution.pricing import prices
+from steadyhand.execution.pricing import Pricing, prices
+from steadyhand.execution.saga import Step
 from steadyhand.market.market import Market
-from steadyhand.model.instrument import Bar
+from steadyhand.model.intent import Intent, Proposal
 from steadyhand.portfolio.ledger import Ledger, open_ledger
 from steadyhand.settings.desk import Settings
 from steadyhand.venues.venue import Venue
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """A failed call to the venue or the market, which the guard reports and goes on after."""
+
+    subject: str
+    cause: str
+    of_one_symbol: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.subject}: {self.cause}"
+
+
+async def problems_of(subject: str, work: Awaitable[object], *, of_one_symbol: bool = False) -> list[Problem]:
+    try:
+        await work
+    except (Unavailable, Refused) as error:
+        return [Problem(subject, str(error), of_one_symbol)]
+    return []
 
 
 @dataclass(slots=True)
 class RecoveryState:
     """What one process has seen of a ledger, by which it notices that the ledger has gone back in time."""
 
-    sequence: int | None = None
-    """None until this process has searched the venue for the desk's orders."""
-    searching: asyncio.Task[None] | None = None
-    """The first search. It goes on when a caller stops waiting for it."""
-    searched: dict[str, datetime] = field(default_factory=dict)
-    """When it last tried to search each symbol."""
+    guard_order_count: int | None = None
+    """The highest count that it has seen in the ledger, or None until it has searched the venue for lost orders."""
+    first_search: asyncio.Task[None] | None = None
+    """This task goes on when a caller stops waiting for it."""
+    last_search: dict[str, datetime] = field(default_factory=dict)
     account_checked: bool = False
     has_filters: bool = False
-    has_listed: bool = False
-    """It has read the account's open orders."""
+    has_listed_open_orders: bool = False
     unknown_orders: set[str] = field(default_factory=set)
-    """The desk's own orders that the last such list had, and the ledger did not."""
+    """The desk's own orders that were in the last list of open orders, and not in the ledger."""
 
 
-@dataclass(slots=True)
-class Desk:
+@dataclass
+class Desk(ABC):
+    """A ledger with its venue, market and clock. Its methods are what differs on live and on recorded prices."""
+
     settings: Settings
     store: LedgerStore
     venue: Venue
     market: Market
     clock: Clock
     signing_key: bytes
-    bars_between: Callable[[str, datetime, datetime], Awaitable[Sequence[Bar]]] | None = None
-    """On recorded candles: what traded between two looks of the guard, which a live one would have seen."""
+    pricing: Pricing
     recovery_state: RecoveryState = field(default_factory=RecoveryState)
 
-    @property
-    def recorded(self) -> bool:
-        """Time stands still until the next bar, so waiting for the market is pointless."""
-        return self.clock.market_time is not None
+    @abstractmethod
+    async def place_stop(self, symbol: str) -> None:
+        """Place, replace or cancel the symbol's stop loss at the venue, so that it covers what is held."""
+
+    @abstractmethod
+    async def guard_round(self) -> list[Problem]: ...
+
+    @abstractmethod
+    async def book_open_orders(self, intents: list[Intent]) -> list[Problem]:
+        """Book what has happened to these orders at the venue."""
+
+    async def before_step(self, step: Step, proposal: Proposal) -> Step:
+        """Make the checks that come before a step of an order's saga, and return the step to take."""
+        return step
+
+    async def after_entry_sent(self, intent: Intent) -> None:  # noqa: B027
+        """Do what cannot wait for the saga's next steps."""
+
+    async def obstacle_to_exit(self, proposal: Proposal) -> str | None:
+        """Return the reason, if there is one, to keep the position's stop and not send this exit."""
+        return None
 
 
 async def new_ledger(ledger_id: str, settings: Settings, market: Market, clock: Clock) -> Ledger:

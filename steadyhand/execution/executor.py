@@ -10,11 +10,8 @@ from steadyhand.clock import wall_time
 from steadyhand.errors import Refused, Throttled, Unavailable
 from steadyhand.execution import orders
 from steadyhand.execution.desk import Desk
-from steadyhand.execution.filter_checks import obstacle_to_exit
-from steadyhand.execution.identity import require_own_account
-from steadyhand.execution.protection import Unprotectable, close_unprotected, protect
-from steadyhand.execution.recovery import SEARCH_SECONDS, catch_up
 from steadyhand.execution.saga import FOLLOW_FOR, OrderProgress, Step
+from steadyhand.execution.stop_loss import close_unprotected
 from steadyhand.model.intent import Intent, Proposal, client_id
 from steadyhand.model.money import ZERO
 from steadyhand.portfolio.booking import sellable
@@ -28,9 +25,7 @@ _RATE_LIMIT_PATIENCE = timedelta(seconds=60)
 
 
 async def perform(desk: Desk, step: Step, proposal: Proposal) -> OrderProgress:
-    await require_own_account(desk)
-    if not desk.recorded and (step == "record" or desk.recovery_state.sequence is None):
-        step = await _after_catching_up(desk, step, proposal)
+    step = await desk.before_step(step, proposal)
     await _STEPS[step](desk, proposal)
     order = proposal.order
     ledger = await desk.store.read(order.client_id)
@@ -42,22 +37,14 @@ async def perform(desk: Desk, step: Step, proposal: Proposal) -> OrderProgress:
         intent.state,
         intent.filled,
         intent.note,
-        waiting=intent.state == "open" and not desk.recorded,
+        waiting=intent.state == "open" and _can_follow(desk, proposal),
         next_order=following.proposal if following else None,
     )
 
 
-async def _after_catching_up(desk: Desk, step: Step, proposal: Proposal) -> Step:
-    """A restored ledger could repeat an order. So only what makes a position safer goes ahead without a search."""
-    adds_risk = step in ("record", "submit") and not proposal.reduces
-    try:
-        await asyncio.wait_for(catch_up(desk), None if adds_risk else SEARCH_SECONDS)
-    except (Unavailable, Refused, TimeoutError) as error:
-        if adds_risk and step == "record":
-            raise Unavailable(f"the venue's list of orders could not be read: {error}") from None
-        if adds_risk:
-            return "abandon"
-    return step
+def _can_follow(desk: Desk, proposal: Proposal) -> bool:
+    """Tell whether waiting can bring the order's end. On market time, a resting order is left to the next bars."""
+    return not proposal.rest_until or desk.clock.can_wait_until(proposal.rest_until)
 
 
 async def _record(desk: Desk, proposal: Proposal) -> None:
@@ -79,7 +66,7 @@ async def _clear(desk: Desk, proposal: Proposal) -> None:
         )
         if may_rest and stop.state == "open" and not (await orders.sync(desk, stop)).triggered:
             return
-        if stop.state == "open" and not desk.recorded and (obstacle := await obstacle_to_exit(desk, proposal)):
+        if stop.state == "open" and (obstacle := await desk.obstacle_to_exit(proposal)):
             await _hold_back(desk, proposal, obstacle)
         else:
             await orders.withdraw(desk, stop.id)
@@ -97,16 +84,11 @@ async def _hold_back(desk: Desk, proposal: Proposal, obstacle: str) -> None:
 
 
 async def _submit(desk: Desk, proposal: Proposal) -> None:
-    if not (proposal.reduces or desk.recorded):
+    if not proposal.reduces:
         await desk.venue.wait_for_room()
     intent = await orders.send(desk, proposal.order.client_id)
-    if proposal.role == "entry" and not desk.recorded:
-        # The stop does not wait for the next two steps, which deal with whatever goes wrong here.
-        with suppress(Unavailable, Refused, Unprotectable):
-            if intent.state == "open":
-                intent = await orders.sync(desk, intent)
-            if intent.filled:
-                await protect(desk, proposal.order.symbol)
+    if proposal.role == "entry":
+        await desk.after_entry_sent(intent)
 
 
 async def _follow(desk: Desk, proposal: Proposal) -> None:
@@ -124,7 +106,7 @@ async def _follow(desk: Desk, proposal: Proposal) -> None:
         intent = ledger.intents[order_id]
         if _has_had_its_time(desk, ledger, intent):
             intent = await orders.withdraw(desk, order_id)
-        elif (desk.recorded and proposal.rest_until) or wall_time() - began > FOLLOW_FOR:
+        elif not _can_follow(desk, proposal) or wall_time() - began > FOLLOW_FOR:
             return
         else:
             await asyncio.sleep(pause := min(2 * pause, desk.venue.poll_seconds))
@@ -168,7 +150,7 @@ async def _protect_patiently(desk: Desk, symbol: str) -> None:
     deadline = wall_time() + _RATE_LIMIT_PATIENCE
     while True:
         try:
-            return await protect(desk, symbol)
+            return await desk.place_stop(symbol)
         except Throttled as limit:
             if wall_time() + timedelta(seconds=limit.seconds) > deadline:
                 return None

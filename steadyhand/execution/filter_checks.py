@@ -1,17 +1,13 @@
 """Asking the venue how its filters stand, before a stop is placed or a good one is cancelled."""
 
-from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
 
-from steadyhand.errors import Unlisted
 from steadyhand.execution.desk import Desk
-from steadyhand.model.instrument import Instrument
 from steadyhand.model.intent import Proposal
 from steadyhand.portfolio.filters import exit_obstacle
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.risk.evidence import accepted_instrument, average_needs_confirming
-from steadyhand.venues.filtering import FilteringVenue
 
 HALTED = "the venue has halted trading in this market"
 
@@ -24,7 +20,8 @@ async def obstacle_to_exit(desk: Desk, proposal: Proposal) -> str | None:
     ledger = await desk.store.read()
     if (position := ledger.positions.get(symbol)) is None:
         return None
-    instrument, price = await listed_instrument(desk, symbol) or ledger.instruments[symbol], ledger.marks[symbol]
+    # The venue's present listing is enough to keep a stop, even where the ledger does not believe it yet.
+    instrument, price = await desk.venue.current_instrument(symbol) or ledger.instruments[symbol], ledger.marks[symbol]
     quantity = proposal.order.quantity if proposal.exposure else abs(position.quantity)
     # The average only matters to a stop for the rest, and to an order near the minimum.
     matters = proposal.exposure or quantity * price < 2 * instrument.min_notional
@@ -34,41 +31,27 @@ async def obstacle_to_exit(desk: Desk, proposal: Proposal) -> str | None:
 
 async def is_trading(desk: Desk, symbol: str) -> bool:
     """Bring the ledger's filters of this symbol up to date, and tell whether its market takes orders."""
-    if not isinstance(desk.venue, FilteringVenue):
-        return True
-    instrument = await desk.venue.current_instrument(symbol)
-    ledger = await desk.store.read()
-    if instrument and (believed := accepted_instrument(ledger, instrument)) != ledger.instruments[symbol]:
-        async with desk.store.edit() as ledger:
-            ledger.instruments[symbol] = believed
-    return not is_halted(desk, symbol)
+    if listed := await desk.venue.current_instrument(symbol):
+        ledger = await desk.store.read()
+        if (accepted := accepted_instrument(ledger, listed)) != ledger.instruments[symbol]:
+            async with desk.store.edit() as ledger:
+                ledger.instruments[symbol] = accepted
+    return not desk.venue.is_halted(symbol)
 
 
 async def learn_filters(desk: Desk) -> None:
-    """Once in each process, since filters change, and a ledger of release 0.1.0 has none."""
+    """Read every symbol's filters once in each process, since they change and a ledger of release 0.1.0 has none."""
     if desk.recovery_state.has_filters:
         return
-    blocks = (await desk.store.read()).risk.blocks
-    with suppress(Unlisted):
-        current = await desk.market.instruments([symbol for symbol in desk.settings.symbols if symbol not in blocks])
-        async with desk.store.edit() as ledger:
-            for symbol, instrument in current.items():
-                ledger.instruments[symbol] = replace(ledger.instruments[symbol], filters=instrument.filters)
+    current = await desk.market.instruments(desk.settings.symbols, skip_unlisted=True)
+    async with desk.store.edit() as ledger:
+        for symbol, instrument in current.items():
+            ledger.instruments[symbol] = replace(ledger.instruments[symbol], filters=instrument.filters)
     desk.recovery_state.has_filters = True
 
 
-def is_halted(desk: Desk, symbol: str) -> bool:
-    return isinstance(desk.venue, FilteringVenue) and desk.venue.is_halted(symbol)
-
-
-async def listed_instrument(desk: Desk, symbol: str) -> Instrument | None:
-    """As the venue lists it now. That is enough to keep a stop, even where the ledger does not believe it yet."""
-    return await desk.venue.current_instrument(symbol) if isinstance(desk.venue, FilteringVenue) else None
-
-
 async def reference_price(desk: Desk, symbol: str) -> Decimal | None:
-    if not isinstance(desk.venue, FilteringVenue):
-        return None
+    """Return the centre of the venue's price band, which is read twice if it would pull a stop towards a sale."""
     average = await desk.venue.reference_price(symbol)
     if average and average_needs_confirming(average, (await desk.store.read()).marks[symbol]):
         again = await desk.venue.reference_price(symbol, again=True)

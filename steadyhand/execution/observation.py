@@ -1,8 +1,7 @@
 """The reading half of the guard's round: it books what has happened at the venue, and takes stock."""
 
 import asyncio
-from collections.abc import Awaitable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from decimal import Decimal
 from itertools import chain
@@ -10,8 +9,7 @@ from itertools import chain
 from steadyhand.clock import wall_time
 from steadyhand.errors import Refused, Unavailable
 from steadyhand.execution import orders
-from steadyhand.execution.desk import Desk
-from steadyhand.execution.pricing import book_prices
+from steadyhand.execution.desk import Desk, Problem, problems_of
 from steadyhand.execution.recovery import recover
 from steadyhand.model.intent import Intent, client_id_prefix
 from steadyhand.model.journal import EquityPoint
@@ -31,30 +29,13 @@ _PROBES = 4
 """If the list of open orders and this many lookups all fail, the venue is down, and the rest are not tried."""
 
 
-@dataclass(frozen=True, slots=True)
-class Problem:
-    subject: str
-    cause: str
-    of_one_symbol: bool = False
-
-    def __str__(self) -> str:
-        return f"{self.subject}: {self.cause}"
-
-
-async def problems_of(subject: str, work: Awaitable[object], *, of_one_symbol: bool = False) -> list[Problem]:
-    try:
-        await work
-    except (Unavailable, Refused) as error:
-        return [Problem(subject, str(error), of_one_symbol)]
-    return []
-
-
 async def observe(desk: Desk) -> list[Problem]:
     """Book what has happened at the venue, and take stock. It places no order."""
     settings, now = desk.settings, desk.clock.now()
     # Prices come first, since the paper venue judges its own reading of them by these.
-    current = await book_prices(desk.market, await desk.store.read(), settings, now)
-    problems = await _book_orders(desk)
+    current = await desk.pricing.current(await desk.store.read(), now)
+    intents = (await desk.store.read()).intents.values()
+    problems = await desk.book_open_orders([intent for intent in intents if intent.state == "open"])
     if settings.perpetual:
         problems += await problems_of("funding and liquidations", _book_charges(desk))
     if not (current.believed or current.disputed):
@@ -77,22 +58,18 @@ def take_stock(ledger: Ledger, settings: Settings, current: Mapping[str, Decimal
         ledger.journal.append(EquityPoint(now, whole, bool(ledger.positions) or len(ledger.core) > 1))
 
 
-async def _book_orders(desk: Desk) -> list[Problem]:
-    """One list of open orders shows which of them have changed, and only those are looked up."""
-    changed = [intent for intent in (await desk.store.read()).intents.values() if intent.state == "open"]
-    if desk.recorded:
-        return [problem for intent in changed for problem in await _book_order(desk, intent)]
-    changed = [intent for intent in changed if not _is_being_read(desk, intent)]
-    if not (
-        changed or desk.recovery_state.unknown_orders or not desk.recovery_state.has_listed
-    ) or not await desk.venue.has_room_for("open_orders"):
+async def book_changed_orders(desk: Desk, intents: Sequence[Intent]) -> list[Problem]:
+    """Read one list of open orders, which shows which of these have changed, and look up only those."""
+    changed, state = [intent for intent in intents if not _is_being_read(desk, intent)], desk.recovery_state
+    is_needed = changed or state.unknown_orders or not state.has_listed_open_orders
+    if not (is_needed and await desk.venue.has_room_for("open_orders")):
         return []
     try:
         listed = await desk.venue.open_orders([intent.order.symbol for intent in changed] or desk.settings.symbols)
     except (Unavailable, Refused):
         listed = None
     else:
-        desk.recovery_state.has_listed = True
+        state.has_listed_open_orders = True
     by_id = {seen.order.client_id: seen for seen in listed or ()}
     # An order that its saga has ended meanwhile needs no lookup.
     ledger = await desk.store.read()
@@ -101,9 +78,9 @@ async def _book_orders(desk: Desk) -> list[Problem]:
     problems: list[Problem] = []
     for group in (changed[:_PROBES], changed[_PROBES:]) if listed is None else (changed,):
         if len(problems) < _PROBES:
-            problems += chain.from_iterable(await asyncio.gather(*(_book_order(desk, intent) for intent in group)))
+            problems += chain.from_iterable(await asyncio.gather(*(book_order(desk, intent) for intent in group)))
     if listed is not None:
-        problems += await problems_of("the desk's own orders", _heed_other_orders(desk, ledger, listed))
+        problems += await problems_of("the desk's own orders", _check_unknown_orders(desk, ledger, listed))
     return problems
 
 
@@ -113,11 +90,11 @@ def _is_being_read(desk: Desk, intent: Intent) -> bool:
     return is_new and intent.order.kind in ("market", "ioc")
 
 
-async def _book_order(desk: Desk, intent: Intent) -> list[Problem]:
+async def book_order(desk: Desk, intent: Intent) -> list[Problem]:
     return await problems_of(intent.order.symbol, orders.sync(desk, intent), of_one_symbol=True)
 
 
-async def _heed_other_orders(desk: Desk, ledger: Ledger, listed: Sequence[VenueOrder]) -> None:
+async def _check_unknown_orders(desk: Desk, ledger: Ledger, listed: Sequence[VenueOrder]) -> None:
     """Those of other desks are noted. One of this desk's own that the ledger lacks in two rounds is recovered."""
     if stops_of_new_desks(ledger, listed):
         others = await desk.store.other_live_ledgers()
@@ -138,11 +115,9 @@ async def _book_charges(desk: Desk) -> None:
     overlap = _CHARGE_OVERLAP + timedelta(seconds=desk.settings.bar_seconds)
     since = max(ledger.opened, (ledger.cursors.charges_read_until or ledger.opened) - overlap)
     shrunk = await _shrunk(desk, ledger) if desk.settings.mode == "live" else None
-    charges = await desk.venue.charges(symbols, since, shrunk)
-    if not desk.recorded and any(
-        charge_key(charge) not in ledger.cursors.booked_charges and charge_needs_confirming(ledger, charge)
-        for charge in charges
-    ):
+    listed = await desk.venue.charges(symbols, since, shrunk)
+    charges = [charge for charge in listed if charge_key(charge) not in ledger.cursors.booked_charges]
+    if charges and any(charge_needs_confirming(ledger, charge) for charge in charges):
         again = await desk.venue.charges(symbols, since, shrunk)
         charges = [charge for charge in charges if charge in again]
     async with desk.store.edit() as ledger:

@@ -76,7 +76,7 @@ async def sync(desk: Desk, intent: Intent) -> Intent:
     """Ask the venue, and book what it says."""
     asked = wall_time() if intent.state == "sending" else None
     report = await _lookup(desk, intent)
-    if report is not None and not desk.recorded and report_needs_confirming(intent, report):
+    if report is not None and report_needs_confirming(intent, report):
         report = await _lookup(desk, intent) or replace(report, status="open", triggered=intent.triggered)
     if report is not None:
         return await _book(desk, intent, report) if changes_intent(intent, report) else intent
@@ -184,7 +184,7 @@ async def _refused(desk: Desk, intent: Intent, refusal: Refused) -> Intent:
     # An earlier attempt that was slower to show than the venue's read lag may be the reason for this refusal.
     if intent.sends > 1 and (report := await desk.venue.lookup(intent.order)):
         return await _book(desk, intent, report)
-    if not desk.recorded and _ABOUT_STEPS.search(str(refusal)):
+    if _ABOUT_STEPS.search(str(refusal)):
         await _renew_steps(desk, intent.order.symbol)
     async with desk.store.edit(intent.id) as ledger:
         current = ledger.intents[intent.id]

@@ -11,6 +11,8 @@ from steadyhand.errors import Unavailable
 from steadyhand.execution.ledger_store import LedgerStore
 from steadyhand.market.market import Market
 from steadyhand.market.recorded import RecordedMarket
+from steadyhand.model.instrument import Bar
+from steadyhand.model.position import Position
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.trailing import next_trail_price
 from steadyhand.risk.evidence import KnownPrice, moves_a_limit, needs_confirming
@@ -41,6 +43,21 @@ class LivePricing:
             raise Unavailable("the market gives no prices")
         return ledger
 
+    async def current(self, ledger: Ledger, now: datetime) -> Prices:
+        return await book_prices(self.market, ledger, self.settings, now)
+
+    async def order_price(self, symbol: str, now: datetime) -> Decimal | None:
+        """Return the price that an order would meet now, where that is known to differ from the ledger's."""
+        return None
+
+    async def bars_since_last_round(self, ledger: Ledger, position: Position, now: datetime) -> Sequence[Bar]:
+        """Return the prices against which the guard checks a position's target and trails its stop."""
+        return [Bar.at(now, ledger.marks[position.symbol])]
+
+    def target_fill_price(self, reached: Decimal) -> Decimal | None:
+        """Return the price at which the paper venue is to fill a target's exit, or None for the market's."""
+        return None
+
 
 @dataclass(frozen=True, slots=True)
 class RecordedPricing:
@@ -50,6 +67,25 @@ class RecordedPricing:
     async def refresh(self, store: LedgerStore, now: datetime) -> Ledger:
         """The guard has valued the ledger at this very instant."""
         return await store.read()
+
+    async def current(self, ledger: Ledger, now: datetime) -> Prices:
+        return Prices(self.market.prices(self.settings.symbols, now))
+
+    async def order_price(self, symbol: str, now: datetime) -> Decimal | None:
+        """The ledger has the last close, while the venue takes or refuses an order at the next open."""
+        quote = await self.market.order_quote(symbol, now)
+        return quote.price if quote else None
+
+    async def bars_since_last_round(self, ledger: Ledger, position: Position, now: datetime) -> Sequence[Bar]:
+        since = max(position.opened, now - timedelta(seconds=self.settings.bar_seconds))
+        if bars := await self.market.bars_between(position.symbol, since, now):
+            return bars
+        # After a gap in the data, the last bar is older than that, and nothing could be done about it at its close.
+        return (await self.market.bars_between(position.symbol, position.opened, now))[-1:]
+
+    def target_fill_price(self, reached: Decimal) -> Decimal | None:
+        """A guard on live prices would have sold during the bar."""
+        return reached
 
 
 Pricing = LivePricing | RecordedPricing
@@ -64,8 +100,6 @@ async def prices(
 
 async def book_prices(market: Market, ledger: Ledger, settings: Settings, now: datetime) -> Prices:
     """The prices of all the desk's symbols, confirmed wherever they would sell, move a stop or move a limit."""
-    if isinstance(market, RecordedMarket):
-        return Prices(market.prices(settings.symbols, now))
     known = known_prices(ledger, settings)
     first = await _read(market, settings.symbols, now, known)
     if not _would_move_a_limit(ledger, settings, first.believed, now):

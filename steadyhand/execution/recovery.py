@@ -31,18 +31,18 @@ _FIRST_SPAN = timedelta(days=30)
 
 async def catch_up(desk: Desk) -> None:
     """Search unless this process has, and the ledger has only gone forward since."""
-    recovery_state, seen = desk.recovery_state, desk.recovery_state.sequence
+    recovery_state, seen = desk.recovery_state, desk.recovery_state.guard_order_count
     ledger = await desk.store.read()
     if seen is not None and ledger.cursors.guard_order_count < seen:
-        recovery_state.sequence = None
-    if recovery_state.sequence is not None:
-        recovery_state.sequence = max(recovery_state.sequence, ledger.cursors.guard_order_count)
+        recovery_state.guard_order_count = None
+    if recovery_state.guard_order_count is not None:
+        recovery_state.guard_order_count = max(recovery_state.guard_order_count, ledger.cursors.guard_order_count)
         return
-    if recovery_state.searching is None or recovery_state.searching.done():
-        recovery_state.searching = asyncio.create_task(_first_search(desk))
+    if recovery_state.first_search is None or recovery_state.first_search.done():
+        recovery_state.first_search = asyncio.create_task(_first_search(desk))
         # Nobody may be waiting when it fails.
-        recovery_state.searching.add_done_callback(lambda task: task.cancelled() or task.exception())
-    await asyncio.shield(recovery_state.searching)
+        recovery_state.first_search.add_done_callback(lambda task: task.cancelled() or task.exception())
+    await asyncio.shield(recovery_state.first_search)
 
 
 async def catch_up_or_go_on(desk: Desk) -> None:
@@ -55,14 +55,14 @@ async def catch_up_or_go_on(desk: Desk) -> None:
 
 async def _first_search(desk: Desk) -> None:
     await recover(desk)
-    desk.recovery_state.sequence = (await desk.store.read()).cursors.guard_order_count
+    desk.recovery_state.guard_order_count = (await desk.store.read()).cursors.guard_order_count
 
 
 async def search_what_is_due(desk: Desk) -> None:
     """A few symbols in each round, those that have waited longest, so that no round grows with their number."""
-    if desk.recovery_state.sequence is None:
+    if desk.recovery_state.guard_order_count is None:
         return
-    ledger, tried = await desk.store.read(), desk.recovery_state.searched
+    ledger, tried = await desk.store.read(), desk.recovery_state.last_search
     last = {
         s: max(ledger.cursors.orders_read_until.get(s, ledger.opened), tried.get(s, ledger.opened))
         for s in desk.settings.symbols
@@ -78,7 +78,7 @@ async def recover(desk: Desk, only: Sequence[str] | None = None, also: Sequence[
     adoptions, first = ledger.cursors.order_recoveries, max(ledger.opened, began - _FIRST_SPAN)
     since = {symbol: ledger.cursors.orders_read_until.get(symbol, first) - _OVERLAP for symbol in symbols}
     found = await desk.venue.orders(since, client_id_prefix(ledger.id))
-    desk.recovery_state.searched |= dict.fromkeys(symbols, began)
+    desk.recovery_state.last_search |= dict.fromkeys(symbols, began)
     sightings = list({seen.order.client_id: seen for each in (also, *found.values()) for seen in each}.values())
     delisted = [symbol for symbol in symbols if symbol not in found]
     # Read after the venue: an intent is stored before it is sent, so one that is missing now has been lost.

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from datetime import datetime
 from decimal import Decimal
 
@@ -10,7 +10,7 @@ import ccxt.async_support as ccxt
 import numpy as np
 
 from steadyhand.clock import wall_time
-from steadyhand.errors import Unavailable, UserError
+from steadyhand.errors import Unavailable, Unlisted, UserError
 from steadyhand.market.checks import Rows, bar_faults, faulty, rate_faults, settlement
 from steadyhand.market.client import (
     BINANCE_MARKETS,
@@ -60,10 +60,14 @@ class ExchangeMarket:
         settings = self._settings
         return settings.id + ("-demo" if settings.demo else "") + (f"@{settings.base_url}" if settings.base_url else "")
 
-    async def instruments(self, symbols: Sequence[str]) -> dict[str, Instrument]:
+    async def instruments(self, symbols: Sequence[str], *, skip_unlisted: bool = False) -> dict[str, Instrument]:
         """As they are now, since an exchange changes its steps from time to time."""
         await self._load(self._client, again=bool(symbols))
-        return {symbol: instrument(self._client, symbol) for symbol in symbols}
+        found = {}
+        for symbol in symbols:
+            with suppress(Unlisted) if skip_unlisted else nullcontext():
+                found[symbol] = instrument(self._client, symbol)
+        return found
 
     async def candles(self, symbol: str, timeframe: Timeframe, now: datetime, count: int) -> Candles:
         """If the last bar closes far from what is known, it is read again, and the nearer reading counts."""

@@ -35,7 +35,7 @@ class Market(Protocol):
     def source(self) -> str:
         """Names these prices in the store. Two markets with one name serve the same candles."""
 
-    async def instruments(self, symbols: Sequence[str]) -> dict[str, Instrument]: ...
+    async def instruments(self, symbols: Sequence[str], *, skip_unlisted: bool = False) -> dict[str, Instrument]: ...
 
     async def candles(self, symbol: str, timeframe: Timeframe, now: datetime, count: int) -> Candles:
         """The last `count` bars that had closed by `now`, or as many as there are."""

@@ -27,12 +27,12 @@ _BINANCE_STEPS = {
     ("XRP", "BTC"): (SATOSHI, Decimal(1)),
 }
 _MIN_NOTIONAL = dict.fromkeys(("USDT", "USDC", "USD", "EUR"), Decimal(5)) | {"BTC": Decimal("0.0001")}
-_CALM_BARS = 256
-"""How far one search looks, so that its cost does not grow with the data."""
+_SEARCHED_BARS = 256
+"""One search looks this far ahead, so that its cost does not grow with the data."""
 
 
 class RecordedMarket:
-    """A `Market` for the desk, which sees closed bars only, and a `Tape` for the paper venue, which sees ahead."""
+    """Recorded candles. As a `Market` it shows closed bars only, while the paper venue may look ahead."""
 
     def __init__(self, settings: Settings, candles: Mapping[str, Candles], funding: Mapping[str, Funding]) -> None:
         self.series = candles
@@ -63,7 +63,7 @@ class RecordedMarket:
         return f"recorded-{digest.hexdigest()[:16]}"
 
     def timeline(self, start: datetime, end: datetime) -> list[int]:
-        """The instants in the span at which some symbol has a bar opening. The desk decides at each."""
+        """Return the instants in the span at which some symbol has a bar opening. The desk decides at each."""
         first, last = start.timestamp(), end.timestamp()
         opens = np.sort(np.concatenate([bars.time for bars in self.series.values()]))
         opens = opens[(opens >= first) & (opens < last)]
@@ -75,7 +75,7 @@ class RecordedMarket:
         later = [opens[bisect_right(opens, second)] for opens in self._opens.values() if opens and opens[-1] > second]
         return utc(min(later)) if later else None
 
-    async def instruments(self, symbols: Sequence[str]) -> dict[str, Instrument]:
+    async def instruments(self, symbols: Sequence[str], *, skip_unlisted: bool = False) -> dict[str, Instrument]:
         return {symbol: self._instrument(symbol) for symbol in symbols}
 
     async def candles(self, symbol: str, timeframe: Timeframe, now: datetime, count: int) -> Candles:
@@ -98,39 +98,41 @@ class RecordedMarket:
         return Quotes({symbol: Quote(now, price, price, price) for symbol, price in self.prices(symbols, now).items()})
 
     def prices(self, symbols: Sequence[str], now: datetime) -> dict[str, Decimal]:
-        """Each symbol's last close; at the very start of its candles, its first open."""
+        """Return each symbol's last close or, at the very start of its candles, its first open."""
         second, found = epoch(now), {}
         for symbol in symbols:
             opens = self._opens[symbol]
             if closed := bisect_right(opens, second - self._bar):
                 found[symbol] = exact(self._closes[symbol][closed - 1])
-            elif (first := self._dealing_price(symbol, second)) is not None:
+            elif (first := self._open_at(symbol, second)) is not None:
                 found[symbol] = first
         return found
 
-    async def dealing(self, symbol: str, now: datetime) -> Quote | None:
-        price = self._dealing_price(symbol, epoch(now))
+    async def order_quote(self, symbol: str, now: datetime) -> Quote | None:
+        """Return the price for an order that arrives now, which is the bar's open, or None if no bar opens."""
+        price = self._open_at(symbol, epoch(now))
         return None if price is None else Quote(now, price, price, price)
 
-    async def traded(self, symbol: str, since: datetime, now: datetime) -> Sequence[Bar]:
+    async def bars_between(self, symbol: str, since: datetime, now: datetime) -> Sequence[Bar]:
         opens, bars = self._opens[symbol], self.series[symbol]
         rows = range(bisect_left(opens, epoch(since)), bisect_right(opens, epoch(now) - self._bar))
         return [Bar.of(bars, row) for row in rows]
 
-    def calm_until(self, symbol: str, now: datetime, floor: Decimal, ceiling: Decimal) -> datetime:
+    def in_range_until(self, symbol: str, now: datetime, floor: Decimal, ceiling: Decimal) -> datetime:
+        """Return a time until which prices stay strictly between `floor` and `ceiling`."""
         opens, bars = self._opens[symbol], self.series[symbol]
         first = bisect_left(opens, epoch(now))
         if first == len(opens):
             return now
-        ahead = slice(first, first + _CALM_BARS)
-        calm = (bars.low[ahead] > float(floor)) & (bars.high[ahead] < float(ceiling))
-        calm[-1] = False
-        return utc(opens[first + int(calm.argmin())])
+        ahead = slice(first, first + _SEARCHED_BARS)
+        inside = (bars.low[ahead] > float(floor)) & (bars.high[ahead] < float(ceiling))
+        inside[-1] = False
+        return utc(opens[first + int(inside.argmin())])
 
     async def close(self) -> None:
         """Nothing is open."""
 
-    def _dealing_price(self, symbol: str, second: int) -> Decimal | None:
+    def _open_at(self, symbol: str, second: int) -> Decimal | None:
         opens = self._opens[symbol]
         index = bisect_left(opens, second)
         return exact(self.series[symbol].open.item(index)) if index < len(opens) and opens[index] == second else None

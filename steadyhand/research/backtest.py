@@ -19,8 +19,9 @@ from steadyhand.execution.desk import Desk, new_ledger
 from steadyhand.execution.executor import perform
 from steadyhand.execution.guard import at_rest, guard
 from steadyhand.execution.observation import observe, take_stock
-from steadyhand.execution.protection import Unprotectable
+from steadyhand.execution.recorded_desk import RecordedDesk
 from steadyhand.execution.saga import run_saga
+from steadyhand.execution.stop_loss import Unprotectable
 from steadyhand.market.history import correlations, depth_of, history_of
 from steadyhand.market.recorded import RecordedMarket
 from steadyhand.model.candles import History
@@ -41,7 +42,7 @@ from steadyhand.strategies.reading import scan, warmup_start
 from steadyhand.strategies.strategy import ask_for_signal
 from steadyhand.venues.paper.account import PaperAccount
 from steadyhand.venues.paper.matching import Matcher
-from steadyhand.venues.paper.venue import PaperVenue
+from steadyhand.venues.paper.venue import RecordedPaperVenue
 
 if TYPE_CHECKING:
     from steadyhand.research.council import BacktestCouncil
@@ -97,8 +98,8 @@ async def backtest(
 async def memory_desk(settings: Settings, market: RecordedMarket, clock: Clock) -> tuple[Desk, MemoryLedger]:
     store = MemoryLedger(await new_ledger(secrets.token_hex(16), settings, market, clock))
     matcher = Matcher(store.ledger.instruments, settings.costs, settings.risk.leverage)
-    venue = PaperVenue(MemoryPaper(PaperAccount(dict(settings.capital))), market, matcher, clock)
-    return Desk(settings, store, venue, market, clock, secrets.token_bytes(32), market.traded), store
+    venue = RecordedPaperVenue(MemoryPaper(PaperAccount(dict(settings.capital))), market, matcher, clock)
+    return RecordedDesk(settings, store, venue, secrets.token_bytes(32)), store
 
 
 async def execute(desk: Desk, proposal: Proposal) -> None:
@@ -114,7 +115,7 @@ async def _guard(desk: Desk) -> datetime | None:
     """One round with its orders. Returns until when the next ones would only take stock, unless a cycle orders."""
     for proposal in (await guard(desk)).unfinished:
         await execute(desk, proposal)
-    assert isinstance(desk.venue, PaperVenue)
+    assert isinstance(desk.venue, RecordedPaperVenue)
     return await desk.venue.calm_until() if at_rest(await desk.store.read(), desk.settings) else None
 
 

@@ -11,7 +11,7 @@ from typing import Literal
 
 import numpy as np
 
-from steadyhand.clock import Clock
+from steadyhand.clock import MarketClock
 from steadyhand.cycle.roster import assemble
 from steadyhand.errors import agent_failure
 from steadyhand.execution.desk import new_ledger
@@ -63,7 +63,7 @@ async def lookahead(
     agents = assemble(settings).agents
     everything = depth_of(agents, _ALL_BARS)
     histories = [await history_of(market, symbol, everything, end) for symbol in settings.symbols]
-    flat, results = await new_ledger("lookahead", settings, market, Clock(end)), []
+    flat, results = await new_ledger("lookahead", settings, market, MarketClock(end)), []
     for agent in agents:
         checker = _LookaheadChecker(agent, market, flat)
         for history in histories:

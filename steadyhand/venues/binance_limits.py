@@ -21,7 +21,6 @@ from steadyhand.model.intent import client_id_prefix
 from steadyhand.model.money import ZERO
 from steadyhand.model.orders import Order
 from steadyhand.portfolio.filters import allowed_stop
-from steadyhand.venues.filtering import FilteringVenue
 from steadyhand.venues.signed import Params, SignedVenue
 from steadyhand.venues.venue import RoutineRead
 
@@ -49,7 +48,7 @@ class _Average(BaseModel):
     price: Decimal = Field(gt=0)
 
 
-class LimitedBinance(SignedVenue, FilteringVenue):
+class LimitedBinance(SignedVenue):
     """The part of the adapter that decides whether a request is sent."""
 
     def __init__(self, client: ccxt.Exchange, quiet: RateLimitBackoff) -> None:

@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
+from decimal import Decimal
 from typing import Literal, Protocol
 
+from steadyhand.model.instrument import Instrument
 from steadyhand.model.orders import Account, Fill, Order, OrderReport, Payment, VenueOrder
 
 RoutineRead = Literal["open_orders", "account", "search"]
@@ -79,5 +81,19 @@ class Venue(Protocol):
 
         With `shrunk`, liquidations need only be looked for in those symbols.
         """
+
+    # Stops and exits wait for the next three, so none of them fails or takes more than about a second.
+
+    async def current_instrument(self, symbol: str) -> Instrument | None:
+        """Return the market's steps and filters as read in the last seconds, or None if the venue does not tell."""
+        return None
+
+    def is_halted(self, symbol: str) -> bool:
+        """Tell whether a recent reading says that the market takes no orders."""
+        return False
+
+    async def reference_price(self, symbol: str, *, again: bool = False) -> Decimal | None:
+        """Return the average price around which the price band lies, if there is one. `again` reads it afresh."""
+        return None
 
     async def close(self) -> None: ...

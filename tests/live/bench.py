@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
 
-from steadyhand.clock import Clock
+from steadyhand.clock import WallClock
 from steadyhand.config import build_settings
-from steadyhand.execution.desk import Desk, new_ledger
+from steadyhand.execution.desk import new_ledger
 from steadyhand.market.exchange import ExchangeMarket
 from steadyhand.store.memory import MemoryLedger
 from tests.exchanges.clients import venue_at
 from tests.exchanges.server import Exchange
 from tests.live.audit import discrepancies
-from tests.support.memory import Bench
+from tests.support.memory import Bench, live_price_desk
 from tests.support.rig import overlay
 
 READ_LAG = 0.3
@@ -35,8 +35,8 @@ async def live_bench(exchange, /, coins=("ETH",), **config):
     try:
         async with venue_at(exchange, demo=settings.exchange.demo) as venue:
             venue.read_lag, venue.poll_seconds = timedelta(seconds=READ_LAG), READ_LAG
-            store = MemoryLedger(await new_ledger(secrets.token_hex(16), settings, market, Clock()))
-            desk = Desk(settings, store, venue, market, Clock(), secrets.token_bytes(32))
+            store = MemoryLedger(await new_ledger(secrets.token_hex(16), settings, market, WallClock()))
+            desk = live_price_desk(settings, store, venue, market)
             bench = LiveBench(desk, store, exchange, dict(exchange.engine.balances))
             await bench.guard()
             yield bench

@@ -11,6 +11,7 @@ import ccxt.async_support as ccxt
 import pytest
 
 from console.cli import main
+from steadyhand.clock import WallClock
 from steadyhand.execution.manual import review_manual
 from steadyhand.execution.manual_order import ManualOrder
 from steadyhand.model.intent import Intent
@@ -81,7 +82,7 @@ async def test_a_halt_outlives_a_restart_and_no_key_is_kept(live_rig, exchange, 
     exchange.margin_type, exchange.leverage = "ISOLATED", 1
     await rig.start(symbols=[rig.eth, sol], risk=limits | {"max_drawdown_pct": 5, "limit_correlation": False})
     await rig.buy(rig.eth, notional=4000, stop=1500)
-    desk = (await rig._desks.reopen(rig.desk.ledger_id)).at(None)
+    desk = (await rig._desks.reopen(rig.desk.ledger_id)).at(WallClock())
     request = ManualOrder(action="buy", symbol=sol, notional=1000, stop=90)
     waiting = (await review_manual(desk, request, "waiting", 0)).proposal
     exchange.engine.move("ETHUSDT", 1745)

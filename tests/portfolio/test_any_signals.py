@@ -142,7 +142,7 @@ async def trade_wildly(seed):
             for signal in signals
             if (position := bench.ledger.positions.get(signal.symbol))
             and (position.strategy == signal.strategy and position.direction != signal.direction)
-            and await bench.desk.market.dealing(signal.symbol, bench.now)
+            and await bench.desk.market.order_quote(signal.symbol, bench.now)
         ]
         for verdict in verdicts:
             seen.update([denial.code for denial in verdict.denials] or [verdict.proposal.role])

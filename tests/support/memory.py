@@ -1,16 +1,19 @@
 """A desk in memory over scripted hourly bars, with no costs unless a test asks for them."""
 
+import secrets
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from itertools import count
 
-from steadyhand.clock import Clock
+from steadyhand.clock import MarketClock, WallClock
 from steadyhand.config import amend, build_settings
 from steadyhand.execution.desk import Desk
 from steadyhand.execution.guard import guard
+from steadyhand.execution.live_price_desk import LivePriceDesk
 from steadyhand.execution.manual import review_manual
 from steadyhand.execution.manual_order import ManualOrder
+from steadyhand.execution.pricing import LivePricing
 from steadyhand.market.recorded import RecordedMarket
 from steadyhand.model.candles import Candles, Funding
 from steadyhand.model.money import exact
@@ -21,7 +24,9 @@ from steadyhand.portfolio.arbitration import arbitrate
 from steadyhand.portfolio.rebalancer import rebalance
 from steadyhand.research.backtest import execute, memory_desk
 from steadyhand.risk.review import review
-from steadyhand.store.memory import MemoryLedger
+from steadyhand.store.memory import MemoryLedger, MemoryPaper
+from steadyhand.venues.paper.account import PaperAccount
+from steadyhand.venues.paper.venue import LivePricePaperVenue
 from tests.support.faults import FaultyVenue
 
 START = datetime(2024, 1, 1, tzinfo=UTC)
@@ -57,9 +62,22 @@ async def open_desk(prices, *, funding=None, volume=1e9, **config):
     settings = amend(spot, config)
     candles = {symbol: scripted(bars, volume) for symbol, bars in prices.items()}
     market = RecordedMarket(settings, candles, dict.fromkeys(prices, funding or Funding()))
-    bench = Bench(*await memory_desk(settings, market, Clock(START)))
+    bench = Bench(*await memory_desk(settings, market, MarketClock(START)))
     await bench.guard()
     return bench
+
+
+def live_price_desk(settings, store, venue, market):
+    pricing = LivePricing(market, settings)
+    return LivePriceDesk(settings, store, venue, market, WallClock(), secrets.token_bytes(32), pricing)
+
+
+def live_price_paper_venue(market, capital, matcher):
+    async def unchanged():
+        return {}
+
+    account = MemoryPaper(PaperAccount(dict(capital)))
+    return LivePricePaperVenue(account, market, matcher, WallClock(), read_instruments=unchanged)
 
 
 def codes(verdict):

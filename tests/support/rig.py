@@ -24,10 +24,10 @@ from activities.desks import Desks
 from activities.messages import DeskRef
 from activities.operation import Operation
 from console.desk_client import query_status
-from steadyhand.clock import wall_time
+from steadyhand.clock import WallClock, wall_time
 from steadyhand.config import load_settings
 from steadyhand.cycle.roster import assemble
-from steadyhand.execution.protection import is_protected
+from steadyhand.execution.stop_loss import is_protected
 from steadyhand.home import signing_key
 from steadyhand.market.synthetic import synthetic_candles
 from steadyhand.model.timeframe import DAY, SECONDS, epoch, last_close
@@ -154,7 +154,7 @@ class Rig:
         self.store = PostgresLedger(self.database, self.desk.ledger_id)
         self.cycles = CycleStore(self.database, self.desk.ledger_id)
         reference = DeskRef(ledger_id=self.desk.ledger_id, name=self.name, account_queue="")
-        self.venue = (await self._desks.open(reference)).at(None).venue
+        self.venue = (await self._desks.open(reference)).at(WallClock()).venue
 
     def misbehave(self, *faults):
         """From now on the paper venue has these faults, and no others, for the workers in this process."""

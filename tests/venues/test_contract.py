@@ -7,18 +7,15 @@ from decimal import Decimal as D
 
 import pytest
 
-from steadyhand.clock import Clock, wall_time
+from steadyhand.clock import wall_time
 from steadyhand.errors import Refused
 from steadyhand.market.exchange import ExchangeMarket
 from steadyhand.settings.exchange import Costs, ExchangeSettings
-from steadyhand.store.memory import MemoryPaper
-from steadyhand.venues.paper.account import PaperAccount
 from steadyhand.venues.paper.matching import Matcher
-from steadyhand.venues.paper.tape import LiveTape
-from steadyhand.venues.paper.venue import PaperVenue
 from steadyhand.venues.venue import Venue
 from tests.exchanges.clients import EXCHANGES, order, send, venue_at
 from tests.exchanges.engine import Engine
+from tests.support.memory import live_price_paper_venue
 
 
 @dataclass
@@ -51,7 +48,7 @@ async def paper_at(exchange):
     market._client.enableRateLimit = False
     try:
         matcher = Matcher(await market.instruments([exchange.symbol("ETH")]), Costs(slippage_pct=0), 1)
-        yield PaperVenue(MemoryPaper(PaperAccount({"USDT": D(100_000)})), LiveTape(market), matcher, Clock())
+        yield live_price_paper_venue(market, {"USDT": D(100_000)}, matcher)
     finally:
         await market.close()
 

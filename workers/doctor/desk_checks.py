@@ -6,12 +6,12 @@ from contextlib import AsyncExitStack
 
 from activities.desks import Desks
 from steadyhand.alerts.channels import channels_with_backlog
-from steadyhand.clock import Clock, wall_time
+from steadyhand.clock import WallClock, wall_time
 from steadyhand.config import differences
 from steadyhand.errors import Refused, Unavailable, UserError, WrongAccount
 from steadyhand.execution.desk import new_ledger
 from steadyhand.execution.identity import check_account
-from steadyhand.execution.protection import is_protected
+from steadyhand.execution.stop_loss import is_protected
 from steadyhand.model.money import ZERO, plain
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.snapshot import snapshot
@@ -89,7 +89,7 @@ async def _check_account(database: Database, desk: StoredDesk | None, settings: 
             venue = signed = live_venue(settings.exchange, key, PostgresKeyLock(database, key[0]))
             stack.push_async_callback(venue.close)
             market = desks.exchange(settings.exchange)
-            ledger = await store.read() if store else await new_ledger("", settings, market, Clock())
+            ledger = await store.read() if store else await new_ledger("", settings, market, WallClock())
             try:
                 if store:
                     await check_account(store, venue)
@@ -103,7 +103,7 @@ async def _check_account(database: Database, desk: StoredDesk | None, settings: 
                     remedy = "Change that at the exchange or in the config, and start the account's worker again."
                     yield Finding(check.name, check.outcome, check.detail, None if check.outcome == "ok" else remedy)
         elif desk:
-            venue = (await desks.reopen(desk.ledger_id)).at(None).venue
+            venue = (await desks.reopen(desk.ledger_id)).at(WallClock()).venue
         if store:
             for attempts_left in reversed(range(_COMPARISON_ATTEMPTS)):
                 problems = [finding async for finding in _disagreements(await store.read(), venue)]

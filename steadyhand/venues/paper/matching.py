@@ -1,6 +1,6 @@
 """How paper orders fill."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from decimal import Decimal
@@ -20,7 +20,7 @@ _CHARGES_KEPT = 2000
 
 @dataclass(frozen=True, slots=True)
 class Matcher:
-    instruments: Mapping[str, Instrument]
+    instruments: dict[str, Instrument]
     costs: Costs
     leverage: int
 
@@ -58,8 +58,13 @@ class Matcher:
         if placed := account.resting.get(client_id):
             self._rest_or_end(account, placed, rests=False)
 
-    def play(self, account: PaperAccount, symbol: str, bar: Bar) -> None:
-        """What one bar does to the symbol's resting orders and its contract."""
+    def match_bars(self, account: PaperAccount, symbol: str, bars: Sequence[Bar]) -> None:
+        """Fill the resting orders and liquidate the contract, as the bars that are new to the account would."""
+        for bar in bars:
+            if bar.time >= account.seen[symbol]:
+                self._match_bar(account, symbol, bar)
+
+    def _match_bar(self, account: PaperAccount, symbol: str, bar: Bar) -> None:
         if symbol in account.contracts:
             self._liquidate(account, symbol, Bar.at(bar.time, bar.open))
         for placed in [placed for placed in account.resting.values() if placed.order.symbol == symbol]:
@@ -75,8 +80,8 @@ class Matcher:
         if symbol in account.contracts:
             self._liquidate(account, symbol, bar)
 
-    def calm_range(self, account: PaperAccount, symbol: str) -> tuple[Decimal, Decimal]:
-        """A bar that stays strictly between these prices gives `play` nothing to do."""
+    def idle_range(self, account: PaperAccount, symbol: str) -> tuple[Decimal, Decimal]:
+        """Return the prices strictly between which a bar fills no order and liquidates nothing."""
         levels = [
             (order.trigger, order.direction) if order.trigger else (order.price or ZERO, -order.direction)
             for placed in account.resting.values()
@@ -172,7 +177,7 @@ class Matcher:
         return contract.cost / contract.quantity * (1 - contract.direction * (ONE / self.leverage - MAINTENANCE_MARGIN))
 
     def _liquidate(self, account: PaperAccount, symbol: str, bar: Bar) -> None:
-        """Isolated margin: the position loses all of its margin, and no more."""
+        """Liquidate the contract if the bar reaches its price. Margin is isolated, so only that is lost."""
         contract, instrument = account.contracts[symbol], self.instruments[symbol]
         direction, entry = contract.direction, contract.cost / contract.quantity
         if bar.first_at(self._liquidation_price(contract), -direction) is None:

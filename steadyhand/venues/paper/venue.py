@@ -1,32 +1,40 @@
 """The paper venue's side of the `Venue` protocol."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from abc import abstractmethod
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from itertools import takewhile
+from typing import Generic, TypeVar
 
 from steadyhand.clock import Clock, wall_time
 from steadyhand.errors import Refused, Unavailable
-from steadyhand.market.market import Quotes
-from steadyhand.model.instrument import Bar
+from steadyhand.market.market import Market, Quotes
+from steadyhand.market.recorded import RecordedMarket
+from steadyhand.model.instrument import Bar, Instrument, Quote
 from steadyhand.model.money import exact
 from steadyhand.model.orders import Account, Fill, Order, OrderReport, Payment, VenueOrder
 from steadyhand.model.timeframe import utc
 from steadyhand.risk.evidence import KnownPrice
 from steadyhand.venues.paper.account import PaperAccount, PaperOrder, PaperStore
 from steadyhand.venues.paper.matching import Matcher
-from steadyhand.venues.paper.tape import Tape
-from steadyhand.venues.venue import RoutineRead
+from steadyhand.venues.venue import RoutineRead, Venue
 
+M = TypeVar("M", bound=Market)
+
+_MINUTE = timedelta(minutes=1)
+_MOST_MINUTES = 30 * 24 * 60
 _FOR_EVER = datetime.max.replace(tzinfo=UTC)
 _FUNDING_READS = 3
 """A live market gives funding rates for one symbol in a request, so the positions take turns."""
 
 
-@dataclass(slots=True)
-class PaperVenue:
+@dataclass
+class PaperVenue(Venue, Generic[M]):
+    """Keeps an account as an exchange would. A subclass says which prices its orders meet."""
+
     store: PaperStore
-    tape: Tape
+    market: M
     matcher: Matcher
     clock: Clock
     request_life: timedelta = timedelta(seconds=4)
@@ -34,6 +42,18 @@ class PaperVenue:
     poll_seconds: float = 1
     symbols_per_search: int | None = None
     key_hash: str = ""
+
+    @abstractmethod
+    async def _order_quote(self, symbol: str, now: datetime) -> Quote | None:
+        """Return the price for an order that arrives now, or None while the symbol is not trading."""
+
+    @abstractmethod
+    async def _match_since(self, symbol: str, since: datetime, now: datetime, quotes: Quotes | None) -> PaperAccount:
+        """Match the symbol's orders against the prices since then. `quotes` are current ones, if any were read."""
+
+    @abstractmethod
+    async def _settle_contracts(self, symbols: Sequence[str]) -> None:
+        """Bring these perpetuals' liquidations and funding up to date."""
 
     async def has_room_for(self, read: RoutineRead) -> bool:
         return True
@@ -43,16 +63,18 @@ class PaperVenue:
 
     async def open_orders(self, symbols: Sequence[str]) -> Sequence[VenueOrder] | None:
         """An order whose symbol has no price is left out, so that its lookup tells why."""
-        played = await self._advance_all({placed.order.symbol for placed in (await self.store.read()).resting.values()})
-        return [_sighting(p) for p in (await self.store.read()).resting.values() if p.order.symbol in played]
+        priced = await self._match_symbols(
+            {placed.order.symbol for placed in (await self.store.read()).resting.values()}
+        )
+        return [_venue_order(p) for p in (await self.store.read()).resting.values() if p.order.symbol in priced]
 
     async def account_id(self) -> str | None:
         return None
 
     async def submit(self, order: Order, not_after: datetime) -> OrderReport:
         now = self.clock.now()
-        await self._advance(order.symbol)
-        quote = await self.tape.dealing(order.symbol, now)
+        await self._match_symbol(order.symbol)
+        quote = await self._order_quote(order.symbol, now)
         async with self.store.edit() as account:
             if wall_time() > not_after:
                 raise Refused("the request has expired", transient=True)
@@ -64,7 +86,7 @@ class PaperVenue:
             return self.matcher.place(account, order, quote, now)
 
     async def lookup(self, order: Order, venue_id: str = "") -> OrderReport | None:
-        account = await self._advance(order.symbol)
+        account = await self._match_symbol(order.symbol)
         if resting := account.resting.get(order.client_id):
             return resting.report
         # Under the lock, so that a submit which is under way is waited for.
@@ -74,7 +96,7 @@ class PaperVenue:
         return placed.report if placed else None
 
     async def cancel(self, order: Order) -> None:
-        await self._advance(order.symbol)
+        await self._match_symbol(order.symbol)
         async with self.store.edit() as account:
             self.matcher.cancel(account, order.client_id)
 
@@ -82,7 +104,7 @@ class PaperVenue:
         resting = list((await self.store.read()).resting.values())
         ended = await self.store.ended_since(min(since.values()))
         found = [
-            _sighting(placed)
+            _venue_order(placed)
             for key, placed in {placed.order.client_id: placed for placed in (*resting, *ended)}.items()
             if key.startswith(prefix)
         ]
@@ -95,71 +117,105 @@ class PaperVenue:
     async def charges(
         self, symbols: Sequence[str], since: datetime, shrunk: Sequence[str] | None = None
     ) -> Sequence[Fill | Payment]:
-        contracts = list((await self.store.read()).contracts)
-        if self.clock.market_time:
-            for symbol in contracts:
-                await self._advance(symbol)
-                await self._fund(symbol)
-        else:
-            await self._advance_all(contracts)
-            async with self.store.edit() as account:
-                due = sorted(contracts, key=lambda symbol: account.funding_read.get(symbol, 0))[:_FUNDING_READS]
-                account.funding_read |= dict.fromkeys(due, self.clock.now().timestamp())
-            for symbol in due:
-                await self._fund(symbol)
+        await self._settle_contracts(list((await self.store.read()).contracts))
         latest = takewhile(lambda charge: charge.time >= since, reversed((await self.store.read()).charges))
         return [charge for charge in latest if charge.symbol in symbols][::-1]
 
     async def close(self) -> None:
-        """The store and the tape belong to whoever opened them."""
+        """The store and the market belong to whoever opened them."""
 
-    async def calm_until(self) -> datetime:
-        """Up to when no resting order can fill, as far as the last look at each could tell."""
-        account = await self.store.read()
-        return min((account.seen[placed.order.symbol] for placed in account.resting.values()), default=_FOR_EVER)
-
-    async def _advance_all(self, symbols: Collection[str]) -> set[str]:
-        """Play these symbols on one reading of their prices. Returns those that the market gave a price for."""
+    async def _match_symbols(self, symbols: Collection[str]) -> set[str]:
+        """Match these symbols on one reading of their prices, and return those that the market gave a price for."""
         quotes = await self._quotes(await self.store.read(), symbols)
         for symbol in quotes.found:
-            await self._advance(symbol, quotes)
+            await self._match_symbol(symbol, quotes)
         return {*quotes.found, *quotes.disputed}
 
     async def _quotes(self, account: PaperAccount, symbols: Collection[str]) -> Quotes:
-        known = {symbol: KnownPrice(None, *self.matcher.calm_range(account, symbol)) for symbol in symbols}
-        return await self.tape.quotes(list(symbols), self.clock.now(), known)
+        known = {symbol: KnownPrice(None, *self.matcher.idle_range(account, symbol)) for symbol in symbols}
+        return await self.market.quotes(list(symbols), self.clock.now(), known)
 
-    async def _advance(self, symbol: str, quotes: Quotes | None = None) -> PaperAccount:
-        """Play what has traded since the last look, and give the account as that leaves it."""
+    async def _match_symbol(self, symbol: str, quotes: Quotes | None = None) -> PaperAccount:
+        """Match the symbol's orders against what has traded since the last time, and return the account."""
         now, account = self.clock.now(), await self.store.read()
         since = account.seen.get(symbol)
         if since is None or since >= now:
             return account
         if symbol not in account.contracts and all(p.order.symbol != symbol for p in account.resting.values()):
             return account
-        bars = await self.tape.traded(symbol, since, now)
-        if self.clock.market_time is None:
-            quote = (quotes or await self._quotes(account, [symbol])).of(symbol)
-            bars = [*bars, Bar.at(quote.time, quote.price)]
-        async with self.store.edit() as account:
-            since = account.seen[symbol]
-            for bar in bars:
-                if bar.time >= since:
-                    self.matcher.play(account, symbol, bar)
-            # Bars that would touch nothing count as played. A new order sets this back to its own time.
-            calm_until = self.tape.calm_until(symbol, now, *self.matcher.calm_range(account, symbol))
-            account.seen[symbol] = max(since, calm_until)
-        return account
+        return await self._match_since(symbol, since, now, quotes)
 
-    async def _fund(self, symbol: str) -> None:
+    async def _pay_funding(self, symbol: str) -> None:
         now, contract = self.clock.now(), (await self.store.read()).contracts.get(symbol)
-        if contract is None or not len((due := await self.tape.funding(symbol, contract.funded, now)).time):
+        if contract is None or not len((due := await self.market.funding(symbol, contract.funded, now)).time):
             return
-        price = (await self.tape.quote(symbol, now)).price
+        price = (await self.market.quote(symbol, now)).price
         async with self.store.edit() as account:
             for time, rate in zip(due.time.tolist(), due.rate.tolist(), strict=True):
                 self.matcher.pay_funding(account, symbol, utc(time), exact(rate), price)
 
 
-def _sighting(placed: PaperOrder) -> VenueOrder:
+@dataclass
+class RecordedPaperVenue(PaperVenue[RecordedMarket]):
+    """The paper venue of a backtest or a replay."""
+
+    async def calm_until(self) -> datetime:
+        """Return a time until which no resting order can fill, as far as the last matching of each could tell."""
+        account = await self.store.read()
+        return min((account.seen[placed.order.symbol] for placed in account.resting.values()), default=_FOR_EVER)
+
+    async def _order_quote(self, symbol: str, now: datetime) -> Quote | None:
+        return await self.market.order_quote(symbol, now)
+
+    async def _match_since(self, symbol: str, since: datetime, now: datetime, quotes: Quotes | None) -> PaperAccount:
+        bars = await self.market.bars_between(symbol, since, now)
+        async with self.store.edit() as account:
+            self.matcher.match_bars(account, symbol, bars)
+            # Bars that would touch nothing count as matched. A new order sets this back to its own time.
+            untouched_until = self.market.in_range_until(symbol, now, *self.matcher.idle_range(account, symbol))
+            account.seen[symbol] = max(account.seen[symbol], untouched_until)
+        return account
+
+    async def _settle_contracts(self, symbols: Sequence[str]) -> None:
+        for symbol in symbols:
+            await self._match_symbol(symbol)
+            await self._pay_funding(symbol)
+
+
+@dataclass
+class LivePricePaperVenue(PaperVenue[Market]):
+    """The paper venue of a running desk, whose orders meet the current quote."""
+
+    read_instruments: Callable[[], Awaitable[Mapping[str, Instrument]]] = field(kw_only=True)
+    """Gives the steps and filters as the desk knows them now, since an exchange changes them."""
+
+    async def submit(self, order: Order, not_after: datetime) -> OrderReport:
+        self.matcher.instruments.update(await self.read_instruments())
+        return await super().submit(order, not_after)
+
+    async def _order_quote(self, symbol: str, now: datetime) -> Quote | None:
+        return await self.market.quote(symbol, now)
+
+    async def _match_since(self, symbol: str, since: datetime, now: datetime, quotes: Quotes | None) -> PaperAccount:
+        """After a pause, the minute bars in between are matched first, as an exchange would have."""
+        bars = []
+        if (minutes := (now - since) // _MINUTE) >= 2:
+            candles = await self.market.candles(symbol, "1m", now, min(minutes, _MOST_MINUTES))
+            bars = [Bar.of(candles, row) for row in range(len(candles))]
+        quote = (quotes or await self._quotes(await self.store.read(), [symbol])).of(symbol)
+        async with self.store.edit() as account:
+            self.matcher.match_bars(account, symbol, [*bars, Bar.at(quote.time, quote.price)])
+            account.seen[symbol] = max(account.seen[symbol], now)
+        return account
+
+    async def _settle_contracts(self, symbols: Sequence[str]) -> None:
+        await self._match_symbols(symbols)
+        async with self.store.edit() as account:
+            due = sorted(symbols, key=lambda symbol: account.funding_read.get(symbol, 0))[:_FUNDING_READS]
+            account.funding_read |= dict.fromkeys(due, self.clock.now().timestamp())
+        for symbol in due:
+            await self._pay_funding(symbol)
+
+
+def _venue_order(placed: PaperOrder) -> VenueOrder:
     return VenueOrder(placed.order, placed.time, placed.report.filled, placed.report.status == "open")

@@ -6,19 +6,16 @@ from decimal import Decimal as D
 
 import pytest
 
-from steadyhand.clock import Clock
+from steadyhand.clock import WallClock
 from steadyhand.config import build_settings
-from steadyhand.execution.desk import Desk, new_ledger
+from steadyhand.execution.desk import new_ledger
 from steadyhand.market.exchange import ExchangeMarket
-from steadyhand.store.memory import MemoryLedger, MemoryPaper
-from steadyhand.venues.paper.account import PaperAccount
+from steadyhand.store.memory import MemoryLedger
 from steadyhand.venues.paper.matching import Matcher
-from steadyhand.venues.paper.tape import LiveTape
-from steadyhand.venues.paper.venue import PaperVenue
 from tests.exchanges.clients import EXCHANGES
 from tests.exchanges.engine import Listing
 from tests.exchanges.lies import ALWAYS, Lies
-from tests.support.memory import Bench
+from tests.support.memory import Bench, live_price_desk, live_price_paper_venue
 
 
 @asynccontextmanager
@@ -29,13 +26,13 @@ async def paper_bench(exchange, coins):
         "risk": {"limit_correlation": False},
     }
     settings = build_settings(keys | {"exchange": {"id": exchange.id, "base_url": exchange.url}})
-    market, clock = ExchangeMarket(settings.exchange), Clock()
+    market, clock = ExchangeMarket(settings.exchange), WallClock()
     market._client.enableRateLimit = False
     try:
         store = MemoryLedger(await new_ledger(secrets.token_hex(16), settings, market, clock))
         matcher = Matcher(store.ledger.instruments, settings.costs, 1)
-        venue = PaperVenue(MemoryPaper(PaperAccount(dict(settings.capital))), LiveTape(market), matcher, clock)
-        yield Bench(Desk(settings, store, venue, market, clock, secrets.token_bytes(32)), store)
+        venue = live_price_paper_venue(market, settings.capital, matcher)
+        yield Bench(live_price_desk(settings, store, venue, market), store)
     finally:
         await market.close()
 

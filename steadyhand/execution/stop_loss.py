@@ -1,24 +1,16 @@
 """Every position has a stop at the venue for what is held, or it is closed."""
 
-import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from decimal import Decimal
 
 from steadyhand.errors import Unavailable
-from steadyhand.execution.account import was_short
 from steadyhand.execution.desk import Desk
 from steadyhand.execution.filter_checks import (
     HALTED,
-    is_halted,
-    is_trading,
-    listed_instrument,
-    nears_band,
-    reference_price,
 )
 from steadyhand.execution.orders import resolve, send, withdraw
 from steadyhand.execution.pricing import known_prices, prices
-from steadyhand.market.recorded import RecordedMarket
 from steadyhand.model.instrument import Instrument
 from steadyhand.model.intent import Intent, OrderRole, Proposal, client_id
 from steadyhand.model.money import ZERO, plain
@@ -30,17 +22,12 @@ from steadyhand.portfolio.filters import allowed_stop, stop_obstacle
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.stops import closing_side, on_tick, stop_limit
 from steadyhand.risk.evidence import moved_stop_needs_confirming
-from steadyhand.venues.filtering import FilteringVenue
 
 STOPS_FAILING = "stops_failing"
 STOP_RETRIAL = timedelta(hours=1)
 """Only a real stop can show that stops work again, so after this long one entry may try."""
-_ROUNDS = 12
+_MOST_STEPS = 12
 _KEPT = "kept, since a new stop would be refused"
-_OUTSIDE_BAND = re.compile("PERCENT_PRICE|price band")
-_WOULD_TRIGGER = re.compile("trigger", re.IGNORECASE)
-_STEPS_NEARER = tuple(map(Decimal, ("0.1", "0.2", "0.3", "0.5", "0.5", "0.5")))
-"""After each refusal for the price band, the share of its distance to the price by which the next stop is nearer."""
 
 
 class Unprotectable(Exception):
@@ -54,71 +41,97 @@ def is_protected(ledger: Ledger, position: Position) -> bool:
 def protects(ledger: Ledger, stop: Intent | None, position: Position) -> bool:
     if stop is None or stop.state != "open" or stop.order.trigger != position.stop:
         return False
-    return _fits(ledger, stop, position)
+    return stop_fits(ledger, stop, position)
 
 
-async def protect(desk: Desk, symbol: str) -> None:
-    """Take steps until the stop at the venue is the one that the ledger calls for, or the nearest that is allowed.
+@dataclass(frozen=True, slots=True)
+class MarketState:
+    """What the venue says of a market just before a stop is placed or replaced in it."""
 
-    `Throttled` passes upward with the stop still recorded: a rate limit is no reason to close a position.
-    """
-    opening = latest = await _opening_price(desk, symbol)
-    nearer, steps = None, iter(_STEPS_NEARER)
-    for _ in range(_ROUNDS):
-        trading, reference, listed = await _venue_state(desk, symbol)
-        async with desk.store.edit() as ledger:
-            now = desk.clock.now()
-            sweep_dust(ledger, symbol, now, opening)
-            position, stop = ledger.positions.get(symbol), ledger.working(symbol, "stop")
-            # A spot stop would lock the coins that the exit is selling. Its saga protects what it leaves.
-            if ledger.working(symbol, "exit"):
-                return
-            price, instrument = latest or ledger.marks.get(symbol, ZERO), ledger.instruments[symbol]
-            if stop is None and position:
-                if not trading:
-                    raise Unavailable(f"no stop can be placed for {symbol} now: {HALTED}")
-                stop = _record_stop(ledger, position, _trigger(position, nearer, price, reference, instrument), now)
+    trading: bool = True
+    band_centre: Decimal | None = None
+    listed: Instrument | None = None
+
+
+@dataclass
+class StopPlacer:
+    """Places one symbol's stop loss, at a venue that is asked nothing first and whose refusal is final."""
+
+    desk: Desk
+    symbol: str
+    price: Decimal | None = None
+    """The market's price, where one is known that is newer than the ledger's."""
+    nearer_trigger: Decimal | None = None
+    """The trigger to try in place of the position's stop, which the venue has refused."""
+
+    async def place(self) -> None:
+        """Take steps until the stop at the venue is the one that the ledger calls for, or the nearest that is allowed.
+
+        `Throttled` passes upward with the stop still recorded: a rate limit is no reason to close a position.
+        """
+        desk, symbol = self.desk, self.symbol
+        order_price = self.price = await desk.pricing.order_price(symbol, desk.clock.now())
+        for _ in range(_MOST_STEPS):
+            market = await self._market_state()
+            async with desk.store.edit() as ledger:
+                now = desk.clock.now()
+                sweep_dust(ledger, symbol, now, order_price)
+                stop, fits = self._next_stop(ledger, market, now)
+                position, instrument = ledger.positions.get(symbol), ledger.instruments[symbol]
             if stop is None:
                 return
-            fits = position is not None and _fits(ledger, stop, position)
-            if position and fits and stop.state == "open":
-                _take_trigger(ledger, position, stop, now)
-                _stops_work(ledger)
-                return
-            if position and instrument.filters and _still_serves(stop, position):
-                obstacle = stop_obstacle(
-                    position.quantity, position.stop, price, reference or price, listed or instrument
-                )
-                if obstacle := obstacle if trading else HALTED:
-                    _keep(ledger, stop, obstacle, now)
-                    return
-        if not fits:
-            await withdraw(desk, stop.id)
-            continue
-        stop = await resolve(desk, await send(desk, stop.id))
-        if stop.state == "refused" and not desk.recorded:
-            if not await is_trading(desk, symbol):
-                raise Unavailable(f"no stop can be placed for {symbol} now: {HALTED}")
-            # A stop that was moved and would trigger at once was moved from a price that is no longer true.
-            overshot = position and stop.order.trigger != position.stop and _WOULD_TRIGGER.search(stop.note)
-            if overshot or _OUTSIDE_BAND.search(stop.note):
-                latest = await _current_price(desk, symbol) or price
-                share = next(steps, None)
-                nearer = None if overshot else _nearer_trigger(stop.order, latest, share, instrument)
-                if nearer or (overshot and share):
-                    continue
-            elif (await desk.store.read()).instruments[symbol] != instrument or await was_short(desk, symbol):
+            if not (fits and position):
+                await withdraw(desk, stop.id)
                 continue
-        if stop.state == "refused" or (stop.state in ("abandoned", "cancelled") and stop.sends and not stop.withdrawn):
-            raise Unprotectable(stop.note or "the venue cancelled the stop")
-    raise Unavailable(f"the stop of {symbol} did not settle")
+            stop = await resolve(desk, await send(desk, stop.id))
+            if stop.state == "refused" and await self._should_retry(stop, position, instrument):
+                continue
+            is_lost = stop.state in ("abandoned", "cancelled") and stop.sends and not stop.withdrawn
+            if stop.state == "refused" or is_lost:
+                raise Unprotectable(stop.note or "the venue cancelled the stop")
+        raise Unavailable(f"the stop of {symbol} did not settle")
+
+    def _next_stop(self, ledger: Ledger, market: MarketState, now: datetime) -> tuple[Intent | None, bool]:
+        """Return the stop to act on, if any, and whether it fits: one that does is sent, any other is cancelled."""
+        symbol = self.symbol
+        position, stop = ledger.positions.get(symbol), ledger.working(symbol, "stop")
+        # A spot stop would lock the coins that the exit is selling. Its saga protects what it leaves.
+        if ledger.working(symbol, "exit"):
+            return None, False
+        if position is None:
+            return stop, False
+        price, instrument = self.price or ledger.marks[symbol], ledger.instruments[symbol]
+        if stop is None:
+            if not market.trading:
+                raise Unavailable(f"no stop can be placed for {symbol} now: {HALTED}")
+            trigger = _allowed_trigger(position, self.nearer_trigger, price, market.band_centre, instrument)
+            if (stop := _record_stop(ledger, position, trigger, now)) is None:
+                return None, False
+        fits = stop_fits(ledger, stop, position)
+        if fits and stop.state == "open":
+            _adopt_trigger(ledger, position, stop, now)
+            _lift_stops_failing_block(ledger)
+            return None, True
+        if instrument.filters and _still_serves(stop, position):
+            centre, listed = market.band_centre or price, market.listed or instrument
+            obstacle = stop_obstacle(position.quantity, position.stop, price, centre, listed)
+            if obstacle := obstacle if market.trading else HALTED:
+                _keep_old_stop(ledger, stop, obstacle, now)
+                return None, fits
+        return stop, fits
+
+    async def _market_state(self) -> MarketState:
+        return MarketState()
+
+    async def _should_retry(self, refused: Intent, position: Position, instrument: Instrument) -> bool:
+        return False
 
 
 async def close_unprotected(desk: Desk, symbol: str) -> None:
     """Record an exit at market. A stop that is refused because the price has passed it is just a stop that was hit."""
-    if is_halted(desk, symbol):
+    if desk.venue.is_halted(symbol):
         return
-    current, opening = await _current_price(desk, symbol), await _opening_price(desk, symbol)
+    current, opening = await current_price(desk, symbol), await desk.pricing.order_price(symbol, desk.clock.now())
     async with desk.store.edit() as ledger:
         position, now = ledger.positions.get(symbol), desk.clock.now()
         if position is None or is_protected(ledger, position) or ledger.working(symbol, "exit"):
@@ -148,34 +161,12 @@ def record_exit(ledger: Ledger, position: Position, reason: str, now: datetime, 
     _record(ledger, order, "exit", position, reason, now)
 
 
-async def _current_price(desk: Desk, symbol: str) -> Decimal | None:
+async def current_price(desk: Desk, symbol: str) -> Decimal | None:
     known = known_prices(await desk.store.read(), desk.settings)
     return (await prices(desk.market, [symbol], desk.clock, known)).get(symbol)
 
 
-async def _opening_price(desk: Desk, symbol: str) -> Decimal | None:
-    """On recorded bars the ledger has the last close, while the venue takes or refuses an order at this price."""
-    quote = await desk.market.dealing(symbol, desk.clock.now()) if isinstance(desk.market, RecordedMarket) else None
-    return quote.price if quote else None
-
-
-async def _venue_state(desk: Desk, symbol: str) -> tuple[bool, Decimal | None, Instrument | None]:
-    """Whether the market takes orders, the centre of its price band, and its listing. Each only when it matters."""
-    if not isinstance(desk.venue, FilteringVenue):
-        return True, None, None
-    ledger = await desk.store.read()
-    position, stop = ledger.positions.get(symbol), ledger.working(symbol, "stop")
-    if position is None or (stop and _fits(ledger, stop, position)):
-        return True, None, None
-    # A ledger of release 0.1.0 has no filters.
-    unknown = ledger.instruments[symbol].filters is None
-    if (stop or unknown or is_halted(desk, symbol)) and not await is_trading(desk, symbol):
-        return False, None, None
-    reference = await reference_price(desk, symbol) if stop or unknown or nears_band(ledger, symbol) else None
-    return True, reference, await listed_instrument(desk, symbol) if stop else None
-
-
-def _trigger(
+def _allowed_trigger(
     position: Position, nearer: Decimal | None, price: Decimal, reference: Decimal | None, instrument: Instrument
 ) -> Decimal:
     """The position's stop, moved as far towards the price as the venue's limits require and never up to it."""
@@ -190,15 +181,7 @@ def _trigger(
     return wanted
 
 
-def _nearer_trigger(refused: Order, price: Decimal, share: Decimal | None, instrument: Instrument) -> Decimal | None:
-    """The next trigger to try after a refusal for the price band. None if there is no room for one."""
-    if share is None or (trigger := refused.trigger) is None:
-        return None
-    nearer = on_tick(trigger + (price - trigger) * share, -refused.direction, instrument)
-    return nearer if (nearer - price) * refused.direction > 0 else None
-
-
-def _take_trigger(ledger: Ledger, position: Position, stop: Intent, now: datetime) -> None:
+def _adopt_trigger(ledger: Ledger, position: Position, stop: Intent, now: datetime) -> None:
     """A stop that had to be nearer becomes the position's once it rests. It never moves back out."""
     trigger = stop.order.trigger
     if trigger is None or trigger == position.stop:
@@ -219,7 +202,7 @@ def _still_serves(stop: Intent, position: Position) -> bool:
     return stop.order.quantity - stop.filled <= abs(position.quantity)
 
 
-def _keep(ledger: Ledger, stop: Intent, obstacle: str, now: datetime) -> None:
+def _keep_old_stop(ledger: Ledger, stop: Intent, obstacle: str, now: datetime) -> None:
     if stop.note != _KEPT:
         ledger.save_intent(replace(stop, note=_KEPT))
         order = stop.order
@@ -227,7 +210,7 @@ def _keep(ledger: Ledger, stop: Intent, obstacle: str, now: datetime) -> None:
         ledger.log_event(now, "stop_kept", f"{kept} stays, since a new one would be refused: {obstacle}", alert=True)
 
 
-def _fits(ledger: Ledger, stop: Intent, position: Position) -> bool:
+def stop_fits(ledger: Ledger, stop: Intent, position: Position) -> bool:
     """Whether the order is for what is held, at the position's stop or nearer to the price."""
     order = stop.order
     if stop.withdrawn or order.trigger is None or order.direction == position.direction:
@@ -260,7 +243,7 @@ def _next_id(ledger: Ledger, now: datetime) -> str:
     return client_id(ledger.id, now.timestamp(), ledger.cursors.guard_order_count)
 
 
-def _stops_work(ledger: Ledger) -> None:
+def _lift_stops_failing_block(ledger: Ledger) -> None:
     block = ledger.risk.blocks.get("*")
     if block and block.code == STOPS_FAILING:
         del ledger.risk.blocks["*"]
