@@ -3,12 +3,16 @@ BIN := .venv/bin
 # The tests start many processes, and each would compile the project again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install run test test-slow test-train test-local-model lint chaos docs
+.PHONY: install run check test test-slow test-train test-local-model lint chaos docs
 
 install: .venv/installed
 
 run: .venv/installed
 	$(BIN)/steadyhand demo
+
+# Under a minute: the tests that need no Temporal, Postgres or browser, less the lengthy ones. `make test` has them all.
+check: lint
+	$(BIN)/pytest --numprocesses 3 --dist worksteal -m 'not (services or lengthy or slow or train or local_model)'
 
 # One process more than two cores, since many tests wait for a timeout.
 test: .venv/installed-dev

@@ -27,6 +27,8 @@ from steadyhand.research.walk_forward import walk_forward
 from tests.support.council import BAR, NOW
 from tests.support.models import Fails, Says, decision, trading
 
+pytestmark = pytest.mark.lengthy
+
 BTC = "BTC/USDT"
 buys = trading(lambda market: decision(market["close"]))
 

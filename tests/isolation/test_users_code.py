@@ -18,6 +18,8 @@ from steadyhand.isolation.process import AgentFailed
 from tests.support.rig import until
 from tests.support.strategies import HOLDS_THE_GIL, is_gone, write_strategy
 
+pytestmark = pytest.mark.lengthy
+
 MOST_OF_THE_MEMORY = max(psutil.virtual_memory().total * 3 // 4, 2**31)
 PROPOSE = methodcaller("propose", None)
 

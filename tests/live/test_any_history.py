@@ -6,6 +6,7 @@ from datetime import timedelta
 from decimal import Decimal as D
 from unittest.mock import patch
 
+import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
@@ -19,6 +20,8 @@ from tests.exchanges.clients import EXCHANGES
 from tests.exchanges.server import AFTER
 from tests.live.audit import doubled, misbooked
 from tests.live.bench import live_bench
+
+pytestmark = pytest.mark.lengthy
 
 LOSS_LIMITS = ("daily_loss_pct", "weekly_loss_pct", "close_only_drawdown_pct", "max_drawdown_pct")
 NOTIONALS = st.integers(200, 900)

@@ -4,12 +4,16 @@ import asyncio
 import time
 from decimal import Decimal as D
 
+import pytest
+
 from steadyhand.portfolio.snapshot import snapshot
 from steadyhand.risk.controls import apply_command
 from steadyhand.venues import binance
 from tests.exchanges.clients import on
 from tests.exchanges.server import Answer
 from tests.live.bench import READ_LAG, live_bench
+
+pytestmark = pytest.mark.lengthy
 
 spot = on("binance", "kraken")
 

@@ -21,6 +21,8 @@ from tests.exchanges.server import Answer
 from tests.live.bench import READ_LAG, live_bench
 from tests.live.test_shared_account import guard_past_the_lag, pnl
 
+pytestmark = pytest.mark.lengthy
+
 spot = on("binance", "kraken")
 
 

@@ -6,6 +6,7 @@ from decimal import Decimal
 from random import Random
 
 import numpy as np
+import pytest
 
 from steadyhand.model.candles import Funding
 from steadyhand.model.timeframe import epoch
@@ -154,6 +155,7 @@ async def trade_wildly(seed):
     return seen + Counter(trade.exit_reason for trade in bench.journal.trades)
 
 
+@pytest.mark.lengthy
 async def test_the_ledger_and_the_limits_hold():
     seen = Counter()
     for seed in SEEDS:

@@ -56,6 +56,7 @@ def test_a_window_pays_to_open_and_to_close(tmp_path):
     assert window.return_pct == pytest.approx(-2 * 0.15 / 10, abs=0.001)  # The fill is rounded up to a tick.
 
 
+@pytest.mark.lengthy
 def test_two_processes_give_what_one_does(tmp_path):
     assert study(tmp_path, [0.01, -0.01], jobs=2) == study(tmp_path, [0.01, -0.01])
 

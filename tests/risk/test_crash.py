@@ -10,6 +10,8 @@ from steadyhand.market.recording import read_market
 from steadyhand.model.timeframe import epoch
 from tests.support.shared import shared_data
 
+pytestmark = pytest.mark.lengthy
+
 
 @pytest.mark.parametrize(("desk", "halts"), [("spot, default limits", False), ("3×, whole margin", True)])
 def test_stops_and_loss_limits_act_as_stated(desk, halts):

@@ -256,7 +256,7 @@ async def test_a_reply_on_record_is_not_asked_for_again(server, caller):
 async def test_a_rerun_from_the_cache_is_free_and_reports_the_same_cost(server, caller, tmp_path):
     runs = [ModelCaller(caller.clients, MemoryCallLog(), Decimal(5), ReplyCache(tmp_path)) for _ in range(2)]
 
-    first, second = [await run.ask(server.model(), "neutral", NOW, PROMPT) for run in runs]
+    first, second = [await run.call_model(server.model(), "neutral", NOW, PROMPT) for run in runs]
 
     assert (first.reply, first.cost_usd, first.latency_seconds) == (
         second.reply,
