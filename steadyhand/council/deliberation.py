@@ -51,8 +51,7 @@ class CouncilState:
 
     def fits(self, styles: int) -> bool:
         return all(
-            symbol_state.close > 0 and len(symbol_state.traders) == len(symbol_state.weights) == styles
-            for symbol_state in self.symbols.values()
+            each.close > 0 and len(each.traders) == len(each.weights) == styles for each in self.symbols.values()
         )
 
 

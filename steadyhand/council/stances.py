@@ -53,12 +53,12 @@ class BlendedStance:
 
 
 def update_stances(
-    symbol_state: SymbolState, styles: Sequence[Style], pitches: Sequence[Pitch | None], close: float, cost: float
+    before: SymbolState, styles: Sequence[Style], pitches: Sequence[Pitch | None], close: float, cost: float
 ) -> tuple[TraderState, ...]:
     """Scores each style on the bar that has just closed, then takes its new pitch."""
-    market_return = close / symbol_state.close - 1
+    market_return = close / before.close - 1
     traders = []
-    for style, trader, pitch in zip(styles, symbol_state.traders, pitches, strict=True):
+    for style, trader, pitch in zip(styles, before.traders, pitches, strict=True):
         held, memory = trader.stance.exposure, trader.memory
         if not trader.abstained:
             memory = update_memory(memory, held, market_return, trader.turnover, cost)

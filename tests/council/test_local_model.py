@@ -17,7 +17,7 @@ START = datetime(2021, 5, 18, tzinfo=UTC)
 
 @pytest.mark.local_model
 @pytest.mark.timeout(7200)
-async def test_llama_cpp_sits_through_ten_cycles_of_the_council_on_real_candles(rig, tmp_path):
+async def test_llama_cpp_answers_ten_cycles_of_the_council_on_real_candles(rig, tmp_path):
     recording = Recording(START, START + 10 * BAR, str(shared_data("candles")))
     news = {"file": shared_data("news/headlines.csv.gz"), "max_headlines": 3}
     with llama_server(tmp_path / "llama.log") as url:
