@@ -141,9 +141,10 @@ class Intent:
         return self.state in WORKING
 
     def with_changes(self, **changes: object) -> "Intent":
-        """Returns what `dataclasses.replace` would, in a tenth of the time: an order changes at each of its steps."""
-        changed = object.__new__(Intent)
-        vars(changed).update(vars(self), **changes)
-        if len(vars(changed)) > len(vars(self)):
+        """Returns what `dataclasses.replace` would, several times faster: an order changes at each of its steps."""
+        fields = vars(self) | changes
+        if len(fields) > len(vars(self)):
             raise TypeError(f"an intent has no field {min(changes.keys() - vars(self).keys())}")
+        changed = object.__new__(Intent)
+        object.__setattr__(changed, "__dict__", fields)
         return changed

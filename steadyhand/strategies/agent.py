@@ -18,6 +18,7 @@ Reading = dict[str, float]
 """An agent's values for one bar of one symbol, by column name."""
 
 DIGITS = 8
+_POWERS_OF_TEN = 10.0 ** np.arange(13)
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,6 +104,6 @@ def columns_of(agent: Agent, history: History) -> Mapping[str, Floats]:
 
 def rounded(values: Floats) -> Floats:
     """Rounds to `DIGITS` significant digits, and to at most 12 decimals so that noise around zero becomes zero."""
-    decimals = np.minimum(12, DIGITS - 1 - np.floor(np.log10(np.abs(values))))
-    scale: Floats = 10.0 ** np.maximum(0, decimals)
+    decimals = np.fmin(12, DIGITS - 1 - np.floor(np.log10(np.abs(values))))
+    scale: Floats = _POWERS_OF_TEN[np.maximum(0, decimals).astype(np.intp)]
     return np.rint(values * scale) / scale
