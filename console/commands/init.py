@@ -52,7 +52,7 @@ def init(config: Config = None, preset: Preset = None) -> None:
 
     from steadyhand.config import load_settings
     from steadyhand.council.panel import panel_of
-    from steadyhand.settings.presets import PRESETS, verdict
+    from steadyhand.settings.presets import PRESETS, describe_losses
 
     path, settings = Path(config or DEFAULT_CONFIG), load_settings(None, preset)
     text = (_TEMPLATE + _MODELS * bool(panel_of(settings.strategies))).format(
@@ -70,4 +70,4 @@ def init(config: Config = None, preset: Preset = None) -> None:
         raise UserError(f"cannot write {path}: {error.strerror}") from None
     print(f"Wrote {path}. `steadyhand run` trades it on paper.")
     if lost_at := PRESETS[settings.preset].lost_at:
-        print(f"In backtests the preset {settings.preset} {verdict(lost_at)}: see docs/results.md.")
+        print(f"In backtests the preset {settings.preset} {describe_losses(lost_at)}: see docs/results.md.")

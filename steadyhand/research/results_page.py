@@ -10,7 +10,7 @@ from steadyhand.research.results import PresetResults
 from steadyhand.research.summary import Summary
 from steadyhand.research.tables import Table, error_lines, gain, number, percent
 from steadyhand.research.variants import CHOSEN, CHOSEN_ON, DEFAULT, NEIGHBOURS, VARIANTS, Variant
-from steadyhand.settings.presets import FEES_PCT, PRESETS, verdict
+from steadyhand.settings.presets import FEES_PCT, PRESETS, describe_losses
 
 TITLE = "# Results"
 _AIM_SHARPE, _AIM_DRAWDOWN_PCT = 1.5, 15
@@ -175,7 +175,7 @@ def _remark(variant: Variant) -> str:
 
 
 def _verdict(study: PresetResults) -> str:
-    return verdict([exchange for exchange, summary in study.by_exchange.items() if summary.return_pct < 0])
+    return describe_losses([exchange for exchange, summary in study.by_exchange.items() if summary.return_pct < 0])
 
 
 def _span(summary: Summary) -> str:

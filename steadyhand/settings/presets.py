@@ -16,7 +16,7 @@ class Preset:
     """The exchanges at whose fees the preset lost money in docs/results.md. A test checks that they agree."""
 
 
-def verdict(lost_at: Sequence[str]) -> str:
+def describe_losses(lost_at: Sequence[str]) -> str:
     fees = " and ".join(f"{exchange}'s" for exchange in lost_at)
     return f"lost money at {fees} fees" if lost_at else "did not lose money overall"
 

@@ -22,7 +22,7 @@ def at(seconds, kind, message):
     return Event(START + timedelta(seconds=seconds), kind, message, alert=True)
 
 
-def test_a_trouble_that_recurs_every_minute_is_told_ever_more_rarely_and_counted():
+def test_a_problem_that_recurs_every_minute_is_sent_ever_more_rarely_and_counted():
     events = [at(60 * n, "stale_data", f"BTC/USDT has no bar that closed at {n // 60}:{n % 60}") for n in range(152)]
     messages = delivered(events, 160)
     assert [minute for minute, _ in messages] == [0, 1, 6, 31, 91, 151]
@@ -30,7 +30,7 @@ def test_a_trouble_that_recurs_every_minute_is_told_ever_more_rarely_and_counted
     assert "60 like this" in messages[-1][1].body
 
 
-def test_a_new_trouble_goes_at_once_and_takes_the_waiting_repeats_along():
+def test_a_new_problem_is_sent_at_once_and_takes_the_waiting_repeats_along():
     events = [at(0, "breaker", "risk is down"), at(10, "breaker", "risk is down"), at(20, "unprotected", "no stop")]
     (_, first), (minute, second) = delivered(events, 5)
     assert (first.alerts, minute, second.alerts, second.subject) == (1, 0, 2, "breaker, unprotected")

@@ -16,7 +16,7 @@ from steadyhand.research.compare import compare
 from steadyhand.research.curve import Curve
 from steadyhand.research.tables import gain
 from steadyhand.research.variants import CHOSEN, VARIANTS
-from steadyhand.settings.presets import PRESETS, verdict
+from steadyhand.settings.presets import PRESETS, describe_losses
 from tests.support.backtests import day
 
 PAGE = Path(__file__).resolve().parents[2] / "docs" / "results.md"
@@ -96,5 +96,5 @@ def test_the_variant_marked_as_chosen_is_the_preset():
 @pytest.mark.parametrize("preset", PRESETS)
 def test_init_says_that_a_preset_lost_money_when_the_page_does(steadyhand, preset):
     said = re.search(rf"^\| \[`{preset}`\].* \| (.+) \|$", PAGE.read_text(), re.MULTILINE)[1]
-    assert said == verdict(PRESETS[preset].lost_at)
+    assert said == describe_losses(PRESETS[preset].lost_at)
     assert (said in steadyhand(f"init --preset {preset}").out) == said.startswith("lost")

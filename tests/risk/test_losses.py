@@ -102,7 +102,7 @@ async def test_time_lifts_nothing_that_the_operator_set_or_when_it_is_turned_off
     assert code in vetoes(bench)
 
 
-async def test_throwing_a_switch_twice_reports_it_once():
+async def test_giving_a_command_twice_reports_it_once():
     bench = await open_desk({BTC: [100]})
     for switch in ("pause", "pause", "resume", "resume", "halt", "halt", "resume"):
         apply_command(bench.ledger, switch, bench.now)

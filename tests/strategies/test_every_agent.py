@@ -52,7 +52,7 @@ def test_the_desk_and_the_backtest_agree_on_real_candles(kind, name, timeframe):
 
 
 @each(AGENTS)
-def test_they_still_agree_after_a_broken_bar_and_a_dead_market(kind):
+def test_they_still_agree_after_a_broken_bar_and_an_inactive_market(kind):
     closes = walk(3000)
     closes[500], closes[1300:2100] = np.nan, closes[1299]
     history = market(closes)
@@ -86,7 +86,7 @@ def test_the_rescaled_range_agrees_too():
     ],
     ids=["empty", "one bar", "flat", "zero prices", "all NaN", "zero volume"],
 )
-def test_a_dead_market_gives_no_reading(kind, history):
+def test_an_inactive_market_gives_no_reading(kind, history):
     assert not any(readings(kind("4h"), history))
 
 

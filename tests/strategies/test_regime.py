@@ -80,5 +80,5 @@ def test_no_reading_halves_the_size():
     assert (size_factor(None), mood(None)) == (Decimal("0.5"), "transition")
 
 
-def test_a_regime_that_does_not_exist_is_unsound():
+def test_a_regime_that_does_not_exist_is_rejected():
     assert not Regime("4h").sound({"trend": 7.0, "volatility": NORMAL})

@@ -64,5 +64,5 @@ def test_it_goes_flat_when_every_rule_is_out_and_never_short():
     assert proposal(0.0, None, rules_in=0) is None
 
 
-def test_a_rule_that_is_neither_in_nor_out_is_unsound():
+def test_a_rule_that_is_neither_in_nor_out_is_rejected():
     assert not Trend("4h").sound(readings(Trend("4h"), market(walk(100)))[-1] | {"rule_2": 0.5})

@@ -92,7 +92,7 @@ def test_the_threshold_is_a_half_and_then_the_running_standard_deviation(memorie
     assert memories[-1]["threshold"] == pytest.approx(np.std([memory["combined"] for memory in memories]))
 
 
-def test_a_weight_follows_how_well_its_last_score_foretold_the_next_return(memories):
+def test_a_weight_follows_how_well_its_last_score_predicted_the_next_return(memories):
     returns = np.diff(np.log(HISTORY.candles.close))[-100:]
     row = rows(Swarm("4h"), HISTORY)[-1]
     assert row["correlation_adx"] == pytest.approx(np.corrcoef(Adx("4h").columns(HISTORY)["z"][-101:-1], returns)[0, 1])
@@ -116,5 +116,5 @@ def test_it_says_whether_the_weights_have_reached_what_they_follow():
 @pytest.mark.parametrize(
     "damage", [{"weight_adx": -3}, {"weight_hurst": 40}, {"bars": 0}, {"squares": -1}, {"mean": 9}, {"threshold": 5}]
 )
-def test_a_corrupt_memory_is_unsound(memories, damage):
+def test_a_corrupt_memory_is_rejected(memories, damage):
     assert not Swarm("4h").sound(memories[-1] | damage)
