@@ -22,7 +22,7 @@ SEARCH_SECONDS = 3
 """How long a stop or an exit waits for a worker's first search."""
 _OLD_LEDGER_SECONDS = 60
 _DELISTED = "delisted"
-_EVERY = timedelta(minutes=5)
+SEARCH_INTERVAL = timedelta(minutes=5)
 _OVERLAP = timedelta(minutes=2)
 """Covers a venue's lagging lists, and a clock that is off."""
 _FIRST_SPAN = timedelta(days=30)
@@ -48,7 +48,7 @@ async def catch_up(desk: Desk) -> None:
 async def catch_up_or_go_on(desk: Desk) -> None:
     """A slow search must not hold up the stops. A ledger that may come from a backup waits longer for it."""
     searched = max((await desk.store.read()).cursors.orders_read_until.values(), default=None)
-    is_recent = searched is not None and wall_time() - searched < 2 * _EVERY
+    is_recent = searched is not None and wall_time() - searched < 2 * SEARCH_INTERVAL
     with suppress(TimeoutError):
         await asyncio.wait_for(catch_up(desk), SEARCH_SECONDS if is_recent else _OLD_LEDGER_SECONDS)
 
@@ -67,7 +67,7 @@ async def search_what_is_due(desk: Desk) -> None:
         s: max(ledger.cursors.orders_read_until.get(s, ledger.opened), tried.get(s, ledger.opened))
         for s in desk.settings.symbols
     }
-    due = sorted((symbol for symbol in last if wall_time() - last[symbol] > _EVERY), key=last.__getitem__)
+    due = sorted((symbol for symbol in last if wall_time() - last[symbol] > SEARCH_INTERVAL), key=last.__getitem__)
     if due and await desk.venue.has_room_for("search"):
         await recover(desk, due[:most] if (most := desk.venue.symbols_per_search) else None)
 

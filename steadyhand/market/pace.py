@@ -11,7 +11,7 @@ from steadyhand.model.candles import Candles
 
 _KRAKEN_SECONDS = 0.2
 """Kraken counts requests for candles by address and pair, while ccxt waits 1.2 s between any two."""
-_RETRY_SECONDS = (2, 4, 8)
+RETRY_SECONDS = (2, 4, 8)
 
 
 class CandlePace:
@@ -35,7 +35,7 @@ class CandlePace:
     async def __call__(self, read: Callable[[], Awaitable[Candles]]) -> Candles:
         """If Kraken objects, it gets ccxt's pace from then on."""
         async with self._places:
-            for seconds in _RETRY_SECONDS if self._is_kraken else ():
+            for seconds in RETRY_SECONDS if self._is_kraken else ():
                 try:
                     return await read()
                 except Unavailable as error:

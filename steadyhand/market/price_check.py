@@ -21,7 +21,7 @@ from steadyhand.risk.evidence import (
 
 _MOST_CANDLES = 4
 """Candles cost a request for each symbol, so of the moves that reach no stop or target only the largest get them."""
-_REPEAT_SECONDS = 0.3
+REPEAT_SECONDS = 0.3
 
 
 Source = Callable[[str], Awaitable[Decimal | None]]
@@ -65,7 +65,7 @@ class PriceCheck:
         if not (left := [symbol for symbol in first if symbol not in checked.found]):
             return checked
         if moves:
-            await asyncio.sleep(_REPEAT_SECONDS)
+            await asyncio.sleep(REPEAT_SECONDS)
         again = (await self._read(left, now)).found
         checked.found.update({s: quote for s, quote in again.items() if not needs_confirming(quote.price, known[s])})
         checked.found.update(_confirmed(again, closes, known))

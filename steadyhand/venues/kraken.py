@@ -34,7 +34,7 @@ _SHORTEST_LIFE_SECONDS = 3.1
 _OPEN_ORDER_LIMITS = (60, 80, 225)
 """For each pair, by tier."""
 _TAKING_NO_STOPS = ("maintenance", "cancel_only", "post_only", "limit_only")
-_STATUS_LIFE_SECONDS, _STATUS_WAIT_SECONDS = 10, 1
+_STATUS_LIFE_SECONDS, STATUS_WAIT_SECONDS = 10, 1
 _INVALID_KEY, _MOST_INVALID_KEYS, _LONGEST_KEY_PAUSE_SECONDS = "EAPI:Invalid key", 3, 300
 _KEY_LIFE_SECONDS = 60
 _COUNTER_FULL = "EAPI:Rate limit exceeded"
@@ -252,7 +252,7 @@ class Kraken(SignedVenue):
     async def _read_statuses(self, pairs: set[str]) -> dict[str, str]:
         statuses = {}
         with suppress(TimeoutError):
-            async with asyncio.timeout(_STATUS_WAIT_SECONDS):
+            async with asyncio.timeout(STATUS_WAIT_SECONDS):
                 with suppress(Refused, Unavailable):
                     statuses[""] = (await self._public(Reply[Status], "public", "SystemStatus")).result.status
                 with suppress(Refused, Unavailable):

@@ -26,7 +26,7 @@ from steadyhand.venues.signed import Profile, SignedVenue
 
 _DRIFT_SECONDS = 2
 _WORST_DRIFT_SECONDS = 60
-_RESTRICTIONS_SECONDS = {"new desk": 30, "open desk": 2}
+RESTRICTIONS_SECONDS = {"new desk": 30, "open desk": 2}
 _CENT = Decimal("0.01")
 
 
@@ -102,7 +102,7 @@ async def _restrictions(settings: Settings, profile: Profile, *, opening: bool) 
         return []
     answers = {}
     with suppress(TimeoutError):
-        async with asyncio.timeout(_RESTRICTIONS_SECONDS["new desk" if opening else "open desk"]):
+        async with asyncio.timeout(RESTRICTIONS_SECONDS["new desk" if opening else "open desk"]):
             for symbol in settings.symbols:
                 with suppress(Refused, Unavailable):
                     answers[symbol] = await profile.restriction(symbol)

@@ -34,7 +34,7 @@ Params = Mapping[str, str | int]
 TIMEOUT_SECONDS = 5
 _CLOCK_LIFE_SECONDS = 600
 _CLOCK_WAIT_SECONDS = 2
-_MARKETS_LIFE_SECONDS = 300
+MARKETS_LIFE_SECONDS = 300
 _ATTEMPTS = 3
 
 
@@ -139,7 +139,7 @@ class SignedVenue(Venue):
         with suppress(UserError):
             return (await self._markets())[market_symbol(self._client, symbol)]
         # It may have been listed since they were read.
-        markets = await self._markets(again=time.monotonic() - self._markets_read > _MARKETS_LIFE_SECONDS)
+        markets = await self._markets(again=time.monotonic() - self._markets_read > MARKETS_LIFE_SECONDS)
         try:
             return markets[market_symbol(self._client, symbol)]
         except UserError as error:

@@ -7,7 +7,10 @@ looking_up = orders.sync
 
 async def sync(desk, intent):
     if intent.state == "sending":
-        return await orders._release(desk, intent, "there was no reply")
+        async with desk.store.edit(intent.id) as ledger:
+            if (current := ledger.intents[intent.id]).state == "sending":
+                return ledger.transition(current, "recorded", "there was no reply")
+        return current
     return await looking_up(desk, intent)
 
 

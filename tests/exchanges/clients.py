@@ -5,10 +5,13 @@ import time
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from unittest import mock
 from uuid import uuid4
 
+import ccxt.async_support as ccxt
 import pytest
 
+from steadyhand.market.exchange import ExchangeMarket
 from steadyhand.model.orders import Order
 from steadyhand.settings.exchange import ExchangeSettings
 from steadyhand.venues.live import live_venue
@@ -49,6 +52,13 @@ async def venue_at(exchange, *, key=None, lock=None, demo=False):
         yield venue
     finally:
         await venue.close()
+
+
+def unthrottled_market(settings):
+    """The product's market without ccxt's pauses between requests."""
+    create = ccxt.Exchange.__init__
+    with mock.patch.object(ccxt.Exchange, "__init__", lambda client: create(client, {"enableRateLimit": False})):
+        return ExchangeMarket(settings)
 
 
 def order(symbol, side, quantity, kind="market", price=None, trigger=None):

@@ -9,9 +9,8 @@ from decimal import Decimal
 from steadyhand.clock import WallClock
 from steadyhand.config import build_settings
 from steadyhand.execution.desk import new_ledger
-from steadyhand.market.exchange import ExchangeMarket
 from steadyhand.store.memory import MemoryLedger
-from tests.exchanges.clients import venue_at
+from tests.exchanges.clients import unthrottled_market, venue_at
 from tests.exchanges.server import Exchange
 from tests.live.audit import discrepancies
 from tests.support.memory import Bench, live_price_desk
@@ -30,8 +29,7 @@ async def live_bench(exchange, /, coins=("ETH",), **config):
         "risk": {"risk_per_trade_pct": 10, "max_position_pct": 50, "max_exposure_pct": 100, "limit_correlation": False},
     }
     settings = build_settings(overlay(keys, config))
-    market = ExchangeMarket(settings.exchange)
-    market._client.enableRateLimit = False
+    market = unthrottled_market(settings.exchange)
     try:
         async with venue_at(exchange, demo=settings.exchange.demo) as venue:
             venue.read_lag, venue.poll_seconds = timedelta(seconds=READ_LAG), READ_LAG

@@ -1,6 +1,7 @@
 """A symbol that the exchange drops while the desk has it in its config."""
 
 import asyncio
+from dataclasses import replace
 
 import pytest
 
@@ -8,11 +9,10 @@ from steadyhand.execution.desk import RecoveryState
 from steadyhand.execution.guard import guard
 from steadyhand.execution.recovery import recover
 from steadyhand.market import binance_markets
-from steadyhand.market.client import load_markets
 from steadyhand.portfolio.config_changes import config_change_problems
 from steadyhand.venues import signed
 from steadyhand.venues.preflight import preflight
-from tests.exchanges.clients import on
+from tests.exchanges.clients import on, venue_at
 from tests.live.bench import READ_LAG, live_bench
 from tests.live.test_recovery import backup, restore
 from tests.support.faults import Fault
@@ -25,7 +25,7 @@ async def delist(bench, *, restart=True):
     for stop in bench.engine.stops("XRPUSDT"):
         bench.engine.cancel(stop)
     if restart:
-        await load_markets(bench.desk.venue._client)
+        bench.desk = replace(bench.desk, venue=bench.venue_after_restart)
         await bench.desk.market.instruments([bench.symbol])
     bench.desk.recovery_state = RecoveryState()
     return listing
@@ -34,7 +34,9 @@ async def delist(bench, *, restart=True):
 @pytest.fixture
 async def bench(exchange, monkeypatch):
     monkeypatch.setattr(binance_markets, "LIFE_SECONDS", 0)
-    async with live_bench(exchange, ("ETH", "XRP")) as bench:
+    async with live_bench(exchange, ("ETH", "XRP")) as bench, venue_at(exchange) as unused:
+        unused.read_lag, unused.poll_seconds = bench.desk.venue.read_lag, bench.desk.venue.poll_seconds
+        bench.venue_after_restart = unused
         yield bench
 
 
@@ -55,7 +57,7 @@ async def test_it_alerts_once_and_takes_entries_again_when_it_is_back(bench, mon
     await recover(bench.desk)
     assert ([event.alert for event in bench.events("delisted")], [*bench.ledger.risk.blocks]) == ([True], [xrp])
     bench.engine.markets["XRPUSDT"] = listing
-    monkeypatch.setattr(signed, "_MARKETS_LIFE_SECONDS", 0)
+    monkeypatch.setattr(signed, "MARKETS_LIFE_SECONDS", 0)
     await recover(bench.desk)
     assert bench.ledger.risk.blocks == {}
 

@@ -23,7 +23,7 @@ async def test_a_restricted_order_is_sent_once_and_refused_in_krakens_words(benc
 
 
 async def test_the_preflight_names_a_restricted_pair_and_places_nothing(exchange, monkeypatch):
-    monkeypatch.setattr("steadyhand.venues.preflight._RESTRICTIONS_SECONDS", {"new desk": 60, "open desk": 60})
+    monkeypatch.setattr("steadyhand.venues.preflight.RESTRICTIONS_SECONDS", {"new desk": 60, "open desk": 60})
     async with live_bench(exchange, coins=("ETH", "SOL", "XRP")) as bench:
         exchange.restricted.add("SOL")
         with pytest.raises(UserError, match=r"may not trade SOL/USDT \(.*SOL trading restricted for DE"):
@@ -41,6 +41,6 @@ async def test_an_error_about_funds_is_no_restriction(bench):
 
 
 async def test_an_open_desk_does_not_wait_for_every_symbol_to_be_checked(bench, monkeypatch):
-    monkeypatch.setattr("steadyhand.venues.preflight._RESTRICTIONS_SECONDS", {"open desk": 0})
+    monkeypatch.setattr("steadyhand.venues.preflight.RESTRICTIONS_SECONDS", {"open desk": 0})
     checks = await checked(bench, opening=False)
     assert [check.outcome for check in checks if check.name == "restrictions"] == ["warning"]

@@ -28,7 +28,7 @@ spot = on("binance", "kraken")
 
 @pytest.fixture(autouse=True)
 def no_pause(monkeypatch):
-    monkeypatch.setattr("steadyhand.market.price_check._REPEAT_SECONDS", 0)
+    monkeypatch.setattr("steadyhand.market.price_check.REPEAT_SECONDS", 0)
 
 
 @pytest.fixture
@@ -433,7 +433,7 @@ async def test_a_round_with_100_positions_at_rest_makes_at_most_10_requests(exch
         for coin in coins:
             await bench.order("buy", exchange.symbol(coin), 50, "9.5")
         # Every symbol is then due for the search for lost orders, which is the most that a round at rest does.
-        monkeypatch.setattr("steadyhand.execution.recovery._EVERY", timedelta())
+        monkeypatch.setattr("steadyhand.execution.recovery.SEARCH_INTERVAL", timedelta())
         for _ in range(3):
             before = len(exchange.requests)
             assert not (await guard(bench.desk)).problems

@@ -8,11 +8,11 @@ import pytest
 
 from steadyhand.errors import Unavailable, UserError
 from steadyhand.market.client import connect
-from steadyhand.market.exchange import ExchangeMarket
 from steadyhand.market.merge import bar_values
 from steadyhand.market.synthetic import synthetic_candles, synthetic_funding
 from steadyhand.model.instrument import Filters, Instrument
 from steadyhand.settings.exchange import ExchangeSettings
+from tests.exchanges.clients import unthrottled_market
 from tests.support.public_exchange import PublicExchange
 
 NOW = datetime(2023, 6, 1, 10, 30, tzinfo=UTC)
@@ -30,8 +30,7 @@ def exchange():
 
 @asynccontextmanager
 async def opened(url, id="binance"):
-    market = ExchangeMarket(ExchangeSettings(id=id, base_url=url))
-    market._client.enableRateLimit = False
+    market = unthrottled_market(ExchangeSettings(id=id, base_url=url))
     try:
         yield market
     finally:

@@ -6,10 +6,9 @@ from decimal import Decimal as D
 import pytest
 
 from steadyhand.market import pace
-from steadyhand.market.exchange import ExchangeMarket
 from steadyhand.risk.evidence import KnownPrice
 from steadyhand.settings.exchange import ExchangeSettings
-from tests.exchanges.clients import EXCHANGES, on
+from tests.exchanges.clients import EXCHANGES, on, unthrottled_market
 from tests.exchanges.engine import Listing
 from tests.exchanges.lies import Lies
 from tests.exchanges.server import Answer
@@ -26,8 +25,7 @@ def exchange(request):
 
 @pytest.fixture
 async def market(exchange):
-    market = ExchangeMarket(ExchangeSettings(id=exchange.id, base_url=exchange.url))
-    market._client.enableRateLimit = False
+    market = unthrottled_market(ExchangeSettings(id=exchange.id, base_url=exchange.url))
     await market.instruments([exchange.symbol("ETH")])
     exchange.requests.clear()
     yield market
@@ -67,6 +65,6 @@ async def test_a_whole_market_that_falls_is_believed_at_once_and_one_that_only_s
 
 @on("kraken")
 async def test_candles_that_kraken_turns_away_are_asked_for_again(market, exchange, monkeypatch):
-    monkeypatch.setattr(pace, "_RETRY_SECONDS", (0, 0))
+    monkeypatch.setattr(pace, "RETRY_SECONDS", (0, 0))
     exchange.inject(Answer(200, {"error": ["EGeneral:Too many requests"]}), "public", times=2)
     assert len(await market.candles("ETH/USDT", "1h", datetime.now(UTC), 5)) == 5

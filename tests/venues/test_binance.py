@@ -4,6 +4,7 @@ import asyncio
 import time
 from datetime import UTC, datetime, timedelta
 
+import ccxt.async_support as ccxt
 import pytest
 
 from steadyhand.errors import Refused, Throttled, Unavailable
@@ -98,9 +99,11 @@ async def test_a_server_that_refuses_the_parameter_is_asked_without_it(exchange,
 
 
 @on("binance")
-async def test_only_the_markets_in_use_are_parsed(exchange, market):
-    parsed, parse = [], market._client.parse_market
-    market._client.parse_market = lambda row: parsed.append(row["symbol"]) or parse(row)
+async def test_only_the_markets_in_use_are_parsed(exchange, market, monkeypatch):
+    parsed, parse = [], ccxt.binance.parse_market
+    monkeypatch.setattr(
+        ccxt.binance, "parse_market", lambda self, row: parsed.append(row["symbol"]) or parse(self, row)
+    )
     await market.quote("ETH/USDT", datetime.now(UTC))
     assert parsed == ["ETHUSDT"]
 

@@ -9,11 +9,10 @@ import pytest
 
 from steadyhand.clock import wall_time
 from steadyhand.errors import Refused
-from steadyhand.market.exchange import ExchangeMarket
 from steadyhand.settings.exchange import Costs, ExchangeSettings
 from steadyhand.venues.paper.matching import Matcher
 from steadyhand.venues.venue import Venue
-from tests.exchanges.clients import EXCHANGES, order, send, venue_at
+from tests.exchanges.clients import EXCHANGES, order, send, unthrottled_market, venue_at
 from tests.exchanges.engine import Engine
 from tests.support.memory import live_price_paper_venue
 
@@ -44,8 +43,7 @@ async def at(request):
 
 @asynccontextmanager
 async def paper_at(exchange):
-    market = ExchangeMarket(ExchangeSettings(id=exchange.id, base_url=exchange.url))
-    market._client.enableRateLimit = False
+    market = unthrottled_market(ExchangeSettings(id=exchange.id, base_url=exchange.url))
     try:
         matcher = Matcher(await market.instruments([exchange.symbol("ETH")]), Costs(slippage_pct=0), 1)
         yield live_price_paper_venue(market, {"USDT": D(100_000)}, matcher)

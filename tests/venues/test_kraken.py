@@ -206,7 +206,7 @@ async def test_a_definite_error_is_a_refusal_in_krakens_words(exchange, venue):
 
 @pytest.mark.parametrize("whole_exchange", [False, True])
 async def test_a_stop_is_not_cancelled_while_the_market_takes_no_other(exchange, venue, monkeypatch, whole_exchange):
-    monkeypatch.setattr("steadyhand.venues.kraken._STATUS_WAIT_SECONDS", 60)
+    monkeypatch.setattr("steadyhand.venues.kraken.STATUS_WAIT_SECONDS", 60)
     stop = await stopped(exchange, venue)
     if whole_exchange:
         exchange.system_status = "cancel_only"

@@ -9,10 +9,9 @@ import pytest
 from steadyhand.clock import WallClock
 from steadyhand.config import build_settings
 from steadyhand.execution.desk import new_ledger
-from steadyhand.market.exchange import ExchangeMarket
 from steadyhand.store.memory import MemoryLedger
 from steadyhand.venues.paper.matching import Matcher
-from tests.exchanges.clients import EXCHANGES
+from tests.exchanges.clients import EXCHANGES, unthrottled_market
 from tests.exchanges.engine import Listing
 from tests.exchanges.lies import ALWAYS, Lies
 from tests.support.memory import Bench, live_price_desk, live_price_paper_venue
@@ -26,8 +25,7 @@ async def paper_bench(exchange, coins):
         "risk": {"limit_correlation": False},
     }
     settings = build_settings(keys | {"exchange": {"id": exchange.id, "base_url": exchange.url}})
-    market, clock = ExchangeMarket(settings.exchange), WallClock()
-    market._client.enableRateLimit = False
+    market, clock = unthrottled_market(settings.exchange), WallClock()
     try:
         store = MemoryLedger(await new_ledger(secrets.token_hex(16), settings, market, clock))
         matcher = Matcher(store.ledger.instruments, settings.costs, 1)
@@ -38,7 +36,7 @@ async def paper_bench(exchange, coins):
 
 
 async def test_a_wrong_ticker_fires_no_paper_stop_and_a_true_one_does(monkeypatch):
-    monkeypatch.setattr("steadyhand.market.price_check._REPEAT_SECONDS", 0)
+    monkeypatch.setattr("steadyhand.market.price_check.REPEAT_SECONDS", 0)
     with EXCHANGES["binance"]() as exchange:
         lies = Lies(exchange)
         async with paper_bench(exchange, ["ETH"]) as bench:
