@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import NoReturn, cast
+from typing import ClassVar, NoReturn, cast
 
 from temporalio.exceptions import ApplicationError
 
@@ -63,6 +63,7 @@ class OpenDesk:
     bank: LessonBank
     agents: DeskAgents
     recovery_state: RecoveryState = field(default_factory=RecoveryState)
+    reads_feeds: ClassVar[bool] = True
 
     @property
     def settings(self) -> Settings:
@@ -108,6 +109,7 @@ class OpenDesk:
 
 class OpenReplay(OpenDesk):
     market: RecordedMarket
+    reads_feeds = False
 
     @property
     def pricing(self) -> Pricing:

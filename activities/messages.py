@@ -1,10 +1,11 @@
-"""What workflows and activities say to each other. History keeps all of it, so it is small and holds no secret."""
+"""The inputs and results of activities. Temporal's history keeps them all, so they are small and hold no secret."""
 
 from datetime import datetime
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field
 
-from steadyhand.cycle.record import CycleLog
+from steadyhand.cycle.log import CycleLog
+from steadyhand.cycle.run import PanelPlan
 from steadyhand.execution.manual_order import ManualOrder
 from steadyhand.execution.saga import Step
 from steadyhand.model.intent import Proposal
@@ -28,23 +29,12 @@ class DeskRef(Message):
     ledger_id: str
     name: str
     revision: int = 0
-    """Of its settings. A worker that has older ones loads them again."""
+    """The revision of its settings. A worker that has older ones loads them again."""
     market_time: datetime | None = None
-    """In a replay."""
+    """The present time of a replay."""
     account_queue: str
     searchable: bool = True
-    """Temporal knows the search attributes."""
-
-
-class PanelPlan(Message):
-    """Of the council, or of the neutral trader alone."""
-
-    styles: tuple[str, ...]
-    models: tuple[str, ...]
-    analysts: tuple[str, ...]
-    """The models that may write the brief, in order of preference."""
-    reads_news: bool
-    learns: bool
+    """Whether Temporal knows the search attributes."""
 
 
 class Plan(Message):
@@ -68,7 +58,7 @@ class Plan(Message):
 
     @property
     def agents(self) -> tuple[str, ...]:
-        """Those that come and go with the config, by the names of their breakers."""
+        """The agents that come and go with the config, by the names of their breakers."""
         models: list[str] = []
         if self.panel and self.panel.models:
             models = [*["news"] * self.panel.reads_news, "briefing", "model_selector"]
@@ -89,13 +79,13 @@ class AgentCall(Message):
     time: datetime
     """The close of the bar."""
     cycle: str | None
-    """None for a health check, which stores nothing."""
+    """The cycle's id. A health check has none, and stores nothing."""
     inputs: tuple[str, ...] = ()
     """The agents that have answered in this cycle."""
     last_values: tuple[str, ...] = ()
     """The agents whose previous answer stands in for this cycle's."""
     level: int = 0
-    doubt: str | None = None
+    entry_block_reason: str | None = Field(default=None, validation_alias=AliasChoices("entry_block_reason", "doubt"))
     model: str | None = None
 
 
@@ -103,7 +93,7 @@ class AgentReport(Message):
     conclusion: list[str]
     latency_ms: float
     orders: list[Proposal] = []
-    """From the allocator its exits, which need no approval; from risk all that it approved."""
+    """The allocator gives its exits here, which need no approval, and risk gives all that it approved."""
     vetoes: list[str] = []
 
 
@@ -120,7 +110,7 @@ class StepCall(Message):
 
 
 class EventReport(Message):
-    """What a workflow has to tell the record."""
+    """Events and breaker states that a workflow wants stored."""
 
     desk: DeskRef
     events: list[Event]
@@ -130,7 +120,7 @@ class EventReport(Message):
 class GuardCall(Message):
     desk: DeskRef
     closing: bool = False
-    """The end of a replay: book and value, and send nothing."""
+    """Whether this is the end of a replay, where the guard only books fills and values the ledger."""
 
 
 class GuardReport(Message):
@@ -138,7 +128,7 @@ class GuardReport(Message):
     unfinished: list[Proposal]
     venue_problem: str | None = None
     symbol_problem: str | None = None
-    """Apart, since trouble with one symbol must not stop the cycles, which decide the exits of the others."""
+    """It is kept apart, since one symbol's problem must not stop the cycles that decide the others' exits."""
     next_open: datetime | None = None
 
 
@@ -158,7 +148,7 @@ class ReflectCall(Message):
 class UpdateCall(Message):
     desk: DeskRef
     update_id: str | None = None
-    """Of the update that asks for this."""
+    """The id of the workflow update that asks for this."""
 
 
 class SwitchCall(UpdateCall):

@@ -12,7 +12,6 @@ from activities.messages import (
     ForgetCall,
     Loaded,
     ManualCall,
-    PanelPlan,
     Plan,
     ReconfigureCall,
     SwitchCall,
@@ -21,7 +20,7 @@ from activities.messages import (
 from activities.refusal import refusal
 from steadyhand.clock import WallClock, wall_time
 from steadyhand.config import describe_differences, differences
-from steadyhand.council.panel import panel_of
+from steadyhand.cycle.roster import panel_plan
 from steadyhand.errors import Refused, UserError
 from steadyhand.execution.manual import review_manual
 from steadyhand.execution.pricing import prices
@@ -31,7 +30,6 @@ from steadyhand.portfolio.config_changes import config_change_problems
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.snapshot import Snapshot, snapshot
 from steadyhand.risk.commands import Command
-from steadyhand.settings.desk import Settings
 from steadyhand.store.commands import apply_switch, delete_agent_memory, later_command, record_command
 from steadyhand.store.database import Connection, storable
 from steadyhand.store.desks import Setup, save_health, save_setup
@@ -61,7 +59,7 @@ class Operation:
             rebalances=bool(settings.rebalancing.capital_pct),
             health=settings.health,
             replay_end=setup.recording and setup.recording.end,
-            panel=_panel_plan(settings),
+            panel=panel_plan(settings),
         )
         # A cycle that never ended is run again. Its orders have the same ids, so none is repeated.
         ended = next((log for log in await desk.cycles.logs(2) if log.outcome != "running"), None)
@@ -161,16 +159,3 @@ class Operation:
 async def _refuse_if_overruled(connection: Connection, ledger: Ledger, command: Command) -> None:
     if later := await later_command(connection, ledger, command):
         raise refusal(f"a {later} may have come after this {command.name}; send it again if you still want it")
-
-
-def _panel_plan(settings: Settings) -> PanelPlan | None:
-    panel, council = panel_of(settings.strategies), settings.council
-    if panel is None:
-        return None
-    return PanelPlan(
-        styles=tuple(style.name for style in panel.styles),
-        models=tuple(model.label for model in settings.models),
-        analysts=tuple(model.label for model in settings.models if council.analyst and not model.shadow),
-        reads_news=council.news.configured,
-        learns=bool(council.lessons or council.retrain_days),
-    )

@@ -1,14 +1,23 @@
-"""An agent's answer as the cycle's history shows it."""
+"""Storing an agent's output, and reporting it to the cycle."""
 
 from collections.abc import Iterable, Sequence
 from time import perf_counter
 
-from activities.desks import OpenDesk
-from activities.messages import AgentCall, AgentReport
+from temporalio.exceptions import ApplicationError
+
+from activities.desks import OpenDesk, clock_of
+from activities.messages import AGENT_TIMEOUT, AgentCall, AgentReport
+from steadyhand.cycle.log import AgentFailed
 from steadyhand.model.intent import Proposal
 
 _MOST_LINES = 12
 _LONGEST_LINE = 300
+
+
+def final_error(failure: AgentFailed, kind: str) -> ApplicationError:
+    """Returns an error that Temporal does not retry, and by whose type the cycle knows a timeout."""
+    error = ApplicationError(str(failure), type=AGENT_TIMEOUT if failure.timed_out else kind, non_retryable=True)
+    return error.with_traceback((failure.__cause__ or failure).__traceback__)
 
 
 class AgentReporter:
@@ -17,7 +26,13 @@ class AgentReporter:
     def __init__(self, agent: str, call: AgentCall) -> None:
         self._agent, self._call, self._began = agent, call, perf_counter()
 
-    async def give(
+    async def log_event(self, desk: OpenDesk, kind: str, message: str, *, alert: bool = True) -> None:
+        """Adds an event to the desk's journal, unless this run is only a health check."""
+        if self._call.cycle:
+            async with desk.ledger.edit() as ledger:
+                ledger.log_event(clock_of(self._call.desk).now(), kind, message, alert=alert)
+
+    async def finish(
         self,
         desk: OpenDesk,
         output: object,

@@ -16,6 +16,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
+from steadyhand.cycle.sizing import allocation_of, proposals_of, situation_of
 from targets import conclude
 
 from steadyhand.clock import MarketClock
@@ -25,7 +26,6 @@ from steadyhand.council.styles import STYLES, rule_based_pitch
 from steadyhand.cycle.analysis import AnalysisContext, InlineRunner, analyse
 from steadyhand.cycle.record import Arbitration, Outputs
 from steadyhand.cycle.roster import assemble
-from steadyhand.cycle.sizing import allocation_of, proposals_of, situation_of
 from steadyhand.execution.guard import guard
 from steadyhand.market.recording import read_market
 from steadyhand.model.timeframe import epoch, utc

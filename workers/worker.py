@@ -48,7 +48,7 @@ def activities_of(role: WorkerRole, desks: Desks) -> list[Callable[..., Any]]:
         return [execution.executor, execution.guard]
     council, learning = Council(desks), Learning(desks)
     if role == "llm":
-        return [council.briefing, council.ask, learning.reflection]
+        return [council.briefing, council.ask_model, learning.reflection]
     analysts, deciders, operation = Analysts(desks), Deciders(desks), Operation(desks)
     return [
         *(analysts.market_data, analysts.agent),

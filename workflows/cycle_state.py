@@ -1,13 +1,11 @@
 """What a cycle knows about itself. Its `status` query returns this."""
 
 from datetime import datetime
-from typing import Literal
 
 from pydantic import BaseModel
 
-from steadyhand.cycle.record import AgentResult, CycleOutcome
-
-Phase = Literal["collecting", "analyzing", "deciding", "validating", "executing", "logging"]
+from steadyhand.cycle.log import AgentResult, CycleOutcome
+from steadyhand.cycle.run import Phase
 
 
 class CycleMetadata(BaseModel):
@@ -17,7 +15,7 @@ class CycleMetadata(BaseModel):
     outcome: CycleOutcome = "running"
     vetoes: list[str] = []
     orders: list[str] = []
-    """The ids of their sagas."""
+    """The workflow ids of its orders' sagas."""
 
 
 class CycleState(BaseModel):

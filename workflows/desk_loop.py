@@ -8,7 +8,7 @@ from temporalio import workflow
 from temporalio.exceptions import ActivityError, CancelledError, ChildWorkflowError, WorkflowAlreadyStartedError
 
 from activities.messages import AgentCall, AgentReport, CycleEnd, DeskRef, GuardCall, GuardReport, Loaded
-from steadyhand.cycle.record import CycleLog
+from steadyhand.cycle.log import CycleLog
 from steadyhand.model.intent import Proposal
 from steadyhand.model.journal import Event
 from steadyhand.portfolio.snapshot import Snapshot
@@ -125,7 +125,7 @@ class DeskLoop:
         try:
             self._cycle = await workflow.start_child_workflow(
                 CycleWorkflow.run,
-                CycleStart(desk=self.ref, plan=self.plan, time=close, level=level, resting=skipped, down=down),
+                CycleStart(desk=self.ref, plan=self.plan, time=close, level=level, open_breakers=skipped, down=down),
                 id=name,
                 execution_timeout=deadline,
                 task_timeout=policies.TASK_TIMEOUT,

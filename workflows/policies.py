@@ -1,4 +1,4 @@
-"""For each activity: its queue, its patience, and what the cycle does without it.
+"""The task queue, timeouts and retries of each activity.
 
 Temporal's defaults are unsafe here, because their retries never end.
 """
@@ -14,10 +14,9 @@ from temporalio.exceptions import ApplicationError
 
 from activities.messages import DeskRef
 from steadyhand.execution.saga import FOLLOW_FOR
+from workflows.timing import timing_of
 
 T = TypeVar("T")
-
-Fallback = Literal["leave_out", "last_values", "no_entries", "fail_cycle"]
 
 FAILURES = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
 """These fail a workflow that is of no use later, such as a cycle. A desk or an order's saga waits for a fix instead."""
@@ -26,40 +25,30 @@ TASK_TIMEOUT = timedelta(seconds=5)
 HEARTBEAT = timedelta(seconds=5)
 """How long a dead worker can hold up an activity that heartbeats."""
 NO_INPUT = RawValue(Payload(metadata={"encoding": b"binary/null"}))
-_REPLAY_ATTEMPTS = 200
 
 
 @dataclass(frozen=True, slots=True)
 class ActivityPolicy:
     seconds: float
-    """For one attempt. An agent's own code has `health.agent_timeout_seconds`, and is not retried."""
+    """The timeout of one attempt. An agent's own code has `health.agent_timeout_seconds`, and is not retried."""
     attempts: int
     queue: Literal["desk", "account", "llm"] = "desk"
     heartbeats: bool = False
     queued_seconds: float | None = None
     """How long it may wait for a worker, if not for ever."""
     deadline_share: float | None = None
-    """Of a live cycle's deadline, for all its attempts and the waits between them."""
-    critical: bool = False
-    """Its failure is an alert."""
-    on_timeout: Fallback = "leave_out"
-    on_error: Fallback = "leave_out"
+    """The share of a live cycle's deadline that all its attempts, and the waits between them, may take."""
 
 
 _ANALYST = ActivityPolicy(1800, 4, heartbeats=True)
 _DECIDER = ActivityPolicy(10, 4)
-_CRITICAL = replace(_DECIDER, critical=True, on_timeout="no_entries", on_error="no_entries")
 _STEP = ActivityPolicy(120, 12, "account", heartbeats=True)
 _DATABASE_WRITE = ActivityPolicy(10, 30)
 # A call has its model's own timeout, and the record of calls allows each question three attempts, in a replay too.
 _MODEL = ActivityPolicy(1800, 6, "llm", heartbeats=True, deadline_share=0.4)
 
 POLICIES = {
-    "market_data": ActivityPolicy(
-        300, 4, heartbeats=True, critical=True, on_timeout="fail_cycle", on_error="fail_cycle"
-    ),
-    "technical": replace(_ANALYST, on_timeout="last_values", on_error="no_entries"),
-    "regime": _ANALYST,
+    "market_data": ActivityPolicy(300, 4, heartbeats=True),
     "news": ActivityPolicy(60, 2, heartbeats=True, deadline_share=0.1),
     "briefing": ActivityPolicy(600, 4, "llm", heartbeats=True, deadline_share=0.1),
     "analyst": replace(_MODEL, deadline_share=0.2),
@@ -69,11 +58,11 @@ POLICIES = {
     "model_selector": _DECIDER,
     "council": _DECIDER,
     "trader": _DECIDER,
-    "position_tracker": replace(_CRITICAL, seconds=30),
+    "position_tracker": replace(_DECIDER, seconds=30),
     "arbitration": _DECIDER,
     "allocator": _DECIDER,
     "rebalancer": _DECIDER,
-    "risk": _CRITICAL,
+    "risk": _DECIDER,
     "log_cycle": _DATABASE_WRITE,
     # The executor's steps. A submit that Temporal has timed out may still be running, so it has one attempt.
     "executor.record": _STEP,
@@ -99,7 +88,7 @@ POLICIES = {
 
 
 def policy_of(name: str) -> ActivityPolicy:
-    """A strategy, or an agent that one brings, is left out of a cycle in which it fails."""
+    """Any name that is not in the table is an analyst's or a strategy's."""
     return POLICIES.get(name) or POLICIES.get(name.partition(".")[0], _ANALYST)
 
 
@@ -128,9 +117,7 @@ def start(
     summary: str | None = None,
     deadline: timedelta | None = None,
 ) -> workflow.ActivityHandle[T]:
-    """A replay retries a slow worker or database where a live desk would go on without it."""
-    policy, replay = policy_of(name), desk.market_time is not None
-    queued = None if replay else policy.queued_seconds
+    policy, timing = policy_of(name), timing_of(desk)
     queues = {"account": desk.account_queue, "llm": llm_queue(workflow.info().task_queue)}
     return workflow.start_activity(
         name.partition(".")[0],
@@ -139,12 +126,12 @@ def start(
         task_queue=queues.get(policy.queue),
         schedule_to_close_timeout=deadline * policy.deadline_share if deadline and policy.deadline_share else None,
         start_to_close_timeout=timedelta(seconds=policy.seconds),
-        schedule_to_start_timeout=timedelta(seconds=queued) if queued else None,
+        schedule_to_start_timeout=timing.deadline(policy.queued_seconds),
         heartbeat_timeout=HEARTBEAT if policy.heartbeats else None,
         retry_policy=RetryPolicy(
             initial_interval=timedelta(seconds=0.5),
             maximum_interval=timedelta(seconds=5),
-            maximum_attempts=_REPLAY_ATTEMPTS if replay and policy.attempts > 1 else policy.attempts,
+            maximum_attempts=timing.attempts(policy.attempts),
             non_retryable_error_types=["UserError"],
         ),
         summary=summary and summary[:150],

@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Literal
 
-from steadyhand.cycle.record import CycleLog
+from steadyhand.cycle.log import CycleLog
 from steadyhand.portfolio.snapshot import Snapshot
 from steadyhand.risk.health import LEVELS, Breaker, Health
 

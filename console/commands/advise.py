@@ -24,32 +24,26 @@ async def advise(
 
     from console.connections import stored_desk
     from console.views.explanation import show_record
-    from steadyhand.council.panel import panel_of
-    from steadyhand.cycle.roster import assemble
     from steadyhand.execution.desk import new_ledger
     from steadyhand.execution.pricing import prices
+    from steadyhand.isolation.loading import load_roster
     from steadyhand.market.exchange import ExchangeMarket
     from steadyhand.research.advice import advise as current_advice
-    from steadyhand.research.advisory import advisory_council
-    from steadyhand.store.council import CouncilStore
     from steadyhand.store.cycles import CycleStore
     from steadyhand.store.ledger import PostgresLedger
-    from steadyhand.strategies.reading import Memory
 
     symbol = symbol.upper()
-    roster = assemble(settings_of(config, preset))
+    roster = await load_roster(settings_of(config, preset))
     settings, clock = roster.settings, WallClock()
     if symbol not in settings.symbols:
         raise UserError(f"{symbol} is not one of this desk's symbols: {', '.join(settings.symbols)}")
 
-    ledger = stored = None
-    memories: dict[str, dict[str, Memory]] = {}
+    ledger = cycles = None
     async with AsyncExitStack() as stack:
         with suppress(UserError):
             database, desk = await stack.enter_async_context(stored_desk(settings.name))
-            stored, cycles = CouncilStore(database, desk.ledger_id), CycleStore(database, desk.ledger_id)
+            cycles = CycleStore(database, desk.ledger_id)
             ledger = await PostgresLedger(database, desk.ledger_id).read()
-            memories = {agent.name: await cycles.memories(agent) for agent in roster.agents}
         market = ExchangeMarket(settings.exchange)
         stack.push_async_callback(market.close)
         if ledger is None:
@@ -62,8 +56,4 @@ async def advise(
         for name, price in current.items():
             ledger.mark(name, price)
         ledger.unpriced = []
-        now, council = clock.now(), None
-        if panel_of(settings.strategies):
-            council = await advisory_council(settings, market, stored, now)
-            stack.push_async_callback(council.caller.clients.close)
-        show_record(await current_advice(roster, market, ledger, memories, now, council), as_json, symbol)
+        show_record(await current_advice(roster, market, ledger, cycles, clock.now()), as_json, symbol)

@@ -11,7 +11,7 @@ import numpy as np
 
 from console.dashboard.desk import DeskView
 from steadyhand.council.styles import STYLES
-from steadyhand.cycle.record import AgentResult, CycleLog
+from steadyhand.cycle.log import AgentResult, CycleLog
 from steadyhand.model.timeframe import epoch
 from steadyhand.research.curve import YEAR, ratio
 from steadyhand.risk.health import Breaker, breaker_of

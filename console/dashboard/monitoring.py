@@ -14,7 +14,7 @@ from prometheus_client.registry import Collector
 
 from console.dashboard.connections import connections_of
 from console.dashboard.desk import DeskView
-from steadyhand.cycle.record import CycleOutcome
+from steadyhand.cycle.log import CycleOutcome
 from steadyhand.errors import Unavailable
 from steadyhand.store.database import DATABASE_ERRORS
 from steadyhand.store.desks import all_desks

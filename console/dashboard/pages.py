@@ -16,7 +16,7 @@ from console.dashboard.desk import Desk, DeskView
 from console.dashboard.limits import desk_limits, mandate_limits, model_budget
 from console.dashboard.rendering import render
 from console.dashboard.trades import orders_of, with_fills
-from steadyhand.cycle.record import CycleOutcome
+from steadyhand.cycle.log import CycleOutcome
 from steadyhand.model.timeframe import epoch
 from steadyhand.store.cycles import CycleStore, find_cycle
 from steadyhand.store.database import storable

@@ -1,4 +1,4 @@
-"""From the market's readings, and the models' answers if there are any, to the panel's signals."""
+"""From the market's readings, and the models' replies if there are any, to the panel's signals."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -23,6 +23,7 @@ class CouncilResult:
     pitches: Pitches
     signals: dict[str, Signal]
     alerts: list[CouncilProblem]
+    replies: Sequence[TraderReply]
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +48,7 @@ class CouncilCoordinator:
         return cls(settings, kind(settings.timeframe), rules)
 
     def views(self, time: datetime, readings: Mapping[str, Mapping[str, Reading]], ledger: Ledger) -> dict[str, View]:
-        """Of the symbols that have indicators. `readings` are by symbol, then by agent."""
+        """Returns a view of each symbol that has indicators. `readings` are by symbol, then by agent."""
         limit, views = position_limit(ledger, self.settings), {}
         for symbol, own in readings.items():
             view = view_of(self.panel, symbol, time, {**own, self.panel.name: {}}, ledger, limit)
@@ -67,25 +68,25 @@ class CouncilCoordinator:
         before: ModelRanking,
         time: datetime,
         views: Mapping[str, View],
-        answers: Sequence[TraderReply],
+        replies: Sequence[TraderReply],
         ledger: Ledger,
     ) -> ModelRanking:
         closes = {symbol: view.close for symbol, view in views.items()}
-        return self.rules.rank(before, time, answers, closes, position_limit(ledger, self.settings))
+        return self.rules.rank(before, time, replies, closes, position_limit(ledger, self.settings))
 
     def decide(
         self,
         before: CouncilState,
         time: datetime,
         views: Mapping[str, View],
-        answers: Sequence[TraderReply],
+        replies: Sequence[TraderReply],
         ranking: ModelRanking | None,
         policies: Sequence[GatePolicy],
         problems: Sequence[CouncilProblem],
     ) -> CouncilResult:
-        """A trouble is an alert when it begins, and not again while it lasts."""
+        """Returns the signals and the next state. A problem is an alert only on the bar where it begins."""
         rules, by_rule = self.rules, not self.settings.models
-        pitches = rules.pitches_by_rule(views) if by_rule else rules.pitches_by_vote(list(views), answers, ranking)
+        pitches = rules.pitches_by_rule(views) if by_rule else rules.pitches_by_vote(list(views), replies, ranking)
         state, notices = rules.next_state(before, time, views, pitches, policies)
         signals = {
             symbol: signal
@@ -94,9 +95,10 @@ class CouncilCoordinator:
         }
         alerts = [problem for problem in problems if problem not in before.problems]
         alerts += [("gate", notice) for notice in notices]
-        return CouncilResult(replace(state, problems=tuple(problems)) if problems else state, pitches, signals, alerts)
+        state = replace(state, problems=tuple(problems)) if problems else state
+        return CouncilResult(state, pitches, signals, alerts, replies)
 
 
 def side_cost(settings: Settings) -> float:
-    """Of trading, as a fraction."""
+    """Returns the fee and the slippage of one purchase or sale, as a fraction."""
     return float(settings.costs.fee_pct + settings.costs.slippage_pct) / 100

@@ -1,1 +1,1 @@
-"""One decision over windows of history, as the desk makes it, and its record."""
+"""The trading cycle: its steps, the agents that carry them out, and its record. Start with `run.py`."""

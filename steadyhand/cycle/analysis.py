@@ -29,16 +29,6 @@ class AgentRunner(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
-class InlineRunner:
-    """Runs an agent's code on the caller's own thread, with no time limit."""
-
-    agent: Agent
-
-    async def __call__(self, work: Callable[[Agent], T], result: type[T], /) -> T:
-        return work(self.agent)
-
-
-@dataclass(frozen=True, slots=True)
 class AnalysisResult:
     analysis: Analysis
     memories: dict[str, Memory]
@@ -51,32 +41,32 @@ class AnalysisContext:
     """What an agent is run on."""
 
     settings: Settings
-    past: PriceHistory
+    prices: PriceHistory
     time: datetime
     earlier: Outputs
     ledger: Ledger | None
-    """Only strategies need it."""
+    """A strategy is asked for its signals only if this is given."""
 
 
 async def analyse(
-    agent: Agent, occasion: AnalysisContext, stored: Mapping[str, Memory], compute: AgentRunner
+    agent: Agent, context: AnalysisContext, stored: Mapping[str, Memory], runner: AgentRunner
 ) -> AnalysisResult:
-    symbols, now = occasion.settings.symbols, epoch(occasion.time)
+    symbols, now = context.settings.symbols, epoch(context.time)
     memories = {symbol: stored[symbol] for symbol in symbols if symbol in stored}
     histories: dict[str, History] = {}
 
     async def load(symbol: str) -> None:
         depth = depth_of([agent], max(0, bars_needed(agent, memories.get(symbol), now)))
-        histories[symbol] = await history_of(occasion.past, symbol, depth, occasion.time)
+        histories[symbol] = await history_of(context.prices, symbol, depth, context.time)
 
     for symbol in symbols:
         await load(symbol)
-    rebuilt = await compute(partial(_unsound, histories, memories, now), list[str]) if memories else []
+    rebuilt = await runner(partial(_unsound, histories, memories, now), list[str]) if memories else []
     for symbol in rebuilt:
         del memories[symbol]
         await load(symbol)
-    work = partial(_analysis, occasion.settings, occasion.time, occasion.earlier, occasion.ledger, histories, memories)
-    analysis, remembered = await compute(work, tuple[Analysis, dict[str, str]])
+    work = partial(_analysis, context.settings, context.time, context.earlier, context.ledger, histories, memories)
+    analysis, remembered = await runner(work, tuple[Analysis, dict[str, str]])
     return AnalysisResult(analysis, {symbol: Memory(*json.loads(text)) for symbol, text in remembered.items()}, rebuilt)
 
 

@@ -1,16 +1,13 @@
-"""A sitting as the cycle's record keeps it."""
-
-from collections.abc import Sequence
+"""The council's result in words and numbers, as the cycle's record keeps it."""
 
 from steadyhand.council.coordinator import CouncilCoordinator, CouncilResult
-from steadyhand.council.model_selector import TraderReply
 from steadyhand.council.stances import TraderState
 from steadyhand.council.styles import Pitch
 from steadyhand.cycle.analysis import describe_signal
 from steadyhand.cycle.record import Analysis
 
 
-def council_record(coordinator: CouncilCoordinator, result: CouncilResult, answers: Sequence[TraderReply]) -> Analysis:
+def council_record(coordinator: CouncilCoordinator, result: CouncilResult) -> Analysis:
     analysis, basis = Analysis(signals=result.signals), "" if coordinator.settings.models else "rule-based: "
     for symbol, pitches in result.pitches.items():
         symbol_state, signal = result.state.symbols[symbol], result.signals.get(symbol)
@@ -27,9 +24,9 @@ def council_record(coordinator: CouncilCoordinator, result: CouncilResult, answe
                 f"{name}_memory": trader.memory,
             }
             voices[name] = basis + _said(pitch, trader)
-            for answer in answers:
-                if answer.style == name and symbol in answer.pitches:
-                    voices[f"{name}.{answer.model}"] = in_words(answer.pitches[symbol])
+            for reply in result.replies:
+                if reply.style == name and symbol in reply.pitches:
+                    voices[f"{name}.{reply.model}"] = in_words(reply.pitches[symbol])
     return analysis
 
 

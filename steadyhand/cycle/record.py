@@ -1,14 +1,13 @@
 """Everything that went into a decision, so that it can be explained."""
 
 from dataclasses import dataclass, field
-from datetime import datetime
-from typing import Literal
 
 from steadyhand.council.briefing import Briefing
 from steadyhand.council.deliberation import ModelRanking
 from steadyhand.council.llm.calls import ModelCall
 from steadyhand.council.news.headlines import NewsReport
-from steadyhand.model.intent import Intent
+from steadyhand.cycle.log import CycleLog
+from steadyhand.model.intent import Intent, Proposal
 from steadyhand.model.signal import Signal
 from steadyhand.portfolio.allocator import Allocation
 from steadyhand.portfolio.arbitration import Choice, arbitrate, score
@@ -18,8 +17,6 @@ from steadyhand.portfolio.snapshot import Snapshot
 from steadyhand.risk.review import Verdict
 from steadyhand.settings.desk import Settings
 from steadyhand.strategies.agent import Reading
-
-CycleOutcome = Literal["running", "no orders", "vetoed", "ordered", "failed", "cancelled"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +28,9 @@ class Analysis:
     signals: dict[str, Signal] = field(default_factory=dict)
     voices: dict[str, dict[str, str]] = field(default_factory=dict)
     """What each of its traders and models said."""
+
+    def lines(self) -> list[str]:
+        return [f"{symbol}: {view}" for symbol, view in self.views.items()]
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,10 +56,18 @@ class Arbitration:
 class RiskReview:
     verdicts: list[Verdict] = field(default_factory=list)
 
+    @property
+    def approved(self) -> list[Proposal]:
+        return [verdict.proposal for verdict in self.verdicts if not verdict.denials] if self.verdicts else []
+
+    @property
+    def veto_codes(self) -> list[str]:
+        return [denial.code for verdict in self.verdicts for denial in verdict.denials]
+
 
 @dataclass(slots=True)
 class Outputs:
-    """Of the agents that have answered."""
+    """The outputs of the agents that have answered in one cycle."""
 
     analyses: dict[str, Analysis] = field(default_factory=dict)
     news: NewsReport = field(default_factory=NewsReport)
@@ -76,6 +84,12 @@ class Outputs:
             self.analyses[agent] = output
         else:
             setattr(self, agent, output)
+
+    def discard(self, agent: str) -> None:
+        if agent in self.analyses:
+            self.analyses[agent] = Analysis()
+        elif agent in _DECIDERS:
+            setattr(self, agent, getattr(Outputs(), agent))
 
     def readings(self, symbol: str) -> dict[str, Reading]:
         return {agent: seen.readings[symbol] for agent, seen in self.analyses.items() if symbol in seen.readings}
@@ -98,26 +112,6 @@ _DECIDERS: dict[str, type] = {
 
 def output_type(agent: str) -> type:
     return _DECIDERS.get(agent, Analysis)
-
-
-@dataclass(frozen=True, slots=True)
-class AgentResult:
-    success: bool
-    latency_ms: float
-    error: str | None = None
-    timed_out: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class CycleLog:
-    id: str
-    time: datetime
-    """The close of its bar."""
-    outcome: CycleOutcome
-    error: str | None = None
-    level: int = 0
-    vetoes: tuple[str, ...] = ()
-    results: dict[str, AgentResult] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,13 +6,17 @@ import re
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 from types import ModuleType
 
 from steadyhand.config import suggestion
-from steadyhand.council.panel import PANELS
+from steadyhand.council.panel import PANELS, panel_of
 from steadyhand.council.styles import STYLES
+from steadyhand.cycle.log import AgentFailed
+from steadyhand.cycle.run import CycleStep, PanelPlan, cycle_steps
+from steadyhand.cycle.time_limit import TimeLimit
 from steadyhand.errors import UserError, agent_failure
 from steadyhand.market.history import HistoryDepth, depth_of
 from steadyhand.model.timeframe import SECONDS
@@ -40,6 +44,7 @@ _RESERVED = {
     *_CONTEXT,
 }
 MAX_LOOKBACK = 100_000
+_LOAD_SECONDS = 30
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,10 +85,9 @@ class Roster:
         return (self.market_data, *self.analysts, *self.strategies)
 
     @property
-    def deciders(self) -> tuple[str, ...]:
-        """The agents that every cycle runs after the strategies."""
-        rebalancer = ("rebalancer",) if self.settings.rebalancing.capital_pct else ()
-        return ("position_tracker", "arbitration", "allocator", *rebalancer, "risk")
+    def steps(self) -> list[CycleStep]:
+        lineup, rebalances = self.lineup, bool(self.settings.rebalancing.capital_pct)
+        return cycle_steps(lineup.analysts, lineup.strategies, panel_plan(self.settings), rebalances)
 
     @property
     def lineup(self) -> Lineup:
@@ -101,14 +105,47 @@ class Roster:
         raise UserError(f"this desk has no agent {name!r}; its agents: {', '.join(a.name for a in self.agents)}")
 
 
+def panel_plan(settings: Settings) -> PanelPlan | None:
+    panel, council = panel_of(settings.strategies), settings.council
+    if panel is None:
+        return None
+    return PanelPlan(
+        styles=tuple(style.name for style in panel.styles),
+        models=tuple(model.label for model in settings.models),
+        analysts=tuple(model.label for model in settings.models if council.analyst and not model.shadow),
+        reads_news=council.news.configured,
+        learns=bool(council.lessons or council.retrain_days),
+    )
+
+
 def load_strategy(entry: str, settings: Settings) -> tuple[Strategy, list[Agent]]:
     """The strategy that an entry of `strategies` names, and the agents that it needs. This runs the user's code."""
     strategy = _build(_find(entry, settings.strategy_folder), settings)
     return strategy, _needed_by(strategy)
 
 
+def load_seconds(settings: Settings) -> float:
+    """How long a user's module may take to import. One that hangs leaves the others most of their cycle."""
+    cycle = min(settings.health.cycle_deadline_seconds, settings.bar_seconds)
+    return max(settings.health.agent_timeout_seconds, min(_LOAD_SECONDS, round(cycle / 3)))
+
+
+def cannot_load(entry: str, failure: AgentFailed) -> str:
+    return str(failure) if entry in str(failure) else f"cannot load the strategy {entry}: {failure}"
+
+
+def _load_within_the_limit(entry: str, settings: Settings) -> tuple[Strategy, list[Agent]]:
+    if entry in BUILT_IN:
+        return load_strategy(entry, settings)
+    try:
+        with TimeLimit() as limit:
+            return limit.call(partial(load_strategy, entry, settings), load_seconds(settings))
+    except AgentFailed as failure:
+        raise UserError(cannot_load(entry, failure)) from None
+
+
 def assemble(
-    settings: Settings, load: Callable[[str, Settings], tuple[Strategy, list[Agent]]] = load_strategy
+    settings: Settings, load: Callable[[str, Settings], tuple[Strategy, list[Agent]]] = _load_within_the_limit
 ) -> Roster:
     timeframe, loaded = settings.timeframe, [load(entry, settings) for entry in settings.strategies]
     strategies = tuple(strategy for strategy, _ in loaded)

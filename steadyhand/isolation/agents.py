@@ -11,10 +11,11 @@ from functools import partial
 from typing import TypeVar
 
 from steadyhand.cycle.analysis import AgentRunner
-from steadyhand.cycle.roster import Lineup
+from steadyhand.cycle.log import AgentFailed
+from steadyhand.cycle.roster import Lineup, cannot_load, load_seconds
 from steadyhand.errors import agent_failure
-from steadyhand.isolation.loading import Declaration, cannot_load, load_seconds, start_process
-from steadyhand.isolation.process import AgentFailed, UserProcess
+from steadyhand.isolation.loading import Declaration, start_process
+from steadyhand.isolation.process import UserProcess
 from steadyhand.settings.desk import Settings
 from steadyhand.strategies.agent import Agent
 

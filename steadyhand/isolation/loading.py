@@ -8,9 +8,10 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
-from steadyhand.cycle.roster import BUILT_IN, Roster, assemble, load_strategy
+from steadyhand.cycle.log import AgentFailed
+from steadyhand.cycle.roster import BUILT_IN, Roster, assemble, cannot_load, load_seconds, load_strategy
 from steadyhand.errors import UserError
-from steadyhand.isolation.process import AgentFailed, UserProcess
+from steadyhand.isolation.process import UserProcess
 from steadyhand.model.timeframe import Timeframe
 from steadyhand.settings.desk import Settings
 from steadyhand.strategies.agent import Agent
@@ -18,7 +19,6 @@ from steadyhand.strategies.strategy import Strategy
 
 _START_SECONDS = 120
 """Python and our own modules may take this long to start on a busy machine. No user code runs in that time."""
-_LOAD_SECONDS = 30
 _SECRETS = (
     *("STEADYHAND_EXCHANGE_", "STEADYHAND_SIGNING_", "STEADYHAND_ALERT_", "STEADYHAND_HEARTBEAT_"),
     *("STEADYHAND_DASHBOARD_", "STEADYHAND_TEMPORAL_", "TEMPORAL_"),
@@ -59,12 +59,6 @@ class Declaration:
         return agent
 
 
-def load_seconds(settings: Settings) -> float:
-    """How long a user's module may take to import. One that hangs leaves the others most of their cycle."""
-    cycle = min(settings.health.cycle_deadline_seconds, settings.bar_seconds)
-    return max(settings.health.agent_timeout_seconds, min(_LOAD_SECONDS, round(cycle / 3)))
-
-
 async def start_process(name: str, settings: Settings, *modules: str) -> UserProcess:
     """Starts a process without our secrets, and waits until it has imported `modules`."""
     try:
@@ -87,10 +81,6 @@ async def load_roster(settings: Settings) -> Roster:
         return strategy, needed
 
     return assemble(settings, load)
-
-
-def cannot_load(entry: str, failure: AgentFailed) -> str:
-    return str(failure) if entry in str(failure) else f"cannot load the strategy {entry}: {failure}"
 
 
 async def _declarations(settings: Settings) -> dict[str, list[Declaration]]:

@@ -18,9 +18,9 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
+from steadyhand.cycle.log import AgentFailed
 from steadyhand.isolation.child import REPLY, REQUEST, adapter
 from steadyhand.isolation.output import OutputRelay
-from steadyhand.model.text import one_line
 
 T = TypeVar("T")
 
@@ -32,14 +32,6 @@ _EXIT_SECONDS = 1
 """A process gets this long to exit by itself before it is killed."""
 _LONGEST_REPLY = 16 * 2**20
 _LIBRARY, _STANDARD_LIBRARY = Path(__file__).parents[1], sysconfig.get_path("stdlib")
-
-
-class AgentFailed(Exception):
-    """An agent's code raised, ended its process, or ran out of time."""
-
-    def __init__(self, message: str, *, timed_out: bool = False) -> None:
-        super().__init__(one_line(message, 500))
-        self.timed_out = timed_out
 
 
 class UserProcess:

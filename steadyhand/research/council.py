@@ -1,66 +1,53 @@
-"""The council in a backtest, with its calls and its lessons in memory."""
+"""The council in a backtest, with its state, its calls and its lessons in memory."""
 
-from collections.abc import Mapping
-from dataclasses import replace
 from datetime import datetime
 from functools import partial
 
 from steadyhand.council.coordinator import CouncilCoordinator
 from steadyhand.council.factory import check_ready, make_lesson_bank, make_model_caller
-from steadyhand.council.in_process import InProcessCouncil, retried
 from steadyhand.council.lessons.reflection import EntryRationale, reflect
 from steadyhand.council.lessons.store import MemoryLessonStore
 from steadyhand.council.llm.calls import MemoryCallLog
 from steadyhand.council.llm.clients import ModelClients
-from steadyhand.execution.desk import Desk
-from steadyhand.model.signal import Signal
-from steadyhand.research.run import Run
-from steadyhand.store.memory import MemoryLedger
-from steadyhand.strategies.agent import Reading
+from steadyhand.cycle.context import CycleContext
+from steadyhand.cycle.council_agents import CouncilAgents, InMemoryCouncilMemory
+from steadyhand.cycle.in_process import with_retries
+from steadyhand.cycle.record import Analysis
+from steadyhand.model.journal import Journal
 
 
 class BacktestCouncil:
-    def __init__(self, desk: Desk, store: MemoryLedger) -> None:
-        settings = desk.settings
+    def __init__(self, context: CycleContext, journal: Journal, signing_key: bytes) -> None:
+        settings = context.settings
         check_ready(settings)
-        caller = make_model_caller(settings, ModelClients(), MemoryCallLog(), recorded=True)
-        bank = make_lesson_bank(settings, MemoryLessonStore(), store.ledger.id, desk.signing_key)
-        self._council = InProcessCouncil(CouncilCoordinator.of(settings), caller, bank, desk.market, live=False)
-        self._store, self._reviewed = store, 0
+        self.agents = CouncilAgents(
+            CouncilCoordinator.of(settings),
+            make_model_caller(settings, ModelClients(), MemoryCallLog(), recorded=True),
+            make_lesson_bank(settings, MemoryLessonStore(), context.ledger.id, signing_key),
+            InMemoryCouncilMemory(),
+            reads_feeds=False,
+        )
+        self.name = self.agents.coordinator.panel.name
+        self._context, self._journal, self._reflected = context, journal, 0
         self._rationales: dict[tuple[str, datetime], EntryRationale] = {}
-        self._name, self._order = self._council.coordinator.panel.name, list(settings.mandates)
 
-    async def joined(
-        self, others: list[Signal], now: datetime, readings: Mapping[str, Mapping[str, Reading]]
-    ) -> list[Signal]:
-        """Its signals among the others, in the order of the strategies. The reflections that are due finish first."""
-        ledger = self._store.ledger
-        if self._council.coordinator.settings.council.lessons:
-            await self._reflect(now)
-        result = await self._council.decide(now, readings, ledger)
+    async def decide(self) -> None:
+        context = self._context
+        result = await self.agents.decide(context)
         for kind, message in result.alerts:
-            ledger.log_event(now, kind, message, alert=True)
+            context.ledger.log_event(context.now, kind, message, alert=True)
         for symbol, signal in result.signals.items():
-            self._rationales[symbol, now] = EntryRationale(signal, readings[symbol].get("regime"))
-        return sorted([*others, *result.signals.values()], key=lambda signal: self._order.index(signal.strategy))
+            self._rationales[symbol, context.time] = EntryRationale(signal, context.readings[symbol].get("regime"))
+        context.outputs.add(self.name, Analysis(signals=result.signals))
 
-    async def close(self, run: Run) -> Run:
-        """The run with the council's own agents, their errors and their cost."""
-        caller, agents = self._council.caller, self._council.agents
-        await caller.clients.close()
-        errors = run.errors | {agent: error for agent, error in agents.items() if error}
-        at = run.agents.index(self._order[0])
-        ran = [*run.agents[:at], *agents, *run.agents[at:]]
-        return replace(run, agents=ran, errors=errors, spending=await caller.log.spending())
-
-    async def _reflect(self, now: datetime) -> None:
-        council, journal = self._council, self._store.journal
-        due, self._reviewed = journal.trades[self._reviewed :], len(journal.trades)
+    async def reflect_on_closed_trades(self) -> None:
+        """Does before a cycle what the Reflection workflow does in a replay."""
+        context, journal, agents = self._context, self._journal, self.agents
+        due, self._reflected = journal.trades[self._reflected :], len(journal.trades)
         for trade in due:
-            if trade.strategy == self._name:
-                rationale = self._rationales.get(
-                    (trade.symbol, journal.intents[trade.entry_id].proposal.time), EntryRationale()
-                )
-                await retried(
-                    partial(reflect, trade, rationale, now, council.coordinator.settings, council.caller, council.bank)
+            if trade.strategy == self.name and context.settings.council.lessons:
+                opened = journal.intents[trade.entry_id].proposal.time
+                rationale = self._rationales.get((trade.symbol, opened), EntryRationale())
+                await with_retries(
+                    partial(reflect, trade, rationale, context.time, context.settings, agents.caller, agents.bank)
                 )

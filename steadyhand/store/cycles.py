@@ -7,7 +7,8 @@ from datetime import datetime
 
 import asyncpg
 
-from steadyhand.cycle.record import AgentResult, Analysis, CycleLog, CycleRecord, Outputs, output_type
+from steadyhand.cycle.log import AgentResult, CycleLog
+from steadyhand.cycle.record import Analysis, CycleRecord, Outputs, output_type
 from steadyhand.errors import UserError
 from steadyhand.model.intent import Intent
 from steadyhand.store.database import Database, decode, encode, storable

@@ -10,11 +10,11 @@ import psutil
 import pytest
 
 from steadyhand.config import build_settings
+from steadyhand.cycle.log import AgentFailed
 from steadyhand.cycle.roster import assemble
 from steadyhand.errors import UserError
 from steadyhand.isolation.agents import DeskAgents
 from steadyhand.isolation.loading import load_roster
-from steadyhand.isolation.process import AgentFailed
 from tests.support.rig import until
 from tests.support.strategies import HOLDS_THE_GIL, is_gone, write_strategy
 

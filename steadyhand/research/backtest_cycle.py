@@ -1,0 +1,109 @@
+"""The trading cycle in a backtest: its agents read from feeds, and its orders run in this process."""
+
+from collections import Counter
+from collections.abc import Awaitable, Callable, Sequence
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from steadyhand.council.panel import panel_of
+from steadyhand.cycle.context import CycleContext
+from steadyhand.cycle.in_process import InProcessPerformer
+from steadyhand.cycle.log import AgentResult
+from steadyhand.cycle.record import Analysis, Arbitration, RiskReview
+from steadyhand.cycle.roster import Roster
+from steadyhand.cycle.time_limit import TimeLimit
+from steadyhand.execution.desk import Desk
+from steadyhand.model.candles import History
+from steadyhand.model.intent import Proposal
+from steadyhand.portfolio.allocator import Allocation, needs_allocation
+from steadyhand.research.feeds import AgentFeed, SymbolFeed
+from steadyhand.store.memory import MemoryLedger
+
+if TYPE_CHECKING:
+    from steadyhand.research.council import BacktestCouncil
+
+_NO_CHOICES, _NO_ORDERS, _NO_VERDICTS = Arbitration(), Allocation(), RiskReview()
+
+
+class BacktestPerformer(InProcessPerformer):
+    """A deciding agent that has nothing to decide is not called, which is the case on most bars."""
+
+    def __init__(
+        self,
+        desk: Desk,
+        store: MemoryLedger,
+        roster: Roster,
+        histories: Sequence[History],
+        limit: TimeLimit,
+        run_order: Callable[[Proposal], Awaitable[None]],
+    ) -> None:
+        self._symbols, self._run_order = [SymbolFeed(history) for history in histories], run_order
+        readings, now = {symbol.history.symbol: symbol.readings for symbol in self._symbols}, desk.clock.now()
+        context = CycleContext(desk.settings, desk.market, store.ledger, now, now, readings)
+        context.outputs.analyses = {strategy.name: Analysis() for strategy in roster.strategies}
+        self.council: BacktestCouncil | None = None
+        if panel_of(desk.settings.strategies):
+            from steadyhand.research import council
+
+            self.council = council.BacktestCouncil(context, store.journal, desk.signing_key)
+        self.steps = roster.steps
+        super().__init__(context, self.steps, self.council.agents if self.council else None, desk.signing_key)
+        self._feeds = {agent.name: AgentFeed(agent, self._symbols, context, limit) for agent in roster.agents}
+        self.agents |= {name: feed.run for name, feed in self._feeds.items()}
+        self.agents["position_tracker"] = lambda: None  # The guard has just valued the ledger.
+        if self.council:
+            self.agents[self.council.name] = self.council.decide
+        self._has_rivals = len(roster.strategies) > 1
+        self.has_ordered = False
+        self.vetoes: Counter[str] = Counter()
+        self._first_errors: dict[str, str] = {}
+
+    @property
+    def errors(self) -> dict[str, str]:
+        """The first error of each agent that had one, and whether the agent was given up."""
+        notes = {name: f"; {feed.given_up}" for name, feed in self._feeds.items() if feed.given_up}
+        return {agent: error + notes.get(agent, "") for agent, error in self._first_errors.items()}
+
+    def begin_bar(self, now: datetime, second: int) -> None:
+        context = self.context
+        context.time = context.now = now
+        context.answered, self.has_ordered = (), False
+        for symbol in self._symbols:
+            symbol.advance(second)
+
+    def failed(self, agent: str, error: Exception) -> AgentResult:
+        if agent in self._feeds:
+            self._feeds[agent].note_failure(error)
+        failure = super().failed(agent, error)
+        self._first_errors.setdefault(agent, failure.error or "")
+        return failure
+
+    def arbitration(self) -> None:
+        context = self.context
+        # With no rival, arbitration's note of an owner's score is never read.
+        for analysis in context.outputs.analyses.values():
+            for signal in analysis.signals.values():
+                if self._has_rivals or needs_allocation(signal, context.ledger, context.settings):
+                    return super().arbitration()
+        context.outputs.arbitration = _NO_CHOICES
+        return None
+
+    def allocator(self) -> Awaitable[None] | None:
+        context = self.context
+        for choice in context.outputs.arbitration.choices:
+            if needs_allocation(choice.signal, context.ledger, context.settings):
+                return super().allocator()
+        context.outputs.allocator = _NO_ORDERS
+        return None
+
+    def risk(self) -> None:
+        outputs = self.context.outputs
+        outputs.risk = _NO_VERDICTS
+        if outputs.allocator.proposals or (outputs.rebalancer and outputs.rebalancer.proposals):
+            super().risk()
+            self.vetoes.update(outputs.risk.veto_codes)
+
+    async def execute(self, orders: Sequence[Proposal]) -> None:
+        self.has_ordered = True
+        for order in orders:
+            await self._run_order(order)

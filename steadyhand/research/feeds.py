@@ -1,0 +1,177 @@
+"""The agents that read the market, as a backtest runs them: with the desk's results, and the desk's failures."""
+
+from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from math import inf
+from time import perf_counter
+from typing import TypeVar
+
+from steadyhand.cycle.analysis import AnalysisContext, analyse
+from steadyhand.cycle.context import CycleContext
+from steadyhand.cycle.log import AgentFailed
+from steadyhand.cycle.record import Analysis, Outputs
+from steadyhand.cycle.time_limit import TimeLimit
+from steadyhand.model.candles import History
+from steadyhand.portfolio.strategy_view import position_limit, view_of
+from steadyhand.strategies.agent import Agent, Reading, columns_of
+from steadyhand.strategies.reading import Memory, scan
+from steadyhand.strategies.strategy import Strategy, ask_for_signal
+
+T = TypeVar("T")
+_BARS_TO_START = 1000
+"""An agent that has not answered once in this many bars beyond its lookback and warm-up is given up."""
+
+
+@dataclass(slots=True)
+class SymbolFeed:
+    """One symbol's whole history, and how far the backtest has come in it."""
+
+    history: History
+    readings: dict[str, Reading] = field(default_factory=dict)
+    closed: int = 0
+    """How many of its bars have closed."""
+    _closes: list[float] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self._closes = [*self.history.candles.close_time.tolist(), inf]
+
+    def advance(self, second: int) -> None:
+        while self._closes[self.closed] <= second:
+            self.closed += 1
+
+
+class AgentFeed:
+    """Runs one agent on each bar.
+
+    On the first bar and after a failure, it runs as on a desk: over its lookback, from the memory of its last good bar.
+    After that its readings come from one pass over each symbol's whole history, which is far quicker.
+    """
+
+    def __init__(self, agent: Agent, symbols: list[SymbolFeed], context: CycleContext, limit: TimeLimit) -> None:
+        self.agent, self._symbols, self._context, self._limit = agent, symbols, context, limit
+        self.given_up: str | None = None
+        """Why the agent is no longer run, if so."""
+        self._analysis = Analysis()
+        self._scans: list[_Scan] | None = None
+        self._can_scan, self._has_answered = True, False
+        self._memories: dict[str, tuple[int, Reading]] = {}
+        """For each symbol, the number of the last bar that a good run took in, and the memory after it."""
+        self._failures = self._timeouts = 0
+        self._seconds = context.settings.health.agent_timeout_seconds
+        self._strategy = agent if isinstance(agent, Strategy) else None
+        self._describes = type(agent).describe is not Agent.describe
+
+    def run(self) -> Awaitable[None] | None:
+        if self._scans is None:
+            return self._run_as_on_a_desk()
+        if self.agent.built_in:
+            self._run_from_scans()
+        else:
+            self._limit.call(self._run_from_scans, self._seconds)
+        return None
+
+    def note_failure(self, error: Exception) -> None:
+        """A replay would wait out each timeout, and repeat a hopeless agent to the end. A backtest gives them up."""
+        agent, health = self.agent, self._context.settings.health
+        if self.given_up:
+            return
+        self._failures += 1
+        self._timeouts += isinstance(error, AgentFailed) and error.timed_out
+        if self._timeouts >= health.failures_to_open:
+            self.given_up = f"{self._timeouts} timeouts"
+        elif self._scans is None and not self._has_answered:
+            hopeless = self._failures > agent.lookback + agent.warmup + _BARS_TO_START
+            self.given_up = f"{self._failures:,} failures and no answer" if hopeless else None
+        if self.given_up:
+            self.given_up = f"it was left out after {self._context.time:%F %H:%M}, with {self.given_up}"
+        if self.given_up or agent.warmup or not self._strategy:
+            self._scans = None
+            for symbol in self._symbols:
+                symbol.readings.pop(agent.name, None)
+
+    def _run_from_scans(self) -> None:
+        agent, name, scans = self.agent, self.agent.name, self._scans
+        self._scans, remembered = None, {}  # A scan that raises cannot go on.
+        for each in scans or ():
+            symbol = each.symbol
+            while each.taken < symbol.closed:
+                each.taken += 1
+                if (reading := next(each.rows)) is None:
+                    symbol.readings.pop(name, None)
+                    continue
+                if agent.warmup:
+                    remembered[symbol.history.symbol] = each.taken - 1, reading.copy()
+                if not agent.built_in and self._describes:
+                    agent.describe(reading)  # Only the desk's log needs the text, but there its error is a failure.
+                symbol.readings[name] = reading
+        self._scans = scans
+        if self._strategy:
+            self._propose(self._strategy)
+        if remembered:
+            self._memories |= remembered
+        self._has_answered = True
+
+    async def _run_as_on_a_desk(self) -> None:
+        agent, context, began = self.agent, self._context, perf_counter()
+        if self.given_up:
+            raise AgentFailed(self.given_up)
+        times = {symbol.history.symbol: symbol.history.candles.time for symbol in self._symbols}
+        stored = {name: Memory(int(times[name][bar]), kept.copy()) for name, (bar, kept) in self._memories.items()}
+        without_ledger = AnalysisContext(context.settings, context.prices, context.time, Outputs(), None)
+        result = await analyse(agent, without_ledger, stored, self._run_users_code)
+        for symbol in self._symbols:
+            symbol.readings.pop(agent.name, None)
+            if (reading := result.analysis.readings.get(symbol.history.symbol)) is not None:
+                symbol.readings[agent.name] = reading
+        if self._can_scan and not agent.warmup:
+            self._start_scans(perf_counter() - began)
+        if self._strategy:
+            self._limited(partial(self._propose, self._strategy), self._seconds)
+        for name, memory in result.memories.items():
+            self._memories[name] = int(times[name].searchsorted(memory.bar)), memory.reading
+        if self._can_scan and agent.warmup:
+            self._start_scans(perf_counter() - began)
+        self._has_answered = True
+
+    def _start_scans(self, window_seconds: float) -> None:
+        """An agent that fails on the whole history, as it may on one odd bar, goes on being run as on a desk."""
+        scans = []
+        for symbol in self._symbols:
+            history, memory = symbol.history, self._memories.get(symbol.history.symbol)
+            try:
+                seconds = self._seconds + 10 * window_seconds * len(history.candles) / self.agent.lookback
+                self._limited(partial(columns_of, self.agent, history), seconds)
+            except Exception:
+                self._can_scan = False
+                return
+            scans.append(_Scan(symbol, scan(self.agent, history, symbol.closed, memory and memory[1].copy())))
+        self._scans = scans
+
+    def _propose(self, strategy: Strategy) -> None:
+        context, signals = self._context, self._analysis.signals
+        ledger, time, limit = context.ledger, context.time, position_limit(context.ledger, context.settings)
+        signals.clear()
+        for symbol, readings in context.readings.items():
+            view = view_of(strategy, symbol, time, readings, ledger, limit)
+            if view and not strategy.built_in:  # It may write into them.
+                view.reading, view.others = dict(view.reading), {name: dict(r) for name, r in view.others.items()}
+            if signal := ask_for_signal(strategy, view):
+                signals[symbol] = signal
+        context.outputs.analyses[strategy.name] = self._analysis
+
+    async def _run_users_code(self, work: Callable[[Agent], T], result: type[T], /) -> T:
+        return self._limited(partial(work, self.agent), self._seconds)
+
+    def _limited(self, work: Callable[[], T], seconds: float) -> T:
+        """Built-in agents have no time limit here, so that a busy machine cannot change a result."""
+        return work() if self.agent.built_in else self._limit.call(work, seconds)
+
+
+class _Scan:
+    """One agent's readings of one symbol's coming bars."""
+
+    __slots__ = ("rows", "symbol", "taken")
+
+    def __init__(self, symbol: SymbolFeed, rows: Iterator[Reading | None]) -> None:
+        self.symbol, self.rows, self.taken = symbol, rows, symbol.closed
