@@ -1,10 +1,13 @@
 """A desk in memory over scripted hourly bars, with no costs unless a test asks for them."""
 
+import re
 import secrets
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from functools import cache
 from itertools import count
+from pathlib import Path
 
 from steadyhand.clock import MarketClock, WallClock
 from steadyhand.config import amend, build_settings
@@ -80,8 +83,16 @@ def live_price_paper_venue(market, capital, matcher):
     return LivePricePaperVenue(account, market, matcher, WallClock(), read_instruments=unchanged)
 
 
+@cache
+def named_on_the_risk_page():
+    return set(re.findall(r"(\w+)`", (Path(__file__).parents[2] / "docs" / "risk.md").read_text()))
+
+
 def codes(verdict):
-    return [denial.code for denial in verdict.denials]
+    """The reasons for a veto. Each one that a test meets must be explained to users."""
+    found = [denial.code for denial in verdict.denials]
+    assert set(found) <= named_on_the_risk_page(), f"docs/risk.md lacks one of {found}"
+    return found
 
 
 @dataclass
