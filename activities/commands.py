@@ -21,24 +21,24 @@ from steadyhand.store.commands import database_time
 from steadyhand.store.database import Database
 
 COMMAND_ID = "steadyhand_command"
-"""The key under which a signal's argument may carry the id of a command that is also written straight to Postgres."""
+"""A signal's argument may carry, under this key, the id of a command that is also written straight to Postgres."""
 _LONGEST_ID = 200
 _LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
 
 
 async def signal_command(database: Database, name: str, number: int | None) -> Command:
-    """The signal that the running activity carries out: `number` counts the run's signals of that name."""
+    """Return the signal that the running activity carries out: `number` counts the run's signals of that name."""
     client, info = activity.client(), activity.info()
     assert info.workflow_id
     events = await history(client, info.workflow_id, info.workflow_run_id)
     if number is None:
-        return await _on_database_clock(database, _scheduling(events, name))
+        return await _on_database_clock(database, _command_at_scheduling(events, name))
     named = [command for command in await signals_in(client, info.workflow_id, events) if command.name == name]
     return await _on_database_clock(database, named[number])
 
 
 async def update_command(database: Database, name: str, update_id: str | None) -> Command | None:
-    """The update that the running activity carries out, or None if it was sent before a reset of the workflow.
+    """Return the update that the running activity carries out, or None if it was sent before a workflow reset.
 
     Temporal records no time for the sending. It lies after the completion of one workflow task, and before the start
     of the one that accepts the update.
@@ -65,7 +65,7 @@ async def update_command(database: Database, name: str, update_id: str | None) -
                     command = Command(f"{name} {update_id}", name, earliest, latest)
             case _ if is_reset(event) and (command or update_id is None):
                 return None
-    return await _on_database_clock(database, command or _scheduling(events, name))
+    return await _on_database_clock(database, command or _command_at_scheduling(events, name))
 
 
 async def history(client: Client, workflow_id: str, run_id: str | None) -> list[HistoryEvent]:
@@ -78,7 +78,7 @@ def is_reset(event: HistoryEvent) -> bool:
 
 
 async def signals_in(client: Client, workflow_id: str, events: Sequence[HistoryEvent]) -> list[Command]:
-    """A run's signals by Temporal's clock. A reset copies signals under a new time, so each copy is traced back."""
+    """Return a run's signals by Temporal's clock. A reset copies them under a new time, so copies are traced back."""
     return list((await _signals_by_event(client, workflow_id, events)).values())
 
 
@@ -100,7 +100,7 @@ async def _signals_by_event(client: Client, workflow_id: str, events: Sequence[H
 
 
 async def _signals_after(client: Client, workflow_id: str, reset: HistoryEvent) -> AsyncIterator[Command]:
-    """The signals that a reset copies: the rest of the run that was reset, and all of the runs that continued it."""
+    """Yield the signals that a reset copies: the rest of the run that was reset, and the runs that continued it."""
     run_id, first = reset.workflow_task_failed_event_attributes.base_run_id, reset.event_id
     while run_id:
         try:
@@ -116,7 +116,7 @@ async def _signals_after(client: Client, workflow_id: str, reset: HistoryEvent) 
 
 
 def _is_readable(client: Client, signal: HistoryEvent) -> bool:
-    """Temporal's SDK drops a signal whose input it cannot decode, so the workflow has not counted that one."""
+    """Tell whether the workflow has counted this signal. Temporal's SDK drops one that it cannot decode."""
     payloads = signal.workflow_execution_signaled_event_attributes.input.payloads
     try:
         client.data_converter.payload_converter.from_payloads(payloads)
@@ -133,15 +133,15 @@ def _signal(event: HistoryEvent) -> Command:
     return Command(f"{signal.signal_name} {identity}", signal.signal_name, _time(event), _time(event))
 
 
-def _scheduling(events: Sequence[HistoryEvent], name: str) -> Command:
-    """An activity that release 0.1.0 scheduled does not name its message, so it is dated by its own event."""
+def _command_at_scheduling(events: Sequence[HistoryEvent], name: str) -> Command:
+    """Date a command by its activity's event, since one that release 0.1.0 scheduled does not name its message."""
     own = activity.info().activity_id
     event = next(event for event in events if event.activity_task_scheduled_event_attributes.activity_id == own)
     return Command(f"{name} {event.event_time.ToNanoseconds()}", name, _time(event), _time(event))
 
 
 async def _on_database_clock(database: Database, command: Command) -> Command:
-    """Temporal stamps a heartbeat with its own clock, and Postgres's is read before and after it."""
+    """Shift a command's times to Postgres's clock, which is read before and after a heartbeat that Temporal stamps."""
     client, info = activity.client(), activity.info()
     assert info.workflow_id
     with suppress(RPCError):

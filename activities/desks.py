@@ -132,11 +132,11 @@ class OpenReplay(OpenDesk):
         return self.market.next_open(after)
 
     async def record_guard_round(self) -> None:
-        """No watchdog looks after a replay."""
+        """Record nothing, since no watchdog looks after a replay."""
 
 
-class _Keyless:
-    """A live venue as a worker without its key sees it."""
+class _VenueWithoutKey:
+    """Stands in for a live venue in a worker that lacks its key, and refuses every call."""
 
     def __getattr__(self, name: str) -> NoReturn:
         raise UserError("this worker was not started with --live and the desk's key, so it sends nothing")
@@ -177,7 +177,9 @@ class Desks:
             market = self.exchange(setup.settings.exchange)
         past, cycles = StoredMarket(self.database, setup.source), CycleStore(self.database, ledger_id)
         instruments = (await ledger.read()).instruments
-        account = self._accounts.get(setup.settings.name, cast(Venue, _Keyless())) if stored.kind == "live" else None
+        account = (
+            self._accounts.get(setup.settings.name, cast(Venue, _VenueWithoutKey())) if stored.kind == "live" else None
+        )
         database, settings, key = self.database, setup.settings, self._signing_key
         council = CouncilStore(database, ledger_id)
         caller = make_model_caller(
@@ -192,7 +194,7 @@ class Desks:
         return desk
 
     def exchange(self, settings: ExchangeSettings) -> Market:
-        """Desks on one exchange share a client, and so its rate limit."""
+        """Return the exchange's market. Desks on one exchange share it, and so its rate limit."""
         from steadyhand.market.exchange import ExchangeMarket  # ccxt takes a second to import; a replay needs none.
 
         if settings not in self._exchanges:

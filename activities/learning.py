@@ -58,14 +58,14 @@ class Learning:
 
     @activity.defn
     async def retraining(self, ref: DeskRef) -> str:
-        """One at a time. Another does not wait in its slot: it stays due, and a later round of its guard starts it."""
+        """Retrain the gate, unless this worker is training another. Then it stays due, for a later round to start."""
         if self._training.locked():
             return "put off, since this worker is training another desk's gate"
         async with self._training:
             return await self._retrain(ref)
 
     async def _retrain(self, ref: DeskRef) -> str:
-        """A failure is an alert, and is tried again after as long as a success would be."""
+        """Train the gate. A failure is an alert, and is tried again after as long as a success would be."""
         from steadyhand.council.gate_training.process import train_in_subprocess
 
         desk = await self.desks.open(ref)

@@ -67,19 +67,19 @@ class Operation:
         if setup.recording:
             resume_at = (desk.next_open(ended.time) or setup.recording.end) if ended else setup.recording.start
         taken = wall_time()
-        seen = snapshot(await desk.ledger.read(), taken)
-        return Loaded(plan=plan, snapshot=seen, last_cycle=ended and replace(ended, results={}), resume_at=resume_at)
+        current = snapshot(await desk.ledger.read(), taken)
+        return Loaded(plan=plan, snapshot=current, last_cycle=ended and replace(ended, results={}), resume_at=resume_at)
 
     @activity.defn
-    async def report(self, news: EventReport) -> None:
-        """It is on the desk's queue, so that the owner hears of it when the account's workers are what is missing."""
-        async with (await self.desks.open(news.desk)).ledger.transaction() as (ledger, connection):
-            for event in news.events:
+    async def report(self, report: EventReport) -> None:
+        """Store a workflow's events and health. It is on the desk's queue, so it needs no account worker."""
+        async with (await self.desks.open(report.desk)).ledger.transaction() as (ledger, connection):
+            for event in report.events:
                 # A retry, or a reset of the workflow, brings the same alerts again.
                 if not await connection.fetchval(_STORED, ledger.id, event.time, event.kind, storable(event.message)):
                     ledger.journal.append(event)
-            if news.health:
-                await save_health(connection, ledger.id, news.health)
+            if report.health:
+                await save_health(connection, ledger.id, report.health)
 
     @activity.defn
     async def switch(self, call: SwitchCall) -> Snapshot:
@@ -103,7 +103,7 @@ class Operation:
 
     @activity.defn
     async def manual_order(self, call: ManualCall) -> Proposal:
-        """The order's client id comes from the update's id, so a repeat of the update finds the order that it made."""
+        """Review a manual order. Its client id comes from the update's, so a repeated update finds the same order."""
         command, opened = await self._update("order", call), await self.desks.open(call.desk)
         try:
             verdict = await review_manual(opened.at(WallClock()), call.request, call.request_id, call.level)
@@ -120,7 +120,7 @@ class Operation:
 
     @activity.defn
     async def reconfigure(self, call: ReconfigureCall) -> list[str]:
-        """Returns the changes."""
+        """Check and store new settings, and return the changes."""
         command, desk = await self._update("reconfigure", call), await self.desks.reopen(call.desk.ledger_id)
         try:
             roster = await load_roster(call.settings)

@@ -63,9 +63,9 @@ def list_folder(
 ) -> None:
     """Show each file's span and gaps."""
     from console.views.data import show_files
-    from steadyhand.market.listing import survey
+    from steadyhand.market.listing import folder_coverage
 
-    files = survey(folder or data)
+    files = folder_coverage(folder or data)
     if as_json:
         print_json(files)
     elif not files:

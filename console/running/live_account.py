@@ -16,7 +16,7 @@ from steadyhand.store.desks import StoredDesk, find_desk, require_kind
 from steadyhand.store.key_lock import PostgresKeyLock
 from steadyhand.store.ledger import PostgresLedger, live_ledgers_at
 from steadyhand.venues.live import credentials, live_venue, require_live_support
-from steadyhand.venues.preflight import Check, heed, neighbour_checks, preflight, require_passed
+from steadyhand.venues.preflight import Check, neighbour_checks, preflight, require_passed, update_entry_block
 from steadyhand.venues.signed import SignedVenue
 from steadyhand.venues.venue import Venue
 
@@ -81,7 +81,7 @@ async def _check_existing_desk(database: Database, desk: StoredDesk, settings: S
         note(f"Preflight warning: account: it could not be identified, so the guard will try again: {error}")
     checks = _print_checks(await preflight(venue, desk.settings, await store.read(), opening=False))
     async with store.edit() as ledger:
-        heed(ledger, checks, wall_time())
+        update_entry_block(ledger, checks, wall_time())
 
 
 def _print_checks(checks: list[Check]) -> list[Check]:

@@ -1,1 +1,1 @@
-"""From an approved order to a protected position."""
+"""The executor and the guard, which turn an approved order into a position with a stop loss."""

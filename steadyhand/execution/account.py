@@ -10,7 +10,7 @@ from steadyhand.clock import wall_time
 from steadyhand.errors import Delisted, OutOfStep, Refused, Unavailable, WrongAccount
 from steadyhand.execution import orders
 from steadyhand.execution.desk import Desk
-from steadyhand.execution.recovery import recover
+from steadyhand.execution.recovery import recover_lost_orders
 from steadyhand.model.intent import Intent
 from steadyhand.model.money import plain
 from steadyhand.model.orders import Account, OrderReport
@@ -48,13 +48,13 @@ _OTHERS_ORDERS_SPAN = timedelta(days=6)
 @dataclass(slots=True)
 class _Comparison:
     short: dict[str, Decimal] = field(default_factory=dict)
-    """What is missing of each claim whose shortfall has lasted."""
+    """This much is missing of each claim whose shortfall has lasted."""
     contradicted: set[str] = field(default_factory=set)
-    """The shortfalls, lasting or not, that a resting order speaks against."""
+    """A resting order contradicts these shortfalls, lasting or not."""
     covered: list[str] = field(default_factory=list)
-    """The claims that the account covers in full."""
+    """The account covers these claims in full."""
     back: list[str] = field(default_factory=list)
-    """The claims whose write-downs have proved wrong."""
+    """The write-downs of these claims have proved wrong."""
 
 
 async def reconcile(desk: Desk) -> None:
@@ -75,7 +75,7 @@ async def reconcile(desk: Desk) -> None:
         )
         return
     # Only an order of the desk that its ledger has lost can still explain it.
-    await recover(desk)
+    await recover_lost_orders(desk)
     ledger = await desk.store.read()
     for key in sold & ledger.risk.shortfall_since.keys():
         for intent in _orders_drawing_on(ledger, key):
@@ -235,7 +235,7 @@ async def _read_account(desk: Desk) -> Account:
     try:
         return await desk.venue.account()
     except OutOfStep as error:
-        await orders.out_of_step(desk, error)
+        await orders.block_out_of_step(desk, error)
         raise
 
 

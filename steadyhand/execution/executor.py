@@ -1,4 +1,4 @@
-"""The executor: what each step of an order's saga does."""
+"""The executor, which carries out each step of an order's saga."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
@@ -67,12 +67,12 @@ async def _clear(desk: Desk, proposal: Proposal) -> None:
         if may_rest and stop.state == "open" and not (await orders.sync(desk, stop)).triggered:
             return
         if stop.state == "open" and (obstacle := await desk.obstacle_to_exit(proposal)):
-            await _hold_back(desk, proposal, obstacle)
+            await _abandon_exit(desk, proposal, obstacle)
         else:
             await orders.withdraw(desk, stop.id)
 
 
-async def _hold_back(desk: Desk, proposal: Proposal, obstacle: str) -> None:
+async def _abandon_exit(desk: Desk, proposal: Proposal, obstacle: str) -> None:
     """Give up an exit that the venue would refuse. The guard may order it again each round, so it alerts once."""
     async with desk.store.edit(proposal.order.client_id) as ledger:
         if (intent := ledger.intents[proposal.order.client_id]).state == "recorded":
@@ -100,11 +100,11 @@ async def _follow(desk: Desk, proposal: Proposal) -> None:
         if intent.state != "open":
             break
         if proposal.role == "entry" and intent.filled > protected:
-            await _protect_patiently(desk, proposal.order.symbol)
+            await _place_stop_despite_throttling(desk, proposal.order.symbol)
             protected = intent.filled
         ledger = await desk.store.read(order_id)
         intent = ledger.intents[order_id]
-        if _has_had_its_time(desk, ledger, intent):
+        if _should_cancel(desk, ledger, intent):
             intent = await orders.withdraw(desk, order_id)
         elif not _can_follow(desk, proposal) or wall_time() - began > FOLLOW_FOR:
             return
@@ -114,7 +114,7 @@ async def _follow(desk: Desk, proposal: Proposal) -> None:
         await _after_exit(desk, intent)
 
 
-def _has_had_its_time(desk: Desk, ledger: Ledger, intent: Intent) -> bool:
+def _should_cancel(desk: Desk, ledger: Ledger, intent: Intent) -> bool:
     proposal = intent.proposal
     if intent.withdrawn or (ledger.risk.halt and not proposal.reduces):
         return True
@@ -142,10 +142,10 @@ async def _after_exit(desk: Desk, intent: Intent) -> None:
 
 async def _protect(desk: Desk, proposal: Proposal) -> None:
     if proposal.role != "rebalance":
-        await _protect_patiently(desk, proposal.order.symbol)
+        await _place_stop_despite_throttling(desk, proposal.order.symbol)
 
 
-async def _protect_patiently(desk: Desk, symbol: str) -> None:
+async def _place_stop_despite_throttling(desk: Desk, symbol: str) -> None:
     """Sit out a rate limit, and leave a long one to the guard. A step that failed here would close the position."""
     deadline = wall_time() + _RATE_LIMIT_PATIENCE
     while True:

@@ -13,7 +13,7 @@ HALTED = "the venue has halted trading in this market"
 
 
 async def obstacle_to_exit(desk: Desk, proposal: Proposal) -> str | None:
-    """Why the position's stop should not be cancelled for this exit: it, or the stop for the rest, would be refused."""
+    """Return why the stop should stay, if the venue would refuse this exit or the stop for the rest."""
     symbol = proposal.order.symbol
     if not await is_trading(desk, symbol):
         return HALTED
@@ -60,7 +60,7 @@ async def reference_price(desk: Desk, symbol: str) -> Decimal | None:
 
 
 def nears_band(ledger: Ledger, symbol: str) -> bool:
-    """Whether the position's stop is over half way to the band's edge, so that its centre is worth asking for."""
+    """Tell whether the position's stop is over half way to the band's edge, so that its centre is worth reading."""
     position, instrument = ledger.positions.get(symbol), ledger.instruments[symbol]
     if position is None or instrument.perpetual or not (instrument.filters and instrument.filters.sell_floor):
         return False

@@ -1,4 +1,4 @@
-"""The guard: reads the venue, and makes the ledger and the stops true. It runs in every state."""
+"""The guard books what happened at the venue, places missing stops and takes targets, in every state of the desk."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -25,12 +25,12 @@ from steadyhand.settings.desk import Settings
 @dataclass(slots=True)
 class GuardResult:
     unfinished: list[Proposal]
-    """The orders that need a saga, if they have none running."""
+    """These orders need a saga, if they have none running."""
     problems: list[Problem]
 
 
 async def guard(desk: Desk) -> GuardResult:
-    """Trouble with one symbol does not keep it from the others."""
+    """Run one round. Trouble with one symbol does not keep it from the others."""
     problems = await desk.guard_round()
     intents = (await desk.store.read()).intents.values()
     return GuardResult([intent.proposal for intent in intents if intent.proposal.role != "stop"], problems)
@@ -60,7 +60,7 @@ async def guard_positions(desk: Desk) -> list[Problem]:
 
 
 def at_rest(ledger: Ledger, settings: Settings) -> bool:
-    """Whether a round would only take stock, until an order is sent or the price reaches a stop."""
+    """Tell whether a round would only value the books, until an order is sent or the price reaches a stop."""
     stops = working_stops(ledger)
     if settings.perpetual or ledger.risk.flattening or len(stops) < len(ledger.intents):
         return False
@@ -68,7 +68,7 @@ def at_rest(ledger: Ledger, settings: Settings) -> bool:
 
 
 def _positions_to_manage(ledger: Ledger, settings: Settings, stops: Mapping[str, Intent]) -> list[Position]:
-    """The positions that need more than their stop at the venue."""
+    """Return the positions that need more than their stop at the venue."""
     everything = ledger.risk.flattening or settings.sizing.trailing_pct
     return [
         held
@@ -91,7 +91,7 @@ async def _place_stop_or_close(desk: Desk, symbol: str) -> None:
 
 
 def _stop_failed(ledger: Ledger, position: Position, stop: Intent | None) -> bool:
-    """The price has been at the stop, and the position is still there."""
+    """Tell whether the price has been at the stop while the position is still there."""
     return is_breached(position, ledger.marks[position.symbol]) or (stop is not None and stop.triggered)
 
 
@@ -115,7 +115,7 @@ def _manage_position(desk: Desk, ledger: Ledger, position: Position, bars: Seque
 
 
 def working_stops(ledger: Ledger) -> dict[str, Intent]:
-    """Each symbol's working stop, in one pass however many positions there are."""
+    """Return each symbol's working stop, in one pass however many positions there are."""
     stops: dict[str, Intent] = {}
     for intent in ledger.intents.values():
         if intent.proposal.role == "stop" and intent.state in WORKING:
@@ -124,7 +124,7 @@ def working_stops(ledger: Ledger) -> dict[str, Intent]:
 
 
 def symbols_with_wrong_stop(ledger: Ledger, stops: Mapping[str, Intent]) -> list[str]:
-    """The symbols with a position that lacks its stop, or a stop that lacks its position."""
+    """Return the symbols with a position that lacks its stop, or a stop that lacks its position."""
     symbols = []
     for symbol, position in ledger.positions.items():
         if not protects(ledger, stops.get(symbol), position):

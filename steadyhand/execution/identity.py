@@ -21,7 +21,7 @@ _ORDERS_KEPT_FOR = timedelta(days=60)
 
 
 async def require_own_account(desk: Desk) -> None:
-    """A key that has passed once needs no request, so an outage of the account's endpoint holds up no stop."""
+    """Check the key's account once. A known key needs no request, so an outage of that endpoint holds up no stop."""
     if desk.settings.mode != "live" or desk.recovery_state.account_checked:
         return
     if desk.venue.key_hash not in (await desk.store.read()).account.keys:
@@ -49,7 +49,7 @@ async def learn_account(store: LedgerStore, venue: Venue) -> None:
 
 
 async def _evidence(ledger: Ledger, store: LedgerStore, venue: Venue) -> AccountEvidence:
-    """It asks only as much as it takes to settle the question."""
+    """Ask the venue about the account, only as much as it takes to settle whose it is."""
     known, key_is_known, account_id = ledger.account.id, venue.key_hash in ledger.account.keys, None
     with suppress(Unavailable, Refused):
         read = await retry_read(venue.account_id)

@@ -9,19 +9,19 @@ from steadyhand.portfolio.ledger import Ledger
 
 
 class LedgerStore(Protocol):
-    """`including` names an intent that should be in the ledger even if it has ended."""
+    """Keeps one desk's ledger. `including` names an intent that should be in the ledger even if it has ended."""
 
     async def read(self, including: str | None = None) -> Ledger:
-        """Not to be changed, and not to be trusted past the next await."""
+        """Return the ledger, which must not be changed and may be out of date after the next await."""
 
     async def intents(self, ids: Sequence[str]) -> dict[str, Intent]:
-        """Those of them that were ever recorded."""
+        """Return the intents with these ids that were ever recorded."""
 
     async def last_filled(self) -> Intent | None:
-        """The latest order that filled completely."""
+        """Return the latest order that filled completely."""
 
     async def other_live_ledgers(self) -> dict[str, Ledger]:
-        """Those of the other live desks at the same exchange, by name, without their intents."""
+        """Return the ledgers of the other live desks at the same exchange, by name, without their intents."""
 
     def edit(self, including: str | None = None) -> AbstractAsyncContextManager[Ledger]:
-        """Exclusive among all workers, and stored with its journal when the block ends. Await nothing slow in it."""
+        """Lock the ledger among all workers, and store it when the block ends. Await nothing slow in the block."""

@@ -23,12 +23,12 @@ class LivePriceDesk(Desk):
     async def guard_round(self) -> list[Problem]:
         if problems := await problems_of("the account", require_own_account(self)):
             return problems
-        problems = await problems_of("the desk's own orders", recovery.catch_up_or_go_on(self))
+        problems = await problems_of("the desk's own orders", recovery.search_with_timeout(self))
         problems += await guard_positions(self)
         # These come last, so that no stop waits for them. They may find a position, or take away a stop.
         ledger = await self.store.read()
         tried = symbols_with_wrong_stop(ledger, working_stops(ledger))
-        problems += await problems_of("the desk's own orders", recovery.search_what_is_due(self))
+        problems += await problems_of("the desk's own orders", recovery.search_due_symbols(self))
         problems += await problems_of("the market", filter_checks.learn_filters(self))
         if await self.venue.has_room_for("account"):
             problems += await problems_of("the account", reconcile(self))
@@ -40,13 +40,13 @@ class LivePriceDesk(Desk):
         return await book_changed_orders(self, intents)
 
     async def before_step(self, step: Step, proposal: Proposal) -> Step:
-        """A restored ledger could repeat an order. So only what makes a position safer goes ahead without a search."""
+        """Search for lost orders, which a restored ledger could repeat. Only a step that cuts risk goes on without."""
         await require_own_account(self)
         if step != "record" and self.recovery_state.guard_order_count is not None:
             return step
         adds_risk = step in ("record", "submit") and not proposal.reduces
         try:
-            await asyncio.wait_for(recovery.catch_up(self), None if adds_risk else recovery.SEARCH_SECONDS)
+            await asyncio.wait_for(recovery.search_if_needed(self), None if adds_risk else recovery.SEARCH_SECONDS)
         except (Unavailable, Refused, TimeoutError) as error:
             if adds_risk and step == "record":
                 raise Unavailable(f"the venue's list of orders could not be read: {error}") from None

@@ -22,7 +22,7 @@ _BAR_GRACE = timedelta(seconds=5)
 
 
 async def review_manual(desk: Desk, request: ManualOrder, request_id: str, level: int) -> Verdict:
-    """An entry keeps the size that was asked for, and meets every limit or is vetoed."""
+    """Judge a manual order by the risk rules. An entry keeps the size that was asked for, or is vetoed."""
     if request.notional and request.stop:
         proposal = await _entry(desk, request, request_id)
     else:

@@ -1,4 +1,4 @@
-"""The reading half of the guard's round: it books what has happened at the venue, and takes stock."""
+"""The reading half of the guard's round, which books what has happened at the venue and values the books."""
 
 import asyncio
 from collections.abc import Mapping, Sequence
@@ -10,7 +10,7 @@ from steadyhand.clock import wall_time
 from steadyhand.errors import Refused, Unavailable
 from steadyhand.execution import orders
 from steadyhand.execution.desk import Desk, Problem, problems_of
-from steadyhand.execution.recovery import recover
+from steadyhand.execution.recovery import recover_lost_orders
 from steadyhand.model.intent import Intent, client_id_prefix
 from steadyhand.model.journal import EquityPoint
 from steadyhand.model.orders import VenueOrder
@@ -30,7 +30,7 @@ _PROBES = 4
 
 
 async def observe(desk: Desk) -> list[Problem]:
-    """Book what has happened at the venue, and take stock. It places no order."""
+    """Book what has happened at the venue, value the books and check the loss limits. It places no order."""
     settings, now = desk.settings, desk.clock.now()
     # Prices come first, since the paper venue judges its own reading of them by these.
     current = await desk.pricing.current(await desk.store.read(), now)
@@ -40,7 +40,7 @@ async def observe(desk: Desk) -> list[Problem]:
         problems += await problems_of("funding and liquidations", _book_charges(desk))
     if not (current.believed or current.disputed):
         problems.append(Problem("the market", "it gives no prices"))
-    problems += [Problem(symbol, doubt, of_one_symbol=True) for symbol, doubt in current.disputed.items()]
+    problems += [Problem(symbol, why, of_one_symbol=True) for symbol, why in current.disputed.items()]
     async with desk.store.edit() as ledger:
         take_stock(ledger, settings, current.believed, desk.clock.now())
     return problems
@@ -85,7 +85,7 @@ async def book_changed_orders(desk: Desk, intents: Sequence[Intent]) -> list[Pro
 
 
 def _is_being_read(desk: Desk, intent: Intent) -> bool:
-    """An order that fills at once is its saga's to read. A second reader would only use up the rate limit."""
+    """Tell whether the order's saga is reading it now, so that a second reader would only use up the rate limit."""
     is_new = intent.not_after is not None and wall_time() < intent.not_after + desk.venue.read_lag
     return is_new and intent.order.kind in ("market", "ioc")
 
@@ -95,7 +95,7 @@ async def book_order(desk: Desk, intent: Intent) -> list[Problem]:
 
 
 async def _check_unknown_orders(desk: Desk, ledger: Ledger, listed: Sequence[VenueOrder]) -> None:
-    """Those of other desks are noted. One of this desk's own that the ledger lacks in two rounds is recovered."""
+    """Note other desks' orders, and recover one of this desk's that the ledger has lacked in two rounds."""
     if stops_of_new_desks(ledger, listed):
         others = await desk.store.other_live_ledgers()
         async with desk.store.edit() as edited:
@@ -107,14 +107,14 @@ async def _check_unknown_orders(desk: Desk, ledger: Ledger, listed: Sequence[Ven
     }
     before, desk.recovery_state.unknown_orders = desk.recovery_state.unknown_orders, set(unknown)
     if lasting := [seen for key, seen in unknown.items() if key in before]:
-        await recover(desk, also=lasting)
+        await recover_lost_orders(desk, also=lasting)
 
 
 async def _book_charges(desk: Desk) -> None:
     ledger, now, symbols = await desk.store.read(), desk.clock.now(), desk.settings.symbols
     overlap = _CHARGE_OVERLAP + timedelta(seconds=desk.settings.bar_seconds)
     since = max(ledger.opened, (ledger.cursors.charges_read_until or ledger.opened) - overlap)
-    shrunk = await _shrunk(desk, ledger) if desk.settings.mode == "live" else None
+    shrunk = await _shrunken_positions(desk, ledger) if desk.settings.mode == "live" else None
     listed = await desk.venue.charges(symbols, since, shrunk)
     charges = [charge for charge in listed if charge_key(charge) not in ledger.cursors.booked_charges]
     if charges and any(charge_needs_confirming(ledger, charge) for charge in charges):
@@ -129,8 +129,8 @@ async def _book_charges(desk: Desk) -> None:
         }
 
 
-async def _shrunk(desk: Desk, ledger: Ledger) -> list[str]:
-    """The positions that the account shows less of. Only these can have been liquidated."""
+async def _shrunken_positions(desk: Desk, ledger: Ledger) -> list[str]:
+    """Return the positions that the account shows less of. Only these can have been liquidated."""
     if (
         not ledger.positions
         or desk.clock.now() - (ledger.cursors.charges_read_until or ledger.opened) > _CHARGE_OVERLAP / 2

@@ -1,4 +1,4 @@
-"""One order's dealings with the venue. Any of these may be repeated, or run by two workers at once, without harm."""
+"""Sending, looking up and cancelling one order. Each may be repeated, or run by two workers at once, without harm."""
 
 import asyncio
 import re
@@ -26,7 +26,7 @@ MOST_SENDS = 4
 POLL_SECONDS = 0.25
 _CANCEL_TRIES = 8
 _ABOUT_STEPS = re.compile("filter|precision|tick|step|minimum|notional|volume", re.IGNORECASE)
-"""Only then are the markets read again, which takes seconds on Binance."""
+"""Only a refusal that matches this has the markets read again, which takes seconds on Binance."""
 
 
 async def load(desk: Desk, order_id: str) -> Intent:
@@ -34,7 +34,7 @@ async def load(desk: Desk, order_id: str) -> Intent:
 
 
 async def record(desk: Desk, proposal: Proposal) -> Intent:
-    """The limits are checked again under the lock, since other orders may have been approved meanwhile."""
+    """Store the intent, checking the limits again under the lock, since other orders may have been approved."""
     order, now = proposal.order, desk.clock.now()
     async with desk.store.edit(order.client_id) as ledger:
         if known := ledger.intents.get(order.client_id):
@@ -56,7 +56,7 @@ async def record(desk: Desk, proposal: Proposal) -> Intent:
 
 
 async def send(desk: Desk, order_id: str) -> Intent:
-    """One attempt, by whoever claims the intent. If the outcome is unknown, the intent stays `sending`."""
+    """Claim the intent and send the order once. If the outcome is unknown, the intent stays `sending`."""
     async with desk.store.edit(order_id) as ledger:
         intent = ledger.intents[order_id]
         if intent.state != "recorded":
@@ -69,7 +69,7 @@ async def send(desk: Desk, order_id: str) -> Intent:
     except Unavailable:
         return intent
     except Refused as refusal:
-        return await _refused(desk, intent, refusal)
+        return await _handle_refusal(desk, intent, refusal)
 
 
 async def sync(desk: Desk, intent: Intent) -> Intent:
@@ -83,7 +83,7 @@ async def sync(desk: Desk, intent: Intent) -> Intent:
     if intent.not_after is None or (asked or wall_time()) <= intent.not_after + desk.venue.read_lag:
         return intent
     if intent.state == "open":
-        return await _vanished(desk, intent)
+        return await _end_vanished_order(desk, intent)
     return await _release(desk, intent, "the request never reached the venue")
 
 
@@ -94,7 +94,7 @@ async def resolve(desk: Desk, intent: Intent) -> Intent:
             intent = await sync(desk, intent)
         except (Unavailable, Refused) as error:
             if intent.not_after is None or wall_time() > intent.not_after + desk.venue.read_lag:
-                await _unknown(desk, intent, error)
+                await _alert_unknown_outcome(desk, intent, error)
                 raise Unavailable(f"the outcome of order {intent.id} is unknown: {error}") from error
         if intent.state == "sending":
             await asyncio.sleep(POLL_SECONDS)
@@ -128,8 +128,8 @@ async def withdraw(desk: Desk, order_id: str, *, for_shortfall: bool = False) ->
     raise Unavailable(f"order {order_id} could not be cancelled")
 
 
-async def out_of_step(desk: Desk, error: OutOfStep) -> None:
-    """The venue has measured its clock again and retried by now. The guard lifts this when a request next passes."""
+async def block_out_of_step(desk: Desk, error: OutOfStep) -> None:
+    """Block entries, since the venue's clock or nonce is still off after a retry. The guard lifts the block."""
     async with desk.store.edit() as ledger:
         ledger.block_entries(OUT_OF_STEP, EntryBlock(OUT_OF_STEP, f"no entries while {error}"), desk.clock.now())
 
@@ -172,9 +172,9 @@ async def _book(desk: Desk, intent: Intent, report: OrderReport) -> Intent:
         return book_report(ledger, ledger.intents[intent.id], report)
 
 
-async def _refused(desk: Desk, intent: Intent, refusal: Refused) -> Intent:
+async def _handle_refusal(desk: Desk, intent: Intent, refusal: Refused) -> Intent:
     if isinstance(refusal, OutOfStep):
-        await out_of_step(desk, refusal)
+        await block_out_of_step(desk, refusal)
     if isinstance(refusal, Throttled) and intent.proposal.role == "stop":
         await _stop_throttled(desk, intent, refusal)
         raise refusal
@@ -198,7 +198,7 @@ async def _refused(desk: Desk, intent: Intent, refusal: Refused) -> Intent:
 
 
 async def _stop_throttled(desk: Desk, stop: Intent, limit: Throttled) -> None:
-    """A rate limit is no reason to sell, so the stop stays to be sent again, however often."""
+    """Leave a throttled stop to be sent again, however often, since a rate limit is no reason to sell."""
     async with desk.store.edit(stop.id) as ledger:
         current = ledger.intents[stop.id]
         if (current.state, current.sends) == ("sending", stop.sends):
@@ -230,8 +230,8 @@ async def _release(desk: Desk, intent: Intent, why: str) -> Intent:
         )
 
 
-async def _vanished(desk: Desk, intent: Intent) -> Intent:
-    """An accepted order that the venue no longer knows. A second lookup and the list of open orders must agree."""
+async def _end_vanished_order(desk: Desk, intent: Intent) -> Intent:
+    """End an accepted order that the venue no longer knows, if a second lookup and the open orders agree."""
     await asyncio.sleep(min(desk.venue.read_lag, timedelta(seconds=3)).total_seconds())
     if (report := await _lookup(desk, intent)) is None:
         if any(seen.order.client_id == intent.id for seen in await desk.venue.open_orders([intent.order.symbol]) or ()):
@@ -241,7 +241,7 @@ async def _vanished(desk: Desk, intent: Intent) -> Intent:
     return await _book(desk, intent, report)
 
 
-async def _unknown(desk: Desk, intent: Intent, error: Exception) -> None:
+async def _alert_unknown_outcome(desk: Desk, intent: Intent, error: Exception) -> None:
     async with desk.store.edit(intent.id) as ledger:
         current = ledger.intents[intent.id]
         if current.state == "sending" and not current.note:

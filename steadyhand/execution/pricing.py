@@ -24,7 +24,7 @@ from steadyhand.settings.desk import Settings
 class Prices:
     believed: dict[str, Decimal]
     disputed: dict[str, str] = field(default_factory=dict)
-    """The symbols whose price was read and is not believed, each with the reason."""
+    """These symbols' prices were read and are not believed, each for the reason given."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,14 +65,14 @@ class RecordedPricing:
     settings: Settings
 
     async def refresh(self, store: LedgerStore, now: datetime) -> Ledger:
-        """The guard has valued the ledger at this very instant."""
+        """Return the ledger as it is, since the guard has valued it at this very instant."""
         return await store.read()
 
     async def current(self, ledger: Ledger, now: datetime) -> Prices:
         return Prices(self.market.prices(self.settings.symbols, now))
 
     async def order_price(self, symbol: str, now: datetime) -> Decimal | None:
-        """The ledger has the last close, while the venue takes or refuses an order at the next open."""
+        """Return the next open, at which the venue takes or refuses an order, while the ledger has the last close."""
         quote = await self.market.order_quote(symbol, now)
         return quote.price if quote else None
 
@@ -84,7 +84,7 @@ class RecordedPricing:
         return (await self.market.bars_between(position.symbol, position.opened, now))[-1:]
 
     def target_fill_price(self, reached: Decimal) -> Decimal | None:
-        """A guard on live prices would have sold during the bar."""
+        """Fill at the target, since a guard on live prices would have sold during the bar."""
         return reached
 
 
@@ -94,12 +94,12 @@ Pricing = LivePricing | RecordedPricing
 async def prices(
     market: Market, symbols: Sequence[str], clock: Clock, known: Mapping[str, KnownPrice] | None = None
 ) -> dict[str, Decimal]:
-    """The current price of each symbol that has a believable one."""
+    """Return the current price of each symbol that has a believable one."""
     return (await _read(market, symbols, clock.now(), known or {})).believed
 
 
 async def book_prices(market: Market, ledger: Ledger, settings: Settings, now: datetime) -> Prices:
-    """The prices of all the desk's symbols, confirmed wherever they would sell, move a stop or move a limit."""
+    """Return the prices of all symbols, confirmed wherever they would sell, move a stop or move a limit."""
     known = known_prices(ledger, settings)
     first = await _read(market, settings.symbols, now, known)
     if not _would_move_a_limit(ledger, settings, first.believed, now):

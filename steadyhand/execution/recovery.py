@@ -19,18 +19,18 @@ from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.order_recovery import book_recovered_orders
 
 SEARCH_SECONDS = 3
-"""How long a stop or an exit waits for a worker's first search."""
+"""A stop or an exit waits this long for a worker's first search."""
 _OLD_LEDGER_SECONDS = 60
 _DELISTED = "delisted"
 SEARCH_INTERVAL = timedelta(minutes=5)
 _OVERLAP = timedelta(minutes=2)
-"""Covers a venue's lagging lists, and a clock that is off."""
+"""Searches overlap by this much, for a venue's lagging lists and a clock that is off."""
 _FIRST_SPAN = timedelta(days=30)
-"""For a symbol that has not been searched yet."""
+"""A symbol's first search goes this far back."""
 
 
-async def catch_up(desk: Desk) -> None:
-    """Search unless this process has, and the ledger has only gone forward since."""
+async def search_if_needed(desk: Desk) -> None:
+    """Search for lost orders, unless this process has done so and the ledger has only gone forward since."""
     recovery_state, seen = desk.recovery_state, desk.recovery_state.guard_order_count
     ledger = await desk.store.read()
     if seen is not None and ledger.cursors.guard_order_count < seen:
@@ -45,21 +45,21 @@ async def catch_up(desk: Desk) -> None:
     await asyncio.shield(recovery_state.first_search)
 
 
-async def catch_up_or_go_on(desk: Desk) -> None:
-    """A slow search must not hold up the stops. A ledger that may come from a backup waits longer for it."""
+async def search_with_timeout(desk: Desk) -> None:
+    """Search, but not for so long that stops are held up. A ledger that may come from a backup waits longer."""
     searched = max((await desk.store.read()).cursors.orders_read_until.values(), default=None)
     is_recent = searched is not None and wall_time() - searched < 2 * SEARCH_INTERVAL
     with suppress(TimeoutError):
-        await asyncio.wait_for(catch_up(desk), SEARCH_SECONDS if is_recent else _OLD_LEDGER_SECONDS)
+        await asyncio.wait_for(search_if_needed(desk), SEARCH_SECONDS if is_recent else _OLD_LEDGER_SECONDS)
 
 
 async def _first_search(desk: Desk) -> None:
-    await recover(desk)
+    await recover_lost_orders(desk)
     desk.recovery_state.guard_order_count = (await desk.store.read()).cursors.guard_order_count
 
 
-async def search_what_is_due(desk: Desk) -> None:
-    """A few symbols in each round, those that have waited longest, so that no round grows with their number."""
+async def search_due_symbols(desk: Desk) -> None:
+    """Search the few symbols that have waited longest, so that no round grows with the number of symbols."""
     if desk.recovery_state.guard_order_count is None:
         return
     ledger, tried = await desk.store.read(), desk.recovery_state.last_search
@@ -69,22 +69,22 @@ async def search_what_is_due(desk: Desk) -> None:
     }
     due = sorted((symbol for symbol in last if wall_time() - last[symbol] > SEARCH_INTERVAL), key=last.__getitem__)
     if due and await desk.venue.has_room_for("search"):
-        await recover(desk, due[:most] if (most := desk.venue.symbols_per_search) else None)
+        await recover_lost_orders(desk, due[:most] if (most := desk.venue.symbols_per_search) else None)
 
 
-async def recover(desk: Desk, only: Sequence[str] | None = None, also: Sequence[VenueOrder] = ()) -> None:
+async def recover_lost_orders(desk: Desk, only: Sequence[str] | None = None, also: Sequence[VenueOrder] = ()) -> None:
     """Book the desk's own orders since the last search, and those in `also`. It places nothing."""
     ledger, began, symbols = await desk.store.read(), wall_time(), only or desk.settings.symbols
-    adoptions, first = ledger.cursors.order_recoveries, max(ledger.opened, began - _FIRST_SPAN)
+    recoveries, first = ledger.cursors.order_recoveries, max(ledger.opened, began - _FIRST_SPAN)
     since = {symbol: ledger.cursors.orders_read_until.get(symbol, first) - _OVERLAP for symbol in symbols}
     found = await desk.venue.orders(since, client_id_prefix(ledger.id))
     desk.recovery_state.last_search |= dict.fromkeys(symbols, began)
-    sightings = list({seen.order.client_id: seen for each in (also, *found.values()) for seen in each}.values())
+    venue_orders = list({seen.order.client_id: seen for each in (also, *found.values()) for seen in each}.values())
     delisted = [symbol for symbol in symbols if symbol not in found]
     # Read after the venue: an intent is stored before it is sent, so one that is missing now has been lost.
-    known = await desk.store.intents([seen.order.client_id for seen in sightings])
+    known = await desk.store.intents([seen.order.client_id for seen in venue_orders])
     lost = []
-    for seen in sightings:
+    for seen in venue_orders:
         intent = known.get(seen.order.client_id)
         if intent is None or intent.state == "recorded":
             lost.append(seen)
@@ -95,11 +95,11 @@ async def recover(desk: Desk, only: Sequence[str] | None = None, also: Sequence[
             await orders.sync(desk, intent)
     if lost and only:
         # Lost fills are booked in one sequence, across all symbols.
-        await recover(desk)
+        await recover_lost_orders(desk)
         return
     reports = await _reports(desk, lost, delisted) if lost else {}
     async with desk.store.edit() as ledger:
-        if lost and ledger.cursors.order_recoveries != adoptions:
+        if lost and ledger.cursors.order_recoveries != recoveries:
             return
         if lost:
             # One that was working a moment ago and has ended since was booked by whoever ended it.
@@ -113,7 +113,7 @@ async def recover(desk: Desk, only: Sequence[str] | None = None, also: Sequence[
 
 
 def _block_delisted(ledger: Ledger, symbols: Sequence[str], cleared: Collection[str], now: datetime) -> None:
-    """Their orders could not be searched, so an entry might repeat one."""
+    """Block entries in delisted symbols. Their orders could not be searched, so an entry might repeat one."""
     blocks = ledger.risk.blocks
     for key in [key for key, block in blocks.items() if block.code == _DELISTED and key in cleared]:
         del blocks[key]
@@ -124,7 +124,7 @@ def _block_delisted(ledger: Ledger, symbols: Sequence[str], cleared: Collection[
 
 
 async def _reports(desk: Desk, lost: Sequence[VenueOrder], delisted: Sequence[str]) -> dict[str, OrderReport]:
-    """Of the lost orders, and of those that the ledger takes for open, since their fills are booked in one sequence."""
+    """Look up the lost orders and the ledger's open ones, since the fills of both are booked in one sequence."""
     intents = {key: intent for key, intent in (await desk.store.read()).intents.items() if intent.working}
     working = [intent.order for intent in intents.values()]
     wanted = {order.client_id: order for order in (*working, *(s.order for s in lost)) if order.symbol not in delisted}

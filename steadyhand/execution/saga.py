@@ -23,7 +23,7 @@ COMPENSATIONS: Mapping[Step, tuple[Step, ...]] = {
     "submit": ("withdraw", "protect"),
     "protect": ("close",),
 }
-"""What runs, latest step first, once a step has begun and it or a later one fails or is cancelled."""
+"""These steps run, latest first, once a step has begun and it or a later one fails or is cancelled."""
 
 FOLLOW_FOR = timedelta(minutes=5)
 """The longest that one `follow` step watches a resting order. The saga then takes the step again."""
@@ -37,13 +37,13 @@ class OrderProgress:
     waiting: bool = False
     """The order rests, and is worth following further."""
     next_order: Proposal | None = None
-    """An exit that this order has made necessary, which gets a saga of its own."""
+    """This order has made that exit necessary, which gets a saga of its own."""
 
 
 @dataclass(frozen=True, slots=True)
 class SagaOutcome:
     progress: OrderProgress | None
-    """After the last step that answered."""
+    """The order stood like this after the last step that answered."""
     error: BaseException | None = None
 
 
@@ -51,7 +51,7 @@ Perform = Callable[[Step], Awaitable[OrderProgress]]
 
 
 async def run_saga(role: OrderRole, perform: Perform) -> SagaOutcome:
-    """Every step looks at the intent before it acts, so a saga can start again from the top at any point."""
+    """Run an order's steps. Each reads the intent before it acts, so a saga can start again from the top."""
     steps, index = STEPS[role], 0
     owed: list[Step] = []
     progress = None
@@ -79,7 +79,7 @@ async def run_saga(role: OrderRole, perform: Perform) -> SagaOutcome:
 
 
 async def _compensate(owed: list[Step], perform: Perform) -> OrderProgress | None:
-    """Each runs once. One that fails is made up for in its turn; what remains after that is the guard's."""
+    """Run each compensation once. One that fails is compensated in its turn, and the rest is left to the guard."""
     progress, tried = None, set()
     while owed:
         step = owed.pop()

@@ -1,4 +1,4 @@
-"""Every position has a stop at the venue for what is held, or it is closed."""
+"""Placing a position's stop loss at the venue, and closing the position if no stop can be placed."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -24,7 +24,7 @@ from steadyhand.portfolio.stops import closing_side, on_tick, stop_limit
 from steadyhand.risk.evidence import moved_stop_needs_confirming
 
 STOPS_FAILING = "stops_failing"
-STOP_RETRIAL = timedelta(hours=1)
+STOP_RETRY_AFTER = timedelta(hours=1)
 """Only a real stop can show that stops work again, so after this long one entry may try."""
 _MOST_STEPS = 12
 _KEPT = "kept, since a new stop would be refused"
@@ -146,7 +146,7 @@ async def close_unprotected(desk: Desk, symbol: str) -> None:
                 now, "unprotected", f"no stop can be placed for {symbol}: closing it at market", alert=True
             )
             ledger.risk.blocks["*"] = EntryBlock(
-                STOPS_FAILING, f"a stop for {symbol} could not be placed", now + STOP_RETRIAL
+                STOPS_FAILING, f"a stop for {symbol} could not be placed", now + STOP_RETRY_AFTER
             )
         record_exit(ledger, position, "unprotected", now)
 
@@ -169,7 +169,7 @@ async def current_price(desk: Desk, symbol: str) -> Decimal | None:
 def _allowed_trigger(
     position: Position, nearer: Decimal | None, price: Decimal, reference: Decimal | None, instrument: Instrument
 ) -> Decimal:
-    """The position's stop, moved as far towards the price as the venue's limits require and never up to it."""
+    """Return the position's stop, moved as far towards the price as the venue requires and never up to it."""
     direction = position.direction
     wanted = on_tick(nearer or position.stop, direction, instrument)
     if (wanted - position.stop) * direction < 0:
@@ -182,7 +182,7 @@ def _allowed_trigger(
 
 
 def _adopt_trigger(ledger: Ledger, position: Position, stop: Intent, now: datetime) -> None:
-    """A stop that had to be nearer becomes the position's once it rests. It never moves back out."""
+    """Make a resting stop that had to be nearer the position's own. It never moves back out."""
     trigger = stop.order.trigger
     if trigger is None or trigger == position.stop:
         return
@@ -196,7 +196,7 @@ def _adopt_trigger(ledger: Ledger, position: Position, stop: Intent, now: dateti
 
 
 def _still_serves(stop: Intent, position: Position) -> bool:
-    """Whether the stop rests and would close nothing but the position, so that it is better than none."""
+    """Tell whether the stop rests and would close nothing but the position, so that it is better than none."""
     if stop.state != "open" or stop.withdrawn or stop.triggered or stop.order.direction == position.direction:
         return False
     return stop.order.quantity - stop.filled <= abs(position.quantity)
@@ -211,7 +211,7 @@ def _keep_old_stop(ledger: Ledger, stop: Intent, obstacle: str, now: datetime) -
 
 
 def stop_fits(ledger: Ledger, stop: Intent, position: Position) -> bool:
-    """Whether the order is for what is held, at the position's stop or nearer to the price."""
+    """Tell whether the order is for what is held, at the position's stop or nearer to the price."""
     order = stop.order
     if stop.withdrawn or order.trigger is None or order.direction == position.direction:
         return False

@@ -24,10 +24,10 @@ class Stored:
 
     symbol: str
     timeframe: Timeframe | None
-    """None for funding rates."""
+    """It is None for funding rates."""
     file: Path
     rows: int
-    """How many were offered, from `first` to `last`."""
+    """This many rows were offered, from `first` to `last`."""
     first: datetime | None
     last: datetime | None
     added: int
@@ -43,9 +43,9 @@ def held_times(series: Series) -> Times:
 
 
 def add_candles(folder: Path, symbol: str, new: Candles, where: Where, *, replace: bool = False) -> Stored:
-    """A bar that differs from the folder's is refused, unless `replace`. `where` names the source of a time."""
+    """Add bars, refusing one that differs from the folder's unless `replace`. `where` names the source of a time."""
     series = Series(folder, symbol, new.timeframe)
-    with _alone_in(folder):
+    with _locked(folder):
         held = read_candles(folder, symbol, new.timeframe) if series.files else new[:0]
         replaced = _clashes(series, (new.time, bar_values(new)), (held.time, bar_values(held)), where, replace)
         merged = join_candles([new, held])
@@ -56,7 +56,7 @@ def add_candles(folder: Path, symbol: str, new: Candles, where: Where, *, replac
 
 def add_funding(folder: Path, symbol: str, new: Funding, where: Where, *, replace: bool = False) -> Stored:
     series = Series(folder, symbol, None)
-    with _alone_in(folder):
+    with _locked(folder):
         held = read_funding(folder, symbol)
         replaced = _clashes(series, (new.time, new.rate[:, None]), (held.time, held.rate[:, None]), where, replace)
         merged = join_funding([new, held])
@@ -86,8 +86,8 @@ def _clashes(series: Series, new: tuple[Times, Floats], held: tuple[Times, Float
 
 
 @contextmanager
-def _alone_in(folder: Path) -> Iterator[None]:
-    """Two writers would each drop the other's rows. Locking the folder itself leaves no lock file in it."""
+def _locked(folder: Path) -> Iterator[None]:
+    """Lock the folder, since two writers would each drop the other's rows. This leaves no lock file in it."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         handle = os.open(folder, os.O_RDONLY)

@@ -29,27 +29,27 @@ class Blocked(Throttled):
 class RateLimitBackoff:
     until: float = 0.0
     cause: str = ""
-    """Why the pause holds, if it is not a plain rate limit."""
+    """This says why the pause holds, if it is not a plain rate limit."""
     guess: float = 0.0
-    """The last pause that the exchange gave no length for. It doubles until a request passes."""
+    """This was the last pause that the exchange gave no length for. It doubles until a request passes."""
 
-    def keep(self, seconds: float) -> None:
+    def pause_for(self, seconds: float) -> None:
         self.until = max(self.until, time.monotonic() + seconds)
 
     async def wait(self) -> float:
-        """Sits out a short pause. Of a long one, returns the seconds that are left."""
+        """Sleep through a short pause, or return the seconds that are left of a long one."""
         left = self.until - time.monotonic()
         if 0 < left <= _LONGEST_WAIT_SECONDS:
             await asyncio.sleep(left)
         return left if left > _LONGEST_WAIT_SECONDS else 0
 
     def refusal(self, name: str, left: float) -> Throttled:
-        """The error for a request that is not sent because of the pause."""
+        """Return the error for a request that is not sent because of the pause."""
         if self.cause:
             return Blocked(self.cause, left)
         return Throttled(f"{name}'s rate limit holds for another {left:.0f} s", left)
 
-    def heed(self, name: str, status: int, headers: Mapping[str, str], text: str) -> Throttled | None:
+    def record_reply(self, name: str, status: int, headers: Mapping[str, str], text: str) -> Throttled | None:
         """Begin the pause that a reply calls for, and return the error that describes it."""
         if status == 200:
             self.guess, self.cause = 0, ""
@@ -61,7 +61,7 @@ class RateLimitBackoff:
             if time.monotonic() >= self.until or not self.guess:
                 self.guess = min(2 * self.guess or 1, _LONGEST_GUESS_SECONDS)
             seconds = self.guess
-        self.keep(seconds)
+        self.pause_for(seconds)
         self.cause = _cause(name, status)
         if self.cause:
             return Blocked(self.cause, seconds)
@@ -70,7 +70,7 @@ class RateLimitBackoff:
 
 @cache
 def backoff_for(settings: ExchangeSettings) -> RateLimitBackoff:
-    """Limits are counted by IP address, so prices and orders share one."""
+    """Return the backoff that prices and orders share, since limits are counted by IP address."""
     return RateLimitBackoff()
 
 

@@ -12,7 +12,7 @@ _STOP_TYPES = {"STOP_LOSS", "STOP_LOSS_LIMIT"}
 
 
 def with_filters(instrument: Instrument, listing: Mapping[str, Any]) -> Instrument:
-    """Every position has to be closable at market, so the steps and minimums of market orders bind all orders."""
+    """Add the market's filters. A position must be closable at market, so market orders' steps bind all orders."""
     rows = listing.get("filters") or []
 
     def number(kind: str, name: str) -> Decimal:
@@ -50,7 +50,7 @@ def with_filters(instrument: Instrument, listing: Mapping[str, Any]) -> Instrume
 
 
 def filter_value(rows: list[dict[str, Any]], kind: str, *names: str) -> Decimal:
-    """A filter's number under any of these names. Zero, which turns a rule off at Binance too, if there is none."""
+    """Return a filter's number under any of these names, or zero, which turns a rule off at Binance too."""
     values = (row[name] for row in rows if row.get("filterType") == kind for name in names if name in row)
     try:
         value = Decimal(str(next(values, 0)))

@@ -21,26 +21,26 @@ Row = dict[str, Any]
 LIFE_SECONDS = 60
 """A list that is younger than this is not read again."""
 _NEVER_DELIVERED = 4_133_404_800_000
-_SHORTER = {"showPermissionSets": "false"}
+_NO_PERMISSIONS = {"showPermissionSets": "false"}
 _BAD_REQUEST = (400, 404, 422)
 _RATE_LIMITS = TypeAdapter(list[OnErrorOmit[RateLimit]])
 
 
 @dataclass(slots=True)
 class MarketList:
-    """What the clients for prices and for orders share."""
+    """The list of markets and the rate limit usage, which the clients for prices and for orders share."""
 
     usage: Usage
     rows: dict[str, Row] = field(default_factory=dict)
-    """By ccxt's symbol, as Binance wrote them."""
+    """Each market is kept as Binance wrote it, under ccxt's symbol."""
     symbols: dict[str, str] = field(default_factory=dict)
-    """ccxt's symbols, by Binance's."""
+    """This maps Binance's symbols to ccxt's."""
     exchange_filters: list[Row] = field(default_factory=list)
     read: float = float("-inf")
-    takes_shorter: bool = True
+    omits_permissions: bool = True
     """The server can leave out the permission sets, which are over half of the list."""
-    doubted: set[str] = field(default_factory=set)
-    """Binance's symbols whose filters may have changed. The next load reads these and no others."""
+    stale_symbols: set[str] = field(default_factory=set)
+    """These markets' filters may have changed. The next load reads them and no others."""
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
@@ -67,20 +67,20 @@ class MarketReader:
 
     async def reread(self, name: str) -> None:
         """Read one market again. USD-M serves only its whole list, which is small."""
-        params = {"symbol": name} | (_SHORTER if self.shared.takes_shorter else {})
+        params = {"symbol": name} | (_NO_PERMISSIONS if self.shared.omits_permissions else {})
         reply = None if self._perpetual else await self._ask(params)
         if reply and (rows := [row for row in reply["symbols"] if row.get("symbol") == name]):
             self.shared.rows |= self._by_symbol(rows)
-            self.shared.doubted.discard(name)
+            self.shared.stale_symbols.discard(name)
         else:
             await self._read_all()
 
     async def _load(self, reload: bool = False, _params: object = None) -> Mapping[str, Row]:
         shared = self.shared
         async with shared.lock:
-            if reload and shared.doubted:
-                while shared.doubted:
-                    await self.reread(min(shared.doubted))
+            if reload and shared.stale_symbols:
+                while shared.stale_symbols:
+                    await self.reread(min(shared.stale_symbols))
             elif not shared.rows or (reload and time.monotonic() - shared.read > LIFE_SECONDS):
                 await self._read_all()
         markets = self._client.markets = _Lazy(lambda: shared.rows, self._market)
@@ -88,8 +88,8 @@ class MarketReader:
         return markets
 
     async def _read_all(self) -> None:
-        reply = None if self._perpetual else await self._ask(_SHORTER)
-        self.shared.takes_shorter = reply is not None
+        reply = None if self._perpetual else await self._ask(_NO_PERMISSIONS)
+        self.shared.omits_permissions = reply is not None
         reply = reply or await self._fetch({})
         if not (rows := self._by_symbol(reply["symbols"])):
             raise ccxt.BadResponse("the list is empty")
@@ -97,10 +97,10 @@ class MarketReader:
         shared.rows, shared.symbols = rows, {row["symbol"]: symbol for symbol, row in rows.items()}
         shared.exchange_filters, shared.read = reply.get("exchangeFilters") or [], time.monotonic()
         shared.usage.learn(_RATE_LIMITS.validate_python(reply.get("rateLimits") or []))
-        shared.doubted.clear()
+        shared.stale_symbols.clear()
 
     async def _ask(self, params: Mapping[str, str]) -> Row | None:
-        """None if the server does not take the parameters, like an older server or a proxy."""
+        """Fetch the list, or return None if the server does not take the parameters, like an older one or a proxy."""
         self._status = 0
         try:
             return await self._fetch(params)
@@ -124,7 +124,7 @@ class MarketReader:
         return _Unparsed(text) if status == 200 else text.strip()
 
     def _by_symbol(self, rows: list[Row]) -> dict[str, Row]:
-        """Dated futures are left out, and so is a row that names no assets."""
+        """Key the rows by ccxt's symbol, leaving out dated futures and any row that names no assets."""
         code, found = self._client.common_currency_code, {}
         for row in rows:
             with suppress(KeyError):
@@ -166,6 +166,6 @@ class _Lazy(Mapping[str, T]):
 
 
 def _without_permissions(row: Row) -> Row:
-    """Being Python, this also lets the event loop have the GIL between any two objects of the list."""
+    """Drop a row's permissions. Being Python, this also lets the event loop have the GIL between two rows."""
     row.pop("permissionSets", None)
     return row

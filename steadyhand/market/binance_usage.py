@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 
 Counter = Literal["REQUEST_WEIGHT", "ORDERS"]
 Window = tuple[Counter, int]
-"""A counter, and the seconds after which it starts again. Windows begin on the whole minute, or day, of the venue."""
+"""A window is a counter and its length in seconds. It begins on the venue's whole minute, or day."""
 
 _SECONDS = {"S": 1, "M": 60, "H": 3600, "D": 86_400}
 _HEADER = re.compile(r"x-mbx-(used-weight|order-count)-([1-9]\d*)([smhd])", re.IGNORECASE)
@@ -27,11 +27,11 @@ class RateLimit(BaseModel):
 class Usage:
     limits: dict[Window, int]
     used: dict[Window, tuple[int, float]] = field(default_factory=dict)
-    """Each count, and when it was read by the monotonic clock."""
+    """Each count is kept with the monotonic time at which it was read."""
 
     @classmethod
     def usual(cls, *, perpetual: bool) -> "Usage":
-        """With the limits that hold until the list of markets gives its own."""
+        """Start with the limits that hold until the list of markets gives its own."""
         if perpetual:
             return cls({("REQUEST_WEIGHT", 60): 2400, ("ORDERS", 10): 300, ("ORDERS", 60): 1200})
         return cls({("REQUEST_WEIGHT", 60): 6000, ("ORDERS", 10): 100, ("ORDERS", 86_400): 200_000})
@@ -46,7 +46,7 @@ class Usage:
                 self.used[counter, int(match[2]) * _SECONDS[match[3].upper()]] = int(value), time.monotonic()
 
     def seconds_until_room(self, needs: Mapping[Counter, int], share: float, venue_now: float) -> float:
-        """How long until `needs` fit within this share of every limit. Zero if they do now."""
+        """Return how long it is until `needs` fit within this share of every limit, or zero if they do now."""
         wait = 0.0
         for (counter, length), limit in self.limits.items():
             if counter in needs:

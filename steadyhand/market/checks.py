@@ -35,12 +35,12 @@ def stamp(seconds: int) -> str:
 
 
 def settlement(milliseconds: Times) -> Times:
-    """Exchanges settle on the minute and stamp the record a moment off it."""
+    """Return the times of settlement, which are whole minutes, while exchanges stamp the record a moment off."""
     return (milliseconds + 30_000) // 60_000 * 60
 
 
 def bar_faults(rows: Rows, timeframe: Timeframe) -> dict[str, Mask]:
-    """For each thing that can be wrong with a bar, the rows that have it."""
+    """Return, for each thing that can be wrong with a bar, the rows that have it."""
     opening, high, low, close, volume = rows.values.T
     return {
         "the time is not between 1970 and 2100": _out_of_time(rows),
@@ -74,7 +74,7 @@ def describe(values: Floats) -> str:
 
 
 def checked_candles(rows: Rows, timeframe: Timeframe, where: Where) -> Candles:
-    """The rows as bars, oldest first, with exact repeats dropped."""
+    """Return the rows as bars, oldest first, with exact repeats dropped."""
     _refuse(rows, bar_faults(rows, timeframe), where)
     time, values = _in_order(rows.milliseconds // 1000, rows.values, where, "bars")
     return Candles(timeframe, time, *np.ascontiguousarray(values.T))
@@ -87,7 +87,7 @@ def checked_funding(rows: Rows, where: Where) -> Funding:
 
 
 def refuse_coarser(candles: Candles, source: object, remedy: str) -> None:
-    """Daily bars pass for hourly ones with gaps, and every indicator would then be wrong."""
+    """Refuse coarser bars: daily ones pass for hourly ones with gaps, and every indicator would be wrong."""
     if len(candles) > 20 and (spacing := int(np.diff(candles.time).min())) > SECONDS[candles.timeframe]:
         raise UserError(
             f"{source} should hold {candles.timeframe} bars, but none are less than {spacing // 60} minutes apart. "

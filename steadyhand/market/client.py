@@ -21,13 +21,13 @@ BINANCE_MARKETS = {"binance": "spot", "binanceus": "spot", "binanceusdm": "linea
 
 
 def connect(settings: ExchangeSettings, credentials: tuple[str, str] | None = None) -> ccxt.Exchange:
-    """An async ccxt client that has sent nothing yet. The caller closes it."""
+    """Return an async ccxt client that has sent nothing yet. The caller closes it."""
     if settings.id not in ccxt.exchanges:
         raise UserError(f"There is no exchange with the id {settings.id!r}.{_nearest(settings.id, ccxt.exchanges)}")
     client = getattr(ccxt, settings.id)()
-    _insist_on_json(client)
+    _require_json(client)
     if not credentials:
-        _keep_quiet(client, backoff_for(settings))
+        _obey_backoff(client, backoff_for(settings))
     if credentials:
         client.apiKey, client.secret = credentials
     if kind := BINANCE_MARKETS.get(settings.id):
@@ -57,7 +57,7 @@ async def load_markets(client: ccxt.Exchange) -> None:
 
 
 def market_symbol(client: ccxt.Exchange, symbol: str) -> str:
-    """ccxt's name for the user's symbol, once markets are loaded. Without spot markets, `BTC/USDT` is the perpetual."""
+    """Return ccxt's name for a symbol, once markets are loaded. Without spot markets, `BTC/USDT` is the perpetual."""
     for name in (symbol,) if client.has["spot"] else (symbol, perpetual_of(symbol)):
         if name in client.markets:
             return name
@@ -67,7 +67,7 @@ def market_symbol(client: ccxt.Exchange, symbol: str) -> str:
 
 
 def instrument(client: ccxt.Exchange, symbol: str) -> Instrument:
-    """Once markets are loaded. Quantities are in the base asset, also where the exchange counts contracts."""
+    """Describe a loaded market. Quantities are in the base asset, also where the exchange counts contracts."""
     market = client.markets[market_symbol(client, symbol)]
     if market.get("inverse") or not (market["spot"] or market["swap"]):
         raise UserError(f"{symbol} on {client.id} is neither a spot market nor a linear perpetual.")
@@ -87,8 +87,8 @@ def instrument(client: ccxt.Exchange, symbol: str) -> Instrument:
     return with_filters(listed, market["info"]) if client.id in BINANCE_MARKETS else listed
 
 
-def _insist_on_json(client: ccxt.Exchange) -> None:
-    """ccxt takes a proxy's HTML page with status 200 for an empty result, which would look like the end of history."""
+def _require_json(client: ccxt.Exchange) -> None:
+    """Refuse replies that are not JSON. ccxt takes a proxy's HTML page for an empty result, like the end of history."""
     handle_errors = client.handle_errors
 
     def handle(status: int, reason: str, url: str, method: str, headers: object, body: str, *parsed: object) -> None:
@@ -99,22 +99,22 @@ def _insist_on_json(client: ccxt.Exchange) -> None:
     client.handle_errors = handle
 
 
-def _keep_quiet(client: ccxt.Exchange, quiet: RateLimitBackoff) -> None:
+def _obey_backoff(client: ccxt.Exchange, backoff: RateLimitBackoff) -> None:
     fetch, handle_errors = client.fetch, client.handle_errors
 
-    async def fetch_politely(*request: object, **named: object) -> object:
-        if left := await quiet.wait():
-            raise Unavailable(str(quiet.refusal(client.id, left)))
+    async def fetch_after_backoff(*request: object, **named: object) -> object:
+        if left := await backoff.wait():
+            raise Unavailable(str(backoff.refusal(client.id, left)))
         return await fetch(*request, **named)
 
     def handle(
         status: int, reason: str, url: str, method: str, headers: Mapping[str, str], text: str, *reply: object
     ) -> None:
-        if throttled := quiet.heed(client.id, status, headers, text):
+        if throttled := backoff.record_reply(client.id, status, headers, text):
             raise Unavailable(str(throttled))
         handle_errors(status, reason, url, method, headers, text, *reply)
 
-    client.fetch, client.handle_errors = fetch_politely, handle
+    client.fetch, client.handle_errors = fetch_after_backoff, handle
 
 
 def perpetual_of(symbol: str) -> str:

@@ -1,4 +1,4 @@
-"""An exchange's history into a data folder. Only what the folder lacks is asked for, so a rerun resumes."""
+"""Downloading an exchange's history into a data folder. Only what the folder lacks is asked for, so a rerun resumes."""
 
 import time
 from collections.abc import AsyncIterator, Callable
@@ -26,7 +26,7 @@ ProgressCallback = Callable[[int, int], None]
 async def download_candles(
     market: ExchangeMarket, folder: Path, symbol: str, timeframe: Timeframe, span: range, progress: ProgressCallback
 ) -> Stored:
-    """`span` is in seconds since the epoch, and must not reach past the present."""
+    """Download the candles of `span`, which is in seconds since the epoch and must not reach past the present."""
     served = market.served_timeframe(timeframe)
     length = SECONDS[served]
     span = range(-(-span.start // length) * length, span.stop // length * length)
@@ -105,7 +105,7 @@ async def _fill(
 async def _missing_pages(
     held: Times, span: range, step: int, pages_from: Callable[[int], AsyncIterator[Page]]
 ) -> AsyncIterator[Page]:
-    """One page can cover many small holes, and then they need no requests of their own."""
+    """Fetch the pages that cover the holes. One page can cover many small ones."""
     inside = held[(held >= span.start) & (held < span.stop)]
     edges = np.concatenate(([span.start - step], inside, [span.stop + step]))
     reached = span.start - 1

@@ -49,11 +49,11 @@ class ExchangeMarket:
         self._client = connect(settings)
         self._perpetuals: ccxt.Exchange | None = None
         self._check = PriceCheck(
-            Tickers(self._client, self._asking, self._load), self._forming_close, self._book_middle
+            Tickers(self._client, self._translating_errors, self._load), self._forming_close, self._book_middle
         )
         self._pace = CandlePace(self._client)
         self.recent_bars_only = _RECENT_BARS_ONLY.get(settings.id)
-        """If the exchange serves only its latest bars, whatever it is asked for: how many."""
+        """If this is set, the exchange serves only that many of its latest bars, whatever it is asked for."""
 
     @property
     def source(self) -> str:
@@ -61,7 +61,7 @@ class ExchangeMarket:
         return settings.id + ("-demo" if settings.demo else "") + (f"@{settings.base_url}" if settings.base_url else "")
 
     async def instruments(self, symbols: Sequence[str], *, skip_unlisted: bool = False) -> dict[str, Instrument]:
-        """As they are now, since an exchange changes its steps from time to time."""
+        """Read the markets again, since an exchange changes its steps from time to time."""
         await self._load(self._client, again=bool(symbols))
         found = {}
         for symbol in symbols:
@@ -70,7 +70,7 @@ class ExchangeMarket:
         return found
 
     async def candles(self, symbol: str, timeframe: Timeframe, now: datetime, count: int) -> Candles:
-        """If the last bar closes far from what is known, it is read again, and the nearer reading counts."""
+        """Read closed bars. If the last closes far from what is known, it is read again; the nearer one counts."""
         bars = await self._pace(lambda: self._candles(symbol, timeframe, now, count))
         known: list[float] = bars.close[-2:-1].tolist()
         if price := self._check.believed.get(symbol):
@@ -114,8 +114,8 @@ class ExchangeMarket:
         return await self._check.quotes(symbols, now, known)
 
     async def clock_offset(self) -> float:
-        """How many seconds the exchange's clock is ahead of this machine's."""
-        with self._asking("its time"):
+        """Return how many seconds the exchange's clock is ahead of this machine's."""
+        with self._translating_errors("its time"):
             return float(await self._client.fetch_time()) / 1000 - wall_time().timestamp()
 
     async def close(self) -> None:
@@ -124,7 +124,7 @@ class ExchangeMarket:
             await self._perpetuals.close()
 
     def served_timeframe(self, timeframe: Timeframe) -> Timeframe:
-        """The coarsest bars that the exchange serves and that add up to `timeframe`."""
+        """Return the coarsest bars that the exchange serves and that add up to `timeframe`."""
         offered = (self._client.timeframes or {}) if self._client.has.get("fetchOHLCV") else {}
         for finer in reversed(SECONDS):
             if finer in offered and SECONDS[timeframe] % SECONDS[finer] == 0:
@@ -132,7 +132,7 @@ class ExchangeMarket:
         raise UserError(f"{self._settings.id} serves no candles from which {timeframe} bars can be made.")
 
     async def candle_pages(self, symbol: str, timeframe: Timeframe, since: int, until: int) -> AsyncIterator[Candles]:
-        """The bars of a served timeframe that open from `since` and close by `until`, oldest first."""
+        """Yield the bars of a served timeframe that open from `since` and close by `until`, oldest first."""
         length = SECONDS[timeframe]
         since = -(-since // length) * length
         while since + length <= until:
@@ -151,7 +151,7 @@ class ExchangeMarket:
                 since += self._page_size * length
 
     async def funding_pages(self, symbol: str, since: int, until: int) -> AsyncIterator[Funding]:
-        """The settlements from `since` and before `until`, oldest first."""
+        """Yield the settlements from `since` and before `until`, oldest first."""
         client = self._perpetual_client()
         if not client.has.get("fetchFundingRateHistory"):
             return
@@ -159,7 +159,7 @@ class ExchangeMarket:
         if (name := perpetual_of(symbol)) not in client.markets:
             return
         while since < until:
-            with self._asking(f"the funding rates of {symbol}"):
+            with self._translating_errors(f"the funding rates of {symbol}"):
                 limit = 1000 if client.id in BINANCE_MARKETS else None
                 reply = await client.fetch_funding_rate_history(name, max(0, since - 30) * 1000, limit)
                 rows = _rows([(entry["timestamp"], entry["fundingRate"]) for entry in reply], 2)
@@ -185,10 +185,10 @@ class ExchangeMarket:
         return self._perpetuals or self._client
 
     async def _bars(self, symbol: str, timeframe: Timeframe, since: int | None, limit: int) -> Candles:
-        """One request. A bar that cannot be true is left out, as a gap; the forming bar is still in."""
+        """Make one request. A bar that cannot be true is left out, as a gap; the forming bar is still in."""
         await self._load(self._client)
         name = market_symbol(self._client, symbol)
-        with self._asking(f"the candles of {symbol}"):
+        with self._translating_errors(f"the candles of {symbol}"):
             reply = await self._client.fetch_ohlcv(name, timeframe, None if since is None else since * 1000, limit)
             rows = _rows([bar[:6] for bar in reply], 6)
         faults = bar_faults(rows, timeframe)
@@ -208,7 +208,7 @@ class ExchangeMarket:
         return None
 
     async def _book_middle(self, symbol: str) -> Decimal | None:
-        with suppress(Unavailable, UserError, TimeoutError), self._asking(f"the order book of {symbol}"):
+        with suppress(Unavailable, UserError, TimeoutError), self._translating_errors(f"the order book of {symbol}"):
             async with asyncio.timeout(_SECOND_SOURCE_SECONDS):
                 book = await self._client.fetch_order_book(market_symbol(self._client, symbol), 5)
             return (exact(book["bids"][0][0]) + exact(book["asks"][0][0])) / 2
@@ -216,13 +216,13 @@ class ExchangeMarket:
 
     async def _load(self, client: ccxt.Exchange, *, again: bool = False) -> None:
         if again or not client.markets:
-            with self._asking("its markets"):
+            with self._translating_errors("its markets"):
                 await load_markets(client)
                 if not client.markets:
                     raise ccxt.BadResponse("the list is empty")
 
     @contextmanager
-    def _asking(self, what: str) -> Iterator[None]:
+    def _translating_errors(self, what: str) -> Iterator[None]:
         try:
             yield
         except ccxt.AuthenticationError as error:

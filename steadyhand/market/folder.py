@@ -34,7 +34,7 @@ class Series:
 
     @property
     def files(self) -> list[Path]:
-        """The compressed file and the plain one, as far as they exist."""
+        """Return the compressed file and the plain one, as far as they exist."""
         return [path for path in (self._compressed, self._compressed.with_suffix("")) if os.path.isfile(path)]  # noqa: PTH113 (never raises)
 
     @property
@@ -48,14 +48,14 @@ class Series:
 
 
 def checked_symbol(symbol: str) -> str:
-    """The symbol in capitals. It becomes a file name, so nothing else may pass."""
+    """Return the symbol in capitals. It becomes a file name, so nothing but a symbol may pass."""
     if not re.fullmatch(rf"{_ASSET}/{_ASSET}(:{_ASSET})?", symbol):
         raise UserError(f"{symbol!r} is not a symbol. Write it as BASE/QUOTE, such as BTC/USDT.")
     return symbol.upper()
 
 
 def list_series(folder: Path) -> list[Series]:
-    """By symbol, finest candles first and funding last."""
+    """List the folder's series by symbol, finest candles first and funding last."""
     try:
         names = [path.name for path in folder.iterdir()]
     except FileNotFoundError:
@@ -74,7 +74,7 @@ def list_series(folder: Path) -> list[Series]:
 
 
 def read_candles(folder: Path, symbol: str, timeframe: Timeframe) -> Candles:
-    """The file of that timeframe, or else the coarsest finer one that divides it, resampled."""
+    """Read the file of that timeframe, or else resample the coarsest finer one that divides it."""
     held = [series for series in list_series(folder) if series.timeframe]
     pair = checked_symbol(symbol).partition(":")[0]
     own = [series.timeframe for series in held if series.symbol == pair and series.timeframe]
@@ -97,7 +97,7 @@ def read_candles(folder: Path, symbol: str, timeframe: Timeframe) -> Candles:
 
 
 def read_funding(folder: Path, symbol: str) -> Funding:
-    """No rates if the folder has no funding file for the symbol."""
+    """Read the symbol's funding rates, which are empty if the folder has no such file."""
     series = Series(folder, symbol, None)
     return checked_funding(*_read(series, FUNDING_COLUMNS)) if series.files else Funding()
 
@@ -125,7 +125,7 @@ def _read(series: Series, columns: tuple[str, ...]) -> tuple[Rows, Where]:
 
 
 def _as_written(lines: list[str], width: int) -> Rows | None:
-    """The quick way, for a file in exactly the folder's format."""
+    """Read a file that is in exactly the folder's format, which is the quick way."""
     if not any(map(str.strip, lines)):
         return Rows(np.empty(0, np.int64), np.empty((0, width)))
     if re.search(r":\d\d[.\d]* ?[-+Z]", lines[0]):
@@ -141,7 +141,7 @@ def _as_written(lines: list[str], width: int) -> Rows | None:
 
 
 def _as_resaved(series: Series) -> tuple[Rows, Where]:
-    """The importer reads what a spreadsheet or an editor made of the file, or names the row that is broken."""
+    """Read with the importer what a spreadsheet or an editor made of the file, or name the row that is broken."""
     from steadyhand.market.importing.options import Options
     from steadyhand.market.importing.reader import read_bars, read_rates
 
@@ -167,7 +167,7 @@ def _text(path: Path) -> str:
 
 
 def _write(series: Series, header: tuple[str, ...], time: Times, columns: Sequence[Floats]) -> Path:
-    """A reader sees the old file or the new one, whenever this is interrupted."""
+    """Replace the file atomically, so that a reader sees the old or the new one whenever this is interrupted."""
     stamps = np.datetime_as_string(time.astype("datetime64[s]"), timezone="UTC").tolist()
     cells = zip(stamps, *(map(repr, column.tolist()) for column in columns), strict=True)
     content = "\n".join([",".join(header), *map(",".join, cells), ""]).encode()

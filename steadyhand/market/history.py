@@ -25,7 +25,7 @@ class PriceHistory(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class HistoryDepth:
-    """How far back to read."""
+    """Says how many bars of each timeframe to read, and whether to read funding rates."""
 
     timeframe: Timeframe
     bars: dict[Timeframe, int]
@@ -33,7 +33,7 @@ class HistoryDepth:
 
 
 def depth_of(agents: Sequence[Agent], earlier: int | None = None) -> HistoryDepth:
-    """Enough for the latest bar's readings and for `earlier` ones before it; by default, for a warm-up."""
+    """Return the depth for the latest bar's readings and `earlier` ones before it; by default, for a warm-up."""
     timeframe = agents[0].timeframe
     bars: dict[Timeframe, int] = {}
     for agent in agents:
@@ -55,7 +55,7 @@ async def history_of(past: PriceHistory, symbol: str, depth: HistoryDepth, now: 
 async def correlations(
     past: PriceHistory, symbols: Sequence[str], ledger: Ledger, settings: Settings, now: datetime
 ) -> dict[str, tuple[str, ...]]:
-    """For the symbols that may be entered, the others that move with them and are held or may be entered too."""
+    """Return, for each symbol that may be entered, the held or entered symbols that move with it."""
     involved = [symbol for symbol in settings.symbols if symbol in symbols or symbol in ledger.positions]
     if not (settings.risk.limit_correlation and symbols and len(involved) > 1):
         return {}

@@ -12,14 +12,14 @@ from steadyhand.market.folder import Series, list_series
 from steadyhand.model.timeframe import SECONDS, Timeframe, utc
 
 FUNDING_INTERVAL = 8 * 3_600
-"""The longest that exchanges use. They shorten it for a symbol at times, so only a longer wait is surely a gap."""
+"""This is the longest interval that exchanges use. They shorten it at times, so only a longer wait is surely a gap."""
 
 
 @dataclass(frozen=True, slots=True)
 class Gap:
     start: datetime
     end: datetime
-    """The time of the next row that exists."""
+    """This is the time of the next row that exists."""
     missing: int
 
 
@@ -27,17 +27,17 @@ class Gap:
 class Coverage:
     symbol: str
     timeframe: Timeframe | None
-    """None for funding rates."""
+    """It is None for funding rates."""
     file: Path
     rows: int = 0
     first: datetime | None = None
     last: datetime | None = None
     gaps: list[Gap] = field(default_factory=list)
     error: str | None = None
-    """Why the file cannot be read."""
+    """This says why the file cannot be read."""
 
 
-def survey(folder: Path) -> list[Coverage]:
+def folder_coverage(folder: Path) -> list[Coverage]:
     return [_coverage(series) for series in list_series(folder)]
 
 

@@ -17,7 +17,7 @@ from steadyhand.risk.evidence import KnownPrice
 class Quotes:
     found: dict[str, Quote] = field(default_factory=dict)
     disputed: dict[str, str] = field(default_factory=dict)
-    """The symbols whose price was read and is not believed, each with the reason."""
+    """These symbols' prices were read and are not believed, each for the reason given."""
     failed: dict[str, Unavailable] = field(default_factory=dict)
 
     def of(self, symbol: str) -> Quote:
@@ -29,27 +29,27 @@ class Quotes:
 
 
 class Market(Protocol):
-    """Every call raises `Unavailable` when the source does not answer, and `UserError` for a symbol that it lacks."""
+    """A source of prices. A call raises `Unavailable` if it does not answer, and `UserError` for an unknown symbol."""
 
     @property
     def source(self) -> str:
-        """Names these prices in the store. Two markets with one name serve the same candles."""
+        """Return the name of these prices in the store. Two markets with one name serve the same candles."""
 
     async def instruments(self, symbols: Sequence[str], *, skip_unlisted: bool = False) -> dict[str, Instrument]: ...
 
     async def candles(self, symbol: str, timeframe: Timeframe, now: datetime, count: int) -> Candles:
-        """The last `count` bars that had closed by `now`, or as many as there are."""
+        """Return the last `count` bars that had closed by `now`, or as many as there are."""
 
     async def wait_for_bar(self, symbol: str, close: datetime) -> Event | None:
         """Wait a moment for a bar that is missing. Once it is not worth asking again, return the event to report."""
 
     async def funding(self, symbol: str, after: datetime, until: datetime) -> Funding:
-        """The settled rates of the symbol's perpetual; none if it has no perpetual."""
+        """Return the settled rates of the symbol's perpetual, which are empty if it has no perpetual."""
 
     async def quote(self, symbol: str, now: datetime) -> Quote: ...
 
     async def quotes(self, symbols: Sequence[str], now: datetime, known: Mapping[str, KnownPrice]) -> Quotes:
-        """In a handful of requests. A price that surprises, given what is `known`, is confirmed first."""
+        """Read many prices in a handful of requests. One that surprises, given what is `known`, is confirmed first."""
 
     async def close(self) -> None: ...
 

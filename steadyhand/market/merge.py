@@ -1,4 +1,4 @@
-"""Several stretches of one series as one. Where two have the same time, the earlier in the list wins."""
+"""Joining several stretches of one series. Where two have the same time, the earlier in the list wins."""
 
 from collections.abc import Sequence
 

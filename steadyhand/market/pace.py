@@ -15,7 +15,7 @@ RETRY_SECONDS = (2, 4, 8)
 
 
 class CandlePace:
-    """ccxt sends in the order of asking. Only a few requests for candles may be ahead of one for a price."""
+    """Lets only a few requests for candles be ahead of one for a price, since ccxt sends in the order of asking."""
 
     def __init__(self, client: ccxt.Exchange) -> None:
         self._is_kraken = self._fast = client.id == "kraken"
@@ -33,7 +33,7 @@ class CandlePace:
         client.calculate_rate_limiter_cost = cost
 
     async def __call__(self, read: Callable[[], Awaitable[Candles]]) -> Candles:
-        """If Kraken objects, it gets ccxt's pace from then on."""
+        """Run the read in its turn. If Kraken objects to the pace, it gets ccxt's from then on."""
         async with self._places:
             for seconds in RETRY_SECONDS if self._is_kraken else ():
                 try:

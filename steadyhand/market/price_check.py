@@ -25,7 +25,7 @@ REPEAT_SECONDS = 0.3
 
 
 Source = Callable[[str], Awaitable[Decimal | None]]
-"""Gives a symbol's present price, or None if it cannot."""
+"""A source gives a symbol's present price, or None if it cannot."""
 
 
 @dataclass(slots=True)
@@ -36,7 +36,7 @@ class PriceCheck:
     believed: dict[str, Decimal] = field(default_factory=dict)
     _disputed_since: dict[str, datetime] = field(default_factory=dict)
     _refuted: set[str] = field(default_factory=set)
-    """The symbols whose candles last disagreed. They go last, so that a lasting error cannot keep others unchecked."""
+    """These symbols' candles last disagreed. They go last, so that a lasting error cannot keep others unchecked."""
 
     async def quotes(self, symbols: Sequence[str], now: datetime, known: Mapping[str, KnownPrice]) -> Quotes:
         read = await self._read(symbols, now)
@@ -54,7 +54,7 @@ class PriceCheck:
         return read
 
     async def _confirm(self, first: Mapping[str, Quote], known: Mapping[str, KnownPrice], now: datetime) -> Quotes:
-        """By the candles. Where they do not settle it, by the ticker again, and last by the order book."""
+        """Confirm prices by the candles, then by the ticker again, and last by the order book."""
         moves = {s: max(q.price / was, was / q.price) for s, q in first.items() if (was := known[s].price)}
         acting = [symbol for symbol in moves if reaches_a_level(first[symbol].price, known[symbol])]
         others = sorted(moves.keys() - acting, key=lambda symbol: (symbol in self._refuted, -moves[symbol], symbol))

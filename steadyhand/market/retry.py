@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 
 async def retry_read(read: Callable[[], Awaitable[T]]) -> T:
-    """Three tries, for a read that is one of many which must all answer."""
+    """Try a read three times, since it is one of many which must all answer."""
     for pause in (0.1, 0.3):
         with suppress(Unavailable):
             return await read()

@@ -16,7 +16,7 @@ from steadyhand.model.timeframe import DAY, SECONDS, Timeframe, epoch
 
 CASH = {"USD": 1.0, "USDT": 1.0, "USDC": 1.0, "FDUSD": 1.0, "DAI": 1.0, "EUR": 1.1, "GBP": 1.25}
 COINS = {"BTC": (30_000.0, 1.0), "ETH": (2_000.0, 1.15), "XRP": (0.5, 1.3), "SOL": (100.0, 1.4), "BNB": (300.0, 1.1)}
-"""Each coin's usual price in dollars, and how strongly it follows the whole market."""
+"""Each coin has a usual price in dollars, and a measure of how strongly it follows the whole market."""
 REGIME = 28 * DAY
 DAILY_VOLATILITY = 0.018
 HOURLY_TURNOVER = 50e6
@@ -26,7 +26,7 @@ _MOVES = np.array([(1, -1, 0), (1, 0, -1), (0, 1, -1), (-1, 1, 0), (-1, 0, 1), (
 
 
 def synthetic_candles(symbol: str, timeframe: Timeframe, start: datetime, end: datetime, seed: int) -> Candles:
-    """The bars that open at or after `start` and have closed by `end`."""
+    """Return the bars that open at or after `start` and have closed by `end`."""
     drawn: Timeframe = timeframe if SECONDS[timeframe] < SECONDS["1h"] else "1h"
     length = SECONDS[drawn]
     time = np.arange(-(-epoch(start) // length), epoch(end) // length, dtype=np.int64) * length
@@ -34,7 +34,7 @@ def synthetic_candles(symbol: str, timeframe: Timeframe, start: datetime, end: d
         return Candles.from_rows(timeframe, [])
     base, quote = assets(symbol)
     instants = time[0] + np.arange(len(time) * _SAMPLES + 1, dtype=np.int64) * (length // _SAMPLES)
-    market = _regimes(instants, seed, "market") + _wander(instants, seed, "market")
+    market = _regimes(instants, seed, "market") + _noise(instants, seed, "market")
     usual = _usual(base)[0] / _usual(quote)[0]
     price = usual * np.exp(_drift(base, market, instants, seed) - _drift(quote, market, instants, seed))
     price = price.round(max(2, 3 - math.floor(math.log10(usual))))
@@ -46,7 +46,7 @@ def synthetic_candles(symbol: str, timeframe: Timeframe, start: datetime, end: d
 
 
 def synthetic_funding(symbol: str, start: datetime, end: datetime, seed: int) -> Funding:
-    """The settlements from `start` up to and including `end`: near 0.01%, and for a day now and then, extreme."""
+    """Return the settlements from `start` to `end`, inclusive: near 0.01%, and for a day now and then, extreme."""
     first, last = -(-epoch(start) // FUNDING_INTERVAL), epoch(end) // FUNDING_INTERVAL
     time = np.arange(first, last + 1, dtype=np.int64) * FUNDING_INTERVAL
     base = assets(symbol)[0]
@@ -63,14 +63,14 @@ def _usual(asset: str) -> tuple[float, float]:
 
 
 def _drift(asset: str, market: Floats, instants: Times, seed: int) -> Floats:
-    """The logarithm of the asset's price over its usual price."""
+    """Return the logarithm of the asset's price over its usual price."""
     if asset in CASH:
         return np.zeros(len(instants))
-    return _usual(asset)[1] * (market + 0.25 * _regimes(instants, seed, asset) + 0.5 * _wander(instants, seed, asset))
+    return _usual(asset)[1] * (market + 0.25 * _regimes(instants, seed, asset) + 0.5 * _noise(instants, seed, asset))
 
 
 def _regimes(instants: Times, seed: int, name: str) -> Floats:
-    """Seasons of three regimes, one up, one down and one sideways, in any order. Each ends where it began."""
+    """Make seasons of three regimes, one up, one down and one sideways, in any order. Each ends where it began."""
     shifted = instants + int(_draw(np.zeros(1, np.int64), seed, f"phase {name}")[0] * 3 * REGIME)
     seasons = np.arange(shifted[0] // (3 * REGIME) - 1, shifted[-1] // (3 * REGIME) + 2)
     moves = _MOVES[(_draw(seasons, seed, f"order {name}") * len(_MOVES)).astype(np.intp)]
@@ -81,8 +81,8 @@ def _regimes(instants: Times, seed: int, name: str) -> Floats:
     return path
 
 
-def _wander(instants: Times, seed: int, name: str) -> Floats:
-    """Layers of noise from a minute to days long, each as large as a random walk is over that time."""
+def _noise(instants: Times, seed: int, name: str) -> Floats:
+    """Sum layers of noise from a minute to days long, each as large as a random walk is over that time."""
     path = np.zeros(len(instants))
     for length in (70 * 3**layer for layer in range(9)):
         knot, into = np.divmod(instants, length)
@@ -92,7 +92,7 @@ def _wander(instants: Times, seed: int, name: str) -> Floats:
 
 
 def _draw(index: Times, seed: int, name: str) -> Floats:
-    """A number in [0, 1) for each index, the same in every process: SplitMix64 of the index."""
+    """Return a number in [0, 1) for each index, the same in every process: SplitMix64 of the index."""
     bits = (index.astype(np.uint64) + np.uint64(zlib.crc32(f"{seed} {name}".encode()) << 32)) * 0x9E3779B97F4A7C15
     bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
     bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB

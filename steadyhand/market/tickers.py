@@ -22,11 +22,11 @@ _PROBES = 2
 @dataclass(slots=True)
 class Tickers:
     client: ccxt.Exchange
-    asking: Callable[[str], AbstractContextManager[None]]
-    """Turns ccxt's errors into `Unavailable`."""
+    translating_errors: Callable[[str], AbstractContextManager[None]]
+    """This context turns ccxt's errors into `Unavailable`."""
     load_markets: Callable[[ccxt.Exchange], Awaitable[None]]
-    _apart: set[str] = field(default_factory=set)
-    """The symbols that failed on their own. One that is delisted would make the exchange refuse the whole batch."""
+    _failed_alone: set[str] = field(default_factory=set)
+    """These symbols failed on their own. One that is delisted would make the exchange refuse the whole batch."""
 
     async def __call__(self, symbols: Sequence[str], now: datetime) -> Quotes:
         read, names = Quotes(), {}
@@ -39,24 +39,24 @@ class Tickers:
                 names[symbol] = market_symbol(self.client, symbol)
             except Unlisted as error:
                 read.failed[symbol] = error
-        together = {symbol: name for symbol, name in names.items() if symbol not in self._apart}
+        together = {symbol: name for symbol, name in names.items() if symbol not in self._failed_alone}
         # An unknown symbol makes an exchange refuse a list, but not the request for its whole market.
         if not (await self._batch(together, now, read) or await self._batch(together, now, read, whole_market=True)):
-            probes = sorted(names, key=self._apart.__contains__)[:_PROBES]
+            probes = sorted(names, key=self._failed_alone.__contains__)[:_PROBES]
             await asyncio.gather(*(self._single(symbol, names[symbol], now, read) for symbol in probes))
             if not read.found:
                 return read
             await self._batch({s: name for s, name in together.items() if s not in probes}, now, read)
         left = [symbol for symbol in names if symbol not in read.found and symbol not in read.failed]
         await asyncio.gather(*(self._single(symbol, names[symbol], now, read) for symbol in left))
-        self._apart = (self._apart | read.failed.keys()) - read.found.keys()
+        self._failed_alone = (self._failed_alone | read.failed.keys()) - read.found.keys()
         return Quotes({symbol: read.found[symbol] for symbol in symbols if symbol in read.found}, failed=read.failed)
 
     async def _batch(self, names: Mapping[str, str], now: datetime, read: Quotes, whole_market: bool = False) -> bool:
-        """Returns whether it gave any price."""
+        """Read these tickers in one request, and tell whether it gave any price."""
         found = {}
         if len(names) > 1 and self.client.has.get("fetchTickers"):
-            with suppress(Unavailable), self.asking("its prices"):
+            with suppress(Unavailable), self.translating_errors("its prices"):
                 tickers = await self.client.fetch_tickers(None if whole_market else list(names.values()))
                 found = {s: quote for s, name in names.items() if (quote := _quote(tickers.get(name, {}), now))}
         read.found.update(found)
@@ -64,7 +64,7 @@ class Tickers:
 
     async def _single(self, symbol: str, name: str, now: datetime, read: Quotes) -> None:
         try:
-            with self.asking(f"the price of {symbol}"):
+            with self.translating_errors(f"the price of {symbol}"):
                 if quote := _quote(await self.client.fetch_ticker(name), now):
                     read.found[symbol] = quote
         except Unavailable as error:

@@ -26,10 +26,10 @@ from steadyhand.portfolio.filters import first_exit_quantity
 from steadyhand.risk.evidence import is_plausible_fee
 from steadyhand.venues.binance_limits import LimitedBinance
 from steadyhand.venues.binance_replies import (
-    Counted,
     Dated,
     Execution,
     OpenOrder,
+    OrderForCount,
     OrderState,
     PastOrder,
     Reply,
@@ -37,16 +37,16 @@ from steadyhand.venues.binance_replies import (
     ServerTime,
     Ticker,
     Trade,
-    moment,
+    from_milliseconds,
 )
-from steadyhand.venues.signed import Absent, Params, Rejected, T, told, too_late
+from steadyhand.venues.signed import NoSuchEndpoint, Params, Rejected, T, read_if_available, request_expired
 
 PAGE = 1000
 FEE_PRICE_SECONDS = 0.5
 NO_SUCH_ORDER = -2013
 NOTHING_TO_CANCEL = (-2011, NO_SUCH_ORDER)
 _ARCHIVED = -2026
-"""An order that ended without a fill more than 90 days ago."""
+"""Binance answers this for an order that ended without a fill more than 90 days ago."""
 _STALE = (-1021, -5028)
 _THROTTLED = (-1003, -1008, -1015)
 _DUPLICATE = -4116
@@ -71,10 +71,10 @@ class Binance(LimitedBinance):
     private_api: ClassVar[str]
     trades_path: ClassVar[str]
     window_ms: ClassVar[int]
-    """The longest span of history that one request may ask for."""
+    """One request may ask for at most this span of history."""
 
-    def __init__(self, client: ccxt.Exchange, quiet: RateLimitBackoff) -> None:
-        super().__init__(client, quiet)
+    def __init__(self, client: ccxt.Exchange, backoff: RateLimitBackoff) -> None:
+        super().__init__(client, backoff)
         self._list_answered, self._list_blocked = False, float("-inf")
         self._fee_prices: dict[str, tuple[float, Decimal | None]] = {}
 
@@ -83,20 +83,20 @@ class Binance(LimitedBinance):
         if order.kind in ("ioc", "limit") and not (order.reduce_only or is_core_client_id(order.client_id)):
             await self._require_room_for_stop(order)
         try:
-            return _of_whole(order, await self._place(await self._first_piece(order), not_after))
+            return _as_whole_order(order, await self._place(await self._first_piece(order), not_after))
         except Rejected:
-            self._reader.shared.doubted.add(name)
+            self._reader.shared.stale_symbols.add(name)
             raise
 
     async def lookup(self, order: Order, venue_id: str = "") -> OrderReport | None:
         report = await self._report(order)
-        return report and _of_whole(order, report)
+        return report and _as_whole_order(order, report)
 
     async def cancel(self, order: Order) -> None:
         if order.kind == "stop":
             await self._wait_to_cancel_stop()
         path, name = ("algoOrder", "clientAlgoId") if order.kind == "stop" and self.perpetual else _BY_CLIENT_ID
-        params = {**await self._named(order.symbol), name: order.client_id}
+        params = {**await self._symbol_param(order.symbol), name: order.client_id}
         try:
             await self._private(Reply, self.private_api, "DELETE", path, params)
         except Rejected as error:
@@ -110,7 +110,7 @@ class Binance(LimitedBinance):
     async def _report(self, order: Order) -> OrderReport | None: ...
 
     async def _first_piece(self, order: Order) -> Order:
-        """An exit over the largest market order is cut to fit. The saga orders the rest, as after any partial fill."""
+        """Cut an exit to the largest market order. The saga orders the rest, as after any partial fill."""
         if order.kind != "market" or not order.reduce_only:
             return order
         listed = instrument(self._client, order.symbol)
@@ -118,13 +118,13 @@ class Binance(LimitedBinance):
         price = await self.reference_price(order.symbol) if by_value else None
         return replace(order, quantity=first_exit_quantity(order.quantity, price or ZERO, listed))
 
-    def _judge(self, body: object) -> None:
+    def _raise_for_error(self, body: object) -> None:
         if not isinstance(body, dict) or not str(body.get("code")).removeprefix("-").isdecimal():
             return
         code = int(body["code"])
         if code >= 0:
             return
-        reason = self._quoted(f"{body.get('msg')} ({code})")
+        reason = self._redacted(f"{body.get('msg')} ({code})")
         if code in _STALE:
             raise OutOfStep(f"the clock is out of step with {reason}")
         if code in _THROTTLED:
@@ -138,20 +138,26 @@ class Binance(LimitedBinance):
     async def _server_time(self) -> float:
         return (await self._public(ServerTime, self.public_api, "time")).server_time / 1000
 
-    def _stamp(self, venue_now: float, life: float, *, placing: bool) -> Params:
+    def _expiry_fields(self, venue_now: float, life: float, *, placing: bool) -> Params:
         if life < 0.05:
-            raise too_late()
+            raise request_expired()
         return {"timestamp": int(venue_now * 1000), "recvWindow": int(life * 1000)}
 
     async def _restrictions(self) -> Restrictions | None:
-        return await told(lambda: self._private(Restrictions, "sapi", "GET", "account/apiRestrictions", {}))
+        return await read_if_available(
+            lambda: self._private(Restrictions, "sapi", "GET", "account/apiRestrictions", {})
+        )
 
-    async def _told(self, shape: type[T], path: str, params: Params) -> T | None:
-        return await told(lambda: self._private(shape, self.private_api, "GET", path, params))
+    async def _get_if_available(self, shape: type[T], path: str, params: Params) -> T | None:
+        return await read_if_available(lambda: self._private(shape, self.private_api, "GET", path, params))
 
-    async def _placing(self, order: Order) -> dict[str, str | int]:
-        """The fields of a market, immediate-or-cancel or limit order."""
-        fields = {**await self._named(order.symbol), "side": order.side.upper(), "quantity": plain(order.quantity)}
+    async def _order_fields(self, order: Order) -> dict[str, str | int]:
+        """Return the fields of a market, immediate-or-cancel or limit order."""
+        fields = {
+            **await self._symbol_param(order.symbol),
+            "side": order.side.upper(),
+            "quantity": plain(order.quantity),
+        }
         if order.kind in ("ioc", "limit") and order.price is not None:
             in_force = "IOC" if order.kind == "ioc" else "GTC"
             return {**fields, "type": "LIMIT", "price": plain(order.price), "timeInForce": in_force}
@@ -160,7 +166,7 @@ class Binance(LimitedBinance):
         return {**fields, "type": "MARKET"}
 
     async def _order(self, symbol: str, which: Params) -> OrderState | None:
-        params = {**await self._named(symbol), **which}
+        params = {**await self._symbol_param(symbol), **which}
         try:
             return await self._private(OrderState, self.private_api, "GET", "order", params)
         except Rejected as error:
@@ -172,7 +178,7 @@ class Binance(LimitedBinance):
         if self._list_is_blocked():
             return None
         names = {market["id"]: symbol for symbol, market in (await self._listed(symbols)).items()}
-        await self._keep_quiet(self._quiet)
+        await self._obey_backoff(self._backoff)
         scopes: list[Params] = [{"symbol": name} for name in names] if len(names) <= _MOST_LISTED_BY_SYMBOL else [{}]
         found: list[VenueOrder] = []
         for scope in scopes:
@@ -180,7 +186,7 @@ class Binance(LimitedBinance):
                 found += await self._open_orders(scope, names)
             except Delisted:
                 continue
-            except (Absent, Rejected):
+            except (NoSuchEndpoint, Rejected):
                 return None
             except Blocked:
                 # A proxy may deny this one path, and the pause that each try begins would hold up all the others.
@@ -192,14 +198,14 @@ class Binance(LimitedBinance):
         return found
 
     async def _open_orders(self, scope: Params, names: Mapping[str, str]) -> list[VenueOrder]:
-        """A row that cannot be read is left out, so that an unusual order of the owner's does not hide the rest."""
+        """List open orders, leaving out a row that cannot be read, so that an unusual one does not hide the rest."""
         rows = await self._private(list[OnErrorOmit[OpenOrder]], self.private_api, "GET", "openOrders", scope)
-        return [row.sighting(names[row.symbol]) for row in rows if row.symbol in names]
+        return [row.to_venue_order(names[row.symbol]) for row in rows if row.symbol in names]
 
-    async def _resting(self, scope: Params) -> list[tuple[str, bool]]:
+    async def _open_order_kinds(self, scope: Params) -> list[tuple[str, bool]]:
         if self._list_is_blocked():
             return []
-        rows = await self._private(list[Counted], self.private_api, "GET", "openOrders", scope)
+        rows = await self._private(list[OrderForCount], self.private_api, "GET", "openOrders", scope)
         return [(row.client_id, bool(row.stop_price) or row.type.startswith(("STOP", "TAKE_PROFIT"))) for row in rows]
 
     def _list_is_blocked(self) -> bool:
@@ -210,20 +216,20 @@ class Binance(LimitedBinance):
         for symbol, start in since.items():
             try:
                 found[symbol] = [
-                    s for s in await self._sightings(symbol, start) if s.order.client_id.startswith(prefix)
+                    s for s in await self._venue_orders(symbol, start) if s.order.client_id.startswith(prefix)
                 ]
-            except Absent:
+            except NoSuchEndpoint:
                 found[symbol] = []
             except Delisted:
                 continue
         return found
 
-    async def _sightings(self, symbol: str, since: datetime) -> list[VenueOrder]:
+    async def _venue_orders(self, symbol: str, since: datetime) -> list[VenueOrder]:
         past = await self._past_orders(symbol, since)
-        return list({row.client_order_id: row.sighting(symbol) for row in past}.values())
+        return list({row.client_order_id: row.to_venue_order(symbol) for row in past}.values())
 
     async def _past_orders(self, symbol: str, since: datetime) -> list[PastOrder]:
-        named = await self._named(symbol)
+        named = await self._symbol_param(symbol)
         return await self._history(list[PastOrder], "allOrders", named, since, lambda row: row.order_id)
 
     async def _history(
@@ -250,7 +256,7 @@ class Binance(LimitedBinance):
     async def _fills(self, symbol: str, side: Side, client_id: str, state: OrderState) -> tuple[Fill, ...]:
         if not state.executed_qty:
             return ()
-        params = {**await self._named(symbol), "orderId": state.order_id, "limit": PAGE}
+        params = {**await self._symbol_param(symbol), "orderId": state.order_id, "limit": PAGE}
         page = await self._private(
             list[Trade], self.private_api, "GET", self.trades_path, {**params, **self._trade_window(state)}
         )
@@ -292,7 +298,7 @@ class Binance(LimitedBinance):
             # The fee itself is exact. Its worth only feeds reports, so the listed rate beats holding up a stop.
             fee_value = (value * exact((await self._market(symbol))["taker"])).quantize(SATOSHI)
         return Fill(
-            str(trade_id), client_id, moment(at), symbol, side, done.qty, done.price, value, done.commission,
+            str(trade_id), client_id, from_milliseconds(at), symbol, side, done.qty, done.price, value, done.commission,
             fee_asset, fee_value,
         )  # fmt: skip
 
@@ -301,14 +307,14 @@ class Binance(LimitedBinance):
         if time.monotonic() - read > 60:
             with suppress(Refused, Unavailable, TimeoutError):
                 async with asyncio.timeout(FEE_PRICE_SECONDS):
-                    await self._keep_quiet(self._quiet)
-                    named = await self._named(symbol)
+                    await self._obey_backoff(self._backoff)
+                    named = await self._symbol_param(symbol)
                     price = (await self._public(Ticker, self.public_api, "ticker/24hr", named)).last_price
             self._fee_prices[symbol] = time.monotonic(), price
         return price
 
 
-def _of_whole(order: Order, report: OrderReport) -> OrderReport:
-    """A piece of an exit that has filled leaves the rest of it unsold."""
+def _as_whole_order(order: Order, report: OrderReport) -> OrderReport:
+    """Report a filled piece of an exit as a cancelled order, since the rest of it is unsold."""
     is_piece = order.kind == "market" and report.status == "filled" and report.filled < order.quantity
     return replace(report, status="cancelled") if is_piece else report

@@ -29,9 +29,9 @@ HALT_LIFE_SECONDS = 15
 """Older news of a halt holds up no stop and no exit."""
 AVERAGE_LIFE_SECONDS = 1
 CHECK_SECONDS = 1
-"""How long an order or a cancel waits for a read that only checks it."""
+"""An order or a cancel waits this long for a read that only checks it."""
 _SHARES: Mapping[RoutineRead, float] = {"search": 0.7, "account": 0.8, "open_orders": 0.9}
-"""The share of the request weight up to which each read is made."""
+"""Each read is made only while less than this share of the request weight is used."""
 _ENTRY_SHARE = 0.6
 _ENTRY_WEIGHT = 40
 _ENTRY_SECONDS = 2
@@ -51,8 +51,8 @@ class _Average(BaseModel):
 class LimitedBinance(SignedVenue):
     """The part of the adapter that decides whether a request is sent."""
 
-    def __init__(self, client: ccxt.Exchange, quiet: RateLimitBackoff) -> None:
-        super().__init__(client, quiet)
+    def __init__(self, client: ccxt.Exchange, backoff: RateLimitBackoff) -> None:
+        super().__init__(client, backoff)
         self._reader: MarketReader = client.market_reader
         self._entries: list[float] = []
         self._filters_read: dict[str, float] = {}
@@ -60,8 +60,8 @@ class LimitedBinance(SignedVenue):
         self._counted, self._entries_until_count = float("-inf"), 0
 
     @abstractmethod
-    async def _resting(self, scope: Params) -> list[tuple[str, bool]]:
-        """The client id of each open order, and whether it counts as an algo order."""
+    async def _open_order_kinds(self, scope: Params) -> list[tuple[str, bool]]:
+        """Return the client id of each open order, and whether it counts as an algo order."""
 
     async def has_room_for(self, read: RoutineRead) -> bool:
         return not self._seconds_until_room({"REQUEST_WEIGHT": 0}, _SHARES[read])
@@ -86,9 +86,9 @@ class LimitedBinance(SignedVenue):
             async with asyncio.timeout(CHECK_SECONDS):
                 name = (await self._market(symbol))["id"]
                 is_old = time.monotonic() - self._filters_read.get(name, float("-inf")) > FILTERS_LIFE_SECONDS
-                if (is_old or name in self._reader.shared.doubted) and await self.has_room_for("open_orders"):
-                    await self._keep_quiet(self._quiet)
-                    await self._guarded("the market's filters", self._reader.reread(name))
+                if (is_old or name in self._reader.shared.stale_symbols) and await self.has_room_for("open_orders"):
+                    await self._obey_backoff(self._backoff)
+                    await self._hiding_errors("the market's filters", self._reader.reread(name))
                     self._filters_read[name] = time.monotonic()
                 with suppress(UserError):
                     return instrument(self._client, symbol)
@@ -108,16 +108,16 @@ class LimitedBinance(SignedVenue):
             price = None
             with suppress(Refused, Unavailable, TimeoutError):
                 async with asyncio.timeout(CHECK_SECONDS / 2):
-                    await self._keep_quiet(self._quiet)
-                    price = (await self._public(_Average, "public", "avgPrice", await self._named(symbol))).price
+                    await self._obey_backoff(self._backoff)
+                    price = (await self._public(_Average, "public", "avgPrice", await self._symbol_param(symbol))).price
             self._averages[symbol] = time.monotonic(), price
         return price
 
-    async def _named(self, symbol: str) -> Params:
+    async def _symbol_param(self, symbol: str) -> Params:
         return {"symbol": (await self._market(symbol))["id"]}
 
     async def _wait_to_cancel_stop(self) -> None:
-        """A stop is cancelled only while the rate limits have room for the exit or the stop that follows."""
+        """Wait until the rate limits have room for the exit or the stop that follows a stop's cancel."""
         wait = self._seconds_until_room({"REQUEST_WEIGHT": _ENTRY_WEIGHT, "ORDERS": 2}, 1)
         if wait > _LONGEST_CANCEL_WAIT_SECONDS:
             raise Throttled(f"{self._client.id}'s rate limit has no room for an order in place of the stop", wait)
@@ -132,12 +132,14 @@ class LimitedBinance(SignedVenue):
         if self._seconds_until_room({"ORDERS": 2}, _ENTRY_SHARE) > _LONGEST_WAIT_SECONDS:
             raise Refused(f"the rest of the day's orders at {self._client.id} is kept for stops and exits")
         listed = instrument(self._client, symbol)
-        crowded, obstacle = await asyncio.gather(self._crowded(entry, market["info"]), self._no_band(entry, listed))
+        crowded, obstacle = await asyncio.gather(
+            self._open_order_obstacle(entry, market["info"]), self._band_obstacle(entry, listed)
+        )
         if crowded or obstacle:
             raise Refused(f"no stop could be placed, so the entry was not sent: {crowded or obstacle}")
 
-    async def _no_band(self, entry: Order, listed: Instrument) -> str | None:
-        """After a sharp fall the band, which lies around an average, can be wholly above the price."""
+    async def _band_obstacle(self, entry: Order, listed: Instrument) -> str | None:
+        """Say so if the price band leaves no room for a stop. After a sharp fall it can be wholly above the price."""
         if self.perpetual or entry.kind != "ioc" or not (entry.price and listed.filters and listed.filters.sell_floor):
             return None
         if (reference := await self.reference_price(entry.symbol)) is None:
@@ -146,20 +148,20 @@ class LimitedBinance(SignedVenue):
             return None
         return f"the price band around the average of {reference:.8g} leaves no room under the price"
 
-    async def _crowded(self, entry: Order, listing: Mapping[str, list[dict[str, object]]]) -> str | None:
-        """The limits on open orders count the owner's too. If they cannot be counted, the entry goes ahead."""
+    async def _open_order_obstacle(self, entry: Order, listing: Mapping[str, list[dict[str, object]]]) -> str | None:
+        """Name a limit on open orders that is reached, counting the owner's too. If they cannot be counted, none is."""
         with suppress(Refused, Unavailable, TimeoutError):
             async with asyncio.timeout(CHECK_SECONDS):
                 if limits := _order_limits(listing.get("filters") or [], ""):
                     # The desk's own stop in this market makes way for the new one.
-                    resting = await self._resting(await self._named(entry.symbol))
+                    resting = await self._open_order_kinds(await self._symbol_param(entry.symbol))
                     others = [algo for name, algo in resting if not name.startswith(client_id_prefix(entry.client_id))]
                     if reached := _reached(others, limits):
                         return f"the account has {reached} in {entry.symbol}, which is the venue's limit"
                 limits = _order_limits(self._reader.shared.exchange_filters, "EXCHANGE_")
                 self._entries_until_count -= 1
                 if limits and (self._entries_until_count <= 0 or time.monotonic() - self._counted > _COUNT_SECONDS):
-                    everything = [algo for _, algo in await self._resting({})]
+                    everything = [algo for _, algo in await self._open_order_kinds({})]
                     self._counted = time.monotonic()
                     self._entries_until_count = (min(limits.values()) - len(everything)) // 2
                     if reached := _reached(everything, limits):
@@ -175,7 +177,7 @@ def _is_closed(market: Mapping[str, Mapping[str, object]]) -> bool:
 
 
 def _order_limits(rows: list[dict[str, object]], scope: str) -> dict[bool, int]:
-    """The most open orders, by whether only algo orders count."""
+    """Return the limits on open orders, keyed by whether only algo orders count."""
     limits = {
         False: filter_value(rows, f"{scope}MAX_NUM_ORDERS", "maxNumOrders", "limit"),
         True: filter_value(rows, f"{scope}MAX_NUM_ALGO_ORDERS", "maxNumAlgoOrders", "limit"),

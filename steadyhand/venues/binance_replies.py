@@ -71,22 +71,24 @@ class PastOrder(OrderState, Dated):
     price: Decimal = ZERO
     stop_price: Decimal = ZERO
 
-    def sighting(self, symbol: str) -> VenueOrder:
+    def to_venue_order(self, symbol: str) -> VenueOrder:
         kind: OrderKind = "ioc" if self.time_in_force == "IOC" else "limit"
         if self.stop_price or self.type == "MARKET" or not self.price:
             kind = "stop" if self.stop_price else "market"
         price, trigger = None if kind == "market" else self.price or self.stop_price, self.stop_price or None
         order = Order(self.client_order_id, symbol, side_of(self.side), self.orig_qty, kind, price, trigger)
         triggered = kind == "stop" and self.executed_qty > 0
-        updated = moment(self.update_time) if self.update_time else None
-        return VenueOrder(order, moment(self.time), self.executed_qty, self.status in _RESTING, triggered, updated)
+        updated = from_milliseconds(self.update_time) if self.update_time else None
+        return VenueOrder(
+            order, from_milliseconds(self.time), self.executed_qty, self.status in _RESTING, triggered, updated
+        )
 
 
 class OpenOrder(PastOrder):
     symbol: str
 
 
-class Counted(Reply):
+class OrderForCount(Reply):
     """An open order of any type, as far as the limits on their number need it."""
 
     client_id: str = Field("", validation_alias=AliasChoices("clientOrderId", "clientAlgoId"))
@@ -100,7 +102,7 @@ class Restrictions(Reply):
     enable_futures: bool | None = None
 
 
-def moment(milliseconds: int) -> datetime:
+def from_milliseconds(milliseconds: int) -> datetime:
     return datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=milliseconds)
 
 

@@ -9,7 +9,7 @@ from steadyhand.model.money import HUNDRED, plain
 from steadyhand.model.orders import Account, Fill, Order, OrderReport, Payment
 from steadyhand.venues.binance import Binance
 from steadyhand.venues.binance_replies import Execution, OrderState, Reply
-from steadyhand.venues.signed import Profile
+from steadyhand.venues.signed import KeyProfile
 
 
 class _PlacedFill(Execution):
@@ -46,7 +46,7 @@ class BinanceSpot(Binance):
     window_ms = 86_400_000 - 60_000
 
     async def _place(self, order: Order, not_after: datetime) -> OrderReport:
-        params = await self._placing(order) | {"newClientOrderId": order.client_id, "newOrderRespType": "FULL"}
+        params = await self._order_fields(order) | {"newClientOrderId": order.client_id, "newOrderRespType": "FULL"}
         if order.kind == "stop":
             params |= await self._stop(order)
         placed = await self._private(_Placed, "private", "POST", "order", params, not_after)
@@ -90,12 +90,12 @@ class BinanceSpot(Binance):
     ) -> Sequence[Fill | Payment]:
         return ()
 
-    async def profile(self, symbols: list[str]) -> Profile:
-        account = await self._told(_Account, "account", {}) or _Account(balances=[])
+    async def profile(self, symbols: list[str]) -> KeyProfile:
+        account = await self._get_if_available(_Account, "account", {}) or _Account(balances=[])
         # The account's own `canWithdraw` is about the account, and is true for a key that cannot.
         key = await self._restrictions()
         rates = account.commission_rates
-        return Profile(
+        return KeyProfile(
             can_trade=False if key and key.enable_spot_and_margin_trading is False else account.can_trade,
             can_withdraw=key.enable_withdrawals if key else None,
             taker_pct=dict.fromkeys(symbols, rates.taker * HUNDRED) if rates else {},

@@ -13,8 +13,8 @@ from steadyhand.errors import Delisted, Refused
 from steadyhand.model.money import HUNDRED, ZERO, plain
 from steadyhand.model.orders import Account, Fill, Order, OrderReport, Payment, VenueOrder
 from steadyhand.venues.binance import NO_SUCH_ORDER, Binance
-from steadyhand.venues.binance_replies import Counted, Dated, OrderState, Reply, moment, side_of
-from steadyhand.venues.signed import Absent, Margin, Params, Profile, Rejected
+from steadyhand.venues.binance_replies import Dated, OrderForCount, OrderState, Reply, from_milliseconds, side_of
+from steadyhand.venues.signed import KeyProfile, Margin, NoSuchEndpoint, Params, Rejected
 
 # History is served for less than seven days at a time.
 _WINDOW_MS = 7 * 86_400_000 - 60_000
@@ -59,12 +59,14 @@ class _PastAlgo(Dated):
     trigger_price: Decimal = ZERO
     actual_order_id: str | None = None
 
-    def sighting(self, symbol: str, filled: Decimal | None = None) -> VenueOrder:
-        """One that has triggered counts as resting until its real order gives `filled`, so that it is looked up."""
+    def to_venue_order(self, symbol: str, filled: Decimal | None = None) -> VenueOrder:
+        """Describe the stop. One that has triggered counts as resting until its real order gives `filled`."""
         trigger, dropped = self.trigger_price, self.algo_status in _DROPPED
         order = Order(self.client_algo_id, symbol, side_of(self.side), self.quantity, "stop", trigger, trigger, True)
         triggered = not dropped and self.algo_status != "NEW"
-        return VenueOrder(order, moment(self.time), filled or ZERO, filled is None and not dropped, triggered)
+        return VenueOrder(
+            order, from_milliseconds(self.time), filled or ZERO, filled is None and not dropped, triggered
+        )
 
 
 class _OpenAlgo(_PastAlgo):
@@ -101,7 +103,7 @@ class BinanceUsdm(Binance):
     window_ms = _WINDOW_MS
 
     async def _place(self, order: Order, not_after: datetime) -> OrderReport:
-        params = await self._placing(order)
+        params = await self._order_fields(order)
         if order.reduce_only or order.kind == "stop":
             params["reduceOnly"] = "true"
         if order.kind != "stop":
@@ -121,7 +123,7 @@ class BinanceUsdm(Binance):
         return state.report(await self._fills(order.symbol, order.side, order.client_id, state)) if state else None
 
     async def _lookup_stop(self, order: Order) -> OrderReport | None:
-        params = {**await self._named(order.symbol), "clientAlgoId": order.client_id}
+        params = {**await self._symbol_param(order.symbol), "clientAlgoId": order.client_id}
         try:
             algo = await self._private(_Algo, "fapiPrivate", "GET", "algoOrder", params)
         except Rejected as error:
@@ -137,33 +139,33 @@ class BinanceUsdm(Binance):
         # "FINISHED" says nothing about a fill, so the stop stays open until its real order can be read.
         return OrderReport(algo.algo_id, "open", ZERO, triggered=algo.algo_status != "NEW")
 
-    async def _sightings(self, symbol: str, since: datetime) -> list[VenueOrder]:
-        past, named = await self._past_orders(symbol, since), await self._named(symbol)
+    async def _venue_orders(self, symbol: str, since: datetime) -> list[VenueOrder]:
+        past, named = await self._past_orders(symbol, since), await self._symbol_param(symbol)
         try:
             algos = await self._history(list[_PastAlgo], "allAlgoOrders", named, since, lambda a: a.client_algo_id)
-        except Absent:
-            algos = await self._told(list[_PastAlgo], "openAlgoOrders", named) or []
+        except NoSuchEndpoint:
+            algos = await self._get_if_available(list[_PastAlgo], "openAlgoOrders", named) or []
         filled = {row.order_id: row.executed_qty for row in past}
-        found = {row.client_order_id: row.sighting(symbol) for row in past}
+        found = {row.client_order_id: row.to_venue_order(symbol) for row in past}
         for algo in algos:
-            found[algo.client_algo_id] = algo.sighting(symbol, filled.get(algo.actual_order_id or ""))
+            found[algo.client_algo_id] = algo.to_venue_order(symbol, filled.get(algo.actual_order_id or ""))
         return list(found.values())
 
     async def _open_orders(self, scope: Params, names: Mapping[str, str]) -> list[VenueOrder]:
         algos = await self._private(list[OnErrorOmit[_OpenAlgo]], "fapiPrivate", "GET", "openAlgoOrders", scope)
-        stops = [algo.sighting(names[algo.symbol]) for algo in algos if algo.symbol in names]
+        stops = [algo.to_venue_order(names[algo.symbol]) for algo in algos if algo.symbol in names]
         return stops + await super()._open_orders(scope, names)
 
-    async def _resting(self, scope: Params) -> list[tuple[str, bool]]:
+    async def _open_order_kinds(self, scope: Params) -> list[tuple[str, bool]]:
         if self._list_is_blocked():
             return []
-        algos = await self._private(list[Counted], "fapiPrivate", "GET", "openAlgoOrders", scope)
-        return [(algo.client_id, True) for algo in algos] + await super()._resting(scope)
+        algos = await self._private(list[OrderForCount], "fapiPrivate", "GET", "openAlgoOrders", scope)
+        return [(algo.client_id, True) for algo in algos] + await super()._open_order_kinds(scope)
 
     async def account_id(self) -> str | None:
         try:
             wallets = await self._private(list[_Wallet], "fapiPrivateV3", "GET", "balance", {})
-        except Absent:
+        except NoSuchEndpoint:
             return None
         return next((wallet.account_alias for wallet in wallets if wallet.account_alias), None)
 
@@ -183,7 +185,7 @@ class BinanceUsdm(Binance):
     ) -> Sequence[Fill | Payment]:
         names = {market["id"]: symbol for symbol, market in (await self._listed(symbols)).items()}
         found: list[Fill | Payment] = [
-            Payment(_income_key(row), moment(row.time), names[row.symbol], row.income)
+            Payment(_income_key(row), from_milliseconds(row.time), names[row.symbol], row.income)
             for row in await self._history(list[_Income], "income", {}, since, _income_key)
             if row.income_type in _CHARGED and row.symbol in names
         ]
@@ -195,25 +197,25 @@ class BinanceUsdm(Binance):
         return sorted(found, key=lambda charge: charge.time)
 
     def _trade_window(self, state: OrderState) -> Params:
-        """Without dates, only the last seven days' trades are served."""
-        if state.update_time is None or (datetime.now(UTC) - moment(state.update_time)).days < 6:
+        """Give the order's dates, without which only the last seven days' trades are served."""
+        if state.update_time is None or (datetime.now(UTC) - from_milliseconds(state.update_time)).days < 6:
             return {}
         end = state.update_time + 1000
         return {"startTime": end - _WINDOW_MS, "endTime": end}
 
-    async def profile(self, symbols: list[str]) -> Profile:
+    async def profile(self, symbols: list[str]) -> KeyProfile:
         key = await self._restrictions()
-        mode = await self._told(_PositionMode, "positionSide/dual", {})
-        assets = await self._told(_AssetMode, "multiAssetsMargin", {})
+        mode = await self._get_if_available(_PositionMode, "positionSide/dual", {})
+        assets = await self._get_if_available(_AssetMode, "multiAssetsMargin", {})
         fees, margins = {}, {}
         for symbol in await self._listed(symbols):
-            named = await self._named(symbol)
-            if fee := await self._told(_Commission, "commissionRate", named):
+            named = await self._symbol_param(symbol)
+            if fee := await self._get_if_available(_Commission, "commissionRate", named):
                 fees[symbol] = fee.taker_commission_rate * HUNDRED
-            for row in await self._told(list[_SymbolConfig], "symbolConfig", named) or ():
+            for row in await self._get_if_available(list[_SymbolConfig], "symbolConfig", named) or ():
                 if row.symbol == named["symbol"]:
                     margins[symbol] = Margin(row.margin_type.upper() == "ISOLATED", row.leverage)
-        return Profile(
+        return KeyProfile(
             can_trade=key.enable_futures if key else None,
             can_withdraw=key.enable_withdrawals if key else None,
             taker_pct=fees,

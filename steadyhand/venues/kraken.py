@@ -24,7 +24,15 @@ from steadyhand.venues.key_lock import KeyLock
 from steadyhand.venues.kraken_budget import HISTORY_COST, CallBudget, cost_of
 from steadyhand.venues.kraken_orders import OrderReader
 from steadyhand.venues.kraken_replies import Balance, Key, Listed, Placed, Reply, Status, Time, Volume
-from steadyhand.venues.signed import Absent, Params, Profile, Rejected, SignedVenue, told, too_late
+from steadyhand.venues.signed import (
+    KeyProfile,
+    NoSuchEndpoint,
+    Params,
+    Rejected,
+    SignedVenue,
+    read_if_available,
+    request_expired,
+)
 from steadyhand.venues.venue import RoutineRead
 
 T = TypeVar("T")
@@ -32,7 +40,7 @@ T = TypeVar("T")
 # A deadline must be 2 s ahead, and Kraken tells its time in whole seconds.
 _SHORTEST_LIFE_SECONDS = 3.1
 _OPEN_ORDER_LIMITS = (60, 80, 225)
-"""For each pair, by tier."""
+"""Kraken allows this many open orders in each pair, depending on the account's tier."""
 _TAKING_NO_STOPS = ("maintenance", "cancel_only", "post_only", "limit_only")
 _STATUS_LIFE_SECONDS, STATUS_WAIT_SECONDS = 10, 1
 _INVALID_KEY, _MOST_INVALID_KEYS, _LONGEST_KEY_PAUSE_SECONDS = "EAPI:Invalid key", 3, 300
@@ -60,7 +68,7 @@ class Kraken(SignedVenue):
     request_life = timedelta(seconds=6)
     read_lag = timedelta(seconds=5)
     poll_seconds = 10
-    limited_apart = ("AddOrder", "CancelOrder")
+    separately_limited = ("AddOrder", "CancelOrder")
 
     def __init__(self, client: ccxt.Exchange, lock: KeyLock) -> None:
         # Its private calls are counted by key, apart from prices.
@@ -79,13 +87,13 @@ class Kraken(SignedVenue):
         self._reader.close()
         await super().close()
 
-    def _judge(self, body: object) -> None:
+    def _raise_for_error(self, body: object) -> None:
         errors = body.get("error") if isinstance(body, dict) else None
         # Entries that start with W are warnings, and come with a result.
         error = next((str(e) for e in errors if str(e).startswith("E")), None) if isinstance(errors, list) else None
         if error is None:
             return
-        reason = self._quoted(error)
+        reason = self._redacted(error)
         if error.startswith("EAPI:Invalid nonce"):
             raise OutOfStep(f"{reason}; is another program using this key?")
         if error.startswith("EGeneral:Invalid arguments:deadline"):
@@ -101,18 +109,18 @@ class Kraken(SignedVenue):
     async def _server_time(self) -> float:
         return (await self._public(Reply[Time], "public", "Time")).result.unixtime
 
-    def _stamp(self, venue_now: float, life: float, *, placing: bool) -> Params:
+    def _expiry_fields(self, venue_now: float, life: float, *, placing: bool) -> Params:
         if not placing:
             return {}
         if life < _SHORTEST_LIFE_SECONDS:
-            raise too_late()
+            raise request_expired()
         deadline = datetime.fromtimestamp(venue_now + life, UTC)
         return {"deadline": deadline.isoformat(timespec="milliseconds").replace("+00:00", "Z")}
 
     async def _send(self, api: str, method: str, path: str, params: Params, not_after: datetime | None) -> object:
         cost = cost_of(path)
         if cost and time.monotonic() < self._key_paused_until:
-            raise Refused(self._quoted(_INVALID_KEY))
+            raise Refused(self._redacted(_INVALID_KEY))
         try:
             async with self._turn_with_room(cost):
                 reply = await super()._send(api, method, path, params, not_after)
@@ -147,7 +155,7 @@ class Kraken(SignedVenue):
             await asyncio.sleep(seconds)
 
     def _pause_reads(self) -> None:
-        """Many requests with a deleted key lock this address out for 20 minutes, its next key included."""
+        """Pause reads, since many requests with a deleted key lock this address out for 20 minutes, under any key."""
         self._invalid_keys += 1
         if self._invalid_keys >= _MOST_INVALID_KEYS:
             seconds = min(2 ** (self._invalid_keys - 2), _LONGEST_KEY_PAUSE_SECONDS)
@@ -225,7 +233,7 @@ class Kraken(SignedVenue):
         await self.budget.wait_to_cancel(order.symbol, stop=order.kind == "stop")
         if order.kind == "stop":
             # Nothing can take its place until it has been read again, so it stays while reads are rate limited.
-            await self._keep_quiet(self._quiet)
+            await self._obey_backoff(self._backoff)
         self._reader.note_cancelled(order.client_id)
         try:
             await self.post(Reply[object], "CancelOrder", {"cl_ord_id": order.client_id})
@@ -239,7 +247,7 @@ class Kraken(SignedVenue):
             await self.budget.note_cancel(order.symbol)
 
     async def _status(self, symbol: str) -> str:
-        """The mode of the whole exchange, or else of the pair. It is empty if Kraken does not tell at once."""
+        """Return the mode of the whole exchange, or else of the pair. It is empty if Kraken does not tell at once."""
         pair = (self._client.markets or {}).get(symbol, {}).get("id")
         async with self._reading_statuses:
             if pair and time.monotonic() >= self._statuses_until:
@@ -264,18 +272,20 @@ class Kraken(SignedVenue):
     async def open_orders(self, symbols: Sequence[str]) -> Sequence[VenueOrder] | None:
         markets = await self._listed(symbols)
         try:
-            sightings = _sightings(await self._reader.open(), markets)
-        except Absent:
+            venue_orders = _venue_orders(await self._reader.open(), markets)
+        except NoSuchEndpoint:
             return None
-        self._open_in = Counter(markets[seen.order.symbol]["id"] for seen in sightings)
-        return sightings
+        self._open_in = Counter(markets[seen.order.symbol]["id"] for seen in venue_orders)
+        return venue_orders
 
     async def orders(self, since: Mapping[str, datetime], prefix: str) -> Mapping[str, Sequence[VenueOrder]]:
         if not (markets := await self._listed(since)):
             return {}
         rows = await self._reader.since(int(min(since[symbol] for symbol in markets).timestamp()))
         found: dict[str, list[VenueOrder]] = {symbol: [] for symbol in markets}
-        for seen in _sightings({txid: row for txid, row in rows.items() if row.client_id.startswith(prefix)}, markets):
+        for seen in _venue_orders(
+            {txid: row for txid, row in rows.items() if row.client_id.startswith(prefix)}, markets
+        ):
             found[seen.order.symbol].append(seen)
         return found
 
@@ -297,7 +307,7 @@ class Kraken(SignedVenue):
         return self._key.iban.replace(" ", "") if self._key and self._key.iban else None
 
     async def _read_key(self) -> Key | None:
-        """A worker asks for both the profile and the account's id at its start. Some accounts lack the call."""
+        """Read the key's details, once for both the profile and the account's id. Some accounts lack the call."""
         if self._key_read_at and (time.monotonic() - self._key_read_at) * self.budget.speed < _KEY_LIFE_SECONDS:
             return self._key
         try:
@@ -314,15 +324,15 @@ class Kraken(SignedVenue):
     ) -> Sequence[Fill | Payment]:
         return ()
 
-    async def profile(self, symbols: list[str]) -> Profile:
+    async def profile(self, symbols: list[str]) -> KeyProfile:
         names = {market["id"]: symbol for symbol, market in (await self._listed(symbols)).items()}
         key = None
         with suppress(Refused, Unavailable):
             key = await self._read_key()
-        volume = await told(lambda: self._call(Reply[Volume], "TradeVolume", {"pair": ",".join(names)}))
+        volume = await read_if_available(lambda: self._call(Reply[Volume], "TradeVolume", {"pair": ",".join(names)}))
         fees = volume.fees or {} if volume else {}
         needed = {"query-open-trades", "query-closed-trades", "modify-trades", "close-trades"}
-        return Profile(
+        return KeyProfile(
             can_trade=needed <= set(key.permissions) if key else None,
             can_withdraw="withdraw-funds" in key.permissions if key else None,
             taker_pct={names[name]: row.fee for name, row in fees.items() if name in names},
@@ -330,7 +340,7 @@ class Kraken(SignedVenue):
         )
 
     async def _restriction(self, symbol: str) -> str | None:
-        """Kraken only checks an order that has `validate`. Even so, this one bids a single tick and cannot rest."""
+        """Return why the account may not trade the symbol, by an order that is only validated and could not rest."""
         await self._market(symbol)
         steps = instrument(self._client, symbol)
         quantity = max(steps.min_quantity, steps.min_notional / steps.tick) // steps.step * steps.step + steps.step
@@ -346,6 +356,6 @@ class Kraken(SignedVenue):
         return None
 
 
-def _sightings(rows: Mapping[str, Listed], markets: Mapping[str, Mapping[str, Any]]) -> list[VenueOrder]:
+def _venue_orders(rows: Mapping[str, Listed], markets: Mapping[str, Mapping[str, Any]]) -> list[VenueOrder]:
     names = {market[name]: symbol for symbol, market in markets.items() for name in ("id", "altname")}
-    return [row.sighting(txid, names[row.descr.pair]) for txid, row in rows.items() if row.descr.pair in names]
+    return [row.to_venue_order(txid, names[row.descr.pair]) for txid, row in rows.items() if row.descr.pair in names]

@@ -16,16 +16,16 @@ _UNKNOWN_ID = ("EOrder:Invalid order", "EOrder:Unknown order", "EQuery:Unknown",
 @dataclass
 class Batch(Generic[T]):
     most: int
-    """How many ids one call takes."""
+    """One call takes at most this many ids."""
     wait_for_turn: Callable[[], Awaitable[None]]
     query: Callable[[Sequence[str]], Awaitable[dict[str, T]]]
     too_new: Callable[[Sequence[str]], Awaitable[Collection[str]]]
-    """Which of these ids Kraken's reads may not show yet."""
+    """This tells which of some ids Kraken's reads may not show yet."""
     _waiting: dict[str, list[asyncio.Future[T | None]]] = field(default_factory=dict)
     _task: asyncio.Task[None] | None = None
 
     async def get(self, key: str) -> T | None:
-        """The answer is from a call that left after this began. It is None if Kraken does not know the id."""
+        """Return the answer of a call that left after this began, or None if Kraken does not know the id."""
         future: asyncio.Future[T | None] = asyncio.get_running_loop().create_future()
         self._waiting.setdefault(key, []).append(future)
         if self._task is None or self._task.done():
@@ -63,7 +63,7 @@ class Batch(Generic[T]):
                         future.cancel()
 
     async def _known(self, keys: Sequence[str]) -> dict[str, T]:
-        """One unknown id can fail the whole call. The others are then asked again without the likely ones."""
+        """Query these ids. One unknown id can fail the whole call, which is then repeated without the likely ones."""
         try:
             return await self.query(keys)
         except Rejected as error:

@@ -43,13 +43,13 @@ def cost_of(path: str) -> int:
 class _Usage(BaseModel):
     written: float = 0
     empty_at: dict[str, float] = {}
-    """When each counter will have fallen to zero."""
+    """Each counter will have fallen to zero at this time."""
     granted: dict[str, float] = {}
-    """When each kind of routine read last had its turn."""
+    """Each kind of routine read last had its turn at this time."""
     entering: str = ""
-    """The worker that sent the last entry."""
+    """This worker sent the last entry."""
     sends: dict[str, datetime] = {}
-    """The `not_after` of the latest orders, by client id."""
+    """The requests of the latest orders, by client id, expire at these times."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,11 +79,11 @@ class _Counters:
     def __init__(self, usage: _Usage, now: float, speed: float) -> None:
         self.usage, self.now, self._speed = usage, now, speed
         self.sent = _Counter(usage, "sent", _CALLS_PER_SECOND * speed, now)
-        """Kraken's call counter."""
+        """This models Kraken's call counter."""
         self.reserved = _Counter(usage, "reserved", _CALLS_PER_SECOND * speed, now)
-        """The same, with the calls that wait for their turn."""
+        """This also counts the calls that wait for their turn."""
         self.entries = _Counter(usage, "entries", speed, now)
-        """The entries of the last seconds, whose lookups are still to come."""
+        """This counts the entries of the last seconds, whose lookups are still to come."""
 
     def pair(self, symbol: str) -> _Counter:
         return _Counter(self.usage, symbol, self._speed, self.now)
@@ -121,12 +121,12 @@ class CallBudget:
         return await self._edit(count)
 
     async def note_answered(self, cost: int, seconds: float) -> None:
-        """A slow call may have reached Kraken only now, when the model has already let its points fall."""
+        """Count a slow call again, since it may have reached Kraken only after the model let its points fall."""
         if cost and seconds * self.speed > 1:
             await self._note(lambda counters: counters.sent.raise_to(cost))
 
     async def note_exceeded(self) -> None:
-        """Kraken says that its counter is full, so something else has used the key."""
+        """Fill the counter: Kraken says that it is full, so something else has used the key."""
 
         def fill(counters: _Counters) -> None:
             counters.sent.raise_to(_CALL_LIMIT + 1)
@@ -135,7 +135,7 @@ class CallBudget:
         await self._note(fill)
 
     async def grant_routine(self, kind: str, cost: int) -> bool:
-        """The longer a kind of read has gone without a turn, the fuller it may leave the counter."""
+        """Tell whether a routine read may be made. The longer it has waited, the fuller it may leave the counter."""
 
         def grant(counters: _Counters) -> bool:
             granted = counters.usage.granted
@@ -152,7 +152,7 @@ class CallBudget:
         await self._wait(lambda counters: counters.reserved.seconds_until(_ROUTINE_CEILING - HISTORY_COST))
 
     async def wait_to_enter(self) -> None:
-        """Entries go in groups, whose fills one call can read. Workers share no calls, so a group has one worker."""
+        """Wait for an entry's turn. Entries go in groups from one worker, so that one call can read their fills."""
 
         def admit(counters: _Counters) -> float:
             beside = _ENTRIES_AT_ONCE - 1 if counters.usage.entering == self._worker else 0
@@ -166,7 +166,7 @@ class CallBudget:
             await self._wait(admit)
 
     async def wait_to_cancel(self, symbol: str, *, stop: bool) -> None:
-        """Nothing takes a stop's place until it has been read again, so it stays until that read has room."""
+        """Wait until a cancel has room and, for a stop, so has the read that must come before its replacement."""
         await self._wait(
             lambda counters: max(
                 counters.pair(symbol).seconds_until(_PAIR_LIMIT - _CANCEL_COST),
@@ -195,11 +195,11 @@ class CallBudget:
         await self._note(lambda counters: counters.usage.sends.pop(client_id, None))
 
     async def not_after(self, client_id: str) -> datetime | None:
-        """When the request for this order expires, if any worker has just sent one."""
+        """Return when the request for this order expires, if any worker has just sent one."""
         return await self._edit(lambda counters: counters.usage.sends.get(client_id))
 
     async def _note(self, change: Callable[[_Counters], object]) -> None:
-        """Losing Postgres afterwards must not hide what Kraken answered."""
+        """Record a change if possible. Losing Postgres afterwards must not hide what Kraken answered."""
         with suppress(Refused):
             await self._edit(change)
 

@@ -37,7 +37,7 @@ class Caller(Protocol):
         """Wait for the calls that this process already has under way."""
 
     async def may_be_hidden(self, client_id: str) -> bool:
-        """Whether the order was sent so lately that its absence from a read would prove nothing."""
+        """Tell whether the order was sent so lately that its absence from a read would prove nothing."""
 
 
 @dataclass(slots=True)
@@ -46,11 +46,11 @@ class _Known:
 
     txid: str = ""
     resting_with: Decimal | None = None
-    """How much of a limit order had filled when it last rested. Until something hints at more, lookups are routine."""
+    """This much of a limit order had filled when it last rested. Until something hints at more, lookups are routine."""
     listed: OrderState | None = None
-    """Its end as a search has just shown it, which answers one lookup."""
+    """A search has just shown the order's end, which answers one lookup."""
     next_read: float = 0
-    """When a read that lagged is worth repeating."""
+    """A read that lagged is worth repeating at this time."""
     early_looks: int = 0
     next_early_look: float = 0
 
@@ -93,7 +93,7 @@ class OrderReader:
         fills = await self._fills_of(order, state, cost_decimals)
         known.resting_with = None
         if sum(fill.quantity for fill in fills) < state.vol_exec:
-            self._put_off(known, 2 * _LAG_PAUSE_SECONDS)
+            self._postpone(known, 2 * _LAG_PAUSE_SECONDS)
         elif state.resting and order.kind == "limit":
             known.resting_with = state.vol_exec
         status: Literal["open", "filled", "cancelled"] = (
@@ -110,7 +110,7 @@ class OrderReader:
         return rows
 
     async def since(self, start: int) -> Mapping[str, Listed]:
-        """At least the orders since then. A search that failed or was cancelled goes on from its last page."""
+        """Return at least the orders since then. A search that failed or was cancelled goes on from its last page."""
         async with self._searching:
             if self._search is None or self._search.start > start:
                 self._search = _Search(start)
@@ -143,7 +143,7 @@ class OrderReader:
             if listed.trades or not listed.vol_exec:
                 return listed
         if not known.txid and await self._caller.may_be_hidden(order.client_id):
-            return await self._look_early(order, known)
+            return await self._lookup_early(order, known)
         await asyncio.sleep(max(0, known.next_read - time.monotonic()))
         if known.txid and time.monotonic() >= self._query_again_at:
             self._remember(known.txid, order)
@@ -158,15 +158,15 @@ class OrderReader:
                 if state and state.client_id in ("", order.client_id):
                     return state
                 if await self._caller.may_be_hidden(order.client_id):
-                    self._put_off(known, _LAG_PAUSE_SECONDS)
+                    self._postpone(known, _LAG_PAUSE_SECONDS)
                     return None
         # Open orders first: one that closes between the two calls is then in the second.
         state = await self._find(order, known, "OpenOrders") or await self._find(order, known, "ClosedOrders")
         if state is None:
-            self._put_off(known, _LAG_PAUSE_SECONDS)
+            self._postpone(known, _LAG_PAUSE_SECONDS)
         return state
 
-    async def _look_early(self, order: Order, known: _Known) -> OrderState | None:
+    async def _lookup_early(self, order: Order, known: _Known) -> OrderState | None:
         """After a lost reply, look seldom and only where the order should be. That saves calls for the last look."""
         if time.monotonic() < known.next_early_look:
             return None
@@ -226,7 +226,7 @@ class OrderReader:
         return await self._caller.post(shape, path, params)
 
     async def _turn(self, cost: int) -> None:
-        """The calls ahead of a query may lead to more ids, so its own are chosen after them."""
+        """Wait for a query's turn. Its ids are chosen afterwards, since the calls ahead of it may lead to more."""
         await self._budget.reserve(cost)
         await self._caller.wait_for_queue()
         await self._budget.pause(_GATHER_SECONDS)
@@ -247,7 +247,7 @@ class OrderReader:
     def _remember(self, txid: str, order: Order) -> None:
         _keep(self._client_ids, txid, order.client_id)
 
-    def _put_off(self, known: _Known, seconds: float) -> None:
+    def _postpone(self, known: _Known, seconds: float) -> None:
         known.next_read = time.monotonic() + seconds / self._budget.speed
 
 

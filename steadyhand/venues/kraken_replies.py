@@ -61,7 +61,7 @@ class OrderState(BaseModel):
 
     @property
     def client_id(self) -> str:
-        """Kraken may hand it back written as a UUID."""
+        """Return the client id in the desk's form. Kraken may hand it back written as a UUID."""
         return (self.cl_ord_id or "").replace("-", "")
 
     @property
@@ -73,7 +73,7 @@ class OrderState(BaseModel):
         return "stopped" in self.misc or self.vol_exec > 0
 
     def only_trade(self, order: Order, cost_decimals: int) -> Trade | None:
-        """The totals of an order that ended with its only trade are that trade, unless Kraken has rounded them."""
+        """Return the only trade of an ended order, made from the order's totals, unless Kraken has rounded them."""
         ended_by_it = self.vol_exec >= order.quantity or order.kind in ("market", "ioc")
         if self.resting or len(self.trades) != 1 or not ended_by_it:
             return None
@@ -100,7 +100,7 @@ class _Description(BaseModel):
     type: Side
     ordertype: str
     price: _Amount = None
-    """The owner's orders may have a relative one, such as `+5%`."""
+    """The owner's orders may have a relative price, such as `+5%`."""
 
 
 class Listed(OrderState):
@@ -108,8 +108,8 @@ class Listed(OrderState):
     vol: Decimal
     descr: _Description
 
-    def sighting(self, txid: str, symbol: str) -> VenueOrder:
-        """A list does not tell an immediate order from a limit."""
+    def to_venue_order(self, txid: str, symbol: str) -> VenueOrder:
+        """Describe the order, as far as a list can: it does not tell an immediate order from a limit."""
         kind, side = _KINDS.get(self.descr.ordertype, "limit"), self.descr.type
         price = None if kind == "market" else self.descr.price
         order = Order(self.client_id or txid, symbol, side, self.vol, kind, price, price if kind == "stop" else None)
@@ -138,4 +138,4 @@ class Volume(BaseModel):
 class Key(BaseModel):
     permissions: list[str]
     iban: str | None = None
-    """The account's public id, which Kraken calls its IIBAN."""
+    """This is the account's public id, which Kraken calls its IIBAN."""

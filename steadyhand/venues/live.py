@@ -36,7 +36,7 @@ def require_live_support(settings: ExchangeSettings) -> None:
 
 
 def live_venue(settings: ExchangeSettings, key: tuple[str, str], lock: KeyLock) -> SignedVenue:
-    """A venue that has sent nothing yet. Only Kraken takes the lock: Binance has no nonce, so its calls may overlap."""
+    """Return a venue that has sent nothing yet. Only Kraken takes the lock, since Binance has no nonce."""
     require_live_support(settings)
     client = connect(settings, key)
     if settings.id == "kraken":

@@ -22,7 +22,7 @@ from steadyhand.portfolio.shared_account import (
     unknown_desk_warning,
 )
 from steadyhand.settings.desk import Settings
-from steadyhand.venues.signed import Profile, SignedVenue
+from steadyhand.venues.signed import KeyProfile, SignedVenue
 
 _DRIFT_SECONDS = 2
 _WORST_DRIFT_SECONDS = 60
@@ -38,7 +38,7 @@ class Check:
 
 
 async def preflight(venue: SignedVenue, settings: Settings, ledger: Ledger, *, opening: bool = True) -> list[Check]:
-    """`ledger` is the one that the desk would open with. Once it is open, its holdings are the guard's concern."""
+    """Check a key and its account. `ledger` is the one that the desk would open with; an open one is the guard's."""
     try:
         account = await retry_read(venue.account)
         profile = await venue.profile(list(settings.symbols))
@@ -54,7 +54,7 @@ async def preflight(venue: SignedVenue, settings: Settings, ledger: Ledger, *, o
 
 
 async def neighbour_checks(venue: SignedVenue, ledger: Ledger, others: Mapping[str, Ledger]) -> list[Check]:
-    """Warnings for a desk that is about to open beside others. `others` are the database's, at the same exchange."""
+    """Warn a desk that is about to open beside others. `others` are the database's, at the same exchange."""
     try:
         account, account_id = await retry_read(venue.account), await venue.account_id()
         found = stops_of_new_desks(ledger, await venue.open_orders(list(ledger.instruments)) or ())
@@ -68,8 +68,8 @@ async def neighbour_checks(venue: SignedVenue, ledger: Ledger, others: Mapping[s
     return [Check("other desks", "warning", detail) for detail in warnings if detail]
 
 
-def heed(ledger: Ledger, checks: Sequence[Check], now: datetime) -> None:
-    """Block an open desk's entries, or lift that block."""
+def update_entry_block(ledger: Ledger, checks: Sequence[Check], now: datetime) -> None:
+    """Block an open desk's entries if a check has failed, or else lift that block."""
     if failed := [check.detail for check in checks if check.outcome == "failed"]:
         ledger.block_entries(
             "preflight", EntryBlock("preflight", f"no entries, since the preflight failed: {failed[0]}"), now
@@ -83,7 +83,7 @@ def require_passed(checks: Sequence[Check]) -> None:
         raise UserError("\n  ".join(["The preflight failed, and no order was sent.", *failed]))
 
 
-def _key(profile: Profile) -> Iterator[Check]:
+def _key(profile: KeyProfile) -> Iterator[Check]:
     if profile.can_trade is False:
         yield Check("key", "failed", "it may not trade; let it read, place and cancel orders")
     else:
@@ -96,8 +96,8 @@ def _key(profile: Profile) -> Iterator[Check]:
         yield Check("withdrawals", "ok", "the key cannot withdraw")
 
 
-async def _restrictions(settings: Settings, profile: Profile, *, opening: bool) -> list[Check]:
-    """Each symbol takes a request. An open desk's guard waits for the preflight, so there they get little time."""
+async def _restrictions(settings: Settings, profile: KeyProfile, *, opening: bool) -> list[Check]:
+    """Check each symbol, in a request each. An open desk's guard waits for this, so there it gets little time."""
     if profile.restriction is None:
         return []
     answers = {}
@@ -168,7 +168,7 @@ def _minimums(settings: Settings, ledger: Ledger) -> Iterator[Check]:
         yield Check("minimums", "ok", f"a position of {_money(largest, ledger)} meets every market's minimum")
 
 
-def _fees(settings: Settings, profile: Profile) -> Check:
+def _fees(settings: Settings, profile: KeyProfile) -> Check:
     assumed = settings.costs.fee_pct
     if not profile.taker_pct:
         return Check("fees", "warning", f"the venue does not tell; costs.fee_pct assumes {plain(assumed)}%")
@@ -183,7 +183,7 @@ def _fees(settings: Settings, profile: Profile) -> Check:
     return Check("fees", "ok", f"the account pays {plain(real)}% as a taker")
 
 
-def _margin(settings: Settings, profile: Profile) -> Iterator[Check]:
+def _margin(settings: Settings, profile: KeyProfile) -> Iterator[Check]:
     if profile.hedged is None:
         yield Check("position mode", "warning", "the venue does not tell; the desk needs one-way mode")
     elif profile.hedged:

@@ -46,7 +46,7 @@ class Rejected(Refused):
         self.code = code
 
 
-class Absent(Refused):
+class NoSuchEndpoint(Refused):
     """The server has no such endpoint."""
 
 
@@ -57,7 +57,7 @@ class Margin:
 
 
 @dataclass(frozen=True, slots=True)
-class Profile:
+class KeyProfile:
     """What a venue tells about a key and its account. None, or a missing symbol, is what it does not tell."""
 
     can_trade: bool | None
@@ -67,11 +67,11 @@ class Profile:
     multi_asset: bool | None = None
     margins: dict[str, Margin] = field(default_factory=dict)
     restriction: Callable[[str], Awaitable[str | None]] | None = None
-    """Asks the venue why the account may not trade a symbol. It answers None if the account may."""
+    """This asks the venue why the account may not trade a symbol, and answers None if the account may."""
 
 
 class SignedVenue(Venue):
-    """What the live venues share. A subclass knows one protocol."""
+    """The base of the live venues, which signs and sends requests. A subclass knows one exchange's protocol."""
 
     request_life: timedelta = timedelta(seconds=3)
     read_lag: timedelta = timedelta(seconds=10)
@@ -79,14 +79,14 @@ class SignedVenue(Venue):
     poll_seconds: float = 1
     symbols_per_search: int | None = None
     perpetual: ClassVar[bool] = False
-    limited_apart: ClassVar[tuple[str, ...]] = ()
-    """Endpoints with a rate limit of their own, which stay usable while the others wait."""
+    separately_limited: ClassVar[tuple[str, ...]] = ()
+    """These endpoints have a rate limit of their own, and stay usable while the others wait."""
 
-    def __init__(self, client: ccxt.Exchange, quiet: RateLimitBackoff) -> None:
+    def __init__(self, client: ccxt.Exchange, backoff: RateLimitBackoff) -> None:
         self._client = client
         self._epoch: float | None = None
         self._measured = self._markets_read = float("-inf")
-        self._quiet, self._quiet_apart = quiet, RateLimitBackoff()
+        self._backoff, self._separate_backoff = backoff, RateLimitBackoff()
         client.timeout = TIMEOUT_SECONDS * 1000
         client.enableRateLimit = False
         client.handle_errors = self._handle_errors
@@ -94,18 +94,18 @@ class SignedVenue(Venue):
         client.logger = logging.Logger("ccxt", logging.CRITICAL + 1)
 
     @abstractmethod
-    def _judge(self, body: object) -> None:
+    def _raise_for_error(self, body: object) -> None:
         """Raise for an error in the venue's own format: `Refused` only for those known to have had no effect."""
 
     @abstractmethod
     async def _server_time(self) -> float: ...
 
     @abstractmethod
-    def _stamp(self, venue_now: float, life: float, *, placing: bool) -> Params:
-        """The fields that make the venue drop a request `life` seconds after `venue_now`."""
+    def _expiry_fields(self, venue_now: float, life: float, *, placing: bool) -> Params:
+        """Return the fields that make the venue drop a request `life` seconds after `venue_now`."""
 
     @abstractmethod
-    async def profile(self, symbols: list[str]) -> Profile: ...
+    async def profile(self, symbols: list[str]) -> KeyProfile: ...
 
     @property
     def key_hash(self) -> str:
@@ -125,10 +125,10 @@ class SignedVenue(Venue):
 
     async def _markets(self, *, again: bool = False) -> Mapping[str, Mapping[str, Any]]:
         if again or not self._client.markets:
-            await self._keep_quiet(self._quiet)
+            await self._obey_backoff(self._backoff)
             self._markets_read = time.monotonic()
             try:
-                await self._guarded("the list of markets", load_markets(self._client))
+                await self._hiding_errors("the list of markets", load_markets(self._client))
             except Unavailable as error:
                 raise Refused(str(error), transient=True) from None
             if not self._client.markets:
@@ -154,26 +154,26 @@ class SignedVenue(Venue):
 
     async def _public(self, shape: type[T], api: str, path: str, params: Params | None = None) -> T:
         request = self._client.sign(path, [api], "GET", dict(params or {}))
-        return self._read(shape, path, await self._guarded(path, self._client.fetch(request["url"])))
+        return self._read(shape, path, await self._hiding_errors(path, self._client.fetch(request["url"])))
 
     async def _private(
         self, shape: type[T], api: str, method: str, path: str, params: Params, not_after: datetime | None = None
     ) -> T:
-        """One signed call. It is repeated only after a refusal, and with `not_after` never past that time."""
-        quiet = self._quiet_apart if path in self.limited_apart else self._quiet
+        """Make one signed call. It is repeated only after a refusal, and with `not_after` never past that time."""
+        backoff = self._separate_backoff if path in self.separately_limited else self._backoff
         attempts = 0
         while True:
             attempts += 1
-            await self._keep_quiet(quiet)
+            await self._obey_backoff(backoff)
             if time.monotonic() - self._measured > _CLOCK_LIFE_SECONDS:
                 # A stop must not wait for a time server: the last measurement, or this machine's clock, will do.
                 with suppress(Refused, Unavailable, TimeoutError):
                     await asyncio.wait_for(self.clock_offset(), _CLOCK_WAIT_SECONDS)
-                await self._keep_quiet(quiet)
+                await self._obey_backoff(backoff)
             try:
                 return self._read(shape, path, await self._send(api, method, path, params, not_after))
             except Throttled as error:
-                quiet.keep(error.seconds)
+                backoff.pause_for(error.seconds)
                 # After a firewall's second refusal the pause is still short enough for other calls to sit out.
                 if attempts == _ATTEMPTS or (attempts > 1 and isinstance(error, Blocked)):
                     raise
@@ -188,24 +188,24 @@ class SignedVenue(Venue):
         life = self.request_life.total_seconds()
         if not_after is not None:
             life = min(life, (not_after - datetime.now(UTC)).total_seconds())
-        stamp = self._stamp(venue_now, life, placing=not_after is not None)
+        stamp = self._expiry_fields(venue_now, life, placing=not_after is not None)
         try:
             request = self._client.sign(path, [api], method, {**params, **stamp})
         except ccxt.NotSupported:
-            raise Absent(f"{self._client.id} has no {path} here") from None
+            raise NoSuchEndpoint(f"{self._client.id} has no {path} here") from None
         except (ccxt.BaseError, ValueError):
             raise Refused(f"the key or the secret is not in the form that {self._client.id} issues") from None
         sending = self._client.fetch(request["url"], method, request["headers"], request["body"])
-        return await self._guarded(path, sending)
+        return await self._hiding_errors(path, sending)
 
     def _venue_now(self) -> float:
         return time.time() if self._epoch is None else self._epoch + time.monotonic()
 
-    async def _keep_quiet(self, quiet: RateLimitBackoff) -> None:
-        if left := await quiet.wait():
-            raise quiet.refusal(self._client.id, left)
+    async def _obey_backoff(self, backoff: RateLimitBackoff) -> None:
+        if left := await backoff.wait():
+            raise backoff.refusal(self._client.id, left)
 
-    async def _guarded(self, subject: str, call: Awaitable[T]) -> T:
+    async def _hiding_errors(self, subject: str, call: Awaitable[T]) -> T:
         try:
             return await call
         except (Refused, Unavailable):
@@ -225,19 +225,19 @@ class SignedVenue(Venue):
         *_request: object,
     ) -> None:  # fmt: skip
         name = self._client.id
-        if throttled := self._quiet.heed(name, status, headers, text):
+        if throttled := self._backoff.record_reply(name, status, headers, text):
             raise throttled
         if status in (404, 405, 501):
-            raise Absent(f"{name} has no such endpoint (HTTP {status})")
+            raise NoSuchEndpoint(f"{name} has no such endpoint (HTTP {status})")
         if status < 500:
-            self._judge(body)
+            self._raise_for_error(body)
         if status == 401:
             raise Refused(f"{name} denies this machine access (HTTP {status})")
         if status != 200:
             raise Unavailable(f"{name} answered HTTP {status}")
 
-    def _quoted(self, message: object) -> str:
-        """A venue's words, safe to store. Some errors echo the request."""
+    def _redacted(self, message: object) -> str:
+        """Make a venue's message safe to store, since some errors echo the request."""
         text = str(message)
         for secret in (self._client.apiKey, self._client.secret):
             text = text.replace(secret, "[hidden]") if secret else text
@@ -245,15 +245,15 @@ class SignedVenue(Venue):
         return f"{self._client.id}: {''.join(filter(str.isprintable, text))[:200]}"
 
 
-async def told(read: Callable[[], Awaitable[T]]) -> T | None:
-    """The answer of an endpoint that a server, or a key, may lack."""
+async def read_if_available(read: Callable[[], Awaitable[T]]) -> T | None:
+    """Return the answer of an endpoint, or None if the server or the key lacks it."""
     try:
         return await retry_read(read)
     except (Refused, Unavailable):
         return None
 
 
-def too_late() -> Refused:
+def request_expired() -> Refused:
     return Refused("the order's time ran out before it could be sent", transient=True)
 
 

@@ -9,34 +9,34 @@ from steadyhand.model.instrument import Instrument
 from steadyhand.model.orders import Account, Fill, Order, OrderReport, Payment, VenueOrder
 
 RoutineRead = Literal["open_orders", "account", "search"]
-"""The reads that the guard repeats while nothing happens."""
+"""The guard repeats these reads while nothing happens."""
 
 
 class Venue(Protocol):
-    """Every call raises `Refused` when it certainly had no effect, and `Unavailable` when nobody can tell."""
+    """A place to trade. A call raises `Refused` if it certainly had no effect, and `Unavailable` if nobody can tell."""
 
     @property
     def request_life(self) -> timedelta:
-        """How far ahead a submit's `not_after` is set."""
+        """A submit's `not_after` is set this far ahead."""
 
     @property
     def read_lag(self) -> timedelta:
-        """How long after `not_after` an order that was placed may still be missing from `lookup`."""
+        """An order that was placed may be missing from `lookup` for this long after `not_after`."""
 
     @property
     def poll_seconds(self) -> float:
-        """How often a resting order can be looked up within the rate limit."""
+        """A resting order can be looked up this often within the rate limit."""
 
     @property
     def symbols_per_search(self) -> int | None:
-        """How many symbols `orders` covers in a request or two. None if their number makes no difference."""
+        """`orders` covers this many symbols in a request or two. It is None if their number makes no difference."""
 
     @property
     def key_hash(self) -> str:
-        """Tells this API key, at this address, from others without giving it away."""
+        """This hash tells this API key, at this address, from others without giving it away."""
 
     async def has_room_for(self, read: RoutineRead) -> bool:
-        """Whether the rate limit can spare this read now. If not, the guard leaves it to a later round."""
+        """Tell whether the rate limit can spare this read now. If not, the guard leaves it to a later round."""
 
     async def wait_for_room(self) -> None:
         """Wait until the rate limit leaves enough calls to read a new entry's fills and place its stop."""
@@ -48,36 +48,36 @@ class Venue(Protocol):
         """
 
     async def lookup(self, order: Order, venue_id: str = "") -> OrderReport | None:
-        """The order with this client id, open or closed, with its fills; None if the venue says there is none.
+        """Return the order with this client id, open or closed, with its fills, or None if the venue has none.
 
         `venue_id` is that of an earlier report, if there was one.
         """
 
     async def open_orders(self, symbols: Sequence[str]) -> Sequence[VenueOrder] | None:
-        """At least the orders that rest in these symbols, whoever placed them, in at most four requests.
+        """Return at least the orders that rest in these symbols, whoever placed them, in at most four requests.
 
-        None if the server has no such list, like a proxy that does not pass it.
+        Return None if the server has no such list, like a proxy that does not pass it.
         """
 
     async def cancel(self, order: Order) -> None:
         """Cancel what still rests. An order that has ended, or never existed, is no error."""
 
     async def orders(self, since: Mapping[str, datetime], prefix: str) -> Mapping[str, Sequence[VenueOrder]]:
-        """By symbol, at least the orders placed since its time, open or closed, whose client ids start with `prefix`.
+        """List by symbol at least the orders placed since its time, open or closed, whose client ids have `prefix`.
 
         A symbol that is delisted is left out.
         """
 
     async def account(self) -> Account:
-        """The whole account, the owner's part included."""
+        """Return the whole account, the owner's part included."""
 
     async def account_id(self) -> str | None:
-        """The venue's name for the account, which is the same under every key. None if it gives none."""
+        """Return the venue's name for the account, which is the same under every key, or None if it gives none."""
 
     async def charges(
         self, symbols: Sequence[str], since: datetime, shrunk: Sequence[str] | None = None
     ) -> Sequence[Fill | Payment]:
-        """What the venue did to perpetual positions by itself, oldest first: funding and liquidations.
+        """Return what the venue did to perpetual positions by itself, oldest first: funding and liquidations.
 
         With `shrunk`, liquidations need only be looked for in those symbols.
         """

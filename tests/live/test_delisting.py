@@ -6,9 +6,12 @@ from dataclasses import replace
 import pytest
 
 from steadyhand.execution.desk import RecoveryState
+from steadyhand.execution.filter_checks import learn_filters
 from steadyhand.execution.guard import guard
-from steadyhand.execution.recovery import recover
+from steadyhand.execution.recovery import recover_lost_orders
 from steadyhand.market import binance_markets
+from steadyhand.market.client import load_markets
+from steadyhand.model.risk_state import EntryBlock
 from steadyhand.portfolio.config_changes import config_change_problems
 from steadyhand.venues import signed
 from steadyhand.venues.preflight import preflight
@@ -53,12 +56,12 @@ async def test_the_other_symbols_are_guarded_and_traded_and_the_venue_counts_as_
 
 async def test_it_alerts_once_and_takes_entries_again_when_it_is_back(bench, monkeypatch):
     listing, xrp = await delist(bench), bench.exchange.symbol("XRP")
-    await recover(bench.desk)
-    await recover(bench.desk)
+    await recover_lost_orders(bench.desk)
+    await recover_lost_orders(bench.desk)
     assert ([event.alert for event in bench.events("delisted")], [*bench.ledger.risk.blocks]) == ([True], [xrp])
     bench.engine.markets["XRPUSDT"] = listing
     monkeypatch.setattr(signed, "MARKETS_LIFE_SECONDS", 0)
-    await recover(bench.desk)
+    await recover_lost_orders(bench.desk)
     assert bench.ledger.risk.blocks == {}
 
 
@@ -97,3 +100,17 @@ async def test_a_position_that_can_be_neither_protected_nor_sold_does_not_stop_t
     await until(failed_thrice)
     status = await rig.status()
     assert status.positions and status.degradation < 3
+
+
+@on("binance")
+@pytest.mark.parametrize("obstacle", ["a block of its own", "another symbol that is delisted"])
+async def test_a_new_worker_learns_a_symbols_filters(bench, obstacle):
+    listed = bench.ledger.instruments[bench.symbol]
+    if obstacle == "a block of its own":
+        bench.ledger.risk.blocks[bench.symbol] = EntryBlock("shortfall", "some of it is missing")
+    else:
+        bench.engine.markets.pop("XRPUSDT")
+    bench.ledger.instruments[bench.symbol] = replace(listed, filters=None)
+    bench.desk.recovery_state = RecoveryState()
+    await learn_filters(bench.desk)
+    assert listed.filters and bench.ledger.instruments[bench.symbol] == listed

@@ -3,7 +3,7 @@
 import pytest
 
 from steadyhand.errors import UserError
-from steadyhand.venues.preflight import heed, preflight, require_passed
+from steadyhand.venues.preflight import preflight, require_passed, update_entry_block
 from tests.exchanges.clients import on
 from tests.exchanges.kraken import refusal
 from tests.live.bench import live_bench
@@ -30,7 +30,7 @@ async def test_the_preflight_names_a_restricted_pair_and_places_nothing(exchange
             require_passed(await checked(bench))
         checks = await checked(bench, opening=False)
         async with bench.store.edit() as ledger:
-            heed(ledger, checks, bench.now)
+            update_entry_block(ledger, checks, bench.now)
         assert await bench.vetoes() == ["preflight"]
     assert not exchange.engine.orders
 

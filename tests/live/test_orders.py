@@ -10,7 +10,7 @@ import pytest
 
 from steadyhand.errors import Unavailable
 from steadyhand.execution import orders
-from steadyhand.execution.recovery import recover
+from steadyhand.execution.recovery import recover_lost_orders
 from steadyhand.research.backtest import execute
 from steadyhand.risk.controls import apply_command
 from tests.chaos import without_lookup
@@ -109,7 +109,7 @@ async def test_a_fill_that_shows_only_after_its_order_was_given_up_is_still_book
     bench.engine.lag = 0
     for hidden in (*bench.engine.orders, *bench.engine.trades):
         hidden.visible_at = 0
-    await recover(bench.desk)
+    await recover_lost_orders(bench.desk)
     await bench.guard()
     assert bench.stops == [(1, 1800)]
 
@@ -163,7 +163,11 @@ async def test_a_fill_is_booked_once_however_often_its_saga_and_the_guard_run(be
     bench.exchange.inject("drop_reply", "submit")
     intent = await sent_long_ago(bench)
     await asyncio.gather(*(orders.sync(bench.desk, intent) for _ in range(3)))
-    for again in (partial(execute, bench.desk, intent.proposal), bench.guard, partial(recover, bench.desk)) * 3:
+    for again in (
+        partial(execute, bench.desk, intent.proposal),
+        bench.guard,
+        partial(recover_lost_orders, bench.desk),
+    ) * 3:
         await again()
     assert [booking.fill.fee_value for booking in bench.journal.bookings] == [2]
     bench.assert_sound()

@@ -7,7 +7,7 @@ import pytest
 from steadyhand.errors import UserError
 from steadyhand.market.client import connect
 from steadyhand.settings.exchange import ExchangeSettings
-from steadyhand.venues.preflight import heed, preflight, require_passed
+from steadyhand.venues.preflight import preflight, require_passed, update_entry_block
 from tests.exchanges.clients import on, venue_at
 from tests.live.bench import live_bench
 
@@ -80,7 +80,7 @@ async def test_on_an_open_desk_a_failure_blocks_entries_until_a_preflight_passes
     for can_withdraw, vetoes in ((True, ["preflight"]), (False, [])):
         bench.exchange.can_withdraw = can_withdraw
         async with bench.store.edit() as ledger:
-            heed(ledger, await checked(bench, opening=False), bench.now)
+            update_entry_block(ledger, await checked(bench, opening=False), bench.now)
         assert await bench.vetoes() == vetoes
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from steadyhand.execution import orders
 from steadyhand.execution.desk import RecoveryState
-from steadyhand.execution.recovery import recover
+from steadyhand.execution.recovery import recover_lost_orders
 from steadyhand.model.intent import client_id, core_client_id
 from steadyhand.model.timeframe import last_close
 from steadyhand.research.backtest import execute
@@ -121,7 +121,7 @@ async def test_a_lost_rebalance_goes_to_the_core_holdings_and_other_orders_stay_
         await lose(bench, core_client_id("f" * 32, 1), "limit", "2000")
         for _ in range(60):
             bench.engine.place("ETHUSDT", "buy", "0.01")
-        await asyncio.gather(recover(bench.desk), recover(bench.desk))
+        await asyncio.gather(recover_lost_orders(bench.desk), recover_lost_orders(bench.desk))
         assert (bench.ledger.core, bench.ledger.positions) == ({"USDT": 5000, "ETH": 1}, {})
 
 

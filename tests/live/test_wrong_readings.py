@@ -229,6 +229,20 @@ async def test_coins_that_the_owner_buys_back_and_money_put_back_after_a_reset_a
     assert bench.ledger.equity() == 3000
 
 
+@on("binance")
+@pytest.mark.parametrize("age", [timedelta(), timedelta(days=2)])
+async def test_coins_that_an_older_limit_order_of_the_owner_buys_back_are_the_owners(bench, age):
+    await bench.buy()
+    bench.engine.cancel(bench.engine.stops()[0])
+    bench.engine.place("ETHUSDT", "sell", 1)
+    bench.engine.place("ETHUSDT", "buy", 1, price=1990).time -= age.total_seconds()
+    await guard_past_the_lag(bench)
+    assert bench.position == 0
+    bench.move(1985)
+    await guard_past_the_lag(bench)
+    assert (bench.position, bench.stops, bench.ledger.account.write_downs) == (0, [], [])
+
+
 @on("binanceusdm")
 async def test_a_perpetual_that_is_gone_without_a_trade_is_settled_by_a_refused_close(bench):
     await bench.buy()

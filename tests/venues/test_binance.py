@@ -174,14 +174,14 @@ def test_a_firewalls_pause_doubles_until_a_request_passes():
     quiet, pauses = RateLimitBackoff(), []
     for status in (403, 403, 403, 200, 403):
         quiet.until = 0
-        pauses.append(getattr(quiet.heed("binance", status, {}, ""), "seconds", None))
+        pauses.append(getattr(quiet.record_reply("binance", status, {}, ""), "seconds", None))
     assert pauses == [1, 2, 4, None, 1]
-    assert quiet.heed("binance", 403, {}, "").seconds == 1, "one that was under way at the same time"
+    assert quiet.record_reply("binance", 403, {}, "").seconds == 1, "one that was under way at the same time"
 
 
 def test_a_ban_without_a_header_lasts_until_the_time_in_its_message():
     text = f"Way too many requests; IP(1.2.3.4) banned until {int(time.time() + 300) * 1000}."
-    assert 290 < RateLimitBackoff().heed("binanceusdm", 418, {}, text).seconds <= 300
+    assert 290 < RateLimitBackoff().record_reply("binanceusdm", 418, {}, text).seconds <= 300
 
 
 @on("binance")

@@ -67,7 +67,7 @@ def is_in_percent(heading: str) -> bool:
 
 
 def candidates(headings: Sequence[str], role: str, pair: tuple[str, str] = ("", "")) -> list[tuple[int, int]]:
-    """The columns that may hold `role`, each as a rank and a position, best first. `pair` is the base and quote."""
+    """Return the rank and position of the columns that may hold `role`, best first. `pair` is the base and quote."""
     ranked = ((_rank(heading, role, *pair), column) for column, heading in enumerate(headings))
     return sorted((rank, column) for rank, column in ranked if rank is not None)
 

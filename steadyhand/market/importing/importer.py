@@ -1,4 +1,4 @@
-"""A user's file into a data folder. Nothing is written until all of it has been read and checked."""
+"""Importing a user's file into a data folder. Nothing is written until all of it has been read and checked."""
 
 from dataclasses import replace as changed
 from datetime import datetime

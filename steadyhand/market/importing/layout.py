@@ -20,23 +20,23 @@ NAME_THEM = "Say what the columns hold, as in --columns time,open,high,low,close
 _NAME_THE_RATE = "If a column holds the rate of one interval, name it, as in --columns time,rate."
 _TOP = 100
 _ORDERS = (PRICES, ("open", "close", "high", "low"), ("low", "high", "open", "close"))
-"""How exchanges order prices without a header: most of them, then KuCoin and Bitfinex, then Coinbase."""
+"""Without a header, most exchanges order prices in the first way, then come KuCoin and Bitfinex, then Coinbase."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Layout:
     body: pd.DataFrame
-    """The rows that hold the symbol's data."""
+    """These rows hold the symbol's data."""
     headings: list[str]
     values: list[int]
-    """The columns of the four prices and, if there is one, the volume; or the column of the rate."""
+    """These columns hold the four prices and, if there is one, the volume; or the funding rate."""
     time: "pd.Series[str]"
     time_heading: str
     zones: "pd.Series[str] | None"
     guessed: bool
     """The file has no header."""
     passed_over: list[int]
-    """Rows among or after the data that hold none."""
+    """These rows, among or after the data, hold none."""
     notes: list[str]
 
 
@@ -79,7 +79,7 @@ def find_layout(table: Table, symbol: str, options: Options, *, funding: bool) -
 
 
 def _header(table: Table) -> tuple[list[str], pd.DataFrame]:
-    """The row that names the most kinds of column, among those above the data, and the rows under it."""
+    """Return the row above the data that names the most kinds of column, and the rows under it."""
     best, most = None, 1
     for position, row in enumerate(table.cells.head(_TOP).to_numpy().tolist()):
         if _is_data(row, 4):
@@ -192,7 +192,7 @@ def _only(table: Table, headings: list[str], role: str) -> int:
 
 
 def _passed_over(table: Table, empty: pd.DataFrame, headings: list[str], values: list[int]) -> list[int]:
-    """Footers, repeated headers and times without prices. Anything else that lacks numbers is a broken row."""
+    """Find footers, repeated headers and times without prices. Anything else that lacks numbers is a broken row."""
     empty = empty[empty[values[0]] != headings[values[0]]]
     timed = empty[0].str.match(r"\d")
     spoiled = np.logical_or.reduce([~is_blank(empty[column]) for column in values])

@@ -25,7 +25,7 @@ def is_number(cells: "pd.Series[str]") -> "pd.Series[bool]":
 
 
 def read_numbers(table: Table, columns: list["pd.Series[str]"], stated: DecimalMark | None) -> Floats:
-    """A column of floats for each column of text, NaN where a cell is no number. One decimal mark holds for all."""
+    """Convert columns of text to floats, with NaN where a cell is no number. One decimal mark holds for all."""
     cells = pd.concat(columns)
     bare = _bare(cells)
     fits = {mark: bare.str.fullmatch(_pattern(mark)).to_numpy(bool) for mark in _MARKS}
@@ -52,7 +52,7 @@ def _pattern(mark: DecimalMark) -> str:
 
 
 def _bare(cells: "pd.Series[str]") -> "pd.Series[str]":
-    """Without currency signs, with suffixes as exponents, and `_` for a space or an apostrophe between digits."""
+    """Drop currency signs, turn suffixes into exponents, and put `_` for a space or an apostrophe between digits."""
     if cells.str.fullmatch(_PLAIN).all():
         return cells
     spaces = r"[\s'’]"  # noqa: RUF001

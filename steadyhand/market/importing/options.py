@@ -14,10 +14,10 @@ RateUnit = Literal["fraction", "percent"]
 class Options:
     timeframe: Timeframe | None = None
     columns: tuple[str, ...] = ()
-    """What each column holds, left to right, in place of the file's header."""
+    """This says what each column holds, left to right, in place of the file's header."""
     date_order: DateOrder | None = None
     timezone: str | None = None
-    """For times that carry no offset."""
+    """It applies to times that carry no offset."""
     decimal: DecimalMark | None = None
     rate_unit: RateUnit | None = None
     skip_bad_rows: bool = False

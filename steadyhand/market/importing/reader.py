@@ -31,9 +31,9 @@ class FileContents:
     path: Path
     rows: Rows
     numbers: Times
-    """Each row's number in the file."""
+    """These are the rows' numbers in the file."""
     passed_over: list[int]
-    """Rows among the data that hold none."""
+    """These rows among the data hold none."""
     notes: list[str]
 
     def where(self, row: int) -> str:
@@ -50,7 +50,7 @@ class FileContents:
 
 
 def read_bars(path: Path, symbol: str, options: Options, now: datetime | None = None) -> tuple[FileContents, Timeframe]:
-    """Given `now`, a bar that is still forming is left out and a later one is refused."""
+    """Read a file's bars. Given `now`, a bar that is still forming is left out and a later one is refused."""
     table = read_table(path)
     layout = find_layout(table, symbol, options, funding=False)
     reading = _read(table, layout, options)
@@ -128,7 +128,7 @@ def _values(table: Table, layout: Layout, options: Options, notes: list[str]) ->
 
 
 def _timeframe(reading: FileContents) -> Timeframe:
-    """The most common distance between bars."""
+    """Return the most common distance between bars."""
     steps, counts = np.unique(np.diff(np.unique(reading.rows.milliseconds // 1000)), return_counts=True)
     named = [name for name in SECONDS if name in re.split(r"[\W_]+", reading.path.name)]
     # A handful of rows with gaps between them say less than the file's name does.
@@ -149,7 +149,7 @@ def _timeframe(reading: FileContents) -> Timeframe:
 
 
 def _refuse_swapped_ends(reading: FileContents) -> None:
-    """A bar opens near the last close. Without a header, nothing else tells the open from the close."""
+    """Refuse swapped opens and closes, which without a header only show as bars that open far from the last close."""
     opening, _, _, close, _ = reading.rows.values[reading.rows.milliseconds.argsort()].T
     if len(close) > 5 and np.mean(10 * np.abs(close[1:] - opening[:-1]) < np.abs(opening[1:] - close[:-1])) > 0.8:
         raise UserError(f"{reading.path} has no header, and seems to have the close before the open. {NAME_THEM}")

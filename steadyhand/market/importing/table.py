@@ -30,9 +30,9 @@ Record = tuple[int, Sequence[str]]
 class Table:
     path: Path
     cells: pd.DataFrame
-    """Trimmed text, indexed by row number, without empty rows. Names that are not a row of the file are row 0."""
+    """The text is trimmed and indexed by row number, without empty rows. Names that are not in a row are row 0."""
     decimal_point: bool
-    """Whether 1.234 is surely a fraction: the numbers were typed, or commas separate the cells."""
+    """It is true if 1.234 is surely a fraction: the numbers were typed, or commas separate the cells."""
 
     def at(self, row: object) -> str:
         return f"{self.path}, row {row}"
@@ -79,7 +79,7 @@ def _unpacked(path: Path) -> bytes:
 
 
 def _delimiter(text: str) -> str:
-    """The one that sets a time apart in the most rows. A comma comes late, since it may be a decimal mark."""
+    """Pick the delimiter that sets a time apart in most rows. A comma comes late, since it may be a decimal mark."""
     lines = [line for line in text[:200_000].splitlines() if line.strip()][:100]
 
     def evidence(delimiter: str) -> tuple[int, int]:
@@ -112,7 +112,7 @@ def _swallows_a_row(cells: list[str], delimiter: str, width: int) -> bool:
 
 
 def _json_records(text: str) -> Iterator[Record]:
-    """Lists or objects, one for each bar, however an API or pandas wrapped them."""
+    """Return a list or an object for each bar, however an API or pandas wrapped them."""
     try:
         document = json.loads(text, parse_float=str, parse_int=str)
     except json.JSONDecodeError as error:
@@ -185,7 +185,7 @@ def _cells(path: Path, records: Iterable[Record]) -> pd.DataFrame:
 
 
 def _trimmed(column: "pd.Series[str]") -> "pd.Series[str]":
-    """Spreadsheets keep a number as text with ="1" or '1. Around words, a quotation mark is part of the text."""
+    """Strip the ="1" or '1 with which spreadsheets keep a number as text. Quotation marks around words stay."""
     column = column.str.strip(" \t\ufeff\u200b\x1a")
     bare = column.str.strip(" \t\"'=")
     if bare.equals(column):

@@ -10,7 +10,7 @@ from steadyhand.market.importing.times import CLOCK, looks_like_time, rounded_by
 def time_column(
     body: pd.DataFrame, headings: list[str], values: list[int], options: Options
 ) -> tuple["pd.Series[str]", str] | None:
-    """Of several, the one that tells the most rows apart, with a column of clock times joined to its dates."""
+    """Pick the column of times that tells the most rows apart, with a column of clock times joined to its dates."""
     sample = body.head(500)
     named = [column for _, column in candidates(headings, "time")]
     clocks = [column for column in named if sample[column].str.fullmatch(rf"{CLOCK}|\d{{1,6}}").mean() > 0.5]

@@ -42,7 +42,7 @@ _ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 
 
 def looks_like_time(cell: str) -> bool:
-    """A cheap guess, for finding the column. Whether it is a time is settled by `read_times`."""
+    """Guess cheaply, to find the column. Whether a cell is a time is settled by `read_times`."""
     if len(cell) > 70:
         return False
     if re.fullmatch(_NUMBER, cell):
@@ -59,7 +59,7 @@ def rounded_by_a_spreadsheet(cells: "pd.Series[str]") -> bool:
 def read_times(
     cells: "pd.Series[str]", heading: str, zones: "pd.Series[str] | None", options: Options, fail: Fail
 ) -> tuple[Times, list[str]]:
-    """The times, and what had to be assumed. An offset in a cell beats `options.timezone`, which beats the heading.
+    """Return the times and what was assumed. An offset in a cell beats `options.timezone`, which beats the heading.
 
     `zones` is the table's column of zones, if it has one. It may describe the source and not the times, so it is only
     grounds to ask.
@@ -98,7 +98,7 @@ def read_times(
 
 
 def _from_numbers(numbers: Floats) -> tuple[Floats, Floats]:
-    """Each unit of Unix time has a range of its own, so a file may mix them. A spreadsheet's day count has no zone."""
+    """Read Unix times, whose units have ranges of their own and may be mixed, or a spreadsheet's day counts."""
     moment = np.full(len(numbers), np.nan)
     for per_second in (1, 1e3, 1e6, 1e9):
         inside = (numbers >= 1e8 * per_second) & (numbers < 4.1e9 * per_second)
@@ -120,7 +120,7 @@ def _from_text(cells: "pd.Series[str]", order: DateOrder | None, fail: Fail) -> 
 
 
 def _days(days: list[str], stated: DateOrder | None, fail: Fail) -> Floats:
-    """Days since the epoch, in the one order of day, month and year that fits every row."""
+    """Return days since the epoch, in the one order of day, month and year that fits every row."""
     orders: tuple[DateOrder, ...] = (stated,) if stated else get_args(DateOrder)
     readings = {order: np.array([_day(day, order) for day in days]) for order in orders}
     hopeless = np.isnan(list(readings.values())).all(axis=0)
@@ -170,7 +170,7 @@ def _day(text: str, order: DateOrder) -> float:
 
 
 def _clock(text: str) -> tuple[float, float]:
-    """Milliseconds since midnight, and the offset from UTC in milliseconds. Each is NaN where there is none."""
+    """Return the milliseconds since midnight and those of the offset from UTC, each NaN where there is none."""
     if not (match := _CLOCK.fullmatch(text.upper() or "0")):
         return np.nan, np.nan
     hour, minute, second = (int(part or 0) for part in match.group(1, 2, 3))

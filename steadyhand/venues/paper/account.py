@@ -33,15 +33,15 @@ class PaperAccount:
     balances: dict[str, Decimal]
     contracts: dict[str, Contract] = field(default_factory=dict)
     resting: dict[str, PaperOrder] = field(default_factory=dict)
-    """By client id. As on Binance, an id is free again once its order has ended."""
+    """The open orders are kept by client id. As on Binance, an id is free again once its order has ended."""
     seen: dict[str, datetime] = field(default_factory=dict)
-    """Up to when each symbol's prices have been played against its orders. On recorded bars it can be ahead of now."""
+    """Each symbol's orders are matched against its prices up to this time. On recorded bars it can be ahead of now."""
     funding_read: dict[str, float] = field(default_factory=dict)
-    """When a live market was last asked for each contract's funding, in seconds since the epoch."""
+    """A live market was last asked for each contract's funding at this time, in seconds since the epoch."""
     charges: list[Fill | Payment] = field(default_factory=list)
     sequence: int = 0
     ended: list[PaperOrder] = field(default_factory=list)
-    """The orders that this edit has ended."""
+    """This edit has ended these orders."""
 
     def next_id(self) -> str:
         self.sequence += 1
@@ -52,10 +52,10 @@ class PaperStore(Protocol):
     async def read(self) -> PaperAccount: ...
 
     def edit(self) -> AbstractAsyncContextManager[PaperAccount]:
-        """Exclusive, and stored when the block ends."""
+        """Lock the account, and store it when the block ends."""
 
     async def ended(self, client_id: str) -> PaperOrder | None:
-        """The last order with this id that has ended."""
+        """Return the last order with this id that has ended."""
 
     async def ended_since(self, since: datetime) -> Sequence[PaperOrder]:
-        """The ended orders that were placed from then on."""
+        """Return the ended orders that were placed from then on."""

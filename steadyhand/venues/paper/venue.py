@@ -62,7 +62,7 @@ class PaperVenue(Venue, Generic[M]):
         """There is no limit to wait for."""
 
     async def open_orders(self, symbols: Sequence[str]) -> Sequence[VenueOrder] | None:
-        """An order whose symbol has no price is left out, so that its lookup tells why."""
+        """List the resting orders. One whose symbol has no price is left out, so that its lookup tells why."""
         priced = await self._match_symbols(
             {placed.order.symbol for placed in (await self.store.read()).resting.values()}
         )

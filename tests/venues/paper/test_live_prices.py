@@ -2,19 +2,25 @@
 
 import secrets
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from decimal import Decimal as D
 
 import pytest
 
-from steadyhand.clock import WallClock
+from steadyhand.clock import WallClock, wall_time
 from steadyhand.config import build_settings
+from steadyhand.errors import Refused
 from steadyhand.execution.desk import new_ledger
+from steadyhand.market.exchange import ExchangeMarket
+from steadyhand.model.instrument import Filters
+from steadyhand.model.orders import Order
 from steadyhand.store.memory import MemoryLedger
 from steadyhand.venues.paper.matching import Matcher
 from tests.exchanges.clients import EXCHANGES, unthrottled_market
 from tests.exchanges.engine import Listing
 from tests.exchanges.lies import ALWAYS, Lies
-from tests.support.memory import Bench, live_price_desk, live_price_paper_venue
+from tests.support.memory import HOUR, Bench, live_price_desk, live_price_paper_venue
+from tests.support.rig import BTC
 
 
 @asynccontextmanager
@@ -62,3 +68,14 @@ async def test_a_round_asks_for_the_prices_of_all_positions_together(name):
             exchange.requests.clear()
             await bench.guard()
             assert len(bench.stops) == 15 and len(exchange.requests) <= 6
+
+
+async def test_a_running_paper_venue_goes_by_the_filters_that_the_desk_has_learned(rig):
+    await rig.open()
+    price = round(rig.price() / 2, 2)
+    order = Order("far", BTC, "buy", D("0.01"), "limit", price)
+    assert (await rig.venue.submit(order, wall_time() + HOUR)).status == "open"
+    async with rig.store.edit() as ledger:
+        ledger.instruments[BTC] = replace(ledger.instruments[BTC], filters=Filters(buy_floor=D("0.8")))
+    with pytest.raises(Refused, match="band"):
+        await rig.venue.submit(replace(order, client_id="again"), wall_time() + HOUR)

@@ -5,6 +5,8 @@ import pytest
 from steadyhand.clock import wall_time
 from steadyhand.errors import Refused
 from steadyhand.model.orders import Order
+from steadyhand.store.database import decode
+from steadyhand.venues.paper.account import PaperAccount
 from tests.support.memory import ETH, HOUR, open_desk
 
 
@@ -61,3 +63,9 @@ async def test_it_refuses_what_an_exchange_would_and_a_stop_locks_its_coins(orde
     await bench.order("buy", ETH, 1000, 98)
     with pytest.raises(Refused, match=reason):
         await send(bench, *order)
+
+
+def test_an_account_that_release_0_1_0_stored_with_its_faults_opens():
+    fault = '{"call": "submit", "effect": "refuse", "times": 0, "kind": "stop", "share": "0.5"}'
+    account = decode(PaperAccount, '{"balances": {"USDT": "12.5"}, "faults": [' + fault + '], "sequence": 7}')
+    assert account == PaperAccount({"USDT": Decimal("12.5")}, sequence=7)
