@@ -1,6 +1,6 @@
 """A strategy's opinion of one symbol."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import datetime, timedelta
 from decimal import Decimal
 from math import inf
@@ -60,47 +60,48 @@ class Signal:
         invalidation: str | None = None,
         agent: str | None = None,
     ) -> None:
-        # A backtest makes a signal for nearly every bar, and the generated `__init__` takes three times as long.
-        fields = self.__dict__
-        fields["strategy"] = strategy
-        fields["symbol"] = symbol
-        fields["time"] = time
-        fields["price"] = price
-        fields["direction"] = direction
-        fields["exposure"] = exposure
-        fields["confidence"] = confidence
-        fields["expected_return"] = expected_return
-        fields["horizon_minutes"] = horizon_minutes
-        fields["liquidity"] = liquidity
-        fields["mood"] = mood
-        fields["thesis"] = thesis
-        fields["stop"] = stop
-        fields["target"] = target
-        fields["leverage"] = leverage
-        fields["risk_fraction"] = risk_fraction
-        fields["time_limit_minutes"] = time_limit_minutes
-        fields["invalidation"] = invalidation
-        fields["agent"] = agent
-        self.__post_init__()
-
-    def __post_init__(self) -> None:
-        if self.direction not in (-1, 0, 1):
-            raise ValueError(f"a signal's direction is -1, 0 or 1, not {self.direction}")
-        if not (0.0 <= self.exposure <= 1.0 and 0.0 <= self.confidence <= 1.0 and 0.0 <= self.liquidity <= 1.0):
+        if direction not in (-1, 0, 1):
+            raise ValueError(f"a signal's direction is -1, 0 or 1, not {direction}")
+        if not (0.0 <= exposure <= 1.0 and 0.0 <= confidence <= 1.0 and 0.0 <= liquidity <= 1.0):
             raise ValueError(
                 "a signal's exposure, confidence and liquidity lie between 0 and 1, "
-                f"not {self.exposure}, {self.confidence} and {self.liquidity}"
+                f"not {exposure}, {confidence} and {liquidity}"
             )
-        if not (-inf < self.expected_return < inf and 0.0 < self.horizon_minutes < inf):
+        if not (-inf < expected_return < inf and 0.0 < horizon_minutes < inf):
             raise ValueError("a signal needs a finite expected return and a horizon above zero")
-        if len(self.thesis) < 5:
+        if len(thesis) < 5:
             raise ValueError("a signal's thesis has at least 5 characters")
-        for level in (self.stop, self.target):
+        for level in (stop, target):
             if level is not None and not (level.is_finite() and level > 0):
                 raise ValueError(f"a signal's stop and target are prices above zero, not {level}")
-        for amount in (self.leverage, self.risk_fraction, self.time_limit_minutes):
+        for amount in (leverage, risk_fraction, time_limit_minutes):
             if amount is not None and not 0 < amount < 1e8:
                 raise ValueError(f"a signal's leverage, risk fraction and time limit are above zero, not {amount}")
+        # A backtest makes a signal for nearly every bar, and the generated `__init__` takes three times as long.
+        values = self.__dict__
+        values["strategy"] = strategy
+        values["symbol"] = symbol
+        values["time"] = time
+        values["price"] = price
+        values["direction"] = direction
+        values["exposure"] = exposure
+        values["confidence"] = confidence
+        values["expected_return"] = expected_return
+        values["horizon_minutes"] = horizon_minutes
+        values["liquidity"] = liquidity
+        values["mood"] = mood
+        values["thesis"] = thesis
+        values["stop"] = stop
+        values["target"] = target
+        values["leverage"] = leverage
+        values["risk_fraction"] = risk_fraction
+        values["time_limit_minutes"] = time_limit_minutes
+        values["invalidation"] = invalidation
+        values["agent"] = agent
+
+    def __post_init__(self) -> None:
+        """Checks a signal that pydantic has loaded, which it does without calling `__init__`."""
+        Signal(*(getattr(self, field.name) for field in fields(Signal)))
 
     @property
     def id(self) -> str:
