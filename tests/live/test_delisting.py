@@ -10,7 +10,6 @@ from steadyhand.execution.filter_checks import learn_filters
 from steadyhand.execution.guard import guard
 from steadyhand.execution.recovery import recover_lost_orders
 from steadyhand.market import binance_markets
-from steadyhand.market.client import load_markets
 from steadyhand.model.risk_state import EntryBlock
 from steadyhand.portfolio.config_changes import config_change_problems
 from steadyhand.venues import signed

@@ -11,7 +11,6 @@ from steadyhand.clock import WallClock, wall_time
 from steadyhand.config import build_settings
 from steadyhand.errors import Refused
 from steadyhand.execution.desk import new_ledger
-from steadyhand.market.exchange import ExchangeMarket
 from steadyhand.model.instrument import Filters
 from steadyhand.model.orders import Order
 from steadyhand.store.memory import MemoryLedger
