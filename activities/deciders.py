@@ -9,8 +9,9 @@ from activities.inputs import context_of, load_context, load_outputs, market_age
 from activities.messages import AgentCall, AgentReport, CycleEnd
 from activities.reporting import AgentReporter
 from steadyhand.cycle import stages
-from steadyhand.cycle.record import Arbitration
 from steadyhand.model.money import plain
+from steadyhand.model.outcome import Outcome
+from steadyhand.portfolio.arbitration import Arbitration
 from steadyhand.portfolio.snapshot import snapshot
 
 
@@ -35,6 +36,7 @@ class Deciders:
             async with desk.ledger.edit() as ledger:
                 result = stages.arbitration(context_of(desk, call, outputs, ledger))
         lines = [f"{c.signal.symbol}: {c.signal.strategy}, as {c.why} ({c.score:.2g})" for c in result.choices]
+        lines += _skips(result.outcomes)
         return await reporter.finish(desk, result, lines or ["no signal to act on"])
 
     @activity.defn
@@ -42,7 +44,7 @@ class Deciders:
         reporter, desk = AgentReporter("allocator", call), await self.desks.open(call.desk)
         result = await stages.allocator(await load_context(desk, call, *market_agents(desk), "arbitration"))
         exits = [proposal for proposal in result.proposals if proposal.reduces]
-        lines = [*map(str, result.proposals), *result.notes]
+        lines = [*map(str, result.proposals), *_skips(result.outcomes), *result.notes]
         return await reporter.finish(desk, result, lines or ["no change"], exits)
 
     @activity.defn
@@ -50,7 +52,7 @@ class Deciders:
         reporter, desk = AgentReporter("rebalancer", call), await self.desks.open(call.desk)
         result = stages.rebalancer(await load_context(desk, call, "market_data"))
         drift = f"drift {result.drift_pct:.1f} points, urgency {result.urgency}"
-        return await reporter.finish(desk, result, [drift, *map(str, result.proposals)])
+        return await reporter.finish(desk, result, [drift, *map(str, result.proposals), *_skips(result.outcomes)])
 
     @activity.defn
     async def risk(self, call: AgentCall) -> AgentReport:
@@ -66,3 +68,7 @@ class Deciders:
             async with desk.ledger.edit() as ledger:
                 ledger.journal.extend(end.alerts)
         await desk.cycles.end(end.log)
+
+
+def _skips(outcomes: list[Outcome]) -> list[str]:
+    return [f"{outcome.symbol}: {outcome}" for outcome in outcomes if outcome.kind == "skip"]

@@ -12,6 +12,7 @@ _STAGES = {
     "position": "What was held",
     **dict.fromkeys(("score", "arbitration", "allocator"), "What was chosen"),
     "risk": "What risk said",
+    "outcome": "What became of each signal",
 }
 
 

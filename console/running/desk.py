@@ -11,8 +11,10 @@ from console.running.worker import check_models, existing_desk, running_worker
 from console.terminal import note
 from steadyhand.cycle.roster import Roster
 from steadyhand.errors import UserError
+from steadyhand.portfolio.book import unfunded_warnings
 from steadyhand.settings.desk import Settings
 from steadyhand.store.desks import require_kind
+from steadyhand.store.ledger import PostgresLedger
 from workers.launch import open_desk
 from workers.monitoring import Monitoring
 from workers.queues import WorkerRole
@@ -45,6 +47,7 @@ async def run_desk(
                     await check_models(database, known.settings if known and config_error else settings)
                 desk = known or await open_desk(database, await _roster_of(loading), desks.exchange(settings.exchange))
                 require_kind(desk, settings.mode)
+                unfunded = unfunded_warnings(await PostgresLedger(database, desk.ledger_id).read(), desk.settings)
                 handle = await start_or_rejoin(client, database, desk)
                 desk_client = DeskClient.connected(settings.name, database, client)
                 applying = (
@@ -54,6 +57,8 @@ async def run_desk(
                     if loading.done() and isinstance(loading.result(), Roster):
                         await asyncio.wait([applied, stopped], timeout=_APPLYING_SECONDS, return_when="FIRST_COMPLETED")
                     note(f"The {desk.kind} desk {settings.name!r} is running. Ctrl-C stops this worker.")
+                    for warning in unfunded:
+                        note(warning)
                     if endpoints.ui_url:
                         note(f"Watch it at {endpoints.ui_url}/namespaces/{client.namespace}/workflows/{handle.id}")
                     await supervise(client, database, desk, stop)

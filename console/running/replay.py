@@ -11,10 +11,12 @@ from console.connections import started_services
 from console.running.shutdown import stop_event
 from console.terminal import note, progress
 from console.views.summary import show_summary
+from steadyhand.cycle.outcomes import outcomes_of
 from steadyhand.cycle.roster import Roster
 from steadyhand.errors import UserError
 from steadyhand.market.recorded import RecordedMarket
 from steadyhand.market.recording import Recording
+from steadyhand.model.outcome import skip_codes
 from steadyhand.research.run import Run
 from steadyhand.research.summary import summarize
 from steadyhand.store.cycles import CycleStore
@@ -79,7 +81,11 @@ async def _wait_with_progress(client: Client, database: Database, desk: StoredDe
 async def stored_run(database: Database, desk: StoredDesk, market: RecordedMarket) -> Run:
     recording, store = desk.setup.recording, PostgresLedger(database, desk.ledger_id)
     assert recording is not None
-    logs, journal = (await CycleStore(database, desk.ledger_id).logs())[::-1], await store.journal()
+    cycles, skips = CycleStore(database, desk.ledger_id), Counter[str]()
+    logs, journal = (await cycles.logs())[::-1], await store.journal()
+    for log in logs:
+        answered = [agent for agent, result in log.results.items() if result.success]
+        skips.update(skip_codes(outcomes_of(await cycles.outputs(log.time, answered), log.failed_agents)))
     results = [(agent, result) for log in logs for agent, result in log.results.items()]
     return Run(
         desk.settings,
@@ -95,4 +101,5 @@ async def stored_run(database: Database, desk: StoredDesk, market: RecordedMarke
         {agent: result.error for agent, result in reversed(results) if result.error},
         synthetic=recording.folder is None,
         spending=await PostgresCallLog(database, desk.ledger_id).spending(),
+        skips=skips,
     )

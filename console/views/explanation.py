@@ -33,7 +33,8 @@ def show_record(record: CycleRecord, as_json: bool, symbol: str | None = None) -
 
 
 def symbols_of(record: CycleRecord) -> list[str]:
-    return list(dict.fromkeys(name for analysis in record.outputs.analyses.values() for name in analysis.views))
+    analysed = (name for analysis in record.outputs.analyses.values() for name in analysis.views)
+    return list(dict.fromkeys((*analysed, *(outcome.symbol for outcome in record.outcomes))))
 
 
 def decision_lines(record: CycleRecord, symbol: str) -> Iterator[tuple[str, str]]:
@@ -49,6 +50,8 @@ def decision_lines(record: CycleRecord, symbol: str) -> Iterator[tuple[str, str]
             yield f"  {who}", said
         if agent != "market_data" and (reading := analysis.readings.get(symbol)):
             yield "", ", ".join(f"{name} {value:.5g}" for name, value in reading.items())
+    if outputs.briefing and symbol not in outputs.briefing.symbols:
+        yield "briefing", "no model was asked: there are no indicators, or the council cannot trade this symbol"
     for score in outputs.arbitration.scores:
         if score.symbol == symbol:
             yield "score", f"{score.strategy}: {score.score:.3g}, with weight {score.weight:g}"
@@ -67,3 +70,6 @@ def decision_lines(record: CycleRecord, symbol: str) -> Iterator[tuple[str, str]
         if intent.order.symbol == symbol:
             why = f": {intent.note}" if intent.note else ""
             yield "executor", f"order-{intent.id}: {intent.state}, {plain(intent.filled)} filled{why}"
+    for outcome in record.outcomes:
+        if outcome.symbol == symbol:
+            yield "outcome", str(outcome)

@@ -35,7 +35,7 @@ class Panel(Strategy):
         direction = 0 if blended is None else 1 if blended.exposure > 0 else -1
         exposure = 0.0 if blended is None else min(1.0, abs(blended.exposure))
         if blended and not blended.fresh:
-            exposure = min(exposure, held.exposure) if held and held.direction == direction else 0.0
+            exposure = min(exposure, held.held_exposure) if held and held.direction == direction else 0.0
         basis = "rule-based, " if by_rule else ""
         if not (blended and exposure):
             return self.signal(view, 0, f"{basis}the traders no longer hold this side") if held else None

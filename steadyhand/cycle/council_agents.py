@@ -17,6 +17,7 @@ from steadyhand.council.model_selector import TraderReply
 from steadyhand.council.news.headlines import NewsReport, gather_news
 from steadyhand.cycle.context import CycleContext
 from steadyhand.cycle.log import AgentFailed
+from steadyhand.portfolio.book import has_quote_coin
 from steadyhand.strategies.strategy import View
 
 T = TypeVar("T")
@@ -57,9 +58,15 @@ class CouncilAgents:
         return await gather_news(context.settings.council.news, context.time, live=self.reads_feeds)
 
     async def briefing(self, context: CycleContext) -> Briefing:
+        """Gathers what the models are told. No model is paid to read about a symbol that the council cannot trade."""
         state, _ = await self._state(context)
-        calls = self._model_calls(context)
-        return await calls.build_briefing(self._views(context), state, context.ledger, context.outputs.news)
+        mandate = context.settings.mandate(self.coordinator.panel.name)
+        tradable = {
+            symbol: view
+            for symbol, view in self._views(context).items()
+            if view.position or (mandate.allows(symbol) and has_quote_coin(context.ledger, symbol))
+        }
+        return await self._model_calls(context).build_briefing(tradable, state, context.ledger, context.outputs.news)
 
     async def ask_model(self, context: CycleContext, role: str, label: str | None) -> ModelCall | None:
         """Asks one model as the analyst or as a trader, and returns None if there is nothing to ask it about."""

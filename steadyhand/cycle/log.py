@@ -28,6 +28,10 @@ class CycleLog:
     vetoes: tuple[str, ...] = ()
     results: dict[str, AgentResult] = field(default_factory=dict)
 
+    @property
+    def failed_agents(self) -> list[str]:
+        return [agent for agent, result in self.results.items() if not result.success]
+
 
 class AgentFailed(Exception):
     """An agent's code raised, ended its process, or ran out of time."""

@@ -8,20 +8,19 @@ from steadyhand.council.llm.calls import ModelCall
 from steadyhand.council.news.headlines import NewsReport
 from steadyhand.cycle.log import CycleLog
 from steadyhand.model.intent import Intent, Proposal
+from steadyhand.model.outcome import Outcome
 from steadyhand.model.signal import Signal
 from steadyhand.portfolio.allocator import Allocation
-from steadyhand.portfolio.arbitration import Choice, arbitrate, score
-from steadyhand.portfolio.ledger import Ledger
+from steadyhand.portfolio.arbitration import Arbitration
 from steadyhand.portfolio.rebalancer import Rebalance
 from steadyhand.portfolio.snapshot import Snapshot
 from steadyhand.risk.review import Verdict
-from steadyhand.settings.desk import Settings
 from steadyhand.strategies.agent import Reading
 
 
 @dataclass(frozen=True, slots=True)
 class Analysis:
-    """What one agent made of the market. All are by symbol."""
+    """What one agent made of the market. Each field is keyed by symbol."""
 
     readings: dict[str, Reading] = field(default_factory=dict)
     views: dict[str, str] = field(default_factory=dict)
@@ -31,25 +30,6 @@ class Analysis:
 
     def lines(self) -> list[str]:
         return [f"{symbol}: {view}" for symbol, view in self.views.items()]
-
-
-@dataclass(frozen=True, slots=True)
-class Score:
-    symbol: str
-    strategy: str
-    weight: float
-    score: float
-
-
-@dataclass(frozen=True, slots=True)
-class Arbitration:
-    scores: list[Score] = field(default_factory=list)
-    choices: list[Choice] = field(default_factory=list)
-
-    @classmethod
-    def of(cls, signals: list[Signal], ledger: Ledger, settings: Settings) -> "Arbitration":
-        scores = [Score(s.symbol, s.strategy, settings.mandate(s.strategy).weight, score(s, settings)) for s in signals]
-        return cls(scores, arbitrate(signals, ledger, settings))
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,6 +77,9 @@ class Outputs:
     def signals(self) -> list[Signal]:
         return [signal for analysis in self.analyses.values() for signal in analysis.signals.values()]
 
+    def proposals(self) -> list[Proposal]:
+        return self.allocator.proposals + (self.rebalancer.proposals if self.rebalancer else [])
+
 
 _DECIDERS: dict[str, type] = {
     "news": NewsReport,
@@ -120,6 +103,8 @@ class CycleRecord:
     outputs: Outputs
     intents: list[Intent]
     calls: list[ModelCall] = field(default_factory=list)
-    """To language models."""
+    """The calls to language models."""
     pruned: bool = False
     """Its outputs and prompts were older than `records.keep_days`."""
+    outcomes: list[Outcome] = field(default_factory=list)
+    """What became of each signal and each leg of a rebalance."""

@@ -131,8 +131,6 @@ async def _after_exit(desk: Desk, intent: Intent) -> None:
         position = ledger.positions.get(symbol)
         if position is None or position.direction == intent.order.direction:
             return
-        if intent.filled and proposal.exposure:
-            ledger.positions[symbol] = replace(position, exposure=proposal.exposure)
         rest = sellable(ledger, symbol, ledger.marks[symbol], intent.order.quantity - intent.filled)
         wanted = intent.state == "cancelled" and rest and proposal.fallbacks < MOST_FALLBACKS
         if wanted and next_id not in ledger.intents and not ledger.working(symbol, "exit"):

@@ -39,10 +39,9 @@ async def record(desk: Desk, proposal: Proposal) -> Intent:
     async with desk.store.edit(order.client_id) as ledger:
         if known := ledger.intents.get(order.client_id):
             return known
-        intent = Intent(proposal, order)
-        problems = [
-            f"{denial.code}: {denial.message}" for denial in denials_for(proposal, Book(ledger, desk.settings), now)
-        ]
+        denials = denials_for(proposal, Book(ledger, desk.settings), now)
+        intent = Intent(proposal, order, vetoes=tuple(denial.code for denial in denials))
+        problems = [f"{denial.code}: {denial.message}" for denial in denials]
         if not problems and (other := ledger.working(order.symbol, proposal.role)):
             problems.append(f"order {other.id} is already doing this")
         if problems:

@@ -70,6 +70,14 @@ class MarketFacts:
 
 
 @dataclass(frozen=True, slots=True)
+class Cut:
+    """The limit that made an order smaller, and the quantity that the order would have had without it."""
+
+    limit: str
+    wanted: Decimal
+
+
+@dataclass(frozen=True, slots=True)
 class Approval:
     expires: datetime
     signature: str
@@ -98,6 +106,7 @@ class Proposal:
     """How many orders before this one left part of the same exit unsold."""
     cycle: str | None = None
     approval: Approval | None = None
+    cut: Cut | None = None
 
     @property
     def reduces(self) -> bool:
@@ -106,6 +115,8 @@ class Proposal:
     def __str__(self) -> str:
         order = self.order
         text = f"{order.side} {plain(order.quantity)} {order.symbol}"
+        if self.cut:
+            text += f", cut from {plain(self.cut.wanted)} by {self.cut.limit}"
         if self.terms:
             text += f", stop {plain(self.terms.stop)}"
         return f"{text} ({', '.join(dict.fromkeys((self.strategy, self.reason)))})"
@@ -131,6 +142,8 @@ class Intent:
     venue_id: str = ""
     throttled: int = 0
     """How many of a stop's sends a rate limit turned away. They do not count as attempts."""
+    vetoes: tuple[str, ...] = ()
+    """The codes of the risk rules that the approved order failed when they were checked again under the lock."""
 
     @property
     def id(self) -> str:

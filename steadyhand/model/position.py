@@ -37,6 +37,8 @@ class Position:
     entered_value: Decimal = ZERO
     exited: Decimal = ZERO
     exited_value: Decimal = ZERO
+    unfilled: Decimal = ZERO
+    """The quantity still missing from `exposure` after a cut or a partial fill. It is negative if too much is held."""
 
     @property
     def direction(self) -> int:
@@ -45,6 +47,12 @@ class Position:
     @property
     def entry_price(self) -> Decimal:
         return self.cost / self.quantity
+
+    @property
+    def held_exposure(self) -> float:
+        """The exposure that is really held, which differs from `exposure` while something is unfilled."""
+        whole = abs(self.quantity) + self.unfilled
+        return self.exposure * float(abs(self.quantity) / whole) if whole > 0 else self.exposure
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,8 +1,10 @@
-"""Which strategy speaks for a symbol."""
+"""Arbitration, which chooses at most one signal for each symbol and says why each of the others lost."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from steadyhand.model.outcome import Outcome, met, skipped
 from steadyhand.model.position import MANUAL
 from steadyhand.model.signal import Signal
 from steadyhand.portfolio.ledger import Ledger
@@ -10,39 +12,79 @@ from steadyhand.settings.desk import Settings
 
 
 class Choice(NamedTuple):
+    """The signal that won a symbol."""
+
     signal: Signal
     score: float
     why: str
 
 
+@dataclass(slots=True)
+class Score:
+    symbol: str
+    strategy: str
+    weight: float
+    score: float
+
+
+@dataclass(slots=True)
+class Arbitration:
+    scores: list[Score] = field(default_factory=list)
+    choices: list[Choice] = field(default_factory=list)
+    """The winners are in the order of the config's symbols."""
+    outcomes: list[Outcome] = field(default_factory=list)
+    """What became of every signal that was not chosen."""
+
+
 def score(signal: Signal, settings: Settings) -> float:
-    """Zero for a signal that asks for no position, or for one outside its strategy's mandate."""
+    """Returns zero for a signal that asks for no position, or for one outside its strategy's mandate."""
     mandate = settings.mandate(signal.strategy)
     if not (signal.direction and signal.exposure and signal.expected_return > 0 and mandate.allows(signal.symbol)):
         return 0.0
     return mandate.weight * signal.confidence * signal.expected_return * max(signal.liquidity, 0.01)
 
 
-def arbitrate(signals: Iterable[Signal], ledger: Ledger, settings: Settings) -> list[Choice]:
-    """At most one choice for each symbol, in the config's order. It notes each owner's latest score in the ledger."""
-    by_symbol: dict[str, list[Signal]] = {}
-    for signal in signals:
-        by_symbol.setdefault(signal.symbol, []).append(signal)
-    return [
-        choice
-        for symbol in settings.symbols
-        if symbol in by_symbol and (choice := _choose(symbol, by_symbol[symbol], ledger, settings))
-    ]
+def why_no_score(signal: Signal, settings: Settings) -> Outcome:
+    """Returns the skip of a signal that asks for a position, or a larger one, with a score of zero."""
+    symbol, strategy = signal.symbol, signal.strategy
+    if settings.mandate(strategy).allows(symbol):
+        return skipped(symbol, strategy, "no_score", "an entry needs a weight, confidence and expected return above 0")
+    return skipped(symbol, strategy, "outside_mandate", f"the mandate of {strategy} allows no entry in {symbol}")
 
 
-def _choose(symbol: str, signals: Sequence[Signal], ledger: Ledger, settings: Settings) -> Choice | None:
-    position = ledger.positions.get(symbol)
-    own, best, best_score = None, None, 0.0
+def is_short_on_spot(signal: Signal, ledger: Ledger) -> bool:
+    """Tells whether the signal asks for a short where none can be opened, and no long is held for it to close."""
+    symbol = signal.symbol
+    is_short = signal.direction < 0 and signal.exposure > 0
+    return is_short and symbol not in ledger.positions and not ledger.instruments[symbol].perpetual
+
+
+def arbitrate(signals: Iterable[Signal], ledger: Ledger, settings: Settings) -> Arbitration:
+    """Chooses among the signals, and notes the latest score of each position's owner in the ledger."""
+    result = Arbitration()
+    by_symbol: dict[str, list[tuple[Signal, float]]] = {}
     for signal in signals:
         points = score(signal, settings)
+        result.scores.append(Score(signal.symbol, signal.strategy, settings.mandate(signal.strategy).weight, points))
+        by_symbol.setdefault(signal.symbol, []).append((signal, points))
+    for symbol in filter(by_symbol.__contains__, settings.symbols):
+        if choice := _choose(symbol, by_symbol[symbol], ledger):
+            result.choices.append(choice)
+        for signal, points in by_symbol[symbol]:
+            if not (choice and choice.signal is signal):
+                result.outcomes.append(_why_not_chosen(signal, points, choice, ledger, settings))
+    return result
+
+
+def _choose(symbol: str, scored: Sequence[tuple[Signal, float]], ledger: Ledger) -> Choice | None:
+    position = ledger.positions.get(symbol)
+    # A signal on this side cannot act: it would add to another's position, or open a short on spot.
+    barred = position.direction if position else 0 if ledger.instruments[symbol].perpetual else -1
+    own, best, best_score = None, None, 0.0
+    for signal, points in scored:
         if position and signal.strategy == position.strategy:
             own = Choice(signal, points, "it owns the position")
-        elif points > best_score and not (position and signal.direction == position.direction):
+        elif points > best_score and signal.direction != barred:
             best, best_score = signal, points
     if position is None:
         return Choice(best, best_score, "the highest score") if best else None
@@ -53,3 +95,29 @@ def _choose(symbol: str, signals: Sequence[Signal], ledger: Ledger, settings: Se
     if best and position.strategy != MANUAL and best_score > ledger.allocation.owner_scores.get(symbol, 0.0):
         return Choice(best, best_score, f"an opposite signal that outscores the owner, {position.strategy}")
     return own
+
+
+def _why_not_chosen(
+    signal: Signal, points: float, choice: Choice | None, ledger: Ledger, settings: Settings
+) -> Outcome:
+    symbol, strategy, position = signal.symbol, signal.strategy, ledger.positions.get(signal.symbol)
+    owns = position is not None and position.strategy == strategy
+    if not (owns or (signal.direction and signal.exposure)):
+        if (entry := ledger.working(symbol, "entry")) and entry.proposal.strategy == strategy:
+            return skipped(symbol, strategy, "order_in_flight", f"its entry in {symbol} has not ended")
+        return met(symbol, strategy)
+    if is_short_on_spot(signal, ledger):
+        return skipped(symbol, strategy, "short_on_spot", "on spot a short only closes a long, and none is held")
+    if not (points or owns):
+        return why_no_score(signal, settings)
+    if position and not owns and (signal.direction == position.direction or position.strategy == MANUAL):
+        return skipped(symbol, strategy, "not_owner", f"the position in {symbol} belongs to {position.strategy}")
+    if choice and choice.score >= points:
+        winner = f"{choice.signal.strategy} scored {choice.score:.3g}"
+    else:
+        winner = (
+            "the position's owner decides"
+            if choice
+            else f"the owner last scored {ledger.allocation.owner_scores[symbol]:.3g}"
+        )
+    return skipped(symbol, strategy, "outscored", f"it scored {points:.3g}, and {winner}")

@@ -10,14 +10,36 @@ from steadyhand.portfolio.ledger import Ledger, credit
 from steadyhand.settings.desk import Settings
 
 
+def has_quote_coin(ledger: Ledger, symbol: str) -> bool:
+    """Tells whether the trading book has the coin that pays for the symbol, in cash or spent on positions."""
+    quote = ledger.instruments[symbol].quote
+    return ledger.cash.get(quote, ZERO) > 0 or any(ledger.instruments[held].quote == quote for held in ledger.positions)
+
+
+def unfunded_warnings(ledger: Ledger, settings: Settings) -> list[str]:
+    """Returns a sentence for each symbol that the strategies may trade and the trading book cannot pay for."""
+    lines = []
+    for symbol in settings.symbols:
+        if not has_quote_coin(ledger, symbol) and any(each.allows(symbol) for each in settings.mandates.values()):
+            quote = ledger.instruments[symbol].quote
+            why = "coins go to the rebalancer" if settings.rebalancing.capital_pct else f"capital has no {quote}"
+            lines.append(
+                f"No strategy can trade {symbol}, and no model is asked about it: "
+                f"the trading book holds no {quote} ({why})."
+            )
+    return lines
+
+
 class Holding(NamedTuple):
+    """A position together with what its working entry has still to buy."""
+
     strategy: str
     quantity: Decimal
     stop: Decimal
 
 
 class Book:
-    """A working copy, so that each order of a cycle is judged after those before it."""
+    """A working copy of the trading book, in which each order of a cycle is judged after those before it."""
 
     def __init__(self, ledger: Ledger, settings: Settings) -> None:
         self.ledger = ledger
@@ -27,7 +49,7 @@ class Book:
         self.holdings: dict[str, Holding] = {}
         self._by_asset: dict[str, Decimal] = {}
         self._by_strategy: dict[str, Decimal] = {}
-        """Values, kept up as holdings change, so that judging an order does not cost more with each of them."""
+        """Both hold running totals of value, so that judging an order does not cost more with each holding."""
         for symbol, held in ledger.positions.items():
             self._hold(symbol, Holding(held.strategy, held.quantity, held.stop))
         self._cash = dict(ledger.cash)
@@ -76,7 +98,7 @@ class Book:
         return quantity * self.ledger.marks[symbol] * self.ledger.rate(symbol)
 
     def exposure(self, symbol: str, added: Decimal) -> Decimal:
-        """All positions, netted by asset, once `added` (a signed value) has joined the symbol's."""
+        """Returns the value of all positions, netted by asset, once the signed value `added` has joined a symbol's."""
         by_asset = self._by_asset.copy()
         credit(by_asset, self.ledger.instruments[symbol].base, added)
         return sum(map(abs, by_asset.values()), ZERO)
@@ -85,7 +107,7 @@ class Book:
         return self._by_strategy.get(strategy, ZERO)
 
     def buying_power(self, symbol: str) -> Decimal:
-        """The largest order value, in the symbol's quote currency, that cash or free margin covers with its fee."""
+        """Returns the largest order value, in the symbol's quote, that cash or free margin covers with its fee."""
         if not self.ledger.instruments[symbol].perpetual:
             return self._cash.get(self._quote(symbol), ZERO) / self._with_fee()
         leverage = self.settings.risk.leverage
@@ -98,7 +120,7 @@ class Book:
         return (wallet * leverage - used) / (1 + leverage * self.settings.costs.fee_pct / 100)
 
     def correlated(self, symbols: tuple[str, ...], direction: int) -> Iterator[str]:
-        """Those of `symbols` that are held in this direction."""
+        """Yields those of `symbols` that are held in this direction."""
         held = filter(self.holdings.__contains__, symbols)
         return (symbol for symbol in held if self.holdings[symbol].quantity * direction > 0)
 

@@ -36,6 +36,7 @@ def book_fill(ledger: Ledger, intent: Intent, fill: Fill) -> Intent:
     if fill.trade_id in intent.trade_ids:
         return intent
     _book_fill(ledger, intent.proposal, fill)
+    _book_progress(ledger, intent.proposal, intent.filled + fill.quantity)
     if shortfalls := ledger.risk.shortfall_since:
         for key in ledger.instruments[fill.symbol].balance_keys:
             shortfalls.pop(key, None)
@@ -110,6 +111,15 @@ def _book_fill(ledger: Ledger, proposal: Proposal, fill: Fill) -> None:
         _increase(ledger, proposal, fill)
     else:
         reduce_position(ledger, fill, proposal.reason)
+
+
+def _book_progress(ledger: Ledger, proposal: Proposal, filled: Decimal) -> None:
+    """Notes in the position which exposure it trades to and what is missing, so that a later cycle can finish it."""
+    if proposal.exposure and (position := ledger.positions.get(proposal.order.symbol)):
+        missing = (proposal.cut.wanted if proposal.cut else proposal.order.quantity) - filled
+        unfilled = -missing if proposal.reduces else missing
+        if (position.exposure, position.unfilled) != (proposal.exposure, unfilled):
+            ledger.positions[position.symbol] = replace(position, exposure=proposal.exposure, unfilled=unfilled)
 
 
 def _settle(ledger: Ledger, cash: dict[str, Decimal], fill: Fill) -> tuple[Decimal, Decimal]:

@@ -1,4 +1,4 @@
-"""Keeps the core holdings near their targets."""
+"""The rebalancer, which keeps the core holdings near their weights by giving the planner targets."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -7,12 +7,11 @@ from decimal import Decimal
 from typing import Literal
 
 from steadyhand.model.instrument import assets
-from steadyhand.model.intent import MarketFacts, Proposal, core_client_id
-from steadyhand.model.money import ZERO, round_down
-from steadyhand.model.orders import Order
-from steadyhand.portfolio.allocator import HEADROOM, SizingContext
+from steadyhand.model.intent import MarketFacts, Proposal
+from steadyhand.model.money import ZERO
+from steadyhand.model.outcome import Outcome, SkipCode, skipped
 from steadyhand.portfolio.ledger import Ledger
-from steadyhand.portfolio.stops import on_tick
+from steadyhand.portfolio.planner import Planner, SizingContext, TargetPosition
 from steadyhand.settings.desk import Settings
 from steadyhand.settings.rebalancing import Rebalancing
 from steadyhand.strategies.market_data import facts_of
@@ -25,13 +24,17 @@ _SETTLED = Decimal("0.005")
 
 @dataclass(frozen=True, slots=True)
 class Rebalance:
+    """How far the core holdings have drifted, and the orders that bring them back."""
+
     urgency: Urgency
     drift_pct: float
     proposals: list[Proposal] = field(default_factory=list)
+    outcomes: list[Outcome] = field(default_factory=list)
+    """What became of the legs that led to no order."""
 
 
-def rebalance(situation: SizingContext, ledger: Ledger, settings: Settings) -> Rebalance:
-    """The largest surplus pays for the largest shortfall, through the pair that joins them: the fewest trades."""
+def rebalance(context: SizingContext, ledger: Ledger, settings: Settings) -> Rebalance:
+    """Plans the fewest trades: the largest surplus pays for the largest shortfall, through the pair that joins them."""
     rules = settings.rebalancing
     total = ledger.value(ledger.core)
     if total <= 0 or not ledger.prices.keys() >= rules.targets.keys():
@@ -44,38 +47,43 @@ def rebalance(situation: SizingContext, ledger: Ledger, settings: Settings) -> R
         values[asset] * 100 > total * rules.max_asset_pct >= (values[asset] - surplus[asset]) * 100 for asset in values
     )
     urgency = _urgency(drift, crowded, rules)
-    rested = ledger.allocation.last_rebalance is None or situation.time - ledger.allocation.last_rebalance >= timedelta(
-        days=1
-    )
-    busy = any(intent.working and intent.proposal.role == "rebalance" for intent in ledger.intents.values())
-    due = urgency != "NONE" if rested else ledger.allocation.rebalance_unfinished
-    if busy or situation.level or not due:
+    last = ledger.allocation.last_rebalance
+    rested = last is None or context.time - last >= timedelta(days=1)
+    if urgency == "NONE" and (rested or not ledger.allocation.rebalance_unfinished):
         return Rebalance(urgency, float(drift))
 
-    markets = _markets(situation, ledger, settings)
-    transfers, sliced = _transfers(surplus, total * _SETTLED, markets, ledger)
-    proposals = []
+    markets, planner = _markets(context, ledger, settings), Planner(context, ledger, settings)
+    transfers, unfinished = _transfers(surplus, total * _SETTLED, markets, ledger)
+    obstacle = _obstacle(context, ledger, rested)
     for (symbol, seller), amount in transfers.items():
-        instrument, facts = ledger.instruments[symbol], markets[symbol]
-        direction = -1 if seller == instrument.base else 1
-        price = on_tick(ledger.marks[symbol], -direction, instrument)
-        unit = price * ledger.rate(symbol)
-        wanted = amount / ledger.prices[seller] if direction < 0 else amount / unit / (1 + settings.costs.fee_pct / 100)
-        largest = min(total * rules.slice_pct / unit, facts.bar_volume * settings.risk.max_bar_volume_pct * HEADROOM)
-        quantity = round_down(min(wanted, largest / 100), instrument.step)
-        if not instrument.tradable(quantity, price):
+        if symbol not in markets:
+            planner.outcomes.append(skipped(symbol, REBALANCER, "no_market", f"there are no candles of {symbol}"))
             continue
-        sliced |= largest / 100 < wanted
-        order_id = core_client_id(ledger.id, situation.time.timestamp(), symbol, "rebalance")
-        order = Order(order_id, symbol, "buy" if direction > 0 else "sell", quantity, "limit", price)
-        rest_until = situation.now + timedelta(minutes=settings.sizing.limit_timeout_minutes)
-        proposals.append(
-            Proposal(
-                order, "rebalance", REBALANCER, urgency, situation.now, ledger.marks[symbol],
-                facts=facts, rest_until=rest_until, cycle=situation.cycle,
-            )
-        )  # fmt: skip
-    return Rebalance(urgency, float(drift), [replace(proposal, sliced=sliced) for proposal in proposals])
+        if obstacle:
+            planner.outcomes.append(skipped(symbol, REBALANCER, *obstacle))
+            continue
+        if seller == (base := ledger.instruments[symbol].base):
+            change = -amount / ledger.prices[seller]
+        else:
+            unit = planner.limit_price(symbol, 1, core=True) * ledger.rate(symbol)
+            change = amount / unit / (1 + settings.costs.fee_pct / 100)
+        quantity = ledger.core.get(base, ZERO) + change
+        planner.plan(TargetPosition(symbol, REBALANCER, quantity, facts=markets[symbol], reason=urgency, core=True))
+    sliced = unfinished or any(proposal.cut for proposal in planner.proposals)
+    return Rebalance(urgency, float(drift), [replace(p, sliced=sliced) for p in planner.proposals], planner.outcomes)
+
+
+def _obstacle(context: SizingContext, ledger: Ledger, rested: bool) -> tuple[SkipCode, str] | None:
+    """Returns the reason why no leg may trade on this bar, if there is one."""
+    if any(intent.working and intent.proposal.role == "rebalance" for intent in ledger.intents.values()):
+        return "order_in_flight", "an order of the last rebalance has not ended"
+    if context.level:
+        return "degraded", f"there is no rebalancing at degradation level {context.level}"
+    return (
+        None
+        if rested or ledger.allocation.rebalance_unfinished
+        else ("rebalanced_today", "the last rebalance was under a day ago")
+    )
 
 
 def _urgency(drift: Decimal, crowded: bool, rules: Rebalancing) -> Urgency:
@@ -84,12 +92,12 @@ def _urgency(drift: Decimal, crowded: bool, rules: Rebalancing) -> Urgency:
     return "MEDIUM" if drift >= rules.medium_drift_pct else "LOW" if drift >= rules.low_drift_pct else "NONE"
 
 
-def _markets(situation: SizingContext, ledger: Ledger, settings: Settings) -> dict[str, MarketFacts]:
-    """The pairs to trade through. A stale cross pair is left out, since there is a way round it."""
+def _markets(context: SizingContext, ledger: Ledger, settings: Settings) -> dict[str, MarketFacts]:
+    """Returns the pairs to trade through. A stale cross pair is left out, since there is a way round it."""
     markets = {}
     for symbol in settings.symbols:
-        if reading := situation.readings.get(symbol, {}).get("market_data"):
-            facts = facts_of(reading, situation.time, settings)
+        if reading := context.readings.get(symbol, {}).get("market_data"):
+            facts = facts_of(reading, context.time, settings)
             if facts.bars_behind <= 0 or ledger.currency in assets(symbol):
                 markets[symbol] = facts
     return markets
@@ -98,7 +106,7 @@ def _markets(situation: SizingContext, ledger: Ledger, settings: Settings) -> di
 def _transfers(
     surplus: dict[str, Decimal], least: Decimal, symbols: Iterable[str], ledger: Ledger
 ) -> tuple[dict[tuple[str, str], Decimal], bool]:
-    """The value to move, by pair and paying asset, and whether a later bar has to finish the move.
+    """Returns the value to move, by pair and paying asset, and whether a later bar has to finish the move.
 
     Between two assets without a pair, the surplus is sold for the currency first.
     """
@@ -114,5 +122,6 @@ def _transfers(
         surplus[buyer] += amount
         direct = pairs.get(frozenset((seller, buyer)))
         unfinished |= direct is None
-        if symbol := direct or pairs.get(frozenset((seller, ledger.currency))):
-            transfers[symbol, seller] = transfers.get((symbol, seller), ZERO) + amount
+        asset = buyer if seller == ledger.currency else seller
+        symbol = direct or pairs.get(frozenset((seller, ledger.currency)), f"{asset}/{ledger.currency}")
+        transfers[symbol, seller] = transfers.get((symbol, seller), ZERO) + amount

@@ -20,6 +20,7 @@ from steadyhand.cycle.council_agents import CouncilAgents, InMemoryCouncilMemory
 from steadyhand.cycle.council_record import council_record
 from steadyhand.cycle.in_process import AgentFunction, InProcessPerformer
 from steadyhand.cycle.log import AgentResult, CycleLog
+from steadyhand.cycle.outcomes import outcomes_of
 from steadyhand.cycle.record import Analysis, CycleRecord, RiskReview
 from steadyhand.cycle.roster import Roster
 from steadyhand.cycle.run import CycleStep, Fallbacks, run_cycle
@@ -57,7 +58,8 @@ async def advise(
     unsigned = [replace(each, proposal=replace(each.proposal, approval=None)) for each in outputs.risk.verdicts]
     outputs.risk = RiskReview(unsigned)
     calls = await council.caller.log.at(context.time) if council else []
-    return CycleRecord(CycleLog("advice", context.time, "no orders", results=performer.results), outputs, [], calls)
+    log = CycleLog("advice", context.time, "no orders", results=performer.results)
+    return CycleRecord(log, outputs, [], calls, outcomes=outcomes_of(outputs, log.failed_agents))
 
 
 class _AdvicePerformer(InProcessPerformer):

@@ -60,6 +60,7 @@ async def backtest(
             if council:
                 await council.reflect_on_closed_trades()
             fallbacks = await run_cycle(steps, performer)
+            performer.count_skips(fallbacks)
             if fallbacks.alerts:
                 failed_cycles += bool(fallbacks.cycle_error)
                 store.ledger.journal += fallbacks.alert_events(now)
@@ -74,7 +75,7 @@ async def backtest(
     agents = [agent for step in steps for agent in step.agents] + ["executor"] * bool(store.journal.intents)
     run = Run(
         roster.settings, market, start, end, store.ledger, store.journal,
-        len(timeline), failed_cycles, agents, performer.vetoes, performer.errors,
+        len(timeline), failed_cycles, agents, performer.vetoes, performer.errors, skips=performer.skips,
     )  # fmt: skip
     if council:
         await council.agents.caller.clients.close()

@@ -9,13 +9,17 @@ from steadyhand.council.panel import panel_of
 from steadyhand.cycle.context import CycleContext
 from steadyhand.cycle.in_process import InProcessPerformer
 from steadyhand.cycle.log import AgentResult
-from steadyhand.cycle.record import Analysis, Arbitration, RiskReview
+from steadyhand.cycle.outcomes import outcomes_of
+from steadyhand.cycle.record import Analysis, RiskReview
 from steadyhand.cycle.roster import Roster
+from steadyhand.cycle.run import Fallbacks
 from steadyhand.cycle.time_limit import TimeLimit
 from steadyhand.execution.desk import Desk
 from steadyhand.model.candles import History
 from steadyhand.model.intent import Proposal
-from steadyhand.portfolio.allocator import Allocation, needs_allocation
+from steadyhand.model.outcome import skip_codes
+from steadyhand.portfolio.allocator import Allocation, is_met
+from steadyhand.portfolio.arbitration import Arbitration, is_short_on_spot
 from steadyhand.research.feeds import AgentFeed, SymbolFeed
 from steadyhand.store.memory import MemoryLedger
 
@@ -56,6 +60,7 @@ class BacktestPerformer(InProcessPerformer):
         self._has_rivals = len(roster.strategies) > 1
         self.has_ordered = False
         self.vetoes: Counter[str] = Counter()
+        self.skips: Counter[str] = Counter()
         self._first_errors: dict[str, str] = {}
 
     @property
@@ -78,20 +83,31 @@ class BacktestPerformer(InProcessPerformer):
         self._first_errors.setdefault(agent, failure.error or "")
         return failure
 
+    def count_skips(self, fallbacks: Fallbacks) -> None:
+        outputs = self.context.outputs
+        if (outputs.arbitration is not _NO_CHOICES or outputs.rebalancer) and not fallbacks.cycle_error:
+            self.skips.update(skip_codes(outcomes_of(outputs, fallbacks.failed)))
+
     def arbitration(self) -> None:
-        context = self.context
+        ledger, outputs, shorts = self.context.ledger, self.context.outputs, 0
         # With no rival, arbitration's note of an owner's score is never read.
-        for analysis in context.outputs.analyses.values():
+        for analysis in outputs.analyses.values():
             for signal in analysis.signals.values():
-                if self._has_rivals or needs_allocation(signal, context.ledger, context.settings):
+                if self._has_rivals:
                     return super().arbitration()
-        context.outputs.arbitration = _NO_CHOICES
+                if signal.direction < 0 and is_short_on_spot(signal, ledger):
+                    shorts += 1
+                elif not is_met(signal, ledger, self.context.settings):
+                    return super().arbitration()
+        if shorts:
+            self.skips["short_on_spot"] += shorts
+        outputs.arbitration = _NO_CHOICES
         return None
 
     def allocator(self) -> Awaitable[None] | None:
         context = self.context
         for choice in context.outputs.arbitration.choices:
-            if needs_allocation(choice.signal, context.ledger, context.settings):
+            if not is_met(choice.signal, context.ledger, context.settings):
                 return super().allocator()
         context.outputs.allocator = _NO_ORDERS
         return None

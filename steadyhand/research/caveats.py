@@ -8,6 +8,7 @@ from steadyhand.market.recorded import RecordedMarket
 from steadyhand.model.candles import Funding
 from steadyhand.model.money import plain
 from steadyhand.model.timeframe import DAY, epoch, utc
+from steadyhand.portfolio.book import unfunded_warnings
 from steadyhand.research.curve import benchmark_symbols
 from steadyhand.research.run import Run
 from steadyhand.settings.council import ModelSettings
@@ -39,8 +40,8 @@ def assumptions(run: Run) -> list[str]:
 
 
 def warnings(run: Run) -> list[str]:
-    lines = data_warnings(run.settings, run.market, run.start, run.end)
-    if run.settings.strategies and not (run.journal.intents or run.vetoes or run.errors):
+    lines = data_warnings(run.settings, run.market, run.start, run.end) + unfunded_warnings(run.ledger, run.settings)
+    if run.settings.strategies and not (run.journal.intents or run.vetoes or run.skips or run.errors):
         lines.append(
             "No order was proposed. A strategy is not asked about a bar on which any of its columns is NaN; "
             "`research lookahead` says whether it has readings."

@@ -29,4 +29,6 @@ class Run:
     """The first error of each agent that had one."""
     synthetic: bool = False
     spending: Spending = field(default_factory=Spending)
-    """On language models."""
+    """What was spent on language models."""
+    skips: Counter[str] = field(default_factory=Counter)
+    """The wishes that led to no order, by reason. Like `vetoes`, it leaves out what befell an approved order."""

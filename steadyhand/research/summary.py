@@ -10,10 +10,12 @@ import numpy as np
 
 from steadyhand.council.costs import pnl_after_model_costs
 from steadyhand.council.llm.calls import Spending
-from steadyhand.model.intent import OrderRole
+from steadyhand.cycle.outcomes import order_outcome
+from steadyhand.model.intent import OrderRole, Proposal
 from steadyhand.model.journal import Booking
 from steadyhand.model.money import ZERO
 from steadyhand.model.orders import Side
+from steadyhand.model.outcome import skip_codes
 from steadyhand.model.position import Trade
 from steadyhand.model.timeframe import Timeframe, epoch
 from steadyhand.research.caveats import assumptions, warnings
@@ -104,6 +106,10 @@ class Summary(Performance):
     turnover: float
     """The value bought and sold in a year, over the mean equity."""
     vetoes: dict[str, int]
+    skipped: dict[str, int]
+    """The wishes that ended in neither a fill nor a veto, by reason."""
+    cuts: dict[str, int]
+    """The orders that were made smaller, by the limit that did it."""
     exits: dict[str, int]
     halts: int
     resets: int
@@ -126,6 +132,7 @@ def summarize(run: Run) -> Summary:
     pnl = ledger.equity() + ledger.withdrawn - ledger.capital
     traded = float(_total(booking.fill.value * booking.rate for booking in journal.bookings))
     events = Counter(event.kind for event in journal.events)
+    ordered = [intent for intent in journal.intents.values() if _is_from_a_cycle(intent.proposal)]
     return Summary(
         **asdict(curve.performance()),
         desk=settings.name,
@@ -152,7 +159,9 @@ def summarize(run: Run) -> Summary:
         win_to_loss=ratio(sum(wins) * len(losses), sum(losses) * len(wins)),
         time_in_market_pct=_time_in_market_pct(run, curve),
         turnover=ratio(traded * YEAR, float(curve.value.mean()) * (run.end - run.start).total_seconds()) or 0.0,
-        vetoes=dict(run.vetoes.most_common()),
+        vetoes=_ranked(run.vetoes + Counter(code for intent in ordered for code in intent.vetoes)),
+        skipped=_ranked(run.skips + Counter(skip_codes(map(order_outcome, ordered)))),
+        cuts=_ranked(Counter(intent.proposal.cut.limit for intent in ordered if intent.proposal.cut)),
         exits=dict(Counter(trade.exit_reason for trade in trades).most_common()),
         halts=events["halt"],
         resets=events["reset"],
@@ -165,6 +174,14 @@ def summarize(run: Run) -> Summary:
         assumptions=assumptions(run),
         fills=[_fill_row(booking) for booking in journal.bookings],
     )
+
+
+def _is_from_a_cycle(proposal: Proposal) -> bool:
+    return proposal.role == "rebalance" or (proposal.reason == "signal" and not proposal.fallbacks)
+
+
+def _ranked(counts: Counter[str]) -> dict[str, int]:
+    return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
 
 
 def _total(amounts: Iterable[Decimal]) -> Decimal:

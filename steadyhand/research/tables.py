@@ -79,10 +79,16 @@ def tables(summary: Summary) -> list[Table]:
         _shares(summary, "Strategy", summary.by_strategy),
         _years(summary),
         _positions(summary),
-        Table(["Exit", "Trades"], [[reason, f"{count:,}"] for reason, count in summary.exits.items()]),
-        Table(["Veto", "Orders"], [[reason, f"{count:,}"] for reason, count in summary.vetoes.items()]),
+        _counts("Exit", "Trades", summary.exits),
+        _counts("Veto", "Orders", summary.vetoes),
+        _counts("Cut by", "Orders", summary.cuts),
+        _counts("Skipped", "Times", summary.skipped),
     ]
     return [table for table in every if table.rows]
+
+
+def _counts(title: str, unit: str, counts: Mapping[str, int]) -> Table:
+    return Table([title, unit], [[reason, f"{count:,}"] for reason, count in counts.items()])
 
 
 def _trading(summary: Summary) -> Table:

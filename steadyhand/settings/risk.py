@@ -69,6 +69,8 @@ class Limits(Section):
 class Sizing(Section):
     stake: Positive | None = None
     """A fixed value for each position, with no adds and no factors. Without it, the risk per trade sets the size."""
+    min_change_pct: Decimal | None = Field(None, ge=0, le=100)
+    """The smallest change of an open position that is traded, as a share of it: 25 unless set. Closing always is."""
     by_confidence: bool = True
     """Half size under a confidence of 0.70, three quarters under 0.85."""
     by_regime: bool = True

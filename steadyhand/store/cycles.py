@@ -8,6 +8,7 @@ from datetime import datetime
 import asyncpg
 
 from steadyhand.cycle.log import AgentResult, CycleLog
+from steadyhand.cycle.outcomes import outcomes_of
 from steadyhand.cycle.record import Analysis, CycleRecord, Outputs, output_type
 from steadyhand.errors import UserError
 from steadyhand.model.intent import Intent
@@ -58,12 +59,12 @@ class CycleStore:
             return None
         log = _log(row)
         answered = [agent for agent, result in log.results.items() if result.success] if log.results else None
-        intents = await self.database.fetch("SELECT body FROM intents WHERE cycle = $1 ORDER BY seq", cycle)
-        outputs, calls = (
-            await self.outputs(log.time, answered),
-            await PostgresCallLog(self.database, self.ledger_id).at(log.time),
+        bodies = await self.database.fetch("SELECT body FROM intents WHERE cycle = $1 ORDER BY seq", cycle)
+        intents, outputs = [decode(Intent, body) for (body,) in bodies], await self.outputs(log.time, answered)
+        calls = await PostgresCallLog(self.database, self.ledger_id).at(log.time)
+        return CycleRecord(
+            log, outputs, intents, calls, row["pruned"], outcomes_of(outputs, log.failed_agents, intents)
         )
-        return CycleRecord(log, outputs, [decode(Intent, row[0]) for row in intents], calls, row["pruned"])
 
     async def save_output(self, time: datetime, agent: str, output: object) -> None:
         await self.database.execute(

@@ -3,7 +3,7 @@ from decimal import Decimal
 
 import pytest
 
-from steadyhand.portfolio.allocator import HEADROOM
+from steadyhand.portfolio.planner import HEADROOM
 from steadyhand.strategies.regime import HIGH, NORMAL, RANGE, UP
 from tests.support.memory import BTC, ETH, SOL, XRP, codes, open_desk
 

@@ -7,7 +7,7 @@ from tests.support.memory import BTC, ETH, codes, open_desk
 
 
 def winners(bench, *signals):
-    return [choice.signal.strategy for choice in arbitrate(signals, bench.ledger, bench.desk.settings)]
+    return [choice.signal.strategy for choice in arbitrate(signals, bench.ledger, bench.desk.settings).choices]
 
 
 async def owned(**config):

@@ -22,8 +22,9 @@ from steadyhand.model.candles import Candles, Funding
 from steadyhand.model.money import exact
 from steadyhand.model.signal import Signal
 from steadyhand.model.timeframe import epoch
-from steadyhand.portfolio.allocator import SizingContext, allocate
+from steadyhand.portfolio.allocator import allocate
 from steadyhand.portfolio.arbitration import arbitrate
+from steadyhand.portfolio.planner import SizingContext
 from steadyhand.portfolio.rebalancer import rebalance
 from steadyhand.research.backtest import execute, memory_desk
 from steadyhand.risk.review import review
@@ -176,7 +177,9 @@ class Bench:
 
     def allocate(self, *signals, **situation):
         settings = self.desk.settings
-        return allocate(arbitrate(signals, self.ledger, settings), self.situation(**situation), self.ledger, settings)
+        return allocate(
+            arbitrate(signals, self.ledger, settings).choices, self.situation(**situation), self.ledger, settings
+        )
 
     def review(self, proposals, **state):
         return review(proposals, self.ledger, self.desk.settings, self.desk.signing_key, self.now, **state)
