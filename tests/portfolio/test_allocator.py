@@ -80,7 +80,7 @@ async def test_the_stop_is_the_signals_or_else_a_multiple_of_atr():
     for stop, expected in [(96, 96), (None, 97)]:
         assert bench.allocate(bench.signal(ETH, stop=stop), context=TECHNICAL).proposals[0].terms.stop == expected
     without = bench.allocate(bench.signal(ETH))
-    assert (without.proposals, without.notes) == ([], [f"{ETH}: no stop can be set without a technical reading"])
+    assert (without.proposals, [outcome.code for outcome in without.outcomes]) == ([], ["no_stop"])
 
 
 async def test_an_expired_signal_opens_nothing():

@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from steadyhand.portfolio.arbitration import arbitrate, score
-from tests.support.memory import BTC, ETH, codes, open_desk
+from tests.support.memory import BTC, ETH, PERPETUAL, codes, open_desk
 
 
 def winners(bench, *signals):
@@ -50,9 +50,11 @@ async def test_a_strategy_outside_its_mandate_does_not_crowd_out_another(mandate
     assert winners(bench, bench.signal(ETH, expected_return=1), bench.signal(ETH, strategy="beta")) == ["beta"]
 
 
-async def test_on_spot_a_winning_short_opens_nothing():
-    bench = await open_desk({ETH: [100]})
-    assert bench.verdicts(bench.signal(ETH), bench.signal(ETH, -1, strategy="beta", expected_return=1)) == []
+@pytest.mark.parametrize(("symbol", "winner"), [(ETH, "alpha"), (PERPETUAL, "beta")])
+async def test_a_short_beats_a_long_for_a_flat_symbol_only_where_it_can_open(symbol, winner):
+    bench = await open_desk({symbol: [100]})
+    short = bench.signal(symbol, -1, strategy="beta", expected_return=1)
+    assert winners(bench, bench.signal(symbol), short) == [winner]
 
 
 @pytest.mark.parametrize("direction", [0, -1])

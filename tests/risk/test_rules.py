@@ -163,8 +163,8 @@ async def test_failing_agents_stop_entries_from_level_two():
 
 async def test_a_block_holds_its_symbol_until_it_ends():
     bench = await open_desk(FOUR)
-    bench.ledger.risk.blocks[ETH] = EntryBlock("some_reason", "why", bench.now + HOUR)
-    assert (denied(bench), denied(bench, BTC)) == (["some_reason"], [])
+    bench.ledger.risk.blocks[ETH] = EntryBlock("preflight", "why", bench.now + HOUR)
+    assert (denied(bench), denied(bench, BTC)) == (["preflight"], [])
     await bench.step()
     assert denied(bench) == []
 

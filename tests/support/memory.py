@@ -11,6 +11,8 @@ from pathlib import Path
 
 from steadyhand.clock import MarketClock, WallClock
 from steadyhand.config import amend, build_settings
+from steadyhand.cycle.outcomes import outcomes_of
+from steadyhand.cycle.record import Outputs, RiskReview
 from steadyhand.execution.desk import Desk
 from steadyhand.execution.guard import guard
 from steadyhand.execution.live_price_desk import LivePriceDesk
@@ -197,6 +199,18 @@ class Bench:
             if not verdict.denials:
                 await execute(self.desk, verdict.proposal)
         return verdicts
+
+    async def outcomes(self, *signals, **situation):
+        """Runs the rest of a cycle, as `decide` does, and returns what became of each signal."""
+        settings, sizing = self.desk.settings, self.situation(**situation)
+        outputs = Outputs(arbitration=arbitrate(signals, self.ledger, settings))
+        outputs.allocator = allocate(outputs.arbitration.choices, sizing, self.ledger, settings)
+        if settings.rebalancing.capital_pct:
+            outputs.rebalancer = rebalance(sizing, self.ledger, settings)
+        outputs.risk = RiskReview(self.review(outputs.proposals(), level=sizing.level))
+        for proposal in outputs.risk.approved:
+            await execute(self.desk, proposal)
+        return outcomes_of(outputs, (), self.journal.intents.values())
 
     async def ask(self, action, symbol, notional=None, stop=None, **terms):
         """The verdict on a manual order, which is not sent."""
