@@ -97,6 +97,8 @@ def _target(choice: Choice, position: Position | None, planner: Planner, notes: 
             return _skip(signal, "fixed_stake", "with sizing.stake, another exposure does not change a position")
         return met(symbol, signal.strategy)
     instrument, price, readings = ledger.instruments[symbol], ledger.marks[symbol], context.readings[symbol]
+    if instrument.quote not in ledger.prices:
+        return _skip(signal, "no_market", f"{instrument.quote} has no price in {ledger.currency} yet")
     stop = _stop(signal, price, readings.get("technical"), settings)
     if holding := book.holdings.get(symbol):
         if holding.quantity * direction < 0:

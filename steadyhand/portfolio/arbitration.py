@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from math import inf
 from typing import NamedTuple
 
 from steadyhand.model.outcome import Outcome, met, skipped
@@ -60,17 +61,26 @@ def is_short_on_spot(signal: Signal, ledger: Ledger) -> bool:
 
 
 def arbitrate(signals: Iterable[Signal], ledger: Ledger, settings: Settings) -> Arbitration:
-    """Chooses among the signals, and notes the latest score of each position's owner in the ledger."""
+    """Chooses among the signals, and notes in the ledger what the next cycle's choice depends on."""
     result = Arbitration()
     by_symbol: dict[str, list[tuple[Signal, float]]] = {}
     for signal in signals:
         points = score(signal, settings)
         result.scores.append(Score(signal.symbol, signal.strategy, settings.mandate(signal.strategy).weight, points))
         by_symbol.setdefault(signal.symbol, []).append((signal, points))
+    earlier, ledger.allocation.passed_over_shorts = ledger.allocation.passed_over_shorts, {}
     for symbol in filter(by_symbol.__contains__, settings.symbols):
-        if choice := _choose(symbol, by_symbol[symbol], ledger):
+        scored, is_held = by_symbol[symbol], symbol in ledger.positions
+        # A short that could not keep the long from opening would close it on the next bar, and so on, for the fees.
+        passed_over = [s.strategy for s, _ in scored if s.direction < 0 and s.strategy in earlier.get(symbol, ())]
+        if choice := _choose(symbol, [each for each in scored if each[0].strategy not in passed_over], ledger):
             result.choices.append(choice)
-        for signal, points in by_symbol[symbol]:
+        if not is_held:
+            least = choice.score if choice else inf
+            passed_over = [s.strategy for s, points in scored if points > least and is_short_on_spot(s, ledger)]
+        if passed_over:
+            ledger.allocation.passed_over_shorts[symbol] = passed_over
+        for signal, points in scored:
             if not (choice and choice.signal is signal):
                 result.outcomes.append(_why_not_chosen(signal, points, choice, ledger, settings))
     return result
@@ -108,16 +118,18 @@ def _why_not_chosen(
         return met(symbol, strategy)
     if is_short_on_spot(signal, ledger):
         return skipped(symbol, strategy, "short_on_spot", "on spot a short only closes a long, and none is held")
+    if strategy in ledger.allocation.passed_over_shorts.get(symbol, ()):
+        return skipped(
+            symbol, strategy, "short_on_spot", "it was short before the long opened, so it does not close it"
+        )
     if not (points or owns):
         return why_no_score(signal, settings)
     if position and not owns and (signal.direction == position.direction or position.strategy == MANUAL):
         return skipped(symbol, strategy, "not_owner", f"the position in {symbol} belongs to {position.strategy}")
     if choice and choice.score >= points:
         winner = f"{choice.signal.strategy} scored {choice.score:.3g}"
+    elif choice:
+        winner = "the position's owner decides"
     else:
-        winner = (
-            "the position's owner decides"
-            if choice
-            else f"the owner last scored {ledger.allocation.owner_scores[symbol]:.3g}"
-        )
+        winner = f"the owner last scored {ledger.allocation.owner_scores.get(symbol, 0.0):.3g}"
     return skipped(symbol, strategy, "outscored", f"it scored {points:.3g}, and {winner}")

@@ -206,6 +206,15 @@ async def test_a_passing_failure_is_retried_and_attempts_are_capped(server):
     assert (len(entries(result)), list(result.errors)) == (1, ["neutral.dead"])
 
 
+async def test_no_model_is_asked_about_a_symbol_that_the_council_cannot_trade(server):
+    server.answer, symbols = buys, [BTC, "ETH/USDT", "XRP/BTC"]
+    await run(desk(server.table(), symbols=symbols, mandates={"council": {"symbols": [BTC, "XRP/BTC"]}}), 2)
+    assert {symbol for request in server.requests for symbol in request.facts["markets"]} == {BTC}
+    server.requests.clear()
+    await run(desk(server.table(name="other"), symbols=symbols, mandates={"council": {"symbols": ["XRP/BTC"]}}), 2)
+    assert not server.requests
+
+
 async def test_lessons_can_be_turned_off(server):
     server.answer = trading(in_and_out)
 

@@ -57,6 +57,16 @@ async def test_a_short_beats_a_long_for_a_flat_symbol_only_where_it_can_open(sym
     assert winners(bench, bench.signal(symbol), short) == [winner]
 
 
+async def test_a_short_that_a_long_opened_against_closes_it_only_as_a_new_signal():
+    bench, held = await open_desk({ETH: [100]}), []
+    for is_short in (True, True, True, False, True):
+        shorts = [bench.signal(ETH, -1, strategy="beta", expected_return=1)] * is_short
+        await bench.decide(bench.signal(ETH), *shorts)
+        await bench.step()
+        held.append(bool(bench.held(ETH)))
+    assert held == [True, True, True, True, False]
+
+
 @pytest.mark.parametrize("direction", [0, -1])
 async def test_the_owners_exit_needs_no_score(direction):
     bench = await owned()
