@@ -92,7 +92,7 @@ def _analysis(
         if reading is None:
             analysis.views[symbol] = f"no reading from {len(history.candles)} bars"
             continue
-        analysis.readings[symbol], analysis.views[symbol] = reading, str(agent.describe(reading))
+        analysis.readings[symbol], analysis.views[symbol] = reading, str(agent.describe(dict(reading)))
         if isinstance(agent, Strategy) and ledger:
             readings = earlier.readings(symbol) | {agent.name: reading}
             limit = position_limit(ledger, settings)

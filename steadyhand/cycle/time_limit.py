@@ -22,10 +22,11 @@ class TimeLimit:
     """Interrupts with SIGALRM, which also ends a sleep or a regex. Python has signals only on the main thread."""
 
     def __enter__(self) -> Self:
+        self._overdue: _OutOfTime | None = None
         self._has_signals = threading.current_thread() is threading.main_thread()
         if self._has_signals:
             self._other_timer = signal.setitimer(signal.ITIMER_REAL, 0)
-            self._other_handler = signal.signal(signal.SIGALRM, _interrupt)
+            self._other_handler = signal.signal(signal.SIGALRM, self._interrupt)
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -43,14 +44,21 @@ class TimeLimit:
             finally:
                 if self._has_signals:
                     signal.setitimer(signal.ITIMER_REAL, 0)
+                if self._overdue:  # The user's code may have caught it, and then returned or raised something else.
+                    raise self._overdue
         except _OutOfTime as error:
-            place = agent_failure(error).partition(": ")[2]
+            self._overdue, place = None, agent_failure(error).partition(": ")[2]
             raise AgentFailed(f"no answer within {seconds:.3g} s{place}", timed_out=True) from None
         except (Exception, KeyboardInterrupt):
             raise
         except BaseException as error:
             raise AgentFailed(agent_failure(error)) from None
 
+    def _interrupt(self, number: int, frame: FrameType | None) -> NoReturn:
+        self._overdue = _OutOfTime()
+        raise self._overdue
 
-def _interrupt(number: int, frame: FrameType | None) -> NoReturn:
-    raise _OutOfTime
+
+def whole_history_seconds(timeout: float, window_seconds: float, windows: float) -> float:
+    """Returns the time limit for a history that is `windows` lookbacks long, given how long one lookback took."""
+    return timeout + 10 * window_seconds * windows

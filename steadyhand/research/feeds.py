@@ -11,7 +11,8 @@ from steadyhand.cycle.analysis import AnalysisContext, analyse
 from steadyhand.cycle.context import CycleContext
 from steadyhand.cycle.log import AgentFailed
 from steadyhand.cycle.record import Analysis, Outputs
-from steadyhand.cycle.time_limit import TimeLimit
+from steadyhand.cycle.run import FAILURE_POLICIES
+from steadyhand.cycle.time_limit import TimeLimit, whole_history_seconds
 from steadyhand.model.candles import History
 from steadyhand.portfolio.strategy_view import position_limit, view_of
 from steadyhand.strategies.agent import Agent, Reading, columns_of
@@ -21,6 +22,11 @@ from steadyhand.strategies.strategy import Strategy, ask_for_signal
 T = TypeVar("T")
 _BARS_TO_START = 1000
 """An agent that has not answered once in this many bars beyond its lookback and warm-up is given up."""
+
+
+def was_given_up_for_timeouts(error: str) -> bool:
+    """Returns whether an agent's error in a backtest's result ends with the note that `AgentFeed` gives a hang."""
+    return "; it was left out after " in error and error.endswith(" timeouts")
 
 
 @dataclass(slots=True)
@@ -76,8 +82,9 @@ class AgentFeed:
         agent, health = self.agent, self._context.settings.health
         if self.given_up:
             return
+        timed_out, policy = isinstance(error, AgentFailed) and error.timed_out, FAILURE_POLICIES.get(agent.name)
         self._failures += 1
-        self._timeouts += isinstance(error, AgentFailed) and error.timed_out
+        self._timeouts += timed_out
         if self._timeouts >= health.failures_to_open:
             self.given_up = f"{self._timeouts} timeouts"
         elif self._scans is None and not self._has_answered:
@@ -85,6 +92,9 @@ class AgentFeed:
             self.given_up = f"{self._failures:,} failures and no answer" if hopeless else None
         if self.given_up:
             self.given_up = f"it was left out after {self._context.time:%F %H:%M}, with {self.given_up}"
+        elif timed_out and policy and policy.on_timeout == "last_values":
+            self._scans = None
+            return
         if self.given_up or agent.warmup or not self._strategy:
             self._scans = None
             for symbol in self._symbols:
@@ -103,7 +113,7 @@ class AgentFeed:
                 if agent.warmup:
                     remembered[symbol.history.symbol] = each.taken - 1, reading.copy()
                 if not agent.built_in and self._describes:
-                    agent.describe(reading)  # Only the desk's log needs the text, but there its error is a failure.
+                    agent.describe(dict(reading))  # Only the desk's log needs the text, but an error is a failure.
                 symbol.readings[name] = reading
         self._scans = scans
         if self._strategy:
@@ -140,7 +150,9 @@ class AgentFeed:
         for symbol in self._symbols:
             history, memory = symbol.history, self._memories.get(symbol.history.symbol)
             try:
-                seconds = self._seconds + 10 * window_seconds * len(history.candles) / self.agent.lookback
+                seconds = whole_history_seconds(
+                    self._seconds, window_seconds, len(history.candles) / self.agent.lookback
+                )
                 self._limited(partial(columns_of, self.agent, history), seconds)
             except Exception:
                 self._can_scan = False
@@ -153,10 +165,7 @@ class AgentFeed:
         ledger, time, limit = context.ledger, context.time, position_limit(context.ledger, context.settings)
         signals.clear()
         for symbol, readings in context.readings.items():
-            view = view_of(strategy, symbol, time, readings, ledger, limit)
-            if view and not strategy.built_in:  # It may write into them.
-                view.reading, view.others = dict(view.reading), {name: dict(r) for name, r in view.others.items()}
-            if signal := ask_for_signal(strategy, view):
+            if signal := ask_for_signal(strategy, view_of(strategy, symbol, time, readings, ledger, limit)):
                 signals[symbol] = signal
         context.outputs.analyses[strategy.name] = self._analysis
 

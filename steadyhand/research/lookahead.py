@@ -4,15 +4,20 @@ A backtest analyses all history at once; a desk analyses the last `lookback` bar
 third analysis, of everything up to that bar, tells whether the later bars or the earlier ones are the cause.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 from math import isclose, isfinite
-from typing import Literal
+from time import perf_counter
+from typing import Literal, TypeVar
 
 import numpy as np
 
 from steadyhand.clock import MarketClock
+from steadyhand.cycle.log import AgentFailed
 from steadyhand.cycle.roster import assemble
+from steadyhand.cycle.time_limit import TimeLimit, whole_history_seconds
 from steadyhand.errors import agent_failure
 from steadyhand.execution.desk import new_ledger
 from steadyhand.market.history import depth_of, history_of
@@ -28,6 +33,7 @@ from steadyhand.strategies.market_data import MarketData
 from steadyhand.strategies.reading import scan
 from steadyhand.strategies.strategy import Strategy, ask_for_signal
 
+T = TypeVar("T")
 FindingKind = Literal["peeks", "history", "state", "error"]
 _MAX_TRACED = 8
 """How many disagreements are traced for each agent and symbol. Each costs an analysis of the whole past."""
@@ -65,9 +71,10 @@ async def lookahead(
     histories = [await history_of(market, symbol, everything, end) for symbol in settings.symbols]
     flat, results = await new_ledger("lookahead", settings, market, MarketClock(end)), []
     for agent in agents:
-        checker = _LookaheadChecker(agent, market, flat)
+        checker = _LookaheadChecker(agent, market, flat, settings.health.agent_timeout_seconds)
         for history in histories:
-            await checker.check(history, start, samples)
+            if not checker.timed_out:
+                await checker.check(history, start, samples)
         results.append(LookaheadResult(agent.name, checker.bars, list(checker.findings.values())))
         if progress:
             progress(len(results), len(agents))
@@ -75,15 +82,18 @@ async def lookahead(
 
 
 class _LookaheadChecker:
-    def __init__(self, agent: Agent, market: RecordedMarket, ledger: Ledger) -> None:
-        self.agent, self.market, self.ledger = agent, market, ledger
-        self.bars = 0
+    def __init__(self, agent: Agent, market: RecordedMarket, ledger: Ledger, timeout: float) -> None:
+        self.agent, self.market, self.ledger, self.timeout = agent, market, ledger, timeout
+        self.bars, self.timed_out = 0, False
         self.findings: dict[FindingKind, LookaheadFinding] = {}
 
     async def check(self, whole: History, start: datetime, samples: int) -> None:
         before = _attributes(self.agent)
         try:
             await self._compare(whole, start, samples)
+        except AgentFailed as failure:
+            self.timed_out = failure.timed_out
+            self._found("error", whole, f"it {'gave' if failure.timed_out else 'raised'} {failure}")
         except Exception as error:
             self._found("error", whole, f"it raised {agent_failure(error)}")
         for name, (value, size) in _attributes(self.agent).items():
@@ -91,18 +101,25 @@ class _LookaheadChecker:
                 self._found("state", whole, f"it changes self.{name}, which a backtest keeps and a desk does not")
 
     async def _compare(self, whole: History, start: datetime, samples: int) -> None:
-        agent, traced = self.agent, 0
+        agent, depth, traced = self.agent, depth_of([self.agent], 0), 0
+        if not len(whole.candles):
+            return
+        window = await history_of(self.market, whole.symbol, depth, utc(whole.candles.close_time[-1]))
+        began = perf_counter()
+        self._limited(partial(columns_of, agent, window), self.timeout)
+        seconds = whole_history_seconds(self.timeout, perf_counter() - began, len(whole.candles) / agent.lookback)
+        self._limited(partial(columns_of, agent, whole), seconds)
         for bar in _bars_to_compare(agent, whole, start, samples):
             now = utc(whole.candles.close_time[bar])
-            window = await history_of(self.market, whole.symbol, depth_of([agent], 0), now)
-            backtest, desk = _row(agent, whole, bar), _row(agent, window, -1)
+            window = await history_of(self.market, whole.symbol, depth, now)
+            backtest, desk = _row(agent, whole, bar), self._limited(partial(_row, agent, window, -1), self.timeout)
             self.bars += bool(backtest or desk)
-            if desk and isinstance(agent, Strategy):
-                self._propose(agent, window, now)
+            if desk:
+                self._limited(partial(self._run_other_methods, window, now), self.timeout)
             if traced == _MAX_TRACED or not _difference(backtest, desk):
                 continue
             traced += 1
-            past, at = _row(agent, _until(whole, now), -1), f"at {now:%F %H:%M}"
+            past, at = self._limited(partial(_row, agent, _until(whole, now), -1), seconds), f"at {now:%F %H:%M}"
             if difference := _difference(backtest, past):
                 message = "{} with the later bars and {} without them".format(*difference)
                 self._found("peeks", whole, f"{at}, {message}")
@@ -110,11 +127,19 @@ class _LookaheadChecker:
                 message = "{} with all earlier bars and {} with".format(*difference)
                 self._found("history", whole, f"{at}, {message} the {_describe_lookback(agent)} that a desk gives it")
 
-    def _propose(self, strategy: Strategy, window: History, now: datetime) -> None:
-        """Asks the strategy for a signal, only to see what it raises or stores."""
-        agents = (MarketData(strategy.timeframe), strategy)
+    def _run_other_methods(self, window: History, now: datetime) -> None:
+        """Calls `remember`, `describe` and `propose`, only to see what they raise or store."""
+        agents = (MarketData(self.agent.timeframe), self.agent)
         readings = {agent.name: row for agent in agents if (row := next(scan(agent, window, len(window.candles) - 1)))}
-        ask_for_signal(strategy, view_of(strategy, window.symbol, now, readings, self.ledger, 1.0))
+        if self.agent.name in readings:
+            self.agent.describe(dict(readings[self.agent.name]))
+        if isinstance(self.agent, Strategy):
+            ask_for_signal(self.agent, view_of(self.agent, window.symbol, now, readings, self.ledger, 1.0))
+
+    def _limited(self, work: Callable[[], T], seconds: float) -> T:
+        """As in a backtest, built-in agents have no time limit."""
+        with TimeLimit() as limit:
+            return work() if self.agent.built_in else limit.call(work, seconds)
 
     def _found(self, kind: FindingKind, history: History, message: str) -> None:
         self.findings.setdefault(kind, LookaheadFinding(kind, history.symbol, message))

@@ -14,6 +14,7 @@ from steadyhand.research.backtest import ProgressCallback
 from steadyhand.research.candidates import Candidate, Values, candidates
 from steadyhand.research.caveats import cutoff_warnings, data_warnings
 from steadyhand.research.curve import Curve, Performance, buy_and_hold, stitched
+from steadyhand.research.feeds import was_given_up_for_timeouts
 from steadyhand.research.search import Objective, Search
 from steadyhand.research.summary import Summary
 from steadyhand.research.trials import Trial, TrialResult, trial_pool
@@ -82,7 +83,8 @@ def walk_forward(
         trained = run([Trial(each.settings, edge - train, edge) for edge in edges for each in tried])
         winners = []
         for _ in edges:
-            summaries = [result.summary for result in islice(trained, len(tried))]
+            summaries = [_unless_hung(next(trained).summary)]
+            summaries += [result.summary for result in islice(trained, len(tried) - 1)]
             winners.append(_best(tried, summaries, search.objective))
             errors = {name: error for summary in summaries for name, error in summary.errors.items()} | errors
         trials = [Trial(winner.settings, *span) for winner, span in zip(winners, spans, strict=False)]
@@ -120,6 +122,14 @@ def _window_edges(start: datetime, end: datetime, search: Search) -> list[dateti
             "days of training; give more data or a smaller --train-days"
         )
     return [*(start + timedelta(days=day) for day in range(search.train_days, int(days), search.test_days)), end]
+
+
+def _unless_hung(own: Summary) -> Summary:
+    """Ends the search if an agent hangs with the config's own parameters, since each backtest would wait for it."""
+    for agent, error in own.errors.items():
+        if was_given_up_for_timeouts(error):
+            raise UserError(f"the search was stopped, because {agent} hangs with the config's own parameters: {error}")
+    return own
 
 
 def _best(tried: Sequence[Candidate], summaries: Sequence[Summary], objective: Objective) -> Candidate:

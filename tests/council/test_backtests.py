@@ -19,11 +19,11 @@ from steadyhand.errors import Unavailable, UserError
 from steadyhand.market.folder import write_candles
 from steadyhand.market.recording import Recording
 from steadyhand.model.timeframe import epoch
-from steadyhand.research.backtest import backtest
 from steadyhand.research.search import Search
 from steadyhand.research.summary import summarize
 from steadyhand.research.tables import tables
 from steadyhand.research.walk_forward import walk_forward
+from tests.support.backtests import checked_backtest
 from tests.support.council import BAR, NOW
 from tests.support.models import Fails, Says, decision, trading
 
@@ -43,7 +43,7 @@ def market_of(settings, bars):
 
 
 async def run(settings, bars, market=None):
-    return await backtest(settings, market or market_of(settings, bars), NOW, NOW + bars * BAR)
+    return await checked_backtest(settings, market or market_of(settings, bars), NOW, NOW + bars * BAR)
 
 
 def entries(result):

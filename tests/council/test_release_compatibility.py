@@ -8,8 +8,8 @@ import pytest
 from steadyhand.config import build_settings
 from steadyhand.council.deliberation import CouncilState
 from steadyhand.market.recording import Recording
-from steadyhand.research.backtest import backtest
 from steadyhand.store.database import decode, encode
+from tests.support.backtests import checked_backtest
 from tests.support.council import BAR, NOW
 from tests.support.models import decision, trading
 
@@ -50,7 +50,7 @@ async def test_the_first_request_in_each_role_is_the_releases_byte_for_byte(serv
     keys = {"models": [server.table(protocol, images=False)], "council": {"news": {"file": news}}}
     settings, end = build_settings({"preset": "council", "symbols": ["BTC/USDT"], **keys}), NOW + 4 * BAR
 
-    await backtest(settings, Recording(NOW, end, seed=1).load(settings), NOW, end)
+    await checked_backtest(settings, Recording(NOW, end, seed=1).load(settings), NOW, end)
 
     first = {request.role: json.dumps(request.body).encode() for request in reversed(server.requests)}
     assert {role: sha256(body).hexdigest()[:16] for role, body in first.items()} == SENT[protocol]

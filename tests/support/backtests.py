@@ -13,6 +13,7 @@ from steadyhand.research.backtest import backtest
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 FIRST = datetime(2023, 1, 1, tzinfo=UTC)
+DECIDERS = ("arbitration", "allocator", "rebalancer", "risk")
 
 _HEAD = """\
 from steadyhand import Parameter, Strategy
@@ -58,5 +59,16 @@ def _synthetic(symbols, timeframe, days):
     return market.series, market.rates
 
 
+def with_working_deciders(run):
+    """A cycle goes on when one of these agents raises, so a bug in them would otherwise pass for a quiet market."""
+    errors = {agent: error for agent, error in run.errors.items() if agent in DECIDERS}
+    assert not errors, errors
+    return run
+
+
+async def checked_backtest(settings, market, start, end):
+    return with_working_deciders(await backtest(settings, market, start, end))
+
+
 def run_backtest(settings, market, start=FIRST, end=None):
-    return asyncio.run(backtest(settings, market, *checked_span(market, start, end)))
+    return asyncio.run(checked_backtest(settings, market, *checked_span(market, start, end)))

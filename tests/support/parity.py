@@ -2,7 +2,7 @@
 
 from console.running.replay import stored_run
 from steadyhand.cycle.roster import assemble
-from steadyhand.research.backtest import backtest
+from tests.support.backtests import checked_backtest, with_working_deciders
 from workers.launch import open_replay, start_desk
 from workers.queues import queues_of
 from workers.worker import serving
@@ -15,8 +15,8 @@ async def both_runs(client, database, settings, recording, most_events=MOST_EVEN
     desk = await open_replay(database, roster, recording, market)
     async with serving(client, database, queues_of(desk.settings)):
         await (await start_desk(client, desk, most_events)).result()
-    replayed = await stored_run(database, desk, market)
-    return await backtest(settings, recording.load(roster.settings), recording.start, recording.end), replayed
+    replayed = with_working_deciders(await stored_run(database, desk, market))
+    return await checked_backtest(settings, recording.load(roster.settings), recording.start, recording.end), replayed
 
 
 def assert_equal_runs(backtested, replayed):
@@ -28,4 +28,5 @@ def assert_equal_runs(backtested, replayed):
     assert replayed.journal.equity == backtested.journal.equity
     assert [t.pnl for t in replayed.journal.trades] == [t.pnl for t in backtested.journal.trades]
     assert replayed.vetoes == backtested.vetoes
+    assert replayed.errors == backtested.errors
     assert set(replayed.agents) == set(backtested.agents)
