@@ -1,4 +1,4 @@
-"""What a council needs from outside."""
+"""Builds a council's model caller and lesson bank from the settings, and checks that it can start."""
 
 from steadyhand.council.lessons.bank import LessonBank
 from steadyhand.council.lessons.embeddings import embed
@@ -18,7 +18,7 @@ def models_in_use(settings: Settings) -> tuple[ModelSettings, ...]:
 
 
 def check_ready(settings: Settings) -> None:
-    """Refuses at the start what would otherwise fail on every bar."""
+    """Raises `UserError` for a missing API key or a bad news file, which would otherwise fail on every bar."""
     for model in models_in_use(settings):
         api_key(model)
     if models_in_use(settings) and settings.council.news.file:
@@ -28,7 +28,7 @@ def check_ready(settings: Settings) -> None:
 
 
 def make_model_caller(settings: Settings, clients: ModelClients, log: CallLog, *, recorded: bool) -> ModelCaller:
-    """Only on a recorded market can the same question come up again."""
+    """Builds the caller. It caches replies only on a recorded market, where the same prompt can come up again."""
     return ModelCaller(
         clients, log, settings.council.daily_budget_usd, ReplyCache(home() / "replies") if recorded else None
     )

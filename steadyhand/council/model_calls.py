@@ -1,4 +1,4 @@
-"""The stages that ask models. Each can be run again, on any worker, without paying twice for a reply."""
+"""Builds the council's briefing and calls its models. Repeating a call, on any worker, does not pay for it twice."""
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
@@ -29,10 +29,12 @@ ANALYST = "analyst"
 
 @dataclass(frozen=True, slots=True)
 class ModelCalls:
+    """The briefing and the calls to the analyst and the traders, for the bar that closed at `time`."""
+
     coordinator: CouncilCoordinator
     caller: ModelCaller
     bank: LessonBank
-    past: PriceHistory
+    prices: PriceHistory
     time: datetime
 
     async def build_briefing(
@@ -53,7 +55,7 @@ class ModelCalls:
         ]
         markets: PromptFacts = {}
         for symbol, view in views.items():
-            closes = (await self.past.candles(symbol, settings.timeframe, self.time, RECENT_CLOSES)).close.tolist()
+            closes = (await self.prices.candles(symbol, settings.timeframe, self.time, RECENT_CLOSES)).close.tolist()
             markets[symbol] = market_facts(view, closes, panel.styles, state)
         briefing = Briefing(
             tuple(views), prompt_facts(settings, panel.name, self.time, markets, ledger, news, recall), recall
@@ -71,7 +73,7 @@ class ModelCalls:
     async def ask_trader(
         self, model: ModelSettings, style: Style, briefing: Briefing, answered: Collection[str]
     ) -> ModelCall:
-        """`answered` names the calls that were answered in time, as `role.model`."""
+        """Asks one trader. It gets the analyst's brief if `answered`, the timely calls as `role.model`, names it."""
         facts = briefing.facts
         for call in await self.caller.log.at(self.time):
             if call.role == ANALYST and call.outcome == "ok" and call.agent in answered:
@@ -83,11 +85,11 @@ class ModelCalls:
     async def _analyst_prompt(self, briefing: Briefing) -> Prompt:
         timeframe = self.coordinator.settings.timeframe
         shown = briefing.symbols[: chart.MOST_SYMBOLS]
-        candles = {symbol: await self.past.candles(symbol, timeframe, self.time, chart.BARS) for symbol in shown}
+        candles = {symbol: await self.prices.candles(symbol, timeframe, self.time, chart.BARS) for symbol in shown}
         return analyst_prompt(facts_as_json(briefing.analyst_facts), chart.Chart(candles))
 
     async def _budget_covers(self, briefing: Briefing) -> bool:
-        """All of a bar's calls or none, so that which traders are heard never depends on who asked first."""
+        """Returns whether the budget covers all of a bar's calls, so that no trader is left out for asking last."""
         settings, styles = self.coordinator.settings, self.coordinator.panel.styles
         message = facts_as_json(briefing.facts) + " " * LONGEST_BRIEF
         prompts = [trader_prompt(style, message, briefing.symbols) for style in styles]
@@ -103,18 +105,18 @@ class ModelCalls:
 def trader_replies(
     coordinator: CouncilCoordinator, calls: Sequence[ModelCall], symbols: tuple[str, ...], answered: Collection[str]
 ) -> list[TraderReply]:
-    """In the config's order, however the calls finished. A reply that came too late is paid for and not used."""
+    """Returns the traders' replies in the config's order. A reply that came too late is paid for and not used."""
     answers = []
     for model in coordinator.settings.models:
         for style in coordinator.panel.styles:
             if own := [call for call in calls if (call.role, call.model) == (style.name, model.label)]:
-                last, said = next((call for call in reversed(own) if call.outcome == "ok"), own[-1]), {}
+                last, pitches = next((call for call in reversed(own) if call.outcome == "ok"), own[-1]), {}
                 if last.outcome == "ok" and last.agent in answered:
-                    # A reply from before a change of the symbols no longer has the form.
+                    # A reply from before a change of the symbols no longer fits the schema.
                     with suppress(UnreadableReply):
-                        said = pitches_from(parse_reply(last.reply, decisions_schema(symbols)), symbols)
+                        pitches = pitches_from(parse_reply(last.reply, decisions_schema(symbols)), symbols)
                 cost = float(sum(call.cost_usd for call in own))
                 answers.append(
-                    TraderReply(model.label, style.name, said, cost, last.latency_seconds / model.timeout_seconds)
+                    TraderReply(model.label, style.name, pitches, cost, last.latency_seconds / model.timeout_seconds)
                 )
     return answers

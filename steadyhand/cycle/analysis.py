@@ -16,7 +16,7 @@ from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.strategy_view import position_limit, view_of
 from steadyhand.settings.desk import Settings
 from steadyhand.strategies.agent import Agent
-from steadyhand.strategies.reading import Memory, bars_needed, is_sound, read
+from steadyhand.strategies.reading import Memory, bars_needed, is_valid_memory, read_latest
 from steadyhand.strategies.strategy import Strategy, ask_for_signal
 
 T = TypeVar("T")
@@ -61,7 +61,7 @@ async def analyse(
 
     for symbol in symbols:
         await load(symbol)
-    rebuilt = await runner(partial(_unsound, histories, memories, now), list[str]) if memories else []
+    rebuilt = await runner(partial(_bad_memories, histories, memories, now), list[str]) if memories else []
     for symbol in rebuilt:
         del memories[symbol]
         await load(symbol)
@@ -70,8 +70,10 @@ async def analyse(
     return AnalysisResult(analysis, {symbol: Memory(*json.loads(text)) for symbol, text in remembered.items()}, rebuilt)
 
 
-def _unsound(histories: Mapping[str, History], memories: Mapping[str, Memory], now: int, agent: Agent) -> list[str]:
-    return [s for s, memory in memories.items() if memory.bar > now or not is_sound(agent, memory, histories[s])]
+def _bad_memories(
+    histories: Mapping[str, History], memories: Mapping[str, Memory], now: int, agent: Agent
+) -> list[str]:
+    return [s for s, kept in memories.items() if kept.bar > now or not is_valid_memory(agent, kept, histories[s])]
 
 
 def _analysis(
@@ -86,7 +88,7 @@ def _analysis(
     """The memories to keep are JSON text, in which an int stays an int on its way from another process."""
     analysis, remembered = Analysis(), {}
     for symbol, history in histories.items():
-        reading, memory = read(agent, history, memories.get(symbol))
+        reading, memory = read_latest(agent, history, memories.get(symbol))
         if memory and agent.warmup:
             remembered[symbol] = json.dumps([memory.bar, memory.reading])
         if reading is None:

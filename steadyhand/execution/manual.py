@@ -15,7 +15,7 @@ from steadyhand.model.timeframe import last_close
 from steadyhand.portfolio.stops import closing_side, on_tick, price_cap
 from steadyhand.risk.review import Verdict, review
 from steadyhand.strategies.market_data import MarketData, facts_of
-from steadyhand.strategies.reading import read
+from steadyhand.strategies.reading import read_latest
 
 _BAR_GRACE = timedelta(seconds=5)
 """An exchange takes a moment to serve the bar that has just closed."""
@@ -44,7 +44,7 @@ async def _entry(desk: Desk, request: ManualOrder, request_id: str) -> Proposal:
     assert request.notional and request.stop
     settings, symbol, now = desk.settings, request.symbol, desk.clock.now()
     agent = MarketData(settings.timeframe)
-    bar, _ = read(agent, await history_of(desk.market, symbol, depth_of([agent]), now), None)
+    bar, _ = read_latest(agent, await history_of(desk.market, symbol, depth_of([agent]), now), None)
     if bar is None:
         raise Refused(f"the market has no candles for {symbol}")
     correlated = await correlations(desk.market, [symbol], await desk.store.read(), settings, now)

@@ -1,1 +1,1 @@
-"""Running users' code in a process that can be killed."""
+"""Runs users' code in a process that can be killed."""

@@ -1,4 +1,4 @@
-"""Where a desk's agents run: built-in ones on a thread, and each of a user's in a process of its own."""
+"""Runs a desk's agents: built-in ones on a thread, and each of a user's in a process of its own."""
 
 import asyncio
 from collections import defaultdict
@@ -14,7 +14,7 @@ from steadyhand.cycle.analysis import AgentRunner
 from steadyhand.cycle.log import AgentFailed
 from steadyhand.cycle.roster import Lineup, cannot_load, load_seconds
 from steadyhand.errors import agent_failure
-from steadyhand.isolation.loading import Declaration, start_process
+from steadyhand.isolation.loading import AgentAttributes, start_process
 from steadyhand.isolation.process import UserProcess
 from steadyhand.settings.desk import Settings
 from steadyhand.strategies.agent import Agent
@@ -34,7 +34,9 @@ class LoadFailed(AgentFailed):
 
 
 @dataclass(frozen=True, slots=True)
-class _InProcess:
+class _SubprocessRunner:
+    """Runs a user's agent in its own process, which is killed after `seconds`."""
+
     process: UserProcess
     placeholder: Agent
     seconds: float
@@ -44,7 +46,9 @@ class _InProcess:
 
 
 @dataclass(frozen=True, slots=True)
-class _OnThread:
+class _ThreadRunner:
+    """Runs a built-in agent on a thread, and stops waiting for it after `seconds`."""
+
     agent: Agent
     seconds: float
 
@@ -64,53 +68,55 @@ class DeskAgents:
     def __init__(self, settings: Settings, lineup: Lineup) -> None:
         self._settings, self._lineup = settings, lineup
         self._built_in: dict[str, Agent] = {}
-        self._users: dict[str, _InProcess] = {}
+        self._subprocesses: dict[str, _SubprocessRunner] = {}
         self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._closed = False
 
     @asynccontextmanager
     async def use(self, name: str) -> AsyncIterator[tuple[Agent, AgentRunner]]:
-        """Gives the agent, or a placeholder with its attributes, and the way to run its code."""
+        """Yields the agent, or a placeholder with its attributes, and the runner for its code."""
         if not self._lineup.is_users(name, self._settings):
             if name not in self._built_in:
                 self._built_in[name] = self._lineup.build(name, self._settings)
-            yield self._built_in[name], _OnThread(self._built_in[name], self._settings.health.agent_timeout_seconds)
+            yield self._built_in[name], _ThreadRunner(self._built_in[name], self._settings.health.agent_timeout_seconds)
             return
         async with self._locks[name]:
             try:
-                if name not in self._users or not self._users[name].process.usable:
-                    await self._end(name)
-                    self._users[name] = await self._start(name)
-                yield self._users[name].placeholder, self._users[name]
+                if name not in self._subprocesses or not self._subprocesses[name].process.usable:
+                    await self._stop(name)
+                    self._subprocesses[name] = await self._start(name)
+                yield self._subprocesses[name].placeholder, self._subprocesses[name]
             finally:
                 if self._closed:
-                    await self._end(name)
+                    await self._stop(name)
 
     async def close(self) -> None:
         """Ends the processes. One that is in use ends when it has answered."""
         self._closed = True
-        await asyncio.gather(*(self._end(name) for name in self._users if not self._locks[name].locked()))
+        await asyncio.gather(*(self._stop(name) for name in self._subprocesses if not self._locks[name].locked()))
 
-    async def _start(self, name: str) -> _InProcess:
+    async def _start(self, name: str) -> _SubprocessRunner:
         settings, process = self._settings, None
         try:
             process = await start_process(name, settings, *_SLOW_IMPORTS)
             work = partial(_load, self._lineup, name, settings)
-            declaration = await process.call(work, Declaration, load_seconds(settings))
+            attributes = await process.call(work, AgentAttributes, load_seconds(settings))
         except AgentFailed as failure:
             if process:
                 await process.close()
             raise LoadFailed(cannot_load(self._lineup.entries[name], failure), timed_out=failure.timed_out) from None
-        return _InProcess(process, declaration.placeholder(settings.timeframe), settings.health.agent_timeout_seconds)
+        return _SubprocessRunner(
+            process, attributes.placeholder(settings.timeframe), settings.health.agent_timeout_seconds
+        )
 
-    async def _end(self, name: str) -> None:
-        if running := self._users.pop(name, None):
+    async def _stop(self, name: str) -> None:
+        if running := self._subprocesses.pop(name, None):
             await running.process.close()
 
 
-def _load(lineup: Lineup, name: str, settings: Settings) -> Declaration:
+def _load(lineup: Lineup, name: str, settings: Settings) -> AgentAttributes:
     _loaded[name] = lineup.build(name, settings)
-    return Declaration.of(_loaded[name])
+    return AgentAttributes.of(_loaded[name])
 
 
 def _run(name: str, work: Callable[[Agent], T]) -> T:

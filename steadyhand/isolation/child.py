@@ -1,4 +1,4 @@
-"""The inside of a process for users' code: it carries out one request after another.
+"""The main loop of a process for users' code, which handles one request after another.
 
 A request is pickled. A reply is JSON, because unpickling an object of the user's would import the user's module.
 """
@@ -22,9 +22,9 @@ from pydantic import TypeAdapter
 
 from steadyhand.errors import UserError, agent_failure
 
-REQUEST = struct.Struct("!Q")
+REQUEST_HEADER = struct.Struct("!Q")
 """A request begins with its length."""
-REPLY = struct.Struct("!?Q")
+REPLY_HEADER = struct.Struct("!?Q")
 """A reply begins with whether it is a result and not an error, and with its length."""
 LOG_RECORD = "\x1e"
 """In the process's output, the rest of a line after this character is a log record."""
@@ -40,18 +40,18 @@ def main() -> None:
     channel.set_inheritable(False)
     faulthandler.enable(stack, all_threads=False)
     _limit_resources()
-    logging.basicConfig(handlers=[_ToParent()], format="%(message)s")
+    logging.basicConfig(handlers=[_ParentLogHandler()], format="%(message)s")
     logging.captureWarnings(True)
     pid = os.getpid()
     with channel, channel.makefile("rb") as requests, suppress(ConnectionError):
-        while header := requests.read(REQUEST.size):
-            succeeded, body = _carry_out(requests.read(*REQUEST.unpack(header)))
+        while header := requests.read(REQUEST_HEADER.size):
+            succeeded, body = _handle_request(requests.read(*REQUEST_HEADER.unpack(header)))
             if os.getpid() != pid:
                 os._exit(0)  # The user's code has forked, and only the original may reply.
-            channel.sendall(REPLY.pack(succeeded, len(body)) + body)
+            channel.sendall(REPLY_HEADER.pack(succeeded, len(body)) + body)
 
 
-def _carry_out(request: bytes) -> tuple[bool, bytes]:
+def _handle_request(request: bytes) -> tuple[bool, bytes]:
     try:
         work, result = pickle.loads(request)
         return True, adapter(result).dump_json(work(), warnings=False)
@@ -71,7 +71,7 @@ def _limit_resources() -> None:
         Path("/proc/self/oom_score_adj").write_text("1000")
 
 
-class _ToParent(logging.Handler):
+class _ParentLogHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         try:
             line = json.dumps([record.name, record.levelno, self.format(record)[:4000]])

@@ -1,4 +1,4 @@
-"""Loading users' strategies in a process of their own, to learn what they declare."""
+"""Loads users' strategies in a separate process, to read their attributes without running their code here."""
 
 import json
 import os
@@ -28,7 +28,7 @@ _DATABASE_SECRETS = ("DATABASE_URL", "PGPASSWORD", "POSTGRES_PASSWORD")
 
 
 @dataclass(frozen=True, slots=True)
-class Declaration:
+class AgentAttributes:
     """What a worker needs to know of an agent whose code it does not load."""
 
     name: str
@@ -42,7 +42,7 @@ class Declaration:
     """The defaults of its mandate, if it is a strategy."""
 
     @classmethod
-    def of(cls, agent: Agent) -> "Declaration":
+    def of(cls, agent: Agent) -> "AgentAttributes":
         mandate = None
         if isinstance(agent, Strategy):
             mandate = {key: float(getattr(agent, key)) for key in ("least_confidence", "least_reward_to_risk")}
@@ -51,7 +51,7 @@ class Declaration:
         return cls(agent.name, int(agent.lookback), higher, bool(agent.uses_funding), warmup, values, mandate)
 
     def placeholder(self, timeframe: Timeframe) -> Any:
-        """An agent with these attributes and none of the user's methods."""
+        """Returns an agent with these attributes and none of the user's methods."""
         attributes = {key: getattr(self, key) for key in ("name", "lookback", "higher", "uses_funding", "warmup")}
         base = Agent if self.mandate is None else Strategy
         agent = type(self.name, (base,), attributes | (self.mandate or {}))(timeframe)
@@ -70,28 +70,28 @@ async def start_process(name: str, settings: Settings, *modules: str) -> UserPro
 
 
 async def load_roster(settings: Settings) -> Roster:
-    """Like `assemble`, but no user code runs in this process: users' agents are placeholders that cannot be run."""
-    declared = await _declarations(settings)
+    """Builds the roster without running user code in this process. Users' agents in it are only placeholders."""
+    declared = await _attributes_by_entry(settings)
 
     def load(entry: str, settings: Settings) -> tuple[Strategy, list[Agent]]:
         if entry not in declared:
             return load_strategy(entry, settings)
-        strategy, *needed = (declaration.placeholder(settings.timeframe) for declaration in declared[entry])
+        strategy, *needed = (each.placeholder(settings.timeframe) for each in declared[entry])
         type(strategy).needs = tuple(map(type, needed))
         return strategy, needed
 
     return assemble(settings, load)
 
 
-async def _declarations(settings: Settings) -> dict[str, list[Declaration]]:
-    declared: dict[str, list[Declaration]] = {}
+async def _attributes_by_entry(settings: Settings) -> dict[str, list[AgentAttributes]]:
+    declared: dict[str, list[AgentAttributes]] = {}
     process = None
     try:
         for entry in settings.strategies:
             if entry not in BUILT_IN:
                 process = process or await start_process("a strategy", settings)
-                work = partial(_declare, entry, settings)
-                declared[entry] = await process.call(work, list[Declaration], load_seconds(settings))
+                work = partial(_read_attributes, entry, settings)
+                declared[entry] = await process.call(work, list[AgentAttributes], load_seconds(settings))
     except AgentFailed as failure:
         raise UserError(cannot_load(entry, failure)) from None
     finally:
@@ -100,9 +100,9 @@ async def _declarations(settings: Settings) -> dict[str, list[Declaration]]:
     return declared
 
 
-def _declare(entry: str, settings: Settings) -> list[Declaration]:
+def _read_attributes(entry: str, settings: Settings) -> list[AgentAttributes]:
     strategy, needed = load_strategy(entry, settings)
-    return [Declaration.of(agent) for agent in (strategy, *needed)]
+    return [AgentAttributes.of(agent) for agent in (strategy, *needed)]
 
 
 def _import_all(modules: tuple[str, ...]) -> None:

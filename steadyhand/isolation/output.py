@@ -1,4 +1,4 @@
-"""What a process for users' code prints and logs, passed on to this process's log."""
+"""Copies what a process for users' code prints and logs into this process's log."""
 
 import json
 import logging
@@ -22,11 +22,11 @@ class OutputRelay:
         self.begin_request()
 
     def begin_request(self) -> None:
-        """The lines that follow get the log labels of the caller, such as its cycle."""
+        """Resets the line count, and gives the lines that follow the caller's log labels, such as its cycle."""
         self._context, self._lines = copy_context(), 0
 
     def relay(self, output: IO[bytes]) -> None:
-        """Blocks until the output ends."""
+        """Logs each line of the output, and blocks until it ends."""
         with output:
             while line := output.readline(_CHUNK):
                 self._lines += 1

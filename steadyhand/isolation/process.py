@@ -1,4 +1,4 @@
-"""A process for users' code, as the process that starts it sees it."""
+"""Starts, calls and kills a process for users' code. `child.py` is what runs inside it."""
 
 import asyncio
 import os
@@ -19,7 +19,7 @@ from typing import TypeVar
 from pydantic import ValidationError
 
 from steadyhand.cycle.log import AgentFailed
-from steadyhand.isolation.child import REPLY, REQUEST, adapter
+from steadyhand.isolation.child import REPLY_HEADER, REQUEST_HEADER, adapter
 from steadyhand.isolation.output import OutputRelay
 
 T = TypeVar("T")
@@ -37,7 +37,7 @@ _LIBRARY, _STANDARD_LIBRARY = Path(__file__).parents[1], sysconfig.get_path("std
 class UserProcess:
     """A Python process that runs functions, one at a time, and keeps its state between them.
 
-    It leads a process group, which ends with it. The group is outside the terminal's session, so Ctrl-C passes it by.
+    It leads a process group, which ends with it. The group is outside the terminal's session, so Ctrl-C misses it.
     """
 
     def __init__(self, name: str, environment: Mapping[str, str]) -> None:
@@ -80,7 +80,7 @@ class UserProcess:
         request = pickle.dumps((work, result))
         self._output.begin_request()
         try:
-            succeeded, body = await self._exchange(request, seconds)
+            succeeded, body = await self._send_and_receive(request, seconds)
         except BaseException:
             self._signal(signal.SIGKILL)
             self._disconnect()
@@ -103,21 +103,22 @@ class UserProcess:
             self._signal(signal.SIGKILL)
         await self._wait(_EXIT_SECONDS)
 
-    async def _exchange(self, request: bytes, seconds: float) -> tuple[bool, bytes]:
+    async def _send_and_receive(self, request: bytes, seconds: float) -> tuple[bool, bytes]:
         try:
             async with asyncio.timeout(seconds):
-                await asyncio.get_running_loop().sock_sendall(self._channel, REQUEST.pack(len(request)) + request)
-                succeeded, length = REPLY.unpack(await self._receive(REPLY.size))
+                header = REQUEST_HEADER.pack(len(request))
+                await asyncio.get_running_loop().sock_sendall(self._channel, header + request)
+                succeeded, length = REPLY_HEADER.unpack(await self._receive(REPLY_HEADER.size))
                 if length > _LONGEST_REPLY:
                     raise AgentFailed(f"its answer is larger than {_LONGEST_REPLY >> 20} MB")
                 return succeeded, await self._receive(length)
         except TimeoutError:
             self._signal(signal.SIGABRT)  # It writes its stack as it dies, from inside C code too.
             await self._wait(_EXIT_SECONDS)
-            raise AgentFailed(f"no answer within {seconds:g} s{self._place()}", timed_out=True) from None
+            raise AgentFailed(f"no answer within {seconds:g} s{self._last_user_line()}", timed_out=True) from None
         except (EOFError, OSError):
             await self._wait(_EXIT_SECONDS)
-            raise AgentFailed(f"its process {_ending(self._child.returncode)}{self._place()}") from None
+            raise AgentFailed(f"its process {_describe_exit(self._child.returncode)}{self._last_user_line()}") from None
 
     async def _receive(self, length: int) -> bytes:
         received = bytearray()
@@ -149,25 +150,25 @@ class UserProcess:
         self._relay.join(0.2)
         self._ended.set_result(status)
 
-    def _place(self) -> str:
-        """Where the user's own file had got to, by the stack that the process wrote as it died."""
+    def _last_user_line(self) -> str:
+        """Names the user's file and line that were running, from the stack that the process wrote as it died."""
         try:
             stack = self._stack.recv(2**16).decode("unicode_escape", errors="replace")
         except OSError:
             return ""
-        frames = [(file, line) for file, line in re.findall(r'File "(.+)", line (\d+)', stack) if _is_users(file)]
+        frames = [(file, line) for file, line in re.findall(r'File "(.+)", line (\d+)', stack) if _is_users_file(file)]
         if not frames:
             return ""
         file = frames[-1][0]
         return f" ({Path(file).name}, line {dict(reversed(frames))[file]})"
 
 
-def _is_users(file: str) -> bool:
+def _is_users_file(file: str) -> bool:
     standard = file.startswith("<") or (file.startswith(_STANDARD_LIBRARY) and "-packages" not in file)
     return not (standard or Path(file).is_relative_to(_LIBRARY))
 
 
-def _ending(status: int | None) -> str:
+def _describe_exit(status: int | None) -> str:
     if status is None:
         return "closed its connection to the worker"
     if status == -signal.SIGKILL:

@@ -1,4 +1,4 @@
-"""Running an agent bar by bar. The backtest and the desk share this, and with it the warm-up."""
+"""Runs an agent bar by bar. The backtest and the desk both use this, so their warm-ups are the same."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,13 +14,15 @@ from steadyhand.strategies.agent import Agent, Reading, columns_of
 
 @dataclass(frozen=True, slots=True)
 class Memory:
+    """An agent's last reading of one symbol, which is `previous` in its next call of `remember`."""
+
     bar: int
-    """The open time of the last bar that it has taken in."""
+    """The open time of the bar that the reading is of."""
     reading: Reading
 
 
 def scan(agent: Agent, history: History, first: int, memory: Reading | None = None) -> Iterator[Reading | None]:
-    """A reading, or None, for each bar from index `first` on."""
+    """Yields a reading for each bar from index `first` on, or None where a column is not finite."""
     if not len(history.candles):
         return
     columns = columns_of(agent, history)
@@ -39,17 +41,17 @@ def scan(agent: Agent, history: History, first: int, memory: Reading | None = No
 
 
 def warmup_start(agent: Agent, latest: int) -> int:
-    """The index to scan from when the first decision is on the bar at index `latest`."""
+    """Returns the index to scan from when the first decision is on the bar at index `latest`."""
     return max(0, latest - agent.warmup)
 
 
 def bars_needed(agent: Agent, memory: Memory | None, now: int) -> int:
-    """How many bars before the latest one `read` will scan, at most."""
+    """Returns the most bars before the latest one that `read_latest` will scan."""
     return agent.warmup if memory is None else min(agent.warmup, (now - memory.bar) // agent.bar_seconds)
 
 
-def read(agent: Agent, history: History, memory: Memory | None) -> tuple[Reading | None, Memory | None]:
-    """The latest bar's reading, and the memory to keep. Bars that the memory has missed are taken in first."""
+def read_latest(agent: Agent, history: History, memory: Memory | None) -> tuple[Reading | None, Memory | None]:
+    """Returns the latest bar's reading and the memory to store. Missed bars are passed to `remember` first."""
     times = history.candles.time
     if not len(times):
         return None, memory
@@ -63,8 +65,8 @@ def read(agent: Agent, history: History, memory: Memory | None) -> tuple[Reading
     return (memory.reading if memory and memory.bar == times[-1] else None), memory
 
 
-def is_sound(agent: Agent, memory: Memory, history: History) -> bool:
-    """Whether a stored memory has the shape of a fresh one, and values that the agent accepts."""
+def is_valid_memory(agent: Agent, memory: Memory, history: History) -> bool:
+    """Returns whether a stored memory has the keys of a fresh one, and values that the agent accepts."""
     stored = memory.reading
     if not isinstance(stored, dict) or not all(isinstance(x, int | float) and isfinite(x) for x in stored.values()):
         return False
