@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
+from math import isfinite
 from typing import Protocol, TypeVar
 
 from steadyhand.cycle.record import Analysis, Outputs
@@ -94,6 +95,8 @@ def _analysis(
         if reading is None:
             analysis.views[symbol] = f"no reading from {len(history.candles)} bars"
             continue
+        if not agent.built_in and (bad := [name for name, value in reading.items() if not isfinite(value)]):
+            raise ValueError(f"remember must return finite numbers, and {bad[0]!r} is {reading[bad[0]]}")
         analysis.readings[symbol], analysis.views[symbol] = reading, str(agent.describe(dict(reading)))
         if isinstance(agent, Strategy) and ledger:
             readings = earlier.readings(symbol) | {agent.name: reading}

@@ -76,6 +76,11 @@ def test_a_failure_on_one_bar_lasts_only_while_the_method_is_given_that_bar(tmp_
     assert run.errors["mine"].startswith(FAULTS[fault])
 
 
+def test_a_memory_that_is_not_a_number_is_an_error(tmp_path):
+    body = "warmup = 2\ndef remember(self, previous, reading):\n    return reading | {'high': float('nan')}"
+    assert "remember must return finite numbers, and 'high' is nan" in backtest_of(tmp_path, body).errors["mine"]
+
+
 def test_a_hang_on_one_bar_costs_that_bar(tmp_path, capsys):
     run = backtest_of(tmp_path, failing("propose", "time.sleep(60)"))
     assert silent_bars(capsys) == [BAD_BAR]
