@@ -53,7 +53,7 @@ def without(exchange, *endings):
 
 
 async def test_a_wrong_ticker_neither_sells_nor_moves_a_stop_or_the_peak(exchange, lies, monkeypatch):
-    monkeypatch.setattr(evidence, "PATIENCE", timedelta())
+    monkeypatch.setattr(evidence, "PRICE_CONFIRMATION_WAIT", timedelta())
     async with live_bench(exchange, sizing={"trailing_pct": 5}) as bench:
         await bench.buy(target=2030)
         for price in ("0.000001", 20, 1895, 2015, 2035, 20_000):
@@ -118,7 +118,7 @@ async def test_with_no_other_source_a_ticker_has_to_repeat_itself_and_a_collapse
     bench.move(20)
     await bench.guard()
     assert bench.position == 1
-    monkeypatch.setattr(evidence, "PATIENCE", timedelta())
+    monkeypatch.setattr(evidence, "PRICE_CONFIRMATION_WAIT", timedelta())
     await bench.guard()
     assert bench.position == 0
 

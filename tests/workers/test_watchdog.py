@@ -19,7 +19,7 @@ from workflows.desk_loop import DeskLoop
 
 @asynccontextmanager
 async def two_watchdogs(rig, monkeypatch):
-    monkeypatch.setattr("workers.background.LOOK_SECONDS", 0.2)
+    monkeypatch.setattr("workers.background.CHECK_SECONDS", 0.2)
     async with AsyncExitStack() as stack:
         for _ in range(2):
             await stack.enter_async_context(

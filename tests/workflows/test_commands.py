@@ -190,7 +190,7 @@ async def test_a_later_signal_wins_when_temporals_clock_is_an_hour_behind_the_da
     async def ahead(database):
         return await database_time(database) + timedelta(hours=1)
 
-    for module in ("activities.commands", "steadyhand.store.commands", "workers.switching"):
+    for module in ("activities.commands", "steadyhand.store.commands", "console.desk_client"):
         monkeypatch.setattr(f"{module}.database_time", ahead)
     await rig.open()
     await store_only(rig, "resume")
