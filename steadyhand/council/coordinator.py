@@ -1,4 +1,4 @@
-"""From the market's readings, and the models' replies if there are any, to the panel's signals."""
+"""Turns the market's readings, and the models' replies if there are any, into the panel's signals."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -37,14 +37,8 @@ class CouncilCoordinator:
         kind = panel_of(settings.strategies)
         if kind is None:
             raise LookupError("this desk has neither the council nor the trader")
-        rules = CouncilRules(
-            kind.styles,
-            settings.council,
-            settings.models,
-            settings.bar_seconds,
-            side_cost(settings),
-            settings.perpetual,
-        )
+        cost, shorts = side_cost(settings), settings.perpetual
+        rules = CouncilRules(kind.styles, settings.council, settings.models, settings.bar_seconds, cost, shorts)
         return cls(settings, kind(settings.timeframe), rules)
 
     def views(self, time: datetime, readings: Mapping[str, Mapping[str, Reading]], ledger: Ledger) -> dict[str, View]:

@@ -30,12 +30,10 @@ def estimate(settings: Settings, timeline: list[int]) -> CostEstimate | None:
     panel, council, symbols = panel_of(settings.strategies), settings.council, len(settings.symbols)
     if not (panel and settings.models):
         return None
-    shared = (
-        _INSTRUCTIONS_AND_SCHEMA + _SYMBOL * symbols + _HEADLINE * council.news.max_headlines * bool(council.news.file)
-    )
-    trader = Tokens(
-        shared + _DESK + _LESSONS * council.lessons + _BRIEF * council.analyst, _THINKING + _DECISION * symbols
-    )
+    headlines = council.news.max_headlines if council.news.file else 0
+    shared = _INSTRUCTIONS_AND_SCHEMA + _SYMBOL * symbols + _HEADLINE * headlines
+    trader_only = _DESK + _LESSONS * council.lessons + _BRIEF * council.analyst
+    trader = Tokens(shared + trader_only, _THINKING + _DECISION * symbols)
     calls = [cost(model, trader) for model in settings.models for _ in panel.styles]
     if council.analyst:
         model = voters(settings.models)[0]

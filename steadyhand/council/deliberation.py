@@ -30,9 +30,8 @@ class ModelRanking:
     """The model that decides alone, when `selection` is `best`."""
 
     def __str__(self) -> str:
-        return ", ".join(
-            f"{name} {score:.2f}{' (decides)' * (name == self.leader)}" for name, score in self.scores.items()
-        )
+        remarks = {self.leader: " (decides)"}
+        return ", ".join(f"{name} {score:.2f}{remarks.get(name, '')}" for name, score in self.scores.items())
 
 
 CouncilProblem = tuple[str, str]

@@ -101,11 +101,9 @@ def score(card: Scorecard, bar_seconds: int, position_limit: float) -> float:
     closed = [trade for mark in card.marks for trade in mark.closed]
     wins, losses = [trade for trade in closed if trade[0] > 0], [trade for trade in closed if trade[0] <= 0]
     profit_factor = _ratio(sum(gain for gain, _ in wins), -sum(gain for gain, _ in losses))
-    calibration = (
-        fmean(confidence for _, confidence in wins) - fmean(confidence for _, confidence in losses)
-        if wins and losses
-        else 0.0
-    )
+    calibration = 0.0
+    if wins and losses:
+        calibration = fmean(confidence for _, confidence in wins) - fmean(confidence for _, confidence in losses)
     terms = (
         (0.25, sharpe / 3),
         (0.15, profit_factor / 3),
@@ -122,11 +120,8 @@ def score(card: Scorecard, bar_seconds: int, position_limit: float) -> float:
 def choose_leader(current: str | None, scores: Mapping[str, float], cards: Mapping[str, Scorecard]) -> str:
     """Returns the model that decides in `best` mode. The first of `scores` leads until another beats it clearly."""
     incumbent = current if current is not None and current in scores else next(iter(scores))
-    challengers = [
-        model
-        for model in scores
-        if scores[model] >= scores[incumbent] + MIN_LEAD - 1e-9 and cards[model].trades >= MIN_TRADES
-    ]
+    to_beat = scores[incumbent] + MIN_LEAD - 1e-9
+    challengers = [model for model in scores if scores[model] >= to_beat and cards[model].trades >= MIN_TRADES]
     return max(challengers, key=scores.__getitem__, default=incumbent)
 
 

@@ -88,9 +88,8 @@ def blend(traders: Sequence[TraderState], weights: Weights) -> BlendedStance | N
             stop += weight * stance.stop
             target += weight * stance.target
             lead_trader = max(lead_trader, (trader.fresh, weight * abs(stance.exposure), number))
-    return BlendedStance(
-        exposure, round(confidence / total, 9), stop / total, target / total, leverage, lead_trader[0], lead_trader[2]
-    )
+    fresh, _, lead = lead_trader
+    return BlendedStance(exposure, round(confidence / total, 9), stop / total, target / total, leverage, fresh, lead)
 
 
 def market_features(technical: Reading, close: float) -> tuple[float, float, float]:

@@ -112,13 +112,8 @@ def next_stance(style: Style, held: Stance, pitch: Pitch | None, price: float) -
         # A trader that has turned against its position leaves it, even where it may not take the other side.
         return held if held.exposure * direction > 0 else FLAT, False, reason
     assert pitch.stop is not None and pitch.target is not None
+    exposure = direction * style.max_exposure * min(1.0, pitch.size)
     stance = Stance(
-        direction * style.max_exposure * min(1.0, pitch.size),
-        pitch.confidence,
-        pitch.stop,
-        pitch.target,
-        pitch.leverage,
-        pitch.rationale,
-        pitch.invalidation,
+        exposure, pitch.confidence, pitch.stop, pitch.target, pitch.leverage, pitch.rationale, pitch.invalidation
     )
     return stance, True, None

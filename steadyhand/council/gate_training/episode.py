@@ -56,21 +56,14 @@ def record_episode(candles: Candles, cost: float) -> Episode:
         latest = regime.remember(latest, {name: float(column[bar]) for name, column in regimes.items()})
         symbol_state = symbol_state or SymbolState.empty(close, len(STYLES))
         pitches = [rule_based_pitch(style, close, reading, trend_of(latest)) for style in STYLES]
-        symbol_state = SymbolState(
-            close, update_stances(symbol_state, STYLES, pitches, close, cost), symbol_state.weights
-        )
-        traders = [(trader.memory, trader.stance.exposure) for trader in symbol_state.traders]
-        rows.append((bar, *market_features(reading, close), *np.transpose(traders).flat))
+        traders = update_stances(symbol_state, STYLES, pitches, close, cost)
+        symbol_state = SymbolState(close, traders, symbol_state.weights)
+        memories, exposures = [trader.memory for trader in traders], [trader.stance.exposure for trader in traders]
+        rows.append((bar, *market_features(reading, close), *memories, *exposures))
     table = np.array(rows).reshape(-1, 10)
     bars = table[:, 0].astype(np.intp)
-    return Episode(
-        candles.close_time[bars],
-        np.maximum(sigma[bars, None], MIN_SIGMA),
-        table[:, 1:4],
-        table[:, 4:7],
-        table[:, 7:],
-        candles.close[bars + 1] / candles.close[bars] - 1,
-    )
+    sigma, next_return = np.maximum(sigma[bars, None], MIN_SIGMA), candles.close[bars + 1] / candles.close[bars] - 1
+    return Episode(candles.close_time[bars], sigma, table[:, 1:4], table[:, 4:7], table[:, 7:], next_return)
 
 
 def equal_gate(episode: Episode, row: int, last: Floats) -> Floats:

@@ -86,16 +86,9 @@ def train(
         model.learn(RUN_BARS * _RUNS_AT_ONCE, reset_num_timesteps=False, log_interval=None)
         logged = model.logger.name_to_value
         reward = float(model.rollout_buffer.rewards.mean())
-        updates.append(
-            TrainingUpdate(
-                model.num_timesteps, reward, -float(logged["train/entropy_loss"]), float(logged["train/approx_kl"])
-            )
-        )
-    linear = [
-        layer
-        for layer in (*model.policy.mlp_extractor.policy_net, model.policy.action_net)
-        if isinstance(layer, torch.nn.Linear)
-    ]
-    return tuple(
-        (layer.weight.detach().double().numpy(), layer.bias.detach().double().numpy()) for layer in linear
-    ), updates
+        entropy, kl = -float(logged["train/entropy_loss"]), float(logged["train/approx_kl"])
+        updates.append(TrainingUpdate(model.num_timesteps, reward, entropy, kl))
+    network = (*model.policy.mlp_extractor.policy_net, model.policy.action_net)
+    linear = [layer for layer in network if isinstance(layer, torch.nn.Linear)]
+    layers = tuple((layer.weight.detach().double().numpy(), layer.bias.detach().double().numpy()) for layer in linear)
+    return layers, updates

@@ -79,19 +79,12 @@ class LearnedGate:
                 last_shadow = shadows.get(symbol) or ShadowPosition(before[symbol].weights, 0.0, 0.0)
                 tried = _policy_weights(known.get(trial.version), view, traders[symbol], last_shadow.weights)
                 if tried is None:
-                    return (
-                        weights,
-                        replace(state, trial=None),
-                        [*notices, f"gate policy {trial.version} fails; dropped"],
-                    )
-                shadow = ShadowPosition(
-                    tried, self._exposure(traders[symbol], tried), self._exposure(traders[symbol], weights[symbol])
-                )
+                    notices.append(f"gate policy {trial.version} fails; dropped")
+                    return weights, replace(state, trial=None), notices
+                exposure, served = (self._exposure(traders[symbol], each) for each in (tried, weights[symbol]))
                 lead += (last_shadow.exposure - last_shadow.served) * (view.close / before[symbol].close - 1)
-                lead -= self.cost * (
-                    abs(shadow.exposure - last_shadow.exposure) - abs(shadow.served - last_shadow.served)
-                )
-                shadows[symbol] = shadow
+                lead -= self.cost * (abs(exposure - last_shadow.exposure) - abs(served - last_shadow.served))
+                shadows[symbol] = ShadowPosition(tried, exposure, served)
             state = replace(state, trial=PolicyTrial(trial.version, trial.bars + 1, lead, shadows))
             if trial.bars >= self.shadow_bars:
                 verdict = "promoted" if lead > 0 else "dropped"

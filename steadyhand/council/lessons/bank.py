@@ -69,9 +69,8 @@ class LessonBank:
             nearest, _ = await self._nearest(vector, trade.closed, 1)
             if nearest and nearest[0][0] >= NEAR_DUPLICATE:
                 return "the bank has one much like it"
-        await self.store.add(
-            Lesson(name, trade.closed, text, self.sign(name, trade.closed, text), vector), self.capacity
-        )
+        signature = self.sign(name, trade.closed, text)
+        await self.store.add(Lesson(name, trade.closed, text, signature, vector), self.capacity)
         return None
 
     async def recall(self, query: str, now: datetime) -> RecalledLessons:
@@ -105,15 +104,11 @@ class LessonBank:
                 break
             asked *= 8
         # Ranked again here, so that Postgres's arithmetic and numpy's cannot put two close lessons in different orders.
-        ranked = [
-            (float(np.asarray(lesson.embedding, dtype=np.float64) @ vector), lesson)
-            for lesson in found
-            if lesson.trade not in tampered
-        ]
+        signed = [lesson for lesson in found if lesson.trade not in tampered]
+        ranked = [(float(np.asarray(lesson.embedding, dtype=np.float64) @ vector), lesson) for lesson in signed]
         ranked.sort(key=lambda pair: (-pair[0], pair[1].trade))
         return ranked[:count], tuple(sorted(tampered))
 
     def _has_valid_signature(self, lesson: Lesson) -> bool:
-        return hmac.compare_digest(
-            lesson.signature.encode(), self.sign(lesson.trade, lesson.time, lesson.text).encode()
-        )
+        expected = self.sign(lesson.trade, lesson.time, lesson.text)
+        return hmac.compare_digest(lesson.signature.encode(), expected.encode())

@@ -27,11 +27,8 @@ async def reflect(
     trade: Trade, rationale: EntryRationale, time: datetime, settings: Settings, caller: ModelCaller, bank: LessonBank
 ) -> str:
     """Writes the trade's lesson, by a model or else from a template, and returns whether the bank kept it."""
-    signal, regime, side = (
-        rationale.signal,
-        describe_regime(rationale.regime),
-        "long" if trade.direction > 0 else "short",
-    )
+    signal, regime = rationale.signal, describe_regime(rationale.regime)
+    side = "long" if trade.direction > 0 else "short"
     style = (signal and signal.agent) or trade.strategy
     lesson = (
         f"On {trade.symbol} in a regime of {regime}, the {style} trader's {side} "

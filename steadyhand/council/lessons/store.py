@@ -57,13 +57,11 @@ class MemoryLessonStore:
         return trade in self.lessons or any(lesson.text == text for lesson in self.lessons.values())
 
     async def nearest(self, vector: Vector, now: datetime, count: int) -> list[Lesson]:
-        known = [
-            (each, each.embedding) for each in self.lessons.values() if each.embedding is not None and each.time <= now
-        ]
+        known = [lesson for lesson in self.lessons.values() if lesson.embedding is not None and lesson.time <= now]
         if not known:
             return []
-        similarity = np.array([embedding for _, embedding in known]) @ vector
-        return [known[row][0] for row in np.argsort(-similarity)[:count]]
+        similarity = np.array([lesson.embedding for lesson in known]) @ vector
+        return [known[row] for row in np.argsort(-similarity)[:count]]
 
     async def is_empty(self) -> bool:
         return not self.lessons

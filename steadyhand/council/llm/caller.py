@@ -66,19 +66,11 @@ class ModelCaller:
         try:
             completion = cached or await self.clients.complete(model, prompt)
         except CallFailed as failed:
-            call = replace(
-                call,
-                outcome=failed.failure,
-                cost_usd=worst if failed.billed else ZERO,
-                detail=str(failed),
-                latency_seconds=round(clock.monotonic() - started, 3),
-            )
+            charged, latency = worst if failed.billed else ZERO, round(clock.monotonic() - started, 3)
+            call = replace(call, outcome=failed.failure, cost_usd=charged, detail=str(failed), latency_seconds=latency)
             await self.log.settle(number, call)
-            if (
-                failed.transient
-                and len(attempts) + 1 < ATTEMPTS
-                and (failed.retry_after or 0) <= MAX_RETRY_WAIT_SECONDS
-            ):
+            worth_retrying = failed.transient and (failed.retry_after or 0) <= MAX_RETRY_WAIT_SECONDS
+            if worth_retrying and len(attempts) + 1 < ATTEMPTS:
                 raise
             return call
         if self.cache and not cached:

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import time
-from dataclasses import replace
 from typing import Protocol
 
 from steadyhand.council.llm.calls import CallFailed, Completion, Tokens
@@ -57,12 +56,8 @@ class ModelClients:
                 completion = await client.complete(prompt, image)
             # Postgres stores neither NUL nor half of a surrogate pair.
             text = redacted(completion.text)[:MAX_REPLY_LENGTH].replace("\0", " ").encode(errors="replace").decode()
-            return replace(
-                completion,
-                text=text,
-                tokens=_plausible_tokens(completion.tokens),
-                latency_seconds=round(time.monotonic() - started, 3),
-            )
+            latency = round(time.monotonic() - started, 3)
+            return Completion(text, completion.ending, _plausible_tokens(completion.tokens), latency)
         except TimeoutError:
             failed = CallFailed("timeout", f"no reply within {model.timeout_seconds:g} s", billed=True)
         except CallFailed as error:

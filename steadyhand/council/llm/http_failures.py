@@ -24,9 +24,8 @@ def status_failure(response: httpx2.Response) -> CallFailed:
 
 def connection_failure(error: Exception) -> CallFailed:
     cause = error.__cause__ or error
-    return CallFailed(
-        "unavailable", f"{type(cause).__name__}: {cause}", billed=not isinstance(cause, httpx2.ConnectError)
-    )
+    may_have_arrived = not isinstance(cause, httpx2.ConnectError)
+    return CallFailed("unavailable", f"{type(cause).__name__}: {cause}", billed=may_have_arrived)
 
 
 def _retry_after(header: str) -> float | None:

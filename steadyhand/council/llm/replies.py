@@ -71,16 +71,8 @@ class Decision(Reply):
 
     def pitch(self) -> Pitch:
         leverage = min(self.leverage, 1000.0) if self.leverage and self.leverage > 1 else None
-        return Pitch(
-            self.action,
-            self.confidence,
-            self.rationale,
-            self.size,
-            self.stop,
-            self.target,
-            leverage,
-            self.invalidation or None,
-        )
+        as_given = self.model_dump(include={"action", "confidence", "rationale", "size", "stop", "target"})
+        return Pitch(**as_given, leverage=leverage, invalidation=self.invalidation or None)
 
 
 @cache
