@@ -70,9 +70,8 @@ async def reconcile(desk: Desk) -> None:
             sold.add(key)
     if contradicted := comparison.contradicted - sold:
         # A reply that is wrong about one balance is no evidence about the others.
-        await _report_contradiction(
-            desk, {key: comparison.short[key] for key in contradicted & comparison.short.keys()}
-        )
+        lasting = {key: comparison.short[key] for key in contradicted & comparison.short.keys()}
+        await _report_contradiction(desk, lasting)
         return
     # Only an order of the desk that its ledger has lost can still explain it.
     await recover_lost_orders(desk)
@@ -225,9 +224,8 @@ def _is_back(ledger: Ledger, key: str, surplus: Decimal, asked: datetime, lag: t
     """Tell whether a write-down has proved wrong, by a reading that has lasted as long as the one that caused it."""
     written = [each for each in ledger.account.write_downs if each.key == key]
     latest = written[-1]
-    latest.back_since = (
-        latest.back_since or wall_time() if disproves_write_downs(ledger, key, written, surplus) else None
-    )
+    disproved = disproves_write_downs(ledger, key, written, surplus)
+    latest.back_since = (latest.back_since or wall_time()) if disproved else None
     return latest.back_since is not None and asked - latest.back_since >= lag
 
 
@@ -254,6 +252,5 @@ def _orders_drawing_on(ledger: Ledger, key: str) -> list[Intent]:
 
 
 def _rests(intent: Intent) -> bool:
-    return (
-        intent.state == "open" and intent.order.kind in ("limit", "stop") and not (intent.triggered or intent.withdrawn)
-    )
+    can_rest = intent.order.kind in ("limit", "stop")
+    return can_rest and intent.state == "open" and not (intent.triggered or intent.withdrawn)

@@ -33,22 +33,14 @@ async def perform(desk: Desk, step: Step, proposal: Proposal) -> OrderProgress:
     if intent is None:
         return OrderProgress("abandoned", ZERO, "it was never recorded")
     following = None if intent.working or proposal.role == "rebalance" else ledger.working(order.symbol, "exit")
-    return OrderProgress(
-        intent.state,
-        intent.filled,
-        intent.note,
-        waiting=intent.state == "open" and _can_follow(desk, proposal),
-        next_order=following.proposal if following else None,
-    )
+    waiting = intent.state == "open" and _can_follow(desk, proposal)
+    next_order = following.proposal if following else None
+    return OrderProgress(intent.state, intent.filled, intent.note, waiting=waiting, next_order=next_order)
 
 
 def _can_follow(desk: Desk, proposal: Proposal) -> bool:
     """Tell whether waiting can bring the order's end. On market time, a resting order is left to the next bars."""
     return not proposal.rest_until or desk.clock.can_wait_until(proposal.rest_until)
-
-
-async def _record(desk: Desk, proposal: Proposal) -> None:
-    await orders.record(desk, proposal)
 
 
 async def _clear(desk: Desk, proposal: Proposal) -> None:
@@ -61,9 +53,8 @@ async def _clear(desk: Desk, proposal: Proposal) -> None:
     if ledger.intents[proposal.order.client_id].working and (stop := ledger.working(symbol, "stop")):
         # A perpetual's stop locks nothing, so it can rest until the exit has filled. Both only reduce, but the owner's
         # position in the same contract would give the second of them something to sell.
-        may_rest = (
-            desk.settings.mode == "live" and desk.settings.perpetual and symbol not in ledger.account.netted_positions
-        )
+        live_perpetual = desk.settings.mode == "live" and desk.settings.perpetual
+        may_rest = live_perpetual and symbol not in ledger.account.netted_positions
         if may_rest and stop.state == "open" and not (await orders.sync(desk, stop)).triggered:
             return
         if stop.state == "open" and (obstacle := await desk.obstacle_to_exit(proposal)):
@@ -172,8 +163,8 @@ async def _close(desk: Desk, proposal: Proposal) -> None:
         await close_unprotected(desk, proposal.order.symbol)
 
 
-_STEPS: Mapping[Step, Callable[[Desk, Proposal], Awaitable[None]]] = {
-    "record": _record,
+_STEPS: Mapping[Step, Callable[[Desk, Proposal], Awaitable[object]]] = {
+    "record": orders.record,
     "clear": _clear,
     "submit": _submit,
     "follow": _follow,

@@ -6,13 +6,7 @@ from datetime import datetime
 
 from steadyhand.execution.desk import Desk, Problem, problems_of
 from steadyhand.execution.observation import observe
-from steadyhand.execution.stop_loss import (
-    Unprotectable,
-    close_unprotected,
-    is_breached,
-    protects,
-    record_exit,
-)
+from steadyhand.execution.stop_loss import Unprotectable, close_unprotected, is_breached, protects, record_exit
 from steadyhand.model.instrument import Bar
 from steadyhand.model.intent import WORKING, Intent, Proposal
 from steadyhand.model.position import Position

@@ -69,6 +69,5 @@ async def _entry(desk: Desk, request: ManualOrder, request_id: str) -> Proposal:
     else:
         cap = price_cap(price, direction, settings.risk.price_cap_pct, instrument)
         order, rest_until = Order(order_id, symbol, side, quantity, "ioc", cap), None
-    return Proposal(
-        order, "entry", MANUAL, MANUAL, now, price, 1.0, EntryTerms(stop, request.target), facts, rest_until
-    )
+    terms = EntryTerms(stop, request.target)
+    return Proposal(order, "entry", MANUAL, MANUAL, now, price, 1.0, terms, facts, rest_until)

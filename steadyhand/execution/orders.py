@@ -222,11 +222,8 @@ async def _release(desk: Desk, intent: Intent, why: str) -> Intent:
     """Let the intent be sent again, unless somebody else has got further with it."""
     async with desk.store.edit(intent.id) as ledger:
         current = ledger.intents[intent.id]
-        return (
-            ledger.transition(current, "recorded", why)
-            if (current.state, current.sends) == ("sending", intent.sends)
-            else current
-        )
+        same_send = (current.state, current.sends) == ("sending", intent.sends)
+        return ledger.transition(current, "recorded", why) if same_send else current
 
 
 async def _end_vanished_order(desk: Desk, intent: Intent) -> Intent:

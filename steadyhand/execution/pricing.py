@@ -119,9 +119,8 @@ async def book_prices(market: Market, ledger: Ledger, settings: Settings, now: d
 def known_prices(ledger: Ledger, settings: Settings) -> dict[str, KnownPrice]:
     known = {symbol: KnownPrice(price) for symbol, price in ledger.marks.items()}
     for symbol, position in ledger.positions.items():
-        gains = [
-            level for level in (position.target, next_trail_price(position, settings.sizing.trailing_pct)) if level
-        ]
+        trail_at = next_trail_price(position, settings.sizing.trailing_pct)
+        gains = [level for level in (position.target, trail_at) if level]
         if position.direction > 0:
             known[symbol] = replace(known[symbol], floor=position.stop, ceiling=min([known[symbol].ceiling, *gains]))
         else:

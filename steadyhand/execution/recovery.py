@@ -63,10 +63,8 @@ async def search_due_symbols(desk: Desk) -> None:
     if desk.recovery_state.guard_order_count is None:
         return
     ledger, tried = await desk.store.read(), desk.recovery_state.last_search
-    last = {
-        s: max(ledger.cursors.orders_read_until.get(s, ledger.opened), tried.get(s, ledger.opened))
-        for s in desk.settings.symbols
-    }
+    read_until, opened = ledger.cursors.orders_read_until, ledger.opened
+    last = {symbol: max(read_until.get(symbol, opened), tried.get(symbol, opened)) for symbol in desk.settings.symbols}
     due = sorted((symbol for symbol in last if wall_time() - last[symbol] > SEARCH_INTERVAL), key=last.__getitem__)
     if due and await desk.venue.has_room_for("search"):
         await recover_lost_orders(desk, due[:most] if (most := desk.venue.symbols_per_search) else None)
@@ -104,9 +102,8 @@ async def recover_lost_orders(desk: Desk, only: Sequence[str] | None = None, als
         if lost:
             # One that was working a moment ago and has ended since was booked by whoever ended it.
             ended = known.keys() - ledger.intents.keys()
-            book_recovered_orders(
-                ledger, desk.settings, [s for s in lost if s.order.client_id not in ended], reports, desk.clock.now()
-            )
+            unbooked = [seen for seen in lost if seen.order.client_id not in ended]
+            book_recovered_orders(ledger, desk.settings, unbooked, reports, desk.clock.now())
         ledger.cursors.orders_read_until |= dict.fromkeys(found, began)
         cleared = found.keys() if only else ledger.instruments.keys() - delisted
         _block_delisted(ledger, delisted, cleared, desk.clock.now())

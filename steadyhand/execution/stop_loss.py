@@ -6,9 +6,7 @@ from decimal import Decimal
 
 from steadyhand.errors import Unavailable
 from steadyhand.execution.desk import Desk
-from steadyhand.execution.filter_checks import (
-    HALTED,
-)
+from steadyhand.execution.filter_checks import HALTED
 from steadyhand.execution.orders import resolve, send, withdraw
 from steadyhand.execution.pricing import known_prices, prices
 from steadyhand.model.instrument import Instrument
@@ -142,12 +140,10 @@ async def close_unprotected(desk: Desk, symbol: str) -> None:
             record_exit(ledger, position, "stop", now)
             return
         if "*" not in ledger.risk.blocks:
-            ledger.log_event(
-                now, "unprotected", f"no stop can be placed for {symbol}: closing it at market", alert=True
-            )
-            ledger.risk.blocks["*"] = EntryBlock(
-                STOPS_FAILING, f"a stop for {symbol} could not be placed", now + STOP_RETRY_AFTER
-            )
+            message = f"no stop can be placed for {symbol}: closing it at market"
+            ledger.log_event(now, "unprotected", message, alert=True)
+            until = now + STOP_RETRY_AFTER
+            ledger.risk.blocks["*"] = EntryBlock(STOPS_FAILING, f"a stop for {symbol} could not be placed", until)
         record_exit(ledger, position, "unprotected", now)
 
 
@@ -233,9 +229,8 @@ def _record_stop(ledger: Ledger, position: Position, trigger: Decimal, now: date
 
 
 def _record(ledger: Ledger, order: Order, role: OrderRole, position: Position, reason: str, now: datetime) -> Intent:
-    return ledger.save_intent(
-        Intent(Proposal(order, role, position.strategy, reason, now, ledger.marks[order.symbol]), order)
-    )
+    proposal = Proposal(order, role, position.strategy, reason, now, ledger.marks[order.symbol])
+    return ledger.save_intent(Intent(proposal, order))
 
 
 def _next_id(ledger: Ledger, now: datetime) -> str:
