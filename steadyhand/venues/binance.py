@@ -106,8 +106,13 @@ class Binance(LimitedBinance):
     @abstractmethod
     async def _place(self, order: Order, not_after: datetime) -> OrderReport: ...
 
-    @abstractmethod
-    async def _report(self, order: Order) -> OrderReport | None: ...
+    async def _report(self, order: Order) -> OrderReport | None:
+        state = await self._order(order.symbol, {"origClientOrderId": order.client_id})
+        if state is None:
+            return None
+        fills = await self._fills(order.symbol, order.side, order.client_id, state)
+        # A stop that has triggered and sold nothing lies above the market, which the guard sees from the price.
+        return state.report(fills, triggered=order.kind == "stop" and state.executed_qty > 0)
 
     async def _first_piece(self, order: Order) -> Order:
         """Cut an exit to the largest market order. The saga orders the rest, as after any partial fill."""
@@ -144,31 +149,30 @@ class Binance(LimitedBinance):
         return {"timestamp": int(venue_now * 1000), "recvWindow": int(life * 1000)}
 
     async def _restrictions(self) -> Restrictions | None:
-        return await read_if_available(
-            lambda: self._private(Restrictions, "sapi", "GET", "account/apiRestrictions", {})
-        )
+        read = partial(self._private, Restrictions, "sapi", "GET", "account/apiRestrictions", {})
+        return await read_if_available(read)
+
+    async def _get(self, shape: type[T], path: str, params: Params) -> T:
+        return await self._private(shape, self.private_api, "GET", path, params)
 
     async def _get_if_available(self, shape: type[T], path: str, params: Params) -> T | None:
-        return await read_if_available(lambda: self._private(shape, self.private_api, "GET", path, params))
+        return await read_if_available(lambda: self._get(shape, path, params))
 
     async def _order_fields(self, order: Order) -> dict[str, str | int]:
         """Return the fields of a market, immediate-or-cancel or limit order."""
-        fields = {
-            **await self._symbol_param(order.symbol),
-            "side": order.side.upper(),
-            "quantity": plain(order.quantity),
-        }
-        if order.kind in ("ioc", "limit") and order.price is not None:
-            in_force = "IOC" if order.kind == "ioc" else "GTC"
-            return {**fields, "type": "LIMIT", "price": plain(order.price), "timeInForce": in_force}
-        if order.kind in ("ioc", "limit"):
+        named = await self._symbol_param(order.symbol)
+        fields = {**named, "side": order.side.upper(), "quantity": plain(order.quantity)}
+        if order.kind not in ("ioc", "limit"):
+            return {**fields, "type": "MARKET"}
+        if order.price is None:
             raise Refused(f"an order of kind {order.kind} needs a price")
-        return {**fields, "type": "MARKET"}
+        in_force = "IOC" if order.kind == "ioc" else "GTC"
+        return {**fields, "type": "LIMIT", "price": plain(order.price), "timeInForce": in_force}
 
     async def _order(self, symbol: str, which: Params) -> OrderState | None:
         params = {**await self._symbol_param(symbol), **which}
         try:
-            return await self._private(OrderState, self.private_api, "GET", "order", params)
+            return await self._get(OrderState, "order", params)
         except Rejected as error:
             if error.code in (NO_SUCH_ORDER, _ARCHIVED):
                 return None
@@ -199,13 +203,13 @@ class Binance(LimitedBinance):
 
     async def _open_orders(self, scope: Params, names: Mapping[str, str]) -> list[VenueOrder]:
         """List open orders, leaving out a row that cannot be read, so that an unusual one does not hide the rest."""
-        rows = await self._private(list[OnErrorOmit[OpenOrder]], self.private_api, "GET", "openOrders", scope)
+        rows = await self._get(list[OnErrorOmit[OpenOrder]], "openOrders", scope)
         return [row.to_venue_order(names[row.symbol]) for row in rows if row.symbol in names]
 
     async def _open_order_kinds(self, scope: Params) -> list[tuple[str, bool]]:
         if self._list_is_blocked():
             return []
-        rows = await self._private(list[OrderForCount], self.private_api, "GET", "openOrders", scope)
+        rows = await self._get(list[OrderForCount], "openOrders", scope)
         return [(row.client_id, bool(row.stop_price) or row.type.startswith(("STOP", "TAKE_PROFIT"))) for row in rows]
 
     def _list_is_blocked(self) -> bool:
@@ -215,9 +219,8 @@ class Binance(LimitedBinance):
         found: dict[str, list[VenueOrder]] = {}
         for symbol, start in since.items():
             try:
-                found[symbol] = [
-                    s for s in await self._venue_orders(symbol, start) if s.order.client_id.startswith(prefix)
-                ]
+                listed = await self._venue_orders(symbol, start)
+                found[symbol] = [seen for seen in listed if seen.order.client_id.startswith(prefix)]
             except NoSuchEndpoint:
                 found[symbol] = []
             except Delisted:
@@ -241,10 +244,7 @@ class Binance(LimitedBinance):
             # The last window is left open, since the venue's clock may be ahead of this one.
             end = {"endTime": start + self.window_ms} if start + self.window_ms < now else {}
             window = {**params, "startTime": start, **end, "limit": PAGE}
-            page, known = (
-                await retry_read(partial(self._private, shape, self.private_api, "GET", path, window)),
-                len(rows),
-            )
+            page, known = await retry_read(partial(self._get, shape, path, window)), len(rows)
             rows |= {key(row): row for row in page}
             if len(page) == PAGE and len(rows) > known:
                 start = max(start + 1, *(row.time for row in page))
@@ -257,25 +257,17 @@ class Binance(LimitedBinance):
         if not state.executed_qty:
             return ()
         params = {**await self._symbol_param(symbol), "orderId": state.order_id, "limit": PAGE}
-        page = await self._private(
-            list[Trade], self.private_api, "GET", self.trades_path, {**params, **self._trade_window(state)}
-        )
+        page = await self._get(list[Trade], self.trades_path, {**params, **self._trade_window(state)})
         trades = {trade.id: trade for trade in page}
         # A full page holds the newest trades, so a longer list is read again from its start.
         start = 0
         while len(page) == PAGE:
-            page = await self._private(
-                list[Trade], self.private_api, "GET", self.trades_path, {**params, "fromId": start}
-            )
+            page = await self._get(list[Trade], self.trades_path, {**params, "fromId": start})
             trades |= {trade.id: trade for trade in page}
             start = max((trade.id for trade in page), default=0) + 1
-        return tuple(
-            [
-                await self._fill(symbol, side, client_id, trade, trade.id, trade.time, trade.quote_qty)
-                for _, trade in sorted(trades.items())
-                if trade.order_id == state.order_id
-            ]
-        )
+        own = [trade for _, trade in sorted(trades.items()) if trade.order_id == state.order_id]
+        fills = [await self._fill(symbol, side, client_id, each, each.id, each.time, each.quote_qty) for each in own]
+        return tuple(fills)
 
     def _trade_window(self, state: OrderState) -> Params:
         return {}

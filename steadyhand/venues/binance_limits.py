@@ -70,9 +70,8 @@ class LimitedBinance(SignedVenue):
         while True:
             self._entries = [began for began in self._entries if time.monotonic() - began < _ENTRY_SECONDS]
             count = len(self._entries) + 1
-            wait = self._seconds_until_room(
-                {"REQUEST_WEIGHT": count * _ENTRY_WEIGHT, "ORDERS": 2 * count}, _ENTRY_SHARE
-            )
+            needs: Mapping[Counter, int] = {"REQUEST_WEIGHT": count * _ENTRY_WEIGHT, "ORDERS": 2 * count}
+            wait = self._seconds_until_room(needs, _ENTRY_SHARE)
             # One entry at a time always fits into a new window, however small the limit.
             if not wait or (count == 1 and not self._seconds_until_room({"ORDERS": 0, "REQUEST_WEIGHT": 0}, 0.3)):
                 self._entries.append(time.monotonic())

@@ -78,10 +78,9 @@ class PastOrder(OrderState, Dated):
         price, trigger = None if kind == "market" else self.price or self.stop_price, self.stop_price or None
         order = Order(self.client_order_id, symbol, side_of(self.side), self.orig_qty, kind, price, trigger)
         triggered = kind == "stop" and self.executed_qty > 0
+        placed = from_milliseconds(self.time)
         updated = from_milliseconds(self.update_time) if self.update_time else None
-        return VenueOrder(
-            order, from_milliseconds(self.time), self.executed_qty, self.status in _RESTING, triggered, updated
-        )
+        return VenueOrder(order, placed, self.executed_qty, self.status in _RESTING, triggered, updated)
 
 
 class OpenOrder(PastOrder):

@@ -1,12 +1,11 @@
 """Binance spot. Its stops lock the coins, and its fee comes out of the asset received, or out of BNB."""
 
-from collections.abc import Sequence
 from datetime import datetime
 from decimal import Decimal
 
 from steadyhand.errors import Refused
 from steadyhand.model.money import HUNDRED, plain
-from steadyhand.model.orders import Account, Fill, Order, OrderReport, Payment
+from steadyhand.model.orders import Account, Order, OrderReport
 from steadyhand.venues.binance import Binance
 from steadyhand.venues.binance_replies import Execution, OrderState, Reply
 from steadyhand.venues.signed import KeyProfile
@@ -68,27 +67,14 @@ class BinanceSpot(Binance):
         limit = {"price": plain(order.price), "timeInForce": "GTC"}
         return {"type": "STOP_LOSS_LIMIT", "stopPrice": plain(order.trigger), **limit}
 
-    async def _report(self, order: Order) -> OrderReport | None:
-        state = await self._order(order.symbol, {"origClientOrderId": order.client_id})
-        if state is None:
-            return None
-        fills = await self._fills(order.symbol, order.side, order.client_id, state)
-        # A stop that has triggered and sold nothing lies above the market, which the guard sees from the price.
-        return state.report(fills, triggered=order.kind == "stop" and state.executed_qty > 0)
-
     async def account(self) -> Account:
-        account = await self._private(_Account, "private", "GET", "account", {})
+        account = await self._get(_Account, "account", {})
         code = self._client.safe_currency_code
         balances = {code(row.asset): row.free + row.locked for row in account.balances if row.free + row.locked}
         return Account(balances, {}, account.uid or None)
 
     async def account_id(self) -> str | None:
         return (await self.account()).id
-
-    async def charges(
-        self, symbols: Sequence[str], since: datetime, shrunk: Sequence[str] | None = None
-    ) -> Sequence[Fill | Payment]:
-        return ()
 
     async def profile(self, symbols: list[str]) -> KeyProfile:
         account = await self._get_if_available(_Account, "account", {}) or _Account(balances=[])

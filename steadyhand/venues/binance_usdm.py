@@ -64,9 +64,8 @@ class _PastAlgo(Dated):
         trigger, dropped = self.trigger_price, self.algo_status in _DROPPED
         order = Order(self.client_algo_id, symbol, side_of(self.side), self.quantity, "stop", trigger, trigger, True)
         triggered = not dropped and self.algo_status != "NEW"
-        return VenueOrder(
-            order, from_milliseconds(self.time), filled or ZERO, filled is None and not dropped, triggered
-        )
+        resting = filled is None and not dropped
+        return VenueOrder(order, from_milliseconds(self.time), filled or ZERO, resting, triggered)
 
 
 class _OpenAlgo(_PastAlgo):
@@ -117,15 +116,11 @@ class BinanceUsdm(Binance):
         return OrderReport(algo.algo_id, "open", ZERO)
 
     async def _report(self, order: Order) -> OrderReport | None:
-        if order.kind == "stop":
-            return await self._lookup_stop(order)
-        state = await self._order(order.symbol, {"origClientOrderId": order.client_id})
-        return state.report(await self._fills(order.symbol, order.side, order.client_id, state)) if state else None
-
-    async def _lookup_stop(self, order: Order) -> OrderReport | None:
+        if order.kind != "stop":
+            return await super()._report(order)
         params = {**await self._symbol_param(order.symbol), "clientAlgoId": order.client_id}
         try:
-            algo = await self._private(_Algo, "fapiPrivate", "GET", "algoOrder", params)
+            algo = await self._get(_Algo, "algoOrder", params)
         except Rejected as error:
             if error.code == NO_SUCH_ORDER:
                 return None
@@ -152,14 +147,14 @@ class BinanceUsdm(Binance):
         return list(found.values())
 
     async def _open_orders(self, scope: Params, names: Mapping[str, str]) -> list[VenueOrder]:
-        algos = await self._private(list[OnErrorOmit[_OpenAlgo]], "fapiPrivate", "GET", "openAlgoOrders", scope)
+        algos = await self._get(list[OnErrorOmit[_OpenAlgo]], "openAlgoOrders", scope)
         stops = [algo.to_venue_order(names[algo.symbol]) for algo in algos if algo.symbol in names]
         return stops + await super()._open_orders(scope, names)
 
     async def _open_order_kinds(self, scope: Params) -> list[tuple[str, bool]]:
         if self._list_is_blocked():
             return []
-        algos = await self._private(list[OrderForCount], "fapiPrivate", "GET", "openAlgoOrders", scope)
+        algos = await self._get(list[OrderForCount], "openAlgoOrders", scope)
         return [(algo.client_id, True) for algo in algos] + await super()._open_order_kinds(scope)
 
     async def account_id(self) -> str | None:

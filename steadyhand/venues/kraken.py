@@ -19,7 +19,7 @@ from steadyhand.market.backoff import RateLimitBackoff
 from steadyhand.market.client import instrument
 from steadyhand.market.retry import retry_read
 from steadyhand.model.money import ZERO, plain
-from steadyhand.model.orders import Account, Fill, Order, OrderReport, Payment, VenueOrder
+from steadyhand.model.orders import Account, Order, OrderReport, VenueOrder
 from steadyhand.venues.key_lock import KeyLock
 from steadyhand.venues.kraken_budget import HISTORY_COST, CallBudget, cost_of
 from steadyhand.venues.kraken_orders import OrderReader
@@ -164,7 +164,7 @@ class Kraken(SignedVenue):
     async def post(self, shape: type[Reply[T]], path: str, params: Params, not_after: datetime | None = None) -> T:
         return (await self._private(shape, "private", "POST", path, params, not_after)).result
 
-    async def _call(self, shape: type[Reply[T]], path: str, params: Params) -> T:
+    async def call(self, shape: type[Reply[T]], path: str, params: Params) -> T:
         await self.budget.reserve(cost_of(path))
         return await self.post(shape, path, params)
 
@@ -282,16 +282,12 @@ class Kraken(SignedVenue):
         if not (markets := await self._listed(since)):
             return {}
         rows = await self._reader.since(int(min(since[symbol] for symbol in markets).timestamp()))
-        found: dict[str, list[VenueOrder]] = {symbol: [] for symbol in markets}
-        for seen in _venue_orders(
-            {txid: row for txid, row in rows.items() if row.client_id.startswith(prefix)}, markets
-        ):
-            found[seen.order.symbol].append(seen)
-        return found
+        found = _venue_orders({txid: row for txid, row in rows.items() if row.client_id.startswith(prefix)}, markets)
+        return {symbol: [seen for seen in found if seen.order.symbol == symbol] for symbol in markets}
 
     async def account(self) -> Account:
         await self._markets()
-        rows = await self._call(Reply[dict[str, Balance]], "BalanceEx", {})
+        rows = await self.call(Reply[dict[str, Balance]], "BalanceEx", {})
         balances: dict[str, Decimal] = {}
         for name, row in rows.items():
             # Kraken's automatic rewards move a balance to `.F`, where it can still be traded.
@@ -311,7 +307,7 @@ class Kraken(SignedVenue):
         if self._key_read_at and (time.monotonic() - self._key_read_at) * self.budget.speed < _KEY_LIFE_SECONDS:
             return self._key
         try:
-            self._key = await retry_read(partial(self._call, Reply[Key], "GetApiKeyInfo", {}))
+            self._key = await retry_read(partial(self.call, Reply[Key], "GetApiKeyInfo", {}))
         except Refused as refusal:
             if refusal.transient:
                 raise
@@ -319,17 +315,12 @@ class Kraken(SignedVenue):
         self._key_read_at = time.monotonic()
         return self._key
 
-    async def charges(
-        self, symbols: Sequence[str], since: datetime, shrunk: Sequence[str] | None = None
-    ) -> Sequence[Fill | Payment]:
-        return ()
-
     async def profile(self, symbols: list[str]) -> KeyProfile:
         names = {market["id"]: symbol for symbol, market in (await self._listed(symbols)).items()}
         key = None
         with suppress(Refused, Unavailable):
             key = await self._read_key()
-        volume = await read_if_available(lambda: self._call(Reply[Volume], "TradeVolume", {"pair": ",".join(names)}))
+        volume = await read_if_available(lambda: self.call(Reply[Volume], "TradeVolume", {"pair": ",".join(names)}))
         fees = volume.fees or {} if volume else {}
         needed = {"query-open-trades", "query-closed-trades", "modify-trades", "close-trades"}
         return KeyProfile(

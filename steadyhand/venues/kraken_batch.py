@@ -35,9 +35,8 @@ class Batch(Generic[T]):
     def close(self) -> None:
         if self._task:
             self._task.cancel()
-        for futures in self._waiting.values():
-            for future in futures:
-                future.cancel()
+        for _, future in _unanswered(self._waiting):
+            future.cancel()
 
     async def _serve(self) -> None:
         while self._waiting:
@@ -48,19 +47,14 @@ class Batch(Generic[T]):
                 finally:
                     taken = {key: self._waiting.pop(key) for key in list(islice(self._waiting, self.most))}
                 found = await self._known(list(taken))
-                for key, futures in taken.items():
-                    for future in futures:
-                        if not future.done():
-                            future.set_result(found.get(key))
+                for key, future in _unanswered(taken):
+                    future.set_result(found.get(key))
             except Exception as error:
-                for futures in taken.values():
-                    for future in futures:
-                        if not future.done():
-                            future.set_exception(error)
+                for _, future in _unanswered(taken):
+                    future.set_exception(error)
             finally:
-                for futures in taken.values():
-                    for future in futures:
-                        future.cancel()
+                for _, future in _unanswered(taken):
+                    future.cancel()
 
     async def _known(self, keys: Sequence[str]) -> dict[str, T]:
         """Query these ids. One unknown id can fail the whole call, which is then repeated without the likely ones."""
@@ -78,3 +72,7 @@ class Batch(Generic[T]):
                 await self.wait_for_turn()
                 found |= await self._known(part)
         return found
+
+
+def _unanswered(waiting: dict[str, list[asyncio.Future[T]]]) -> list[tuple[str, asyncio.Future[T]]]:
+    return [(key, future) for key, futures in waiting.items() for future in futures if not future.done()]

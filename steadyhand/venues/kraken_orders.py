@@ -14,7 +14,7 @@ from steadyhand.market.retry import retry_read
 from steadyhand.model.instrument import assets
 from steadyhand.model.orders import Fill, Order, OrderReport
 from steadyhand.venues.kraken_batch import Batch
-from steadyhand.venues.kraken_budget import HISTORY_COST, CallBudget, cost_of
+from steadyhand.venues.kraken_budget import HISTORY_COST, CallBudget
 from steadyhand.venues.kraken_replies import Closed, Listed, Open, OrderList, OrderState, Reply, Trade
 from steadyhand.venues.signed import Params
 
@@ -30,6 +30,9 @@ _WITHOUT_QUERY_SECONDS = 60
 
 
 class Caller(Protocol):
+    async def call(self, shape: type[Reply[T]], path: str, params: Params) -> T:
+        """Reserve a turn, and make a private call in it."""
+
     async def post(self, shape: type[Reply[T]], path: str, params: Params) -> T:
         """Make a private call whose turn has been reserved."""
 
@@ -102,7 +105,7 @@ class OrderReader:
         return OrderReport(known.txid, status, state.vol_exec, fills, order.kind == "stop" and state.fired)
 
     async def open(self, *, trades: bool = False) -> Mapping[str, Listed]:
-        rows = (await self._call(Reply[OrderList], "OpenOrders", {"trades": "true"} if trades else {})).orders
+        rows = (await self._caller.call(Reply[OrderList], "OpenOrders", {"trades": "true"} if trades else {})).orders
         self._learn(rows)
         for known in self._known.values():
             if known.txid not in rows or rows[known.txid].vol_exec != known.resting_with:
@@ -125,7 +128,7 @@ class OrderReader:
         from_the_top = not search.offset
         while True:
             params: Params = {"start": search.start, "ofs": search.offset, "trades": "true"}
-            page = await retry_read(partial(self._call, Reply[OrderList], "ClosedOrders", params))
+            page = await retry_read(partial(self._caller.call, Reply[OrderList], "ClosedOrders", params))
             self._learn(page.orders)
             search.rows |= page.orders
             search.offset += len(page.orders)
@@ -183,9 +186,9 @@ class OrderReader:
         # One at a time, so that a fill's lookup never has a long queue of these before it.
         async with self._listing:
             if path == "OpenOrders":
-                rows = (await self._call(Reply[Open], path, params)).open
+                rows = (await self._caller.call(Reply[Open], path, params)).open
             else:
-                rows = (await self._call(Reply[Closed], path, params)).closed
+                rows = (await self._caller.call(Reply[Closed], path, params)).closed
         for txid, state in rows.items():
             if state.client_id == order.client_id:
                 known.txid, known.next_read = txid, 0
@@ -220,10 +223,6 @@ class OrderReader:
 
     async def _too_new(self, txids: Sequence[str]) -> Collection[str]:
         return [txid for txid in txids if await self._caller.may_be_hidden(self._client_ids.get(txid, ""))]
-
-    async def _call(self, shape: type[Reply[T]], path: str, params: Params) -> T:
-        await self._budget.reserve(cost_of(path))
-        return await self._caller.post(shape, path, params)
 
     async def _turn(self, cost: int) -> None:
         """Wait for a query's turn. Its ids are chosen afterwards, since the calls ahead of it may lead to more."""

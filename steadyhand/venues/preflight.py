@@ -61,19 +61,16 @@ async def neighbour_checks(venue: SignedVenue, ledger: Ledger, others: Mapping[s
     except (Refused, Unavailable):
         return []
     ledger = replace(ledger, account=AccountRecord(account_id, [venue.key_hash], other_desks=list(found)))
-    warnings = [
-        *overclaims(ledger, sharing_the_account(ledger, others), account).values(),
-        unknown_desk_warning(found, others),
-    ]
+    overclaimed = overclaims(ledger, sharing_the_account(ledger, others), account)
+    warnings = [*overclaimed.values(), unknown_desk_warning(found, others)]
     return [Check("other desks", "warning", detail) for detail in warnings if detail]
 
 
 def update_entry_block(ledger: Ledger, checks: Sequence[Check], now: datetime) -> None:
     """Block an open desk's entries if a check has failed, or else lift that block."""
     if failed := [check.detail for check in checks if check.outcome == "failed"]:
-        ledger.block_entries(
-            "preflight", EntryBlock("preflight", f"no entries, since the preflight failed: {failed[0]}"), now
-        )
+        block = EntryBlock("preflight", f"no entries, since the preflight failed: {failed[0]}")
+        ledger.block_entries("preflight", block, now)
     elif any(check.outcome == "ok" for check in checks):
         ledger.risk.blocks.pop("preflight", None)
 
@@ -158,12 +155,9 @@ def _minimums(settings: Settings, ledger: Ledger) -> Iterator[Check]:
             too_small[symbol] = least
     unusable = len(too_small) == len(settings.symbols) and not settings.rebalancing.capital_pct
     for symbol, least in too_small.items():
-        yield Check(
-            "minimums",
-            "failed" if unusable else "warning",
-            f"the smallest order in {symbol} is {_money(least, ledger)}, and the capital allows a position of only "
-            f"{_money(largest, ledger)}",
-        )
+        detail = f"the smallest order in {symbol} is {_money(least, ledger)}"
+        detail += f", and the capital allows a position of only {_money(largest, ledger)}"
+        yield Check("minimums", "failed" if unusable else "warning", detail)
     if not too_small and ledger.marks.keys() >= {*settings.symbols}:
         yield Check("minimums", "ok", f"a position of {_money(largest, ledger)} meets every market's minimum")
 
@@ -173,14 +167,11 @@ def _fees(settings: Settings, profile: KeyProfile) -> Check:
     if not profile.taker_pct:
         return Check("fees", "warning", f"the venue does not tell; costs.fee_pct assumes {plain(assumed)}%")
     real = max(profile.taker_pct.values())
+    detail = f"the account pays {plain(real)}% as a taker"
     if real > assumed:
-        return Check(
-            "fees",
-            "warning",
-            f"the account pays {plain(real)}% as a taker, and costs.fee_pct assumes {plain(assumed)}%; set it to "
-            f"{plain(real)} and backtest again",
-        )
-    return Check("fees", "ok", f"the account pays {plain(real)}% as a taker")
+        advice = f"set it to {plain(real)} and backtest again"
+        return Check("fees", "warning", f"{detail}, and costs.fee_pct assumes {plain(assumed)}%; {advice}")
+    return Check("fees", "ok", detail)
 
 
 def _margin(settings: Settings, profile: KeyProfile) -> Iterator[Check]:

@@ -79,8 +79,9 @@ class Venue(Protocol):
     ) -> Sequence[Fill | Payment]:
         """Return what the venue did to perpetual positions by itself, oldest first: funding and liquidations.
 
-        With `shrunk`, liquidations need only be looked for in those symbols.
+        With `shrunk`, liquidations need only be looked for in those symbols. A spot venue has no charges.
         """
+        return ()
 
     # Stops and exits wait for the next three, so none of them fails or takes more than about a second.
 

@@ -72,9 +72,8 @@ class Matcher:
             if order.trigger:
                 if price := bar.first_at(order.trigger, order.direction):
                     placed = PaperOrder(order, replace(placed.report, triggered=True), placed.time)
-                    self._rest_or_end(
-                        account, self._fill(account, placed, rest, self._with_slippage(order, price), bar.time), False
-                    )
+                    filled = self._fill(account, placed, rest, self._with_slippage(order, price), bar.time)
+                    self._rest_or_end(account, filled, rests=False)
             elif order.price and (order.price - bar.best(-order.direction)) * order.direction > 0:
                 self._rest_or_end(account, self._fill(account, placed, rest, order.price, bar.time), rests=False)
         if symbol in account.contracts:
@@ -118,9 +117,8 @@ class Matcher:
         return instrument.quote, quantity * price * (1 + self.costs.fee_pct / 100)
 
     def _free(self, account: PaperAccount, asset: str) -> Decimal:
-        free = account.balances.get(asset, ZERO) - sum(abs(c.cost) for c in account.contracts.values()) / Decimal(
-            self.leverage
-        )
+        margin = sum(abs(contract.cost) for contract in account.contracts.values()) / Decimal(self.leverage)
+        free = account.balances.get(asset, ZERO) - margin
         for placed in account.resting.values():
             order = placed.order
             locked, amount = self._locks(order, order.quantity - placed.report.filled, order.price or ZERO)
@@ -137,9 +135,8 @@ class Matcher:
         if not quantity:
             return placed
         fill = self._trade(account, order, quantity, price, time, self.costs.fee_pct)
-        return PaperOrder(
-            order, replace(report, filled=report.filled + quantity, fills=(*report.fills, fill)), placed.time
-        )
+        report = replace(report, filled=report.filled + quantity, fills=(*report.fills, fill))
+        return PaperOrder(order, report, placed.time)
 
     def _trade(
         self, account: PaperAccount, order: Order, quantity: Decimal, price: Decimal, time: datetime, fee_pct: Decimal

@@ -63,9 +63,8 @@ class PaperVenue(Venue, Generic[M]):
 
     async def open_orders(self, symbols: Sequence[str]) -> Sequence[VenueOrder] | None:
         """List the resting orders. One whose symbol has no price is left out, so that its lookup tells why."""
-        priced = await self._match_symbols(
-            {placed.order.symbol for placed in (await self.store.read()).resting.values()}
-        )
+        resting = (await self.store.read()).resting.values()
+        priced = await self._match_symbols({placed.order.symbol for placed in resting})
         return [_venue_order(p) for p in (await self.store.read()).resting.values() if p.order.symbol in priced]
 
     async def account_id(self) -> str | None:
@@ -103,11 +102,8 @@ class PaperVenue(Venue, Generic[M]):
     async def orders(self, since: Mapping[str, datetime], prefix: str) -> Mapping[str, Sequence[VenueOrder]]:
         resting = list((await self.store.read()).resting.values())
         ended = await self.store.ended_since(min(since.values()))
-        found = [
-            _venue_order(placed)
-            for key, placed in {placed.order.client_id: placed for placed in (*resting, *ended)}.items()
-            if key.startswith(prefix)
-        ]
+        latest = {placed.order.client_id: placed for placed in (*resting, *ended)}
+        found = [_venue_order(placed) for client_id, placed in latest.items() if client_id.startswith(prefix)]
         return {symbol: [seen for seen in found if seen.order.symbol == symbol] for symbol in since}
 
     async def account(self) -> Account:
