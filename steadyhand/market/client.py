@@ -26,10 +26,10 @@ def connect(settings: ExchangeSettings, credentials: tuple[str, str] | None = No
         raise UserError(f"There is no exchange with the id {settings.id!r}.{_nearest(settings.id, ccxt.exchanges)}")
     client = getattr(ccxt, settings.id)()
     _require_json(client)
-    if not credentials:
-        _obey_backoff(client, backoff_for(settings))
     if credentials:
         client.apiKey, client.secret = credentials
+    else:
+        _obey_backoff(client, backoff_for(settings))
     if kind := BINANCE_MARKETS.get(settings.id):
         # By default, loading markets takes six requests, half of them needing permissions that trading does not.
         client.options.update(fetchCurrencies=False, fetchMargins=False, fetchMarkets={"types": [kind]})

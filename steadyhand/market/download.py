@@ -3,6 +3,7 @@
 import time
 from collections.abc import AsyncIterator, Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -20,6 +21,8 @@ from steadyhand.model.timeframe import SECONDS, Timeframe
 
 SAVE_SECONDS = 20
 Page = TypeVar("Page", Candles, Funding)
+Pages = Callable[[int, int], AsyncIterator[Page]]
+"""Yields the pages of a series from one time until another."""
 ProgressCallback = Callable[[int, int], None]
 
 
@@ -37,9 +40,7 @@ async def download_candles(
         bars = join_candles(pages)
         add_candles(folder, symbol, bars[~np.isin(bars.time, held)], lambda _: market.source)
 
-    result = await _fill(
-        series, span, length, lambda since: market.candle_pages(symbol, served, since, span.stop), save, progress
-    )
+    result = await _fill(series, span, length, partial(market.candle_pages, symbol, served), save, progress)
     notes = []
     if served != timeframe:
         notes.append(f"{market.source} has no {timeframe} bars. Its {served} bars were saved, and add up to them.")
@@ -66,9 +67,7 @@ async def download_funding(
         add_funding(folder, symbol, Funding(funding.time[fresh], funding.rate[fresh]), lambda _: market.source)
 
     series = Series(folder, symbol, None)
-    result = await _fill(
-        series, span, FUNDING_INTERVAL, lambda since: market.funding_pages(symbol, since, span.stop), save, progress
-    )
+    result = await _fill(series, span, FUNDING_INTERVAL, partial(market.funding_pages, symbol), save, progress)
     if not result.total:
         return replace(result, notes=(f"{market.source} has no funding rates for {symbol} in that span.",))
     return result
@@ -78,7 +77,7 @@ async def _fill(
     series: Series,
     span: range,
     step: int,
-    pages_from: Callable[[int], AsyncIterator[Page]],
+    pages: Pages[Page],
     save: Callable[[list[Page], Times], None],
     progress: ProgressCallback,
 ) -> Stored:
@@ -86,7 +85,7 @@ async def _fill(
     unsaved: list[Page] = []
     saved_at = time.monotonic()
     try:
-        async for page in _missing_pages(held, span, step, pages_from):
+        async for page in _missing_pages(held, span, step, pages):
             unsaved.append(page)
             progress((int(page.time[-1]) - span.start) // step, len(span) // step)
             if time.monotonic() - saved_at > SAVE_SECONDS:
@@ -102,9 +101,7 @@ async def _fill(
     return stored(series, fresh, len(fresh), len(times))
 
 
-async def _missing_pages(
-    held: Times, span: range, step: int, pages_from: Callable[[int], AsyncIterator[Page]]
-) -> AsyncIterator[Page]:
+async def _missing_pages(held: Times, span: range, step: int, pages: Pages[Page]) -> AsyncIterator[Page]:
     """Fetch the pages that cover the holes. One page can cover many small ones."""
     inside = held[(held >= span.start) & (held < span.stop)]
     edges = np.concatenate(([span.start - step], inside, [span.stop + step]))
@@ -113,7 +110,7 @@ async def _missing_pages(
         before, after = int(edges[hole]), int(edges[hole + 1])
         if reached >= after:
             continue
-        async for page in pages_from(max(before, reached) + 1):
+        async for page in pages(max(before, reached) + 1, span.stop):
             yield page
             reached = int(page.time[-1])
             if reached >= after:

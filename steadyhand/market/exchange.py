@@ -48,9 +48,8 @@ class ExchangeMarket:
         self._settings = settings
         self._client = connect(settings)
         self._perpetuals: ccxt.Exchange | None = None
-        self._check = PriceCheck(
-            Tickers(self._client, self._translating_errors, self._load), self._forming_close, self._book_middle
-        )
+        tickers = Tickers(self._client, self._translating_errors, self._load)
+        self._check = PriceCheck(tickers, self._forming_close, self._book_middle)
         self._pace = CandlePace(self._client)
         self.recent_bars_only = _RECENT_BARS_ONLY.get(settings.id)
         """If this is set, the exchange serves only that many of its latest bars, whatever it is asked for."""

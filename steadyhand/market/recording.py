@@ -20,9 +20,9 @@ _SLACK = timedelta(days=1)
 class Recording:
     start: datetime
     end: datetime
-    """Exclusive. Bars before `start` are the warm-up."""
+    """The end is exclusive. Bars before `start` are the warm-up."""
     folder: str | None = None
-    """Without one, the market is synthetic."""
+    """Without a folder, the market is synthetic."""
     seed: int = 0
 
     def load(self, settings: Settings) -> RecordedMarket:
@@ -45,7 +45,7 @@ def read_market(folder: Path, settings: Settings) -> RecordedMarket:
 
 
 def checked_span(market: RecordedMarket, start: datetime | None, end: datetime | None) -> tuple[datetime, datetime]:
-    """The span, by default all of the data, from its first bar's open to its last bar's close."""
+    """Return the span, by default all of the data, from its first bar's open to its last bar's close."""
     for symbol, bars in market.series.items():
         if not len(bars):
             raise UserError(f"the candles of {symbol} do not fill one {bars.timeframe} bar")

@@ -18,12 +18,11 @@ def time_column(
     # pandas leaves its index unnamed, and yfinance calls it "Price".
     unnamed = [column for column, name in enumerate(headings) if column < 3 or {"index", "price"} & set(words(name))]
     unnamed = [column for column in unnamed if column not in (*values, *named)]
-    dated = [column for column in named if sample[column].map(looks_like_time).mean() >= 0.5]
+    timelike = [column for column in (*named, *unnamed) if sample[column].map(looks_like_time).mean() >= 0.5]
+    dated = [column for column in timelike if column in named]
     if len(named) > 1:
         dated = [column for column in dated if column not in clocks] or dated
-    dated = (
-        dated or [column for column in unnamed if sample[column].map(looks_like_time).mean() >= 0.5][:1] or named[:1]
-    )
+    dated = dated or timelike[:1] or named[:1]
     if not dated:
         return None
 
