@@ -23,9 +23,7 @@ _BUCKETS = 900
 
 def equity_chart(curves: Mapping[str, Curve], currency: str) -> go.Figure:
     """Draws the curves with the first in front, on a logarithmic scale if they span over a factor of four."""
-    figure = _lines(
-        {name: (curve.time, curve.value) for name, curve in curves.items()}, f"%{{y:,.6~r}} {escape(currency)}"
-    )
+    figure = _lines(curves, f"%{{y:,.6~r}} {escape(currency)}")
     low, high = min(c.value.min() for c in curves.values()), max(c.value.max() for c in curves.values())
     return figure.update_yaxes(
         type="log" if 0 < 4 * low < high else "linear", tickformat=",~r", minorloglabels="complete", nticks=6
@@ -33,7 +31,7 @@ def equity_chart(curves: Mapping[str, Curve], currency: str) -> go.Figure:
 
 
 def drawdown_chart(curves: Mapping[str, Curve]) -> go.Figure:
-    figure = _lines({name: (curve.time, -curve.drawdown_pct()) for name, curve in curves.items()}, "%{y:.2f}%")
+    figure = _lines({name: Curve(curve.time, -curve.drawdown_pct()) for name, curve in curves.items()}, "%{y:.2f}%")
     figure.data[-1].update(fill="tozeroy", fillcolor="rgba(59,118,240,0.2)")
     return figure.update_yaxes(ticksuffix="%")
 
@@ -99,21 +97,14 @@ def _figure(traces: Sequence[object]) -> go.Figure:
     )
 
 
-def _lines(series: Mapping[str, tuple[Times, Floats]], hover: str) -> go.Figure:
+def _lines(curves: Mapping[str, Curve], hover: str) -> go.Figure:
     traces = []
-    for index, (name, (time, value)) in enumerate(series.items()):
-        kept = _downsample(value)
-        traces.append(
-            go.Scatter(
-                x=_stamps(time[kept]),
-                y=value[kept],
-                name=escape(name),
-                mode="lines",
-                line={"color": _LINES[index % len(_LINES)], "width": 1.1 if index else 2},
-                hovertemplate=hover,
-                legendrank=index,
-            )
-        )
+    for index, (name, curve) in enumerate(curves.items()):
+        kept = _downsample(curve.value)
+        x, y = _stamps(curve.time[kept]), curve.value[kept]
+        line = {"color": _LINES[index % len(_LINES)], "width": 1.1 if index else 2}
+        trace = go.Scatter(x=x, y=y, name=escape(name), mode="lines", line=line, hovertemplate=hover, legendrank=index)
+        traces.append(trace)
     return _figure(traces[::-1]).update_layout(hovermode="x unified", xaxis_hoverformat="%Y-%m-%d %H:%M")
 
 
@@ -144,19 +135,14 @@ def _stop_line(stops: Sequence[StopLevel]) -> go.Scatter:
 
 def _markers(bookings: Sequence[Booking], name: str, colour: str) -> go.Scatter:
     fills = [booking.fill for booking in bookings]
+    arrows = ["triangle-up" if fill.side == "buy" else "triangle-down" for fill in fills]
+    labels = (f"{b.strategy}: {b.fill.side} {plain(b.fill.quantity)} at {plain(b.fill.price)}" for b in bookings)
     return go.Scatter(
         x=_stamps([epoch(fill.time) for fill in fills]),
         y=[float(fill.price) for fill in fills],
-        text=[
-            escape(f"{b.strategy}: {b.fill.side} {plain(b.fill.quantity)} at {plain(b.fill.price)}") for b in bookings
-        ],
+        text=[escape(label) for label in labels],
         name=name,
         mode="markers",
-        marker={
-            "symbol": ["triangle-up" if fill.side == "buy" else "triangle-down" for fill in fills],
-            "color": colour,
-            "size": 12,
-            "line": {"color": "white", "width": 1},
-        },
+        marker={"symbol": arrows, "color": colour, "size": 12, "line": {"color": "white", "width": 1}},
         hovertemplate="%{x|%Y-%m-%d %H:%M}<br>%{text}<extra></extra>",
     )

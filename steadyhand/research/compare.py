@@ -39,18 +39,16 @@ def compare(
             "--fee-pct, such as --preset trend --preset swarm"
         )
     markets: dict[str, RecordedMarket] = {}
-    for settings in desks.values():
+    keyed = [(_market_key(settings), settings) for settings in desks.values()]
+    for key, settings in keyed:
         assemble(settings)
-        if _market_key(settings) not in markets:
-            markets[_market_key(settings)] = read_market(folder, settings)
+        if key not in markets:
+            markets[key] = read_market(folder, settings)
     starts, ends = zip(*(checked_span(market, start, end) for market in markets.values()), strict=True)
     if max(starts) >= min(ends):
         raise UserError("these desks' candles have no span in common")
     spans = {key: checked_span(market, max(starts), min(ends)) for key, market in markets.items()}
-    trials = [
-        Trial(settings, *spans[_market_key(settings)], list(markets).index(_market_key(settings)))
-        for settings in desks.values()
-    ]
+    trials = [Trial(settings, *spans[key], list(markets).index(key)) for key, settings in keyed]
     with trial_pool(list(markets.values()), len(trials), jobs, progress) as run:
         return [ComparedDesk(name, result.summary) for name, result in zip(desks, run(trials), strict=True)]
 

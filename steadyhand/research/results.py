@@ -31,7 +31,7 @@ class PresetResults:
     intervals: dict[str, Intervals]
     benchmark_intervals: Intervals
     walk_forward: WalkForward | None
-    """None without a parameter to search, or without days to train and test on."""
+    """It is None without a parameter to search, or without days to train and test on."""
     earlier: Summary | None
     """The days before the span, as far as the folder has them and the walk-forward trains on them."""
     variants: list[tuple[Variant, Summary]]
@@ -46,7 +46,7 @@ def results(
     jobs: int | None = None,
     announce: Callable[[str], None] = lambda stage: None,
 ) -> list[PresetResults]:
-    """Each preset runs on the part of the span that all its symbols have."""
+    """Backtests each preset on the part of the span that all its symbols have."""
     desks = [build_settings({"preset": preset}) for preset in presets]
     markets = [read_market(folder, settings) for settings in desks]
     spans = [_covered(market, *checked_span(market, start, end)) for market in markets]

@@ -30,14 +30,11 @@ def _opening(studies: Sequence[PresetResults], command: str) -> Iterator[Block]:
     fees = " and ".join(f"{fee}% at {exchange}" for exchange, fee in FEES_PCT.items())
     yield TITLE
     yield "What each preset would have done, with its stops and loss limits on. The past promises nothing."
-    rows = [
-        [
-            *(f"[`{study.settings.preset}`](#{study.settings.preset})", _span(own := study.by_exchange[_USUAL])),
-            *(_brief(summary) for summary in (*study.by_exchange.values(), own.benchmark)),
-            _verdict(study),
-        ]
-        for study in studies
-    ]
+    rows = []
+    for study in studies:
+        preset, own = study.settings.preset, study.by_exchange[_USUAL]
+        briefs = map(_brief, (*study.by_exchange.values(), own.benchmark))
+        rows.append([f"[`{preset}`](#{preset})", _span(own), *briefs, _verdict(study)])
     yield Table(["Preset", "Span", *(f"{name}'s fees" for name in FEES_PCT), "Buy and hold", "Verdict"], rows)
     last = max(study.by_exchange[_USUAL].end for study in studies)
     for study in studies:
@@ -80,15 +77,10 @@ def _preset(study: PresetResults) -> Iterator[Block]:
     )
     if share := study.settings.rebalancing.capital_pct:
         yield f"Its core holdings, {share}% of the capital, carry no stops and fall with the market."
-    rows = [
-        [
-            f"{exchange}'s fees",
-            *_with_intervals(s, study.intervals[exchange]),
-            f"{s.trades:,}",
-            f"{s.halts} / {s.resets}",
-        ]
-        for exchange, s in study.by_exchange.items()
-    ]
+    rows = []
+    for exchange, result in study.by_exchange.items():
+        figures = _with_intervals(result, study.intervals[exchange])
+        rows.append([f"{exchange}'s fees", *figures, f"{result.trades:,}", f"{result.halts} / {result.resets}"])
     rows.append([_HOLD, *_with_intervals(own.benchmark, study.benchmark_intervals), "", ""])
     yield Table([f"With {COVERAGE_PCT}% intervals", *_FIGURES, "Trades", "Halts / resets"], rows)
     yield _years(study)
@@ -101,8 +93,8 @@ def _preset(study: PresetResults) -> Iterator[Block]:
     if study.variants:
         yield from _variants(study)
     errors = own.errors | (study.walk_forward.errors if study.walk_forward else {})
-    for exchange in study.by_exchange.values():
-        errors |= exchange.errors
+    for result in study.by_exchange.values():
+        errors |= result.errors
     for line in (*own.warnings, *error_lines(errors)):
         yield f"Note: {line}"
 
@@ -152,16 +144,11 @@ def _variants(study: PresetResults) -> Iterator[Block]:
         f"{gain(halved.return_pct)}."
     )
     yield f"The first {len(NEIGHBOURS) - 1} rows after the preset differ from it in one setting."
-    yield Table(
-        ["Variant", "Window", "Volatility target", "Band", "Stop, ATR", *_FIGURES[1:], "Trades"],
-        [
-            [
-                *(_remark(v), str(v.window), f"{v.volatility_target_pct}%", str(v.band), str(v.stop_atr)),
-                *(*_figures(summary)[1:], f"{summary.trades:,}"),
-            ]
-            for v, summary in tried.items()
-        ],
-    )
+    rows = []
+    for variant, summary in tried.items():
+        settings = (variant.window, f"{variant.volatility_target_pct}%", variant.band, variant.stop_atr)
+        rows.append([_remark(variant), *map(str, settings), *_figures(summary)[1:], f"{summary.trades:,}"])
+    yield Table(["Variant", "Window", "Volatility target", "Band", "Stop, ATR", *_FIGURES[1:], "Trades"], rows)
 
 
 def _remark(variant: Variant) -> str:

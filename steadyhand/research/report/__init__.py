@@ -22,7 +22,7 @@ from steadyhand.research.stop_history import stop_history
 from steadyhand.research.summary import Summary
 
 MAX_BARS = 150_000
-"""Of all symbols together. Past it the report holds longer bars than the desk's."""
+"""The most bars of all symbols together. Past it, the report holds longer bars than the desk's."""
 MAX_TRADES = 5000
 
 
@@ -30,11 +30,11 @@ MAX_TRADES = 5000
 class _Month:
     gain_pct: float
     shade: float
-    """From 0 to 1, for the month that moved most."""
+    """The colour's strength, from 0 to 1. It is 1 for the month that moved most."""
 
 
 def check_destination(path: Path) -> None:
-    """Before the run, so that a slip of the hand costs neither the wait nor a file."""
+    """Checks the report's path before the run, so that a typing mistake wastes no time and overwrites no file."""
     try:
         if path.is_dir() or (path.exists() and path.suffix.lower() not in (".html", ".htm")):
             raise UserError(f"the report would replace {path}, which is not an HTML file; name one like report.html")
@@ -87,7 +87,7 @@ def _timeframe_that_fits(run: Run) -> Timeframe:
 
 
 def _prices(run: Run, symbol: str, timeframe: Timeframe, since: datetime) -> dict[str, object]:
-    """The chart comes without candles: the page fills in as many as the view has room for."""
+    """Returns a symbol's chart and its bars apart, since the page fills in as many as the view has room for."""
     candles = run.market.series[symbol].resample(timeframe)
     bars = candles[(candles.close_time > epoch(run.start)) & (candles.time < epoch(run.end))]
     bookings = [each for each in run.journal.bookings if each.fill.symbol == symbol and each.fill.time >= since]
@@ -109,5 +109,5 @@ def _months(equity: Curve) -> dict[int, Sequence[_Month | None]]:
 
 
 def _packed(text: str) -> str:
-    """A third of the size, and in letters that cannot end the element that holds them."""
+    """Compresses text to a third of its size, in letters that cannot end the HTML element that holds them."""
     return b64encode(gzip.compress(text.encode(), 6, mtime=0)).decode()
