@@ -15,6 +15,7 @@ from steadyhand.market.binance_markets import market_list
 from tests.support.services import running_services
 
 pytest_plugins = ["tests.support.service_marker"]
+pytest.register_assert_rewrite("tests.support.parity")
 
 
 def pytest_collection_finish():

@@ -28,5 +28,6 @@ def assert_equal_runs(backtested, replayed):
     assert replayed.journal.equity == backtested.journal.equity
     assert [t.pnl for t in replayed.journal.trades] == [t.pnl for t in backtested.journal.trades]
     assert replayed.vetoes == backtested.vetoes
+    assert replayed.skips == backtested.skips
     assert replayed.errors == backtested.errors
     assert set(replayed.agents) == set(backtested.agents)
