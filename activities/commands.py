@@ -33,7 +33,8 @@ async def signal_command(database: Database, name: str, number: int | None) -> C
     events = await history(client, info.workflow_id, info.workflow_run_id)
     if number is None:
         return await _on_database_clock(database, _command_at_scheduling(events, name))
-    named = [command for command in await signals_in(client, info.workflow_id, events) if command.name == name]
+    signals = await signals_in(client, info.workflow_id, events)
+    named = [command for command in signals.values() if command.name == name]
     return await _on_database_clock(database, named[number])
 
 
@@ -77,12 +78,8 @@ def is_reset(event: HistoryEvent) -> bool:
     return cause == WorkflowTaskFailedCause.WORKFLOW_TASK_FAILED_CAUSE_RESET_WORKFLOW
 
 
-async def signals_in(client: Client, workflow_id: str, events: Sequence[HistoryEvent]) -> list[Command]:
-    """Return a run's signals by Temporal's clock. A reset copies them under a new time, so copies are traced back."""
-    return list((await _signals_by_event(client, workflow_id, events)).values())
-
-
-async def _signals_by_event(client: Client, workflow_id: str, events: Sequence[HistoryEvent]) -> dict[int, Command]:
+async def signals_in(client: Client, workflow_id: str, events: Sequence[HistoryEvent]) -> dict[int, Command]:
+    """Return a run's signals by event id, on Temporal's clock. A reset's copies have a new time, so are traced back."""
     found, originals = {}, None
     for event in events:
         if is_reset(event):
@@ -109,7 +106,7 @@ async def _signals_after(client: Client, workflow_id: str, reset: HistoryEvent) 
             if error.status == RPCStatusCode.NOT_FOUND:
                 return
             raise
-        for event_id, command in (await _signals_by_event(client, workflow_id, events)).items():
+        for event_id, command in (await signals_in(client, workflow_id, events)).items():
             if event_id >= first:
                 yield command
         run_id, first = events[-1].workflow_execution_continued_as_new_event_attributes.new_execution_run_id, 0

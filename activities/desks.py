@@ -165,28 +165,22 @@ class Desks:
         stored = await desk_of_ledger(self.database, ledger_id)
         if (known := self._open.get(ledger_id)) and known.stored.revision == stored.revision:
             return known
-        setup, ledger = stored.setup, PostgresLedger(self.database, ledger_id)
+        database, key, setup, settings = self.database, self._signing_key, stored.setup, stored.settings
         market: Market
-        kind = OpenDesk
         if setup.recording:
-            market = await asyncio.to_thread(setup.recording.load, setup.settings)
+            market = await asyncio.to_thread(setup.recording.load, settings)
             if market.source != setup.source:
                 raise ApplicationError("the replay's data has changed since it began", non_retryable=True)
-            kind = OpenReplay
         else:
-            market = self.exchange(setup.settings.exchange)
-        past, cycles = StoredMarket(self.database, setup.source), CycleStore(self.database, ledger_id)
-        instruments = (await ledger.read()).instruments
-        account = (
-            self._accounts.get(setup.settings.name, cast(Venue, _VenueWithoutKey())) if stored.kind == "live" else None
-        )
-        database, settings, key = self.database, setup.settings, self._signing_key
-        council = CouncilStore(database, ledger_id)
-        caller = make_model_caller(
-            settings, self._models, PostgresCallLog(database, ledger_id), recorded=bool(setup.recording)
-        )
+            market = self.exchange(settings.exchange)
+        ledger, past = PostgresLedger(database, ledger_id), StoredMarket(database, setup.source)
+        instruments, cycles = (await ledger.read()).instruments, CycleStore(database, ledger_id)
+        account = self._accounts.get(settings.name, cast(Venue, _VenueWithoutKey())) if stored.kind == "live" else None
+        council, calls = CouncilStore(database, ledger_id), PostgresCallLog(database, ledger_id)
+        caller = make_model_caller(settings, self._models, calls, recorded=bool(setup.recording))
         bank = make_lesson_bank(settings, PostgresLessonStore(database, ledger_id), ledger_id, key)
         agents = DeskAgents(settings, setup.lineup)
+        kind = OpenReplay if setup.recording else OpenDesk
         desk = kind(stored, market, past, ledger, cycles, instruments, key, account, council, caller, bank, agents)
         replaced, self._open[ledger_id] = self._open.get(ledger_id), desk
         if replaced:

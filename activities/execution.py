@@ -29,9 +29,8 @@ class Execution:
             try:
                 return await perform(desk, call.step, call.proposal)
             except Unprotectable as error:
-                raise ApplicationError(
-                    f"no stop can be placed: {error}", type="Unprotectable", non_retryable=True
-                ) from None
+                message = f"no stop can be placed: {error}"
+                raise ApplicationError(message, type="Unprotectable", non_retryable=True) from None
 
     @activity.defn
     async def guard(self, call: GuardCall) -> GuardReport:

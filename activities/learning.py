@@ -30,16 +30,12 @@ class Learning:
     @activity.defn
     async def due_learning(self, ref: DeskRef) -> DueLearning:
         desk = await self.desks.open(ref)
-        coordinator, council = CouncilCoordinator.of(desk.settings), desk.settings.council
-        trades = (
-            await desk.council.unreflected(coordinator.panel.name, desk.reflections_at_once) if council.lessons else []
-        )
-        retraining = False
+        coordinator, learns_lessons = CouncilCoordinator.of(desk.settings), desk.settings.council.lessons
+        strategy, retraining = coordinator.panel.name, False
+        trades = await desk.council.unreflected(strategy, desk.reflections_at_once) if learns_lessons else []
         if desk.retrain_days and not self._training.locked():
-            times = [
-                await desk.council.last_retraining(),
-                *(policy.known_until for policy in coordinator.policies()[0]),
-            ]
+            times = [await desk.council.last_retraining()]
+            times += [policy.known_until for policy in coordinator.policies()[0]]
             retraining = all(wall_time() - time >= timedelta(days=desk.retrain_days) for time in times if time)
         return DueLearning(trades=trades, retraining=retraining)
 
@@ -72,12 +68,11 @@ class Learning:
         settings, timeframe = desk.settings, desk.settings.timeframe
         # Not `desk.past`, which would take the little that the agents need to be all there is to copy.
         past, now = StoredMarket(self.desks.database, desk.stored.setup.source), last_close(wall_time(), timeframe)
+        depth = HistoryDepth(timeframe, {timeframe: _TRAINING_BARS}, False)
         try:
             with heartbeating():
                 for symbol in settings.symbols:
-                    await past.copy_candles(
-                        desk.market, symbol, HistoryDepth(timeframe, {timeframe: _TRAINING_BARS}, False), now
-                    )
+                    await past.copy_candles(desk.market, symbol, depth, now)
                 markets = [await past.candles(symbol, timeframe, now, _TRAINING_BARS) for symbol in settings.symbols]
                 outcome, failed = await train_in_subprocess(markets, settings, now), False
         except (UserError, Unavailable) as error:

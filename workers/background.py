@@ -110,10 +110,8 @@ async def finish_orders(database: Database, task_queue: str) -> None:
     with suppress(*DATABASE_ERRORS):
         async with asyncio.timeout(FINISH_ORDERS_SECONDS):
             if await under_way():
-                log.info(
-                    "Finishing the orders under way, for up to %d s. A second signal ends at once.",
-                    FINISH_ORDERS_SECONDS,
-                )
+                message = "Finishing the orders under way, for up to %d s. A second signal ends at once."
+                log.info(message, FINISH_ORDERS_SECONDS)
                 while await under_way():
                     await asyncio.sleep(0.2)
 

@@ -27,14 +27,12 @@ _CACHE_SECONDS = 75
 
 async def connect(address: str) -> Client:
     """Connects to Temporal. For the user's own, the namespace, TLS and API key come from its environment config."""
+    users_own = os.environ.get("TEMPORAL_ADDRESS")
     try:
-        config = (
-            ClientConfig.load_client_connect_config() if os.environ.get("TEMPORAL_ADDRESS") else ClientConnectConfig()
-        )
+        config = ClientConfig.load_client_connect_config() if users_own else ClientConnectConfig()
         config["target_host"] = address
-        return await asyncio.wait_for(
-            Client.connect(**config, data_converter=pydantic_data_converter, runtime=runtime()), 15
-        )
+        async with asyncio.timeout(15):
+            return await Client.connect(**config, data_converter=pydantic_data_converter, runtime=runtime())
     except (RuntimeError, ValueError, OSError) as error:
         cause = "the connection was refused" if "refused" in str(error) else str(error)[:300] or "no answer"
         raise UserError(f"cannot reach Temporal at {address}: {cause}. Check TEMPORAL_ADDRESS.") from None

@@ -27,10 +27,7 @@ def configure() -> None:
     _choice(FORMAT, "text", "json")
     level = _choice(LEVEL, "info", "debug", "warning", "error").upper()
     handler = logging.StreamHandler(sys.stderr)
-    if is_json():
-        handler.setFormatter(_JsonFormatter())
-    else:
-        handler.setFormatter(_TextFormatter(tracebacks=level == "DEBUG"))
+    handler.setFormatter(_JsonFormatter() if is_json() else _TextFormatter(tracebacks=level == "DEBUG"))
     if level != "DEBUG":
         handler.addFilter(_RepeatFilter())
     # Other libraries stay at warnings whatever the level: below that they log requests, keys and all.

@@ -51,9 +51,8 @@ async def _end_workflows(client: Client, desks: Sequence[Record]) -> None:
     """Terminates the desks' workflows. They are ahead of the backup, and would send orders that it lacks."""
     workflows = {desk_id(desk["desk"]) for desk in desks}
     for queue in {desk["queue"] for desk in desks}:
-        workflows |= {
-            run.id async for run in client.list_workflows(f"TaskQueue='{queue}' AND ExecutionStatus='Running'")
-        }
+        running = client.list_workflows(f"TaskQueue='{queue}' AND ExecutionStatus='Running'")
+        workflows |= {run.id async for run in running}
     for workflow in workflows:
         try:
             await client.get_workflow_handle(workflow).terminate(reason=RESTORED)

@@ -4,12 +4,12 @@ import asyncio
 import logging
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
 
 from temporalio.api.enums.v1 import EventType
-from temporalio.client import Client, WorkflowExecutionStatus
+from temporalio.client import Client, WorkflowExecution, WorkflowExecutionStatus
 from temporalio.service import RPCError
 
 from activities.commands import history, is_reset, signals_in
@@ -32,7 +32,7 @@ from workflows.labels import desk_id, order_id
 log = logging.getLogger(__name__)
 
 CHECK_SECONDS = 3
-ABNORMAL_ENDINGS = {
+_ABNORMAL_ENDINGS = {
     WorkflowExecutionStatus.CANCELED: "was cancelled",
     WorkflowExecutionStatus.TERMINATED: "was terminated",
     WorkflowExecutionStatus.FAILED: "failed",
@@ -55,12 +55,16 @@ class Outage:
     """How the run ended, or None if it is stuck."""
 
 
+def abnormal_ending(run: WorkflowExecution) -> Outage | None:
+    return Outage(run.id, run.run_id, _ABNORMAL_ENDINGS[run.status]) if run.status in _ABNORMAL_ENDINGS else None
+
+
 async def outage_of(client: Client, workflow_id: str) -> Outage | None:
     """Returns the workflow's outage, or None if it is healthy or Temporal cannot say."""
     with suppress(RPCError):
         described = await client.get_workflow_handle(workflow_id).describe(rpc_timeout=_RPC_TIMEOUT)
-        if described.status in ABNORMAL_ENDINGS:
-            return Outage(workflow_id, described.run_id, ABNORMAL_ENDINGS[described.status])
+        if ended := abnormal_ending(described):
+            return ended
         if described.raw_description.pending_workflow_task.attempt >= _STUCK_AT_ATTEMPT:
             return Outage(workflow_id, described.run_id, None)
     return None
@@ -91,7 +95,7 @@ async def report_outage(client: Client, database: Database, desk: StoredDesk, ou
     async with PostgresLedger(database, desk.ledger_id).transaction() as (ledger, connection):
         if not await connection.fetchval(_ALERTED, ledger.id, kind, storable(subject)):
             ledger.log_event(wall_time(), kind, subject + rest, alert=True)
-        for command in signals:
+        for command in signals.values():
             for switch in ("pause", "resume", "halt", "flatten"):
                 if command.name == switch:
                     await apply_switch(connection, ledger, switch, command, wall_time())
@@ -132,19 +136,15 @@ class Watchdog:
             saga = intent.proposal.role != "stop" and await outage_of(self._client, order_id(intent.id))
             if saga and not saga.ending:
                 outages.append(saga)
-        if (outages or self._is_silent(desk)) and queue_of("account", desk.settings) in self._queues:
+        # The guard is also overdue when Temporal is down. A worker that has just started gives it time.
+        overdue = not desk.is_guarded(wall_time(), grace_from=self._started)
+        if (outages or overdue) and queue_of("account", desk.settings) in self._queues:
             self._guard_if_due(desk, ledger)
         for each in outages:
             if each not in self._reported:
                 await report_outage(self._client, database, desk, each)
                 if each.ending:
                     self._reported.add(each)
-
-    def _is_silent(self, desk: StoredDesk) -> bool:
-        """Whether the guard is overdue, as when Temporal is down. A worker that has just started gives it time."""
-        return not replace(
-            desk, last_guard_round=max(desk.last_guard_round or self._started, self._started)
-        ).is_guarded(wall_time())
 
     def _guard_if_due(self, desk: StoredDesk, ledger: Ledger) -> None:
         running, now, flattening = self._guarding.get(ledger.id), wall_time(), ledger.risk.flattening
@@ -166,11 +166,8 @@ class Watchdog:
 async def _guard_without_workflow(desk: Desk) -> None:
     """Withdraws the entries, runs a round of the guard, which protects what has filled, and finishes the exits."""
     withdrawals = (perform(desk, "withdraw", entry) for entry in open_entries(await desk.store.read()))
-    failures = [
-        failure
-        for failure in await asyncio.gather(*withdrawals, return_exceptions=True)
-        if isinstance(failure, Exception)
-    ]
+    ends = await asyncio.gather(*withdrawals, return_exceptions=True)
+    failures = [end for end in ends if isinstance(end, Exception)]
     done = await guard(desk)
     exits = [proposal for proposal in done.unfinished if proposal.reduces]
     outcomes = await asyncio.gather(*(run_saga(p.role, partial(perform, desk, proposal=p)) for p in exits))

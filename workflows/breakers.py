@@ -40,9 +40,8 @@ class Breakers:
         self._update_level(self.health.breakers | {agent: after}, plan)
 
     def drop(self, agents: set[str], plan: Plan) -> None:
-        self._update_level(
-            {name: breaker for name, breaker in self.health.breakers.items() if name not in agents}, plan
-        )
+        kept = {name: breaker for name, breaker in self.health.breakers.items() if name not in agents}
+        self._update_level(kept, plan)
 
     def open_agents(self, plan: Plan) -> tuple[str, ...]:
         """Return the agents whose breakers are open, which are not to be run yet."""

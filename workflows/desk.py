@@ -71,7 +71,7 @@ class DeskWorkflow:
 
     @workflow.run
     async def run(self, given: RawValue = policies.NO_INPUT) -> Status:
-        """The work is a task of its own, because after a reset it may be waiting for a cycle that ended long ago."""
+        """Run the work as a task of its own, because after a reset it may wait for a cycle that ended long ago."""
         work = asyncio.create_task(self._work())
         reset = asyncio.create_task(workflow.wait_condition(self._resets.was_reset))
         while not (work.done() or reset.done()):
@@ -168,7 +168,7 @@ class DeskWorkflow:
         await loop.guard_round(closing=True)
 
     def _cycle_is_due(self, loop: DeskLoop) -> bool:
-        """After downtime, only the latest bar is decided on."""
+        """Tell whether the latest bar needs a cycle. Earlier bars that downtime has skipped get none."""
         last = loop.last_cycle
         return self._breakers.health.level < 3 and (last is None or last.time < loop.last_close())
 
@@ -177,7 +177,7 @@ class DeskWorkflow:
         return info.get_current_history_length() >= self._start.most_events or info.is_continue_as_new_suggested()
 
     async def _continue_as_new(self, loop: DeskLoop) -> None:
-        """A round of the guard that this cuts short is made up for by the next run's first."""
+        """Hand the desk's state to a new run, whose first round of the guard makes up for one that this cuts short."""
         await workflow.wait_condition(workflow.all_handlers_finished)
         await self._stop_if_interrupted()
         loaded = Loaded(
@@ -241,10 +241,9 @@ class DeskWorkflow:
         async with self._command_lock:
             level = self._breakers.health.level
         call = ManualCall(desk=loop.ref, request=request, request_id=_update_id(), update_id=_update_id(), level=level)
+        summary = f"{request.action} {request.symbol}"
         try:
-            proposal = await policies.start(
-                "manual_order", call, loop.ref, Proposal, f"{request.action} {request.symbol}"
-            )
+            proposal = await policies.start("manual_order", call, loop.ref, Proposal, summary)
         except ActivityError as error:
             raise refusal(reason(error)) from None
         self._refuse_if_late(request)

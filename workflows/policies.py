@@ -88,12 +88,12 @@ POLICIES = {
 
 
 def policy_of(name: str) -> ActivityPolicy:
-    """Any name that is not in the table is an analyst's or a strategy's."""
+    """Return the activity's policy. Any name that is not in the table is an analyst's or a strategy's."""
     return POLICIES.get(name) or POLICIES.get(name.partition(".")[0], _ANALYST)
 
 
 def read_input(given: RawValue, kind: type[T]) -> T:
-    """Bad input fails a workflow at once. From its own previous run it is a bug, which waits for a fix."""
+    """Decode a workflow's input. Bad input fails it, but from its own previous run is a bug that waits for a fix."""
     try:
         start = workflow.payload_converter().from_payload(given.payload, kind)
         if not isinstance(start, kind):

@@ -15,7 +15,7 @@ from steadyhand.store.database import DATABASE_ERRORS, Database
 from steadyhand.store.desks import StoredDesk
 from steadyhand.store.ledger import PostgresLedger
 from workers.launch import DeskHandle, handle_of, start_desk
-from workers.watchdog import ABNORMAL_ENDINGS, Outage, report_outage
+from workers.watchdog import abnormal_ending, report_outage
 
 _CANCEL_SECONDS = 30
 # A destination that stays down holds `run` for a minute and a half. A sender's claim lapses within that time.
@@ -35,10 +35,8 @@ async def start_or_rejoin(client: Client, database: Database, desk: StoredDesk) 
                 if not described.raw_description.workflow_extended_info.cancel_requested:
                     break
                 await asyncio.sleep(0.5)
-        if described.status in ABNORMAL_ENDINGS:
-            await report_outage(
-                client, database, desk, Outage(handle.id, described.run_id, ABNORMAL_ENDINGS[described.status])
-            )
+        if outage := abnormal_ending(described):
+            await report_outage(client, database, desk, outage)
     return await start_desk(client, desk)
 
 
@@ -62,15 +60,14 @@ async def supervise(client: Client, database: Database, desk: StoredDesk, stop: 
 
 async def _restart_if_lost(client: Client, database: Database, desk: StoredDesk) -> None:
     """Restarts the desk's workflow if it is not running, unless somebody cancelled or terminated it."""
-    handle, state = handle_of(client, desk.settings.name), None
+    state = outage = None
     try:
-        described = await handle.describe()
-        state = described.status
+        described = await handle_of(client, desk.settings.name).describe()
+        state, outage = described.status, abnormal_ending(described)
     except RPCError as error:
         if error.status != RPCStatusCode.NOT_FOUND:
             raise
-    if state in ABNORMAL_ENDINGS:
-        outage = Outage(handle.id, described.run_id, ABNORMAL_ENDINGS[state])
+    if outage:
         # Without Postgres there is neither an alert nor a new start, so the next poll tries again.
         try:
             await report_outage(client, database, desk, outage)

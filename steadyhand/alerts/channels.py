@@ -15,7 +15,7 @@ from steadyhand.store.ledger import PostgresLedger
 
 ALERTS_PER_READ = 5000
 
-# A new channel is sent the last hour, and not of the ledger's whole past.
+# A new channel is sent the last hour, and not the ledger's whole past.
 _OPEN = """
 INSERT INTO alert_channels (ledger_id, channel, last_event, last_fill)
 SELECT $1, $2,
@@ -59,10 +59,8 @@ class Channel:
 
     async def claim(self, duration: timedelta) -> bool:
         """Reserves the channel for this worker. Of the workers that read it in this state, only one succeeds."""
-        query = (
-            f"UPDATE alert_channels SET not_before = now() + $5 WHERE {_THIS} AND not_before <= now() RETURNING true"
-        )
-        return bool(await self.database.fetchval(query, *self._state, duration))
+        update = f"UPDATE alert_channels SET not_before = now() + $5 WHERE {_THIS} AND not_before <= now()"
+        return bool(await self.database.fetchval(f"{update} RETURNING true", *self._state, duration))
 
     async def advance(
         self, last_event: int, last_fill: int, last_sent: Mapping[str, LastSent], delay: timedelta

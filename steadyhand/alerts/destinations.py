@@ -4,6 +4,7 @@ import logging
 import os
 import re
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -58,12 +59,9 @@ def destinations(variable: str) -> list[Destination]:
 def heartbeat_url(settings: AlertSettings) -> str | None:
     if not (url := os.environ.get(settings.heartbeat_url_env, "").strip()):
         return None
-    try:
-        parts = urlsplit(url)
-        if parts.scheme in ("http", "https") and parts.hostname:
+    with suppress(ValueError):
+        if (parts := urlsplit(url)).scheme in ("http", "https") and parts.hostname:
             return url
-    except ValueError:
-        pass
     raise UserError(f"{settings.heartbeat_url_env} must be one URL that starts with https:// or http://")
 
 

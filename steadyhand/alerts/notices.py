@@ -42,12 +42,10 @@ async def log_daily_summary(database: Database, desk: StoredDesk, now: datetime)
             f"state: {'; '.join(states) or 'trading'}",
             f"cycles: {day['cycles']}, of which {day['failed']} failed",
             f"trades closed: {len(trades)}, for {sum(trade.pnl for trade in trades):+,.2f}",
-            *(
-                f"holds {plain(held.quantity)} {held.symbol}: {held.pnl:+,.2f}, "
-                + (f"stop {plain(held.stop)}" if held.stop else "NO STOP")
-                for held in seen.positions
-            ),
         ]
+        for held in seen.positions:
+            stop = f"stop {plain(held.stop)}" if held.stop else "NO STOP"
+            lines.append(f"holds {plain(held.quantity)} {held.symbol}: {held.pnl:+,.2f}, {stop}")
         return "\n".join(lines)
 
     if alerts.daily_summary and desk.created < due:

@@ -22,6 +22,7 @@ from steadyhand.store.database import Connection, Database, decode, encode, migr
 _MANIFEST = "manifest.json"
 _LONGEST_MANIFEST = 1_000_000
 _COPY_TIMEOUT_SECONDS = 6 * 3600
+_EXTEND_IDLE_TIMEOUT = "SET LOCAL idle_in_transaction_session_timeout = '10min'"
 _COUNTERS = """
 SELECT table_name, column_name FROM information_schema.columns
 WHERE table_schema = current_schema() AND table_name = ANY($1) AND is_identity = 'YES'
@@ -43,7 +44,7 @@ async def back_up(database: Database, path: Path) -> Manifest:
         draft = Path(folder) / path.name
         draft.touch(mode=0o600)
         async with database.acquire() as connection, connection.transaction(isolation="repeatable_read", readonly=True):
-            await _extend_idle_timeout(connection)
+            await connection.execute(_EXTEND_IDLE_TIMEOUT)
             desks = await connection.fetch("SELECT desk FROM ledgers WHERE kind <> 'replay' ORDER BY desk")
             taken = wall_time()
             with ZipFile(draft, "w", ZIP_DEFLATED) as archive:
@@ -72,7 +73,7 @@ async def load(connection: Connection, path: Path) -> None:
     manifest, scripts = read_manifest(path), migrations()
     its_scripts = {number: script for number, script in scripts.items() if number in manifest.migrations}
     tables = _created("TABLE", its_scripts)
-    await _extend_idle_timeout(connection)
+    await connection.execute(_EXTEND_IDLE_TIMEOUT)
     await connection.execute(f"DROP TABLE migrations, {', '.join(_created('TABLE', scripts))}")
     for sequence in _created("SEQUENCE", scripts):
         await connection.execute(f"DROP SEQUENCE {sequence}")
@@ -84,19 +85,14 @@ async def load(connection: Connection, path: Path) -> None:
             if int(done.split()[1]) != manifest.rows[table]:
                 raise BadZipFile(f"{table} lacks rows")
     for table, column in await connection.fetch(_COUNTERS, tables):
-        await connection.execute(
-            f"SELECT setval(pg_get_serial_sequence('{table}', '{column}'), max({column})) FROM {table}"
-        )
+        sequence = f"pg_get_serial_sequence('{table}', '{column}')"
+        await connection.execute(f"SELECT setval({sequence}, max({column})) FROM {table}")
     await migrate(connection, scripts)
 
 
 def _created(kind: str, scripts: Mapping[int, str]) -> list[str]:
     """Lists the tables or sequences in the order of creation, so a table follows those that it refers to."""
     return re.findall(rf"^CREATE {kind} (\w+)", "\n".join(scripts.values()), re.MULTILINE)
-
-
-async def _extend_idle_timeout(connection: Connection) -> None:
-    await connection.execute("SET LOCAL idle_in_transaction_session_timeout = '10min'")
 
 
 async def _chunks(member: IO[bytes]) -> AsyncIterator[bytes]:

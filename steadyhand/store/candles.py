@@ -21,6 +21,9 @@ SELECT string_agg(
     ORDER BY time DESC LIMIT $5
 ) AS latest
 """
+_FUNDING = """
+SELECT time, rate FROM funding_rates WHERE source = $1 AND symbol = $2 AND time > $3 AND time <= $4 ORDER BY time
+"""
 _SAVE_CANDLES = """
 INSERT INTO candles
 SELECT $1, $2, $3, * FROM unnest($4::bigint[], $5::float8[], $6::float8[], $7::float8[], $8::float8[], $9::float8[])
@@ -47,14 +50,7 @@ class StoredMarket:
         return Candles.from_rows(timeframe, rows[rows[:, 0].argsort()])
 
     async def funding(self, symbol: str, after: datetime, until: datetime) -> Funding:
-        rows = await self.database.fetch(
-            "SELECT time, rate FROM funding_rates WHERE source = $1 AND symbol = $2 AND time > $3 AND time <= $4 "
-            "ORDER BY time",
-            self.source,
-            symbol,
-            epoch(after),
-            epoch(until),
-        )
+        rows = await self.database.fetch(_FUNDING, self.source, symbol, epoch(after), epoch(until))
         return Funding(np.array([row[0] for row in rows], np.int64), np.array([row[1] for row in rows], np.float64))
 
     async def copy_candles(self, market: Market, symbol: str, depth: HistoryDepth, now: datetime) -> bool:
@@ -67,10 +63,8 @@ class StoredMarket:
                 count = min(count, (epoch(now) - copied) // SECONDS[timeframe] + 1)
             bars = await market.candles(symbol, timeframe, now, count)
             if len(bars):
-                columns = (bars.time, bars.open, bars.high, bars.low, bars.close, bars.volume)
-                await self.database.execute(
-                    _SAVE_CANDLES, self.source, symbol, timeframe, *(c.tolist() for c in columns)
-                )
+                columns = [c.tolist() for c in (bars.time, bars.open, bars.high, bars.low, bars.close, bars.volume)]
+                await self.database.execute(_SAVE_CANDLES, self.source, symbol, timeframe, *columns)
                 self._copied[symbol, timeframe] = int(bars.close_time[-1])
         return self._copied.get((symbol, depth.timeframe), 0) >= epoch(now)
 

@@ -70,6 +70,11 @@ def decode(kind: type[T], document: str) -> T:
     return value
 
 
+async def fetch_documents(database: Database, kind: type[T], query: str, *values: object) -> list[T]:
+    """Runs a query for one column of JSON, and decodes each row."""
+    return [decode(kind, document) for (document,) in await database.fetch(query, *values)]
+
+
 def storable(text: str) -> str:
     """Replaces NUL, the one character that Postgres cannot store."""
     return text.replace("\0", "\ufffd")

@@ -46,10 +46,10 @@ class StoredDesk:
     def settings(self) -> Settings:
         return self.setup.settings
 
-    def is_guarded(self, now: datetime) -> bool:
-        """Returns whether the guard has run recently, allowing for one missed round and one slow one."""
+    def is_guarded(self, now: datetime, grace_from: datetime | None = None) -> bool:
+        """Returns whether the guard's last round, or `grace_from`, is recent, allowing a missed and a slow round."""
         longest_gap = timedelta(seconds=2 * self.settings.guard_seconds + 60)
-        return self.last_guard_round is not None and now - self.last_guard_round <= longest_gap
+        return any(time and now - time <= longest_gap for time in (self.last_guard_round, grace_from))
 
 
 async def create_desk(database: Database, setup: Setup, ledger: Ledger, resume_key: str | None = None) -> StoredDesk:
@@ -94,9 +94,8 @@ async def desk_named(database: Database, name: str) -> StoredDesk:
     if desk := await find_desk(database, name):
         return desk
     others = ", ".join(desk.settings.name for desk in (await all_desks(database))[:10])
-    raise UserError(
-        f"there is no desk {name!r}; `steadyhand run` starts it" + (f". For --desk: {others}" if others else "")
-    )
+    hint = f". For --desk: {others}" if others else ""
+    raise UserError(f"there is no desk {name!r}; `steadyhand run` starts it{hint}")
 
 
 async def desk_of_ledger(database: Database, ledger_id: str) -> StoredDesk:
@@ -114,9 +113,8 @@ async def finish_replay(database: Database, ledger_id: str) -> None:
 
 
 async def save_setup(connection: Connection, ledger_id: str, setup: Setup) -> None:
-    await connection.execute(
-        "UPDATE ledgers SET setup = $2, revision = revision + 1 WHERE id = $1", ledger_id, encode(setup)
-    )
+    update = "UPDATE ledgers SET setup = $2, revision = revision + 1 WHERE id = $1"
+    await connection.execute(update, ledger_id, encode(setup))
 
 
 async def record_guard_round(database: Database, ledger_id: str) -> None:

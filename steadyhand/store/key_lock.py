@@ -2,8 +2,8 @@
 
 import asyncio
 import hashlib
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any
 
 from steadyhand.errors import Refused
@@ -40,24 +40,21 @@ class PostgresKeyLock:
     @asynccontextmanager
     async def __call__(self) -> AsyncIterator[int]:
         async with self._local:
-            connection = None
+            with _database_errors_as_refusals():
+                connection = await self._pool.acquire(timeout=TIMEOUT_SECONDS)
             try:
-                try:
-                    connection = await self._pool.acquire(timeout=TIMEOUT_SECONDS)
+                with _database_errors_as_refusals():
                     await connection.execute("begin; " + _TAKE.format(number=self._number))
                     nonce = await connection.fetchval(_NONCE)
-                except DATABASE_ERRORS as error:
-                    raise _database_unreachable(error) from None
                 yield nonce
             finally:
                 # Losing the lock afterwards must not hide what the venue answered.
-                if connection is not None:
-                    try:
-                        with suppress(*DATABASE_ERRORS):
-                            await connection.execute("rollback")
-                    finally:
-                        with suppress(*DATABASE_ERRORS):
-                            await self._pool.release(connection)
+                try:
+                    with suppress(*DATABASE_ERRORS):
+                        await connection.execute("rollback")
+                finally:
+                    with suppress(*DATABASE_ERRORS):
+                        await self._pool.release(connection)
 
     async def read_usage(self) -> tuple[str, float]:
         document, now = await self._row(_READ)
@@ -67,12 +64,14 @@ class PostgresKeyLock:
         return await self._row(_SWAP, old, new) is not None
 
     async def _row(self, query: str, *values: str) -> Any:
-        try:
+        with _database_errors_as_refusals():
             async with self._pool.acquire(timeout=TIMEOUT_SECONDS) as connection:
                 return await connection.fetchrow(query, self._number, *values, timeout=TIMEOUT_SECONDS)
-        except DATABASE_ERRORS as error:
-            raise _database_unreachable(error) from None
 
 
-def _database_unreachable(error: Exception) -> Refused:
-    return Refused(f"the key's lock is out of reach ({type(error).__name__})", transient=True)
+@contextmanager
+def _database_errors_as_refusals() -> Iterator[None]:
+    try:
+        yield
+    except DATABASE_ERRORS as error:
+        raise Refused(f"the key's lock is out of reach ({type(error).__name__})", transient=True) from None

@@ -11,7 +11,7 @@ from steadyhand.model.orders import Payment
 from steadyhand.model.position import Trade
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.settings.exchange import ExchangeSettings
-from steadyhand.store.database import Connection, Database, decode, encode, storable
+from steadyhand.store.database import Connection, Database, decode, encode, fetch_documents, storable
 
 T = TypeVar("T")
 
@@ -53,10 +53,8 @@ class PostgresLedger:
             return (await self._load(connection, including))[0]
 
     async def intents(self, ids: Sequence[str]) -> dict[str, Intent]:
-        rows = await self.database.fetch(
-            "SELECT client_id, body FROM intents WHERE ledger_id = $1 AND client_id = ANY($2)", self.ledger_id, ids
-        )
-        return {key: decode(Intent, body) for key, body in rows}
+        query = "SELECT client_id, body FROM intents WHERE ledger_id = $1 AND client_id = ANY($2)"
+        return {key: decode(Intent, body) for key, body in await self.database.fetch(query, self.ledger_id, ids)}
 
     async def last_filled(self) -> Intent | None:
         body = await self.database.fetchval(_LAST_FILLED, self.ledger_id)
@@ -97,9 +95,8 @@ class PostgresLedger:
             await self._append(connection, entry)
 
     async def journal(self) -> Journal:
-        equity = await self.database.fetch(
-            "SELECT time, equity, invested FROM equity WHERE ledger_id = $1 ORDER BY time", self.ledger_id
-        )
+        query = "SELECT time, equity, invested FROM equity WHERE ledger_id = $1 ORDER BY time"
+        equity = await self.database.fetch(query, self.ledger_id)
         return Journal(
             {intent.id: intent for intent in await self._bodies("intents", Intent)},
             await self.bookings(),
@@ -122,16 +119,12 @@ class PostgresLedger:
 
     async def events(self, after: int = 0) -> list[tuple[int, Event]]:
         """Returns the events whose sequence number is above `after`, each with that number."""
-        rows = await self.database.fetch(
-            "SELECT seq, time, kind, message, alert FROM events WHERE ledger_id = $1 AND seq > $2 ORDER BY seq",
-            self.ledger_id,
-            after,
-        )
-        return [(seq, Event(*columns)) for seq, *columns in rows]
+        query = "SELECT seq, time, kind, message, alert FROM events WHERE ledger_id = $1 AND seq > $2 ORDER BY seq"
+        return [(seq, Event(*columns)) for seq, *columns in await self.database.fetch(query, self.ledger_id, after)]
 
     async def _bodies(self, table: str, kind: type[T]) -> list[T]:
-        rows = await self.database.fetch(f"SELECT body FROM {table} WHERE ledger_id = $1 ORDER BY seq", self.ledger_id)
-        return [decode(kind, row["body"]) for row in rows]
+        query = f"SELECT body FROM {table} WHERE ledger_id = $1 ORDER BY seq"
+        return await fetch_documents(self.database, kind, query, self.ledger_id)
 
     async def _load(self, connection: Connection, including: str | None) -> tuple[Ledger, str]:
         row = await connection.fetchrow(_LOAD, self.ledger_id, including)

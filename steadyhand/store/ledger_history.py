@@ -10,7 +10,7 @@ from steadyhand.model.candles import Floats, Times
 from steadyhand.model.intent import Intent
 from steadyhand.model.journal import Booking, Event
 from steadyhand.model.position import Trade
-from steadyhand.store.database import Database, decode
+from steadyhand.store.database import Database, decode, fetch_documents
 
 _EQUITY = """
 SELECT string_agg(float8send(floor(date_part('epoch', time))) || float8send(equity::float8), ''::bytea)
@@ -28,6 +28,14 @@ _ORDERS_BETWEEN = """
 SELECT body FROM intents WHERE ledger_id = $1 AND symbol = $2 AND role <> 'rebalance'
 AND seq >= (SELECT seq FROM intents WHERE ledger_id = $1 AND client_id = $3)
 AND seq < coalesce((SELECT seq FROM intents WHERE ledger_id = $1 AND client_id = $4), 9223372036854775807)
+ORDER BY seq
+"""
+_TRADES_SINCE = """
+SELECT body FROM trades WHERE ledger_id = $1 AND body->>'symbol' = $2 AND (body->>'closed')::timestamptz >= $3
+ORDER BY seq LIMIT $4
+"""
+_FILLS_BETWEEN = """
+SELECT body FROM fills WHERE ledger_id = $1 AND symbol = $2 AND (body->'fill'->>'time')::timestamptz BETWEEN $3 AND $4
 ORDER BY seq
 """
 _TOTALS = """
@@ -98,7 +106,7 @@ class LedgerHistory:
 
     async def trades(self, skip: int, count: int) -> list[Trade]:
         query = "SELECT body FROM trades WHERE ledger_id = $1 ORDER BY seq DESC OFFSET $2 LIMIT $3"
-        return [decode(Trade, row[0]) for row in await self.database.fetch(query, self.ledger_id, skip, count)]
+        return await fetch_documents(self.database, Trade, query, self.ledger_id, skip, count)
 
     async def trade_totals(self) -> TradeTotals:
         [row] = await self.database.fetch(_TOTALS, self.ledger_id)
@@ -111,26 +119,15 @@ class LedgerHistory:
 
     async def trades_since(self, symbol: str, since: datetime, count: int) -> list[Trade]:
         """Returns the symbol's first `count` trades that were open at `since` or later, oldest first."""
-        rows = await self.database.fetch(
-            "SELECT body FROM trades WHERE ledger_id = $1 AND body->>'symbol' = $2 "
-            "AND (body->>'closed')::timestamptz >= $3 ORDER BY seq LIMIT $4",
-            *(self.ledger_id, symbol, since, count),
-        )
-        return [decode(Trade, row[0]) for row in rows]
+        return await fetch_documents(self.database, Trade, _TRADES_SINCE, self.ledger_id, symbol, since, count)
 
     async def orders_between(self, symbol: str, first_id: str, end_id: str | None) -> list[Intent]:
         """Returns the trading book's orders from `first_id` up to but not including `end_id`, oldest first."""
-        rows = await self.database.fetch(_ORDERS_BETWEEN, self.ledger_id, symbol, first_id, end_id)
-        return [decode(Intent, row[0]) for row in rows]
+        return await fetch_documents(self.database, Intent, _ORDERS_BETWEEN, self.ledger_id, symbol, first_id, end_id)
 
     async def fills_of(self, client_ids: list[str]) -> list[Booking]:
         query = "SELECT body FROM fills WHERE ledger_id = $1 AND client_id = ANY($2) ORDER BY seq"
-        return [decode(Booking, row[0]) for row in await self.database.fetch(query, self.ledger_id, client_ids)]
+        return await fetch_documents(self.database, Booking, query, self.ledger_id, client_ids)
 
     async def fills_between(self, symbol: str, since: datetime, until: datetime) -> list[Booking]:
-        rows = await self.database.fetch(
-            "SELECT body FROM fills WHERE ledger_id = $1 AND symbol = $2 "
-            "AND (body->'fill'->>'time')::timestamptz BETWEEN $3 AND $4 ORDER BY seq",
-            *(self.ledger_id, symbol, since, until),
-        )
-        return [decode(Booking, row[0]) for row in rows]
+        return await fetch_documents(self.database, Booking, _FILLS_BETWEEN, self.ledger_id, symbol, since, until)

@@ -10,6 +10,21 @@ from steadyhand.council.lessons.embeddings import Vector
 from steadyhand.council.lessons.store import Lesson
 from steadyhand.store.database import Database
 
+_ADD = """
+INSERT INTO lessons (ledger_id, trade, time, used, text, signature, embedding)
+VALUES ($1, $2, $3, $3, $4, $5, $6::real[]) ON CONFLICT DO NOTHING
+"""
+_KEEP_RECENTLY_USED = """
+DELETE FROM lessons WHERE ledger_id = $1
+AND trade IN (SELECT trade FROM lessons WHERE ledger_id = $1 ORDER BY used DESC, time DESC, trade DESC OFFSET $2)
+"""
+_NEAREST = """
+SELECT trade, time, text, signature, embedding::real[] FROM (
+    SELECT * FROM lessons WHERE ledger_id = $1 AND time <= $2 AND embedding IS NOT NULL
+    ORDER BY embedding <#> (SELECT $3::real[]::vector) LIMIT $4
+) AS nearest
+"""
+
 
 @dataclass(frozen=True, slots=True)
 class PostgresLessonStore:
@@ -19,45 +34,23 @@ class PostgresLessonStore:
     ledger_id: str
 
     async def add(self, lesson: Lesson, keep: int) -> None:
+        vector = None if lesson.embedding is None else lesson.embedding.tolist()
+        values = (lesson.trade, lesson.time, lesson.text, lesson.signature, vector)
         async with self.database.acquire() as connection, connection.transaction():
-            await connection.execute(
-                """INSERT INTO lessons (ledger_id, trade, time, used, text, signature, embedding)
-                   VALUES ($1, $2, $3, $3, $4, $5, $6::real[]) ON CONFLICT DO NOTHING""",
-                self.ledger_id,
-                lesson.trade,
-                lesson.time,
-                lesson.text,
-                lesson.signature,
-                None if lesson.embedding is None else lesson.embedding.tolist(),
-            )
-            await connection.execute(
-                """DELETE FROM lessons WHERE ledger_id = $1 AND trade IN (
-                       SELECT trade FROM lessons WHERE ledger_id = $1
-                       ORDER BY used DESC, time DESC, trade DESC OFFSET $2)""",
-                self.ledger_id,
-                keep,
-            )
+            await connection.execute(_ADD, self.ledger_id, *values)
+            await connection.execute(_KEEP_RECENTLY_USED, self.ledger_id, keep)
 
     async def holds(self, trade: str, text: str) -> bool:
         query = "SELECT EXISTS (SELECT FROM lessons WHERE ledger_id = $1 AND (trade = $2 OR text = $3))"
         return bool(await self.database.fetchval(query, self.ledger_id, trade, text))
 
     async def nearest(self, vector: Vector, now: datetime, count: int) -> list[Lesson]:
-        rows = await self.database.fetch(
-            """SELECT trade, time, text, signature, embedding::real[] FROM (
-                   SELECT * FROM lessons WHERE ledger_id = $1 AND time <= $2 AND embedding IS NOT NULL
-                   ORDER BY embedding <#> (SELECT $3::real[]::vector) LIMIT $4) nearest""",
-            self.ledger_id,
-            now,
-            vector.tolist(),
-            count,
-        )
+        rows = await self.database.fetch(_NEAREST, self.ledger_id, now, vector.tolist(), count)
         return [Lesson(row[0], row[1], row[2], row[3], np.array(row[4], dtype=np.float32)) for row in rows]
 
     async def is_empty(self) -> bool:
-        return not await self.database.fetchval(
-            "SELECT EXISTS (SELECT FROM lessons WHERE ledger_id = $1)", self.ledger_id
-        )
+        query = "SELECT EXISTS (SELECT FROM lessons WHERE ledger_id = $1)"
+        return not await self.database.fetchval(query, self.ledger_id)
 
     async def unembedded(self, count: int) -> list[Lesson]:
         query = "SELECT trade, time, text, signature FROM lessons WHERE ledger_id = $1 AND embedding IS NULL LIMIT $2"

@@ -28,9 +28,8 @@ class PostgresCallLog:
             return int(await connection.fetchval(insert, self.ledger_id, *astuple(call)))
 
     async def settle(self, number: int, call: ModelCall) -> None:
-        await self.database.execute(
-            f"UPDATE llm_calls SET ({_COLUMNS}) = ({_VALUES}) WHERE id = $1", number, *astuple(call)
-        )
+        update = f"UPDATE llm_calls SET ({_COLUMNS}) = ({_VALUES}) WHERE id = $1"
+        await self.database.execute(update, number, *astuple(call))
 
     async def spent(self, day: date) -> Decimal:
         return Decimal(await self.database.fetchval(_SPENT, self.ledger_id, *_bounds(day)))

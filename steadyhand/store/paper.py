@@ -5,10 +5,11 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import datetime
 
-from steadyhand.store.database import Database, decode, encode
+from steadyhand.store.database import Database, decode, encode, fetch_documents
 from steadyhand.venues.paper.account import PaperAccount, PaperOrder
 
 _ACCOUNT = "SELECT state FROM paper_accounts WHERE ledger_id = $1"
+_ORDERS = "SELECT body FROM paper_orders WHERE ledger_id = $1"
 
 
 def paper_state(account: PaperAccount) -> str:
@@ -29,29 +30,17 @@ class PostgresPaper:
             before = await connection.fetchval(f"{_ACCOUNT} FOR NO KEY UPDATE", self.ledger_id)
             yield (account := decode(PaperAccount, before))
             if (after := paper_state(account)) != before:
-                await connection.execute(
-                    "UPDATE paper_accounts SET state = $2 WHERE ledger_id = $1", self.ledger_id, after
-                )
+                update = "UPDATE paper_accounts SET state = $2 WHERE ledger_id = $1"
+                await connection.execute(update, self.ledger_id, after)
             for placed in account.ended:
-                await connection.execute(
-                    "INSERT INTO paper_orders (ledger_id, client_id, body) VALUES ($1, $2, $3)",
-                    self.ledger_id,
-                    placed.order.client_id,
-                    encode(placed),
-                )
+                insert = "INSERT INTO paper_orders (ledger_id, client_id, body) VALUES ($1, $2, $3)"
+                await connection.execute(insert, self.ledger_id, placed.order.client_id, encode(placed))
 
     async def ended(self, client_id: str) -> PaperOrder | None:
-        body = await self.database.fetchval(
-            "SELECT body FROM paper_orders WHERE ledger_id = $1 AND client_id = $2 ORDER BY seq DESC LIMIT 1",
-            self.ledger_id,
-            client_id,
-        )
+        query = f"{_ORDERS} AND client_id = $2 ORDER BY seq DESC LIMIT 1"
+        body = await self.database.fetchval(query, self.ledger_id, client_id)
         return decode(PaperOrder, body) if body else None
 
     async def ended_since(self, since: datetime) -> Sequence[PaperOrder]:
-        rows = await self.database.fetch(
-            "SELECT body FROM paper_orders WHERE ledger_id = $1 AND (body->>'time')::timestamptz >= $2 ORDER BY seq",
-            self.ledger_id,
-            since,
-        )
-        return [decode(PaperOrder, row["body"]) for row in rows]
+        query = f"{_ORDERS} AND (body->>'time')::timestamptz >= $2 ORDER BY seq"
+        return await fetch_documents(self.database, PaperOrder, query, self.ledger_id, since)

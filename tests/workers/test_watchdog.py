@@ -78,7 +78,7 @@ async def test_a_desk_whose_guard_has_fallen_silent_gets_its_stop_back_from_the_
     await rig.buy()
     await rig.stop_worker()
     await rig.venue.cancel((await rig.store.read()).working(BTC, "stop").order)
-    monkeypatch.setattr(StoredDesk, "is_guarded", lambda desk, now: False)
+    monkeypatch.setattr(StoredDesk, "is_guarded", lambda desk, now, grace_from=None: False)
 
     async def replaced():
         return len(await rig.sent(kind="stop")) == 2

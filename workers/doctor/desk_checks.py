@@ -54,13 +54,11 @@ async def check_desk(database: Database, desk: StoredDesk | None, settings: Sett
 
 
 def _check_state(desk: StoredDesk, ledger: Ledger, settings: Settings) -> Iterator[Finding]:
-    now = wall_time()
-    if desk.last_guard_round and desk.is_guarded(now):
-        yield Finding("guard", "ok", f"its last round was {(now - desk.last_guard_round).total_seconds():.0f} s ago")
+    now, last = wall_time(), desk.last_guard_round
+    if last and desk.is_guarded(now):
+        yield Finding("guard", "ok", f"its last round was {(now - last).total_seconds():.0f} s ago")
     else:
-        detail = (
-            f"it has not run since {desk.last_guard_round:%F %T} UTC" if desk.last_guard_round else "it has never run"
-        )
+        detail = f"it has not run since {last:%F %T} UTC" if last else "it has never run"
         yield Finding("guard", "failed", detail, "Start the workers. If they run, their log says what fails.")
     seen = snapshot(ledger, now)
     if seen.halted_by:
@@ -106,13 +104,12 @@ async def _check_account(database: Database, desk: StoredDesk | None, settings: 
             venue = (await desks.reopen(desk.ledger_id)).at(WallClock()).venue
         if store:
             for attempts_left in reversed(range(_COMPARISON_ATTEMPTS)):
-                problems = [finding async for finding in _disagreements(await store.read(), venue)]
-                if not (problems and attempts_left):
-                    break
-                await asyncio.sleep(1)
-            for finding in problems or [
-                Finding("ledger", "ok", "the venue has its holdings, and a stop for each position")
-            ]:
+                if not (problems := [finding async for finding in _disagreements(await store.read(), venue)]):
+                    yield Finding("ledger", "ok", "the venue has its holdings, and a stop for each position")
+                    return
+                if attempts_left:
+                    await asyncio.sleep(1)
+            for finding in problems:
                 yield finding
 
 

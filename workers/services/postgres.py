@@ -43,9 +43,8 @@ class Postgres(Server):
         if process.name() != "postgres" or not self.data.exists():
             return False
         name, words = self._cluster_name(), " ".join(process.cmdline()).split()
-        return (f"--cluster_name={name}" in words or f"{name}:" in words) and (
-            process.uids().real == self.data.stat().st_uid
-        )
+        is_named = f"--cluster_name={name}" in words or f"{name}:" in words
+        return is_named and process.uids().real == self.data.stat().st_uid
 
     def _is_main(self, process: psutil.Process) -> bool:
         with suppress(psutil.Error):
@@ -90,17 +89,9 @@ class Postgres(Server):
             raise self._failure("could not set up its database")
 
     def _launch(self, ports: Sequence[int]) -> subprocess.Popen[bytes]:
-        child = self._spawn(
-            ["postgres"],
-            self.data,
-            [
-                f"--cluster_name={self._cluster_name()}",
-                f"--listen_addresses={LOOPBACK}",
-                f"--port={ports[0]}",
-                # A socket's path is limited to about 100 bytes, which a home can exceed.
-                "--unix_socket_directories=",
-            ],
-        )
+        options = [f"--cluster_name={self._cluster_name()}", f"--listen_addresses={LOOPBACK}", f"--port={ports[0]}"]
+        # A socket's path is limited to about 100 bytes, which a home can exceed.
+        child = self._spawn(["postgres"], self.data, [*options, "--unix_socket_directories="])
         assert child.stdin
         child.stdin.close()
         return child

@@ -86,16 +86,11 @@ class Temporal(Server):
             return False
         if not {each.laddr.port for each in sockets if each.status == psutil.CONN_LISTEN}.issuperset(ports):
             return False
+        command = [str(self.cli), "operator", "namespace", "update", "--namespace=default", f"--retention={RETENTION}"]
+        command += [f"--address={LOOPBACK}:{ports[0]}", "--command-timeout=10s"]
         with self.log.open("ab") as log:
             update = subprocess.run(
-                [
-                    *(self.cli, "operator", "namespace", "update", "--namespace=default", f"--retention={RETENTION}"),
-                    *(f"--address={LOOPBACK}:{ports[0]}", "--command-timeout=10s"),
-                ],
-                env=self._environment(),
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=log,
+                command, env=self._environment(), stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=log
             )
         if update.returncode != 0:
             return False
