@@ -41,31 +41,28 @@ async def read_table(
     def wanted(time: datetime) -> bool:
         return (start is None or start <= time) and (end is None or time < end)
 
+    rows: list[tuple[Cell, ...]]
     if what == "fills":
-        return CsvTable(
-            _FILL_COLUMNS,
-            [
-                (
-                    *(fill.time, fill.symbol, fill.side, fill.quantity, fill.price, fill.value),
-                    *(fill.fee, fill.fee_asset, fill.fee_value, booking.rate, currency),
-                    *(booking.role, booking.strategy, f"order-{fill.client_id}", fill.trade_id),
-                )
-                for booking in await store.bookings()
-                if wanted((fill := booking.fill).time)
-            ],
-        )
-    return CsvTable(
-        _TRADE_COLUMNS,
-        [
+        rows = [
             (
-                *(trade.closed, trade.opened, trade.symbol, "long" if trade.direction > 0 else "short", trade.quantity),
-                *(trade.entry_price, trade.exit_price, trade.first_stop, trade.pnl, trade.fees, currency),
-                *(Decimal(f"{trade.return_pct:.6f}"), trade.strategy, trade.exit_reason, f"order-{trade.entry_id}"),
+                *(fill.time, fill.symbol, fill.side, fill.quantity, fill.price, fill.value),
+                *(fill.fee, fill.fee_asset, fill.fee_value, booking.rate, currency),
+                *(booking.role, booking.strategy, f"order-{fill.client_id}", fill.trade_id),
             )
-            for trade in await store.trades()
-            if wanted(trade.closed)
-        ],
-    )
+            for booking in await store.bookings()
+            if wanted((fill := booking.fill).time)
+        ]
+        return CsvTable(_FILL_COLUMNS, rows)
+    rows = [
+        (
+            *(trade.closed, trade.opened, trade.symbol, "long" if trade.direction > 0 else "short", trade.quantity),
+            *(trade.entry_price, trade.exit_price, trade.first_stop, trade.pnl, trade.fees, currency),
+            *(Decimal(f"{trade.return_pct:.6f}"), trade.strategy, trade.exit_reason, f"order-{trade.entry_id}"),
+        )
+        for trade in await store.trades()
+        if wanted(trade.closed)
+    ]
+    return CsvTable(_TRADE_COLUMNS, rows)
 
 
 def as_csv(table: CsvTable) -> str:

@@ -40,9 +40,8 @@ async def backup(
         for old in sorted(set(folder.glob(f"steadyhand-{'[0-9]' * 8}T*Z.zip")) - {path}, reverse=True)[keep - 1 :]:
             old.unlink()
             note(f"Deleted {old}")
-    show_backup(
-        f"Saved {desk_names(manifest)} in {path} ({path.stat().st_size / 1e6:.1f} MB).", path, manifest, as_json
-    )
+    message = f"Saved {desk_names(manifest)} in {path} ({path.stat().st_size / 1e6:.1f} MB)."
+    show_backup(message, path, manifest, as_json)
 
 
 def default_folder() -> Path:

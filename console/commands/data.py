@@ -13,7 +13,6 @@ from steadyhand.market.importing.options import DateOrder, DecimalMark, Options,
 from steadyhand.model.timeframe import Timeframe, epoch
 
 if TYPE_CHECKING:
-    from steadyhand.market.archive import Stored
     from steadyhand.settings.exchange import ExchangeSettings
 
 app = typer.Typer(help="Download, import and list candles and funding rates.", no_args_is_help=True)
@@ -97,6 +96,9 @@ def download(
     """Fetch what a data folder lacks from an exchange. Run it again to resume or to catch up."""
     import asyncio
 
+    from console.views.data import show_stored
+    from steadyhand.market.download import download_candles, download_funding
+    from steadyhand.market.exchange import ExchangeMarket
     from steadyhand.market.folder import checked_symbol
 
     settings = settings_of(config, preset)
@@ -105,39 +107,26 @@ def download(
     source = _exchange(settings.exchange, exchange, base_url)
     if funding is None:
         funding = settings.perpetual or "funding" in settings.strategies
-    results = asyncio.run(_download(source, out, symbols, timeframe, _span(start, end), funding, as_json))
+    span, results = _span(start, end), []
+
+    async def fetch() -> None:
+        market = ExchangeMarket(source)
+        try:
+            await market.instruments(symbols)
+            for name in symbols:
+                with progress(f"{name} {timeframe}") as advance:
+                    results.append(await download_candles(market, out, name, timeframe, span, advance))
+                show_stored(results[-1], as_json)
+                if funding:
+                    with progress(f"{name} funding") as advance:
+                        results.append(await download_funding(market, out, name, span, advance))
+                    show_stored(results[-1], as_json)
+        finally:
+            await market.close()
+
+    asyncio.run(fetch())
     if as_json:
         print_json(results)
-
-
-async def _download(
-    source: "ExchangeSettings",
-    folder: Path,
-    symbols: list[str],
-    timeframe: Timeframe,
-    span: range,
-    funding: bool,
-    as_json: bool,
-) -> list["Stored"]:
-    from console.views.data import show_stored
-    from steadyhand.market.download import download_candles, download_funding
-    from steadyhand.market.exchange import ExchangeMarket
-
-    results = []
-    market = ExchangeMarket(source)
-    try:
-        await market.instruments(symbols)
-        for symbol in symbols:
-            with progress(f"{symbol} {timeframe}") as advance:
-                results.append(await download_candles(market, folder, symbol, timeframe, span, advance))
-            show_stored(results[-1], as_json)
-            if funding:
-                with progress(f"{symbol} funding") as advance:
-                    results.append(await download_funding(market, folder, symbol, span, advance))
-                show_stored(results[-1], as_json)
-    finally:
-        await market.close()
-    return results
 
 
 def _exchange(configured: "ExchangeSettings", exchange: str | None, base_url: str | None) -> "ExchangeSettings":

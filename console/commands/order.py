@@ -1,3 +1,4 @@
+from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 from typing import Annotated
 
@@ -65,9 +66,7 @@ async def _send(desk: str, as_json: bool, **fields: object) -> None:
 
 
 def _amount(name: str, text: str) -> Decimal:
-    try:
+    with suppress(InvalidOperation):
         if Decimal("1e-15") <= (amount := Decimal(text)) <= Decimal("1e15"):
             return amount
-    except InvalidOperation:
-        pass
     raise UserError(f"--{name} must be a number above zero, such as 1250.50, not {text!r}")

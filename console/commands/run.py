@@ -20,16 +20,9 @@ def run(
     """Start what is missing, a worker, and the desk; or rejoin the desk and apply the config's changes."""
     from console.connections import run_async
     from console.dashboard.child_process import dashboard_process
-    from console.running.config_reload import read_config
     from console.running.desk import run_desk
-    from console.running.live_account import require_live_flag
-    from console.running.worker import monitoring_on, queues_for
-    from workers.background import check_environment
+    from console.running.worker import prepare_worker
 
-    settings, config_error = read_config(config, preset)
-    queues = queues_for(settings, queue or [])
-    require_live_flag(settings, live)
-    check_environment(settings)
-    monitoring = monitoring_on(metrics_host, metrics_port)
+    setup = prepare_worker(config, preset, queue or [], live, metrics_host, metrics_port, hosts_desk=True)
     with dashboard_process() if dashboard else nullcontext():
-        run_async(run_desk(settings, config_error, queues, live, monitoring))
+        run_async(run_desk(setup))

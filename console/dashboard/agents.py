@@ -16,7 +16,6 @@ from steadyhand.model.timeframe import epoch
 from steadyhand.research.curve import YEAR, ratio
 from steadyhand.risk.health import Breaker, breaker_of
 from steadyhand.store.agent_history import AgentNumbers, outputs_since
-from steadyhand.store.candles import StoredMarket
 from steadyhand.strategies.swarm.strategy import MEMBERS
 
 RECENT_CYCLES = 200
@@ -115,10 +114,10 @@ async def performances(desk: DeskView, since: datetime) -> list[AgentPerformance
 
 
 async def _bar_returns(desk: DeskView, since: datetime) -> Returns:
-    settings, market = desk.settings, StoredMarket(desk.database, desk.stored.setup.source)
+    settings = desk.settings
     count, returns = max(0, epoch(desk.valued_at) - epoch(since)) // settings.bar_seconds + 1, {}
     for symbol in settings.symbols:
-        bars = await market.candles(symbol, settings.timeframe, desk.valued_at, count)
+        bars = await desk.market.candles(symbol, settings.timeframe, desk.valued_at, count)
         returns[symbol] = dict(zip(bars.time.tolist(), (bars.close / bars.open - 1).tolist(), strict=True))
     return returns
 

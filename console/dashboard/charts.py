@@ -14,7 +14,6 @@ from steadyhand.model.timeframe import SECONDS, epoch, utc
 from steadyhand.research.charts import BLUE, candle_chart, drawdown_chart, equity_chart, weights_chart
 from steadyhand.research.stop_history import stop_history
 from steadyhand.store.agent_history import sampled_outputs
-from steadyhand.store.candles import StoredMarket
 
 BARS = 120
 _MAX_CANDLES = 400
@@ -33,9 +32,8 @@ async def equity(desk: Desk, days: Days = None) -> Response:
 
 @router.get("/drawdown")
 async def drawdown(desk: Desk, days: Days = None) -> Response:
-    return _as_json(
-        drawdown_chart(await curves_of(desk, days)).update_xaxes(showticklabels=False).update_layout(margin_b=8)
-    )
+    figure = drawdown_chart(await curves_of(desk, days))
+    return _as_json(figure.update_xaxes(showticklabels=False).update_layout(margin_b=8))
 
 
 @router.get("/candles")
@@ -54,8 +52,7 @@ async def candles(
     now = epoch(desk.valued_at)
     last = now if until is None else min(until, now)
     first = last - BARS * bar if since is None else min(since, last)
-    market = StoredMarket(desk.database, desk.stored.setup.source)
-    bars = await market.candles(symbol, settings.timeframe, utc(last), (last - first) // bar + 1)
+    bars = await desk.market.candles(symbol, settings.timeframe, utc(last), (last - first) // bar + 1)
     fitting = (name for name, size in SECONDS.items() if not size % bar and (last - first) / size <= _MAX_CANDLES)
     # A fill can be booked before the guard's round that follows it.
     end = desk.status.taken if last == now else utc(last)
@@ -78,9 +75,8 @@ async def weights(desk: Desk, strategy: str) -> Response:
     if strategy not in desk.stored.setup.lineup.strategies:
         raise HTTPException(404, f"{strategy} is not one of this desk's strategies.")
     outputs = await sampled_outputs(desk.database, desk.ledger.id, strategy, _WEIGHT_POINTS)
-    return _as_json(
-        weights_chart({epoch(time): weights for time, each in outputs.items() if (weights := weights_of(each))})
-    )
+    by_time = {epoch(time): weights for time, each in outputs.items() if (weights := weights_of(each))}
+    return _as_json(weights_chart(by_time))
 
 
 def _as_json(figure: go.Figure) -> Response:

@@ -7,7 +7,6 @@ from steadyhand.market.recorded import RecordedMarket
 from steadyhand.model.candles import Candles
 from steadyhand.model.timeframe import DAY, epoch
 from steadyhand.research.curve import Curve, buy_and_hold
-from steadyhand.store.candles import StoredMarket
 
 DESK, BENCHMARK = "Desk", "Buy and hold"
 _SPARK_BARS = 180
@@ -40,16 +39,14 @@ async def _equity(desk: DeskView) -> Curve:
     opened = epoch(desk.ledger.opened)
     now = max(epoch(desk.valued_at), opened + 1)
     inside = (time > opened) & (time < now)
-    return Curve(
-        np.r_[opened, time[inside], now], np.r_[float(desk.ledger.capital), value[inside], _current_equity(desk)]
-    )
+    first, last = float(desk.ledger.capital), _current_equity(desk)
+    return Curve(np.r_[opened, time[inside], now], np.r_[first, value[inside], last])
 
 
 async def _candles(desk: DeskView, symbol: str, count: int) -> Candles:
     """Returns the stored candles, which end at the last cycle, plus one that ends at the current mark price."""
     settings = desk.settings
-    market = StoredMarket(desk.database, desk.stored.setup.source)
-    bars = await market.candles(symbol, settings.timeframe, desk.valued_at, count)
+    bars = await desk.market.candles(symbol, settings.timeframe, desk.valued_at, count)
     begun = epoch(desk.valued_at) - settings.bar_seconds
     if not len(bars) or bars.time[-1] >= begun or symbol not in desk.ledger.marks:
         return bars

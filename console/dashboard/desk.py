@@ -1,7 +1,7 @@
 """A desk's current state as the pages show it, read from Postgres alone."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated
 
@@ -17,6 +17,7 @@ from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.snapshot import snapshot
 from steadyhand.research.tables import money_for
 from steadyhand.settings.desk import Settings
+from steadyhand.store.candles import StoredMarket
 from steadyhand.store.cycles import CycleStore
 from steadyhand.store.database import Database, storable
 from steadyhand.store.desks import StoredDesk, find_desk
@@ -64,6 +65,10 @@ class DeskView:
         return LedgerHistory(self.database, self.ledger.id)
 
     @property
+    def market(self) -> StoredMarket:
+        return StoredMarket(self.database, self.stored.setup.source)
+
+    @property
     def money(self) -> Callable[..., str]:
         return money_for(self.ledger.capital)
 
@@ -106,8 +111,8 @@ class DeskView:
     @property
     def unguarded(self) -> bool:
         """Whether the guard is so overdue that no worker can be up. A new desk counts from its creation."""
-        stored = replace(self.stored, last_guard_round=self.stored.last_guard_round or self.stored.created)
-        return not self.is_replay and not stored.is_guarded(self.status.taken)
+        since = self.stored.last_guard_round or self.stored.created
+        return not self.is_replay and not self.stored.is_guarded(self.status.taken, grace_from=since)
 
     @property
     def guard_is_late(self) -> bool:

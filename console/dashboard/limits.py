@@ -46,9 +46,8 @@ def mandate_limits(ledger: Ledger, settings: Settings) -> Iterator[LimitUsage]:
             yield _percent_usage(f"{strategy}: capital", book.used_by(strategy), book.equity, mandate.capital_pct)
         own = ledger.risk.mandates.get(strategy)
         if own and mandate.daily_loss_pct:
-            yield _percent_usage(
-                f"{strategy}: loss today", own.day_start - own.last, marks.day_start, mandate.daily_loss_pct
-            )
+            lost = own.day_start - own.last
+            yield _percent_usage(f"{strategy}: loss today", lost, marks.day_start, mandate.daily_loss_pct)
         if own and mandate.max_drawdown_pct:
             yield _percent_usage(f"{strategy}: drawdown", own.peak - own.last, marks.peak, mandate.max_drawdown_pct)
 

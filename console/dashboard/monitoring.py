@@ -1,10 +1,10 @@
 """Serves `/healthz` and `/metrics`."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import get_args
+from typing import SupportsFloat, get_args
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
@@ -20,17 +20,21 @@ from steadyhand.store.database import DATABASE_ERRORS
 from steadyhand.store.desks import all_desks
 from workflows.status import DeskState
 
-_GAUGES = {
-    "equity": "Both books, in the desk's currency.",
-    "profit": "Since the desk opened, in its currency.",
-    "drawdown_ratio": "How far the trading book is below its peak, from 0 to 1.",
-    "degradation_level": "From 0, all agents up, to 3, no decisions.",
-    "open_breakers": "Circuit breakers that are open or half open.",
-    "positions": "Open positions.",
-    "unprotected_positions": "Positions without their stop at the venue.",
-    "guard_age_seconds": "Since the guard's last round.",
-    "guard_interval_seconds": "How often the guard should run.",
+_GAUGES: dict[str, tuple[str, Callable[[DeskView], SupportsFloat]]] = {
+    "equity": ("Both books, in the desk's currency.", lambda desk: desk.status.equity),
+    "profit": ("Since the desk opened, in its currency.", lambda desk: desk.status.pnl),
+    "drawdown_ratio": (
+        "How far the trading book is below its peak, from 0 to 1.",
+        lambda desk: desk.status.drawdown_pct / 100,
+    ),
+    "degradation_level": ("From 0, all agents up, to 3, no decisions.", lambda desk: desk.status.degradation),
+    "open_breakers": ("Circuit breakers that are open or half open.", lambda desk: len(desk.stored.health.down)),
+    "positions": ("Open positions.", lambda desk: len(desk.status.positions)),
+    "unprotected_positions": ("Positions without their stop at the venue.", lambda desk: len(desk.unprotected)),
+    "guard_age_seconds": ("Since the guard's last round.", lambda desk: desk.guard_age),
+    "guard_interval_seconds": ("How often the guard should run.", lambda desk: desk.settings.guard_seconds),
 }
+"""Each gauge of a desk has a name, a description and a function that reads it."""
 
 router = APIRouter()
 
@@ -79,31 +83,18 @@ def _desk_counts(kinds: Counter[str]) -> Metric:
 
 def _desk_metrics(desks: list[DeskView], outcomes: list[dict[str, int]]) -> Iterator[Metric]:
     labels = ["desk", "mode"]
-    gauges = {name: GaugeMetricFamily(f"steadyhand_desk_{name}", text, labels=labels) for name, text in _GAUGES.items()}
+    for name, (description, read) in _GAUGES.items():
+        gauge = GaugeMetricFamily(f"steadyhand_desk_{name}", description, labels=labels)
+        for desk in desks:
+            gauge.add_metric([desk.settings.name, desk.stored.kind], float(read(desk)))
+        yield gauge
     states = GaugeMetricFamily("steadyhand_desk_state", "1 for the state that it is in.", labels=[*labels, "state"])
     cycles = CounterMetricFamily("steadyhand_desk_cycles", "Cycles that have ended.", labels=[*labels, "outcome"])
     for desk, counts in zip(desks, outcomes, strict=True):
         own = [desk.settings.name, desk.stored.kind]
-        for name, value in _gauge_values(desk).items():
-            gauges[name].add_metric(own, value)
         for state in get_args(DeskState):
             states.add_metric([*own, state], desk.status.state == state)
         for outcome in get_args(CycleOutcome):
             if outcome != "running":
                 cycles.add_metric([*own, outcome], counts.get(outcome, 0))
-    yield from (*gauges.values(), states, cycles)
-
-
-def _gauge_values(desk: DeskView) -> dict[str, float]:
-    status = desk.status
-    return {
-        "equity": float(status.equity),
-        "profit": float(status.pnl),
-        "drawdown_ratio": status.drawdown_pct / 100,
-        "degradation_level": status.degradation,
-        "open_breakers": len(desk.stored.health.down),
-        "positions": len(status.positions),
-        "unprotected_positions": len(desk.unprotected),
-        "guard_age_seconds": desk.guard_age,
-        "guard_interval_seconds": desk.settings.guard_seconds,
-    }
+    yield from (states, cycles)

@@ -111,11 +111,8 @@ async def trade(request: Request, desk: Desk, entry_id: str, number: PageNumber 
         ends["closed"] = filled[-1]
     cycles, reasons = CycleStore(desk.database, desk.ledger.id), {}
     for end, intent in ends.items():
-        if (
-            intent.proposal.role != "stop"
-            and (cycle := intent.proposal.cycle)
-            and (record := await cycles.record(cycle))
-        ):
+        cycle = intent.proposal.cycle
+        if intent.proposal.role != "stop" and cycle and (record := await cycles.record(cycle)):
             reasons[end] = (record.log, symbol_decision(record, desk.stored.setup.lineup, subject.symbol))
     margin = _BARS_AROUND_A_TRADE * desk.settings.bar_seconds
     return render(

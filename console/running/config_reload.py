@@ -55,9 +55,8 @@ async def warn_and_alert(database: Database, desk: StoredDesk, kind: str, messag
 
 
 async def warn_not_applied(database: Database, desk: StoredDesk, cause: object) -> None:
-    await warn_and_alert(
-        database, desk, "config_refused", f"NOT APPLIED, so the desk runs with its earlier config: {cause}"
-    )
+    message = f"NOT APPLIED, so the desk runs with its earlier config: {cause}"
+    await warn_and_alert(database, desk, "config_refused", message)
 
 
 async def try_loading(settings: Settings) -> Roster | UserError:

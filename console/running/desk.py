@@ -1,23 +1,21 @@
 """Opens or rejoins a desk, and runs it with a worker until the process is told to stop."""
 
 import asyncio
-from collections.abc import Awaitable, Mapping
+from collections.abc import Awaitable
+from dataclasses import replace
 
 from console.connections import started_services
 from console.desk_client import DeskClient
 from console.running.config_reload import apply_config, in_background, may_have_desks, try_loading
 from console.running.supervision import start_or_rejoin, supervise
-from console.running.worker import check_models, existing_desk, running_worker
+from console.running.worker import WorkerSetup, check_models, existing_desk, running_worker
 from console.terminal import note
 from steadyhand.cycle.roster import Roster
 from steadyhand.errors import UserError
 from steadyhand.portfolio.book import unfunded_warnings
-from steadyhand.settings.desk import Settings
 from steadyhand.store.desks import require_kind
 from steadyhand.store.ledger import PostgresLedger
 from workers.launch import open_desk
-from workers.monitoring import Monitoring
-from workers.queues import WorkerRole
 
 _LOADING_SECONDS = 5
 """An open desk's guard waits this long for the strategies to load, so that its first cycle has the new config."""
@@ -25,26 +23,21 @@ _APPLYING_SECONDS = 15
 """`run` waits this long for a changed config to be applied, with the guard at work, and then goes on meanwhile."""
 
 
-async def run_desk(
-    settings: Settings,
-    config_error: UserError | None,
-    queues: Mapping[str, WorkerRole],
-    live: bool,
-    monitoring: Monitoring | None,
-) -> None:
+async def run_desk(setup: WorkerSetup) -> None:
+    settings, config_error = setup.settings, setup.config_error
     async with in_background(try_loading(settings)) as loading:
         if not may_have_desks():
             await _roster_of(loading)
         async with started_services() as (client, database, endpoints):
-            if known := await existing_desk(database, settings, config_error):
+            if known := await existing_desk(database, setup):
                 await asyncio.wait([loading], timeout=_LOADING_SECONDS)
             else:
                 settings = (await _roster_of(loading)).settings
+                setup = replace(setup, settings=settings)
             if known and known.settings.task_queue != settings.task_queue:
                 raise UserError(f"this desk's task_queue is {known.settings.task_queue!r}, and cannot change")
-            async with running_worker(client, database, settings, queues, live, monitoring) as (desks, stop):
-                if "llm" in queues.values():
-                    await check_models(database, known.settings if known and config_error else settings)
+            async with running_worker(client, database, setup) as (desks, stop):
+                await check_models(database, setup, known)
                 desk = known or await open_desk(database, await _roster_of(loading), desks.exchange(settings.exchange))
                 require_kind(desk, settings.mode)
                 unfunded = unfunded_warnings(await PostgresLedger(database, desk.ledger_id).read(), desk.settings)

@@ -40,9 +40,8 @@ class DeskLog:
             self._log(logging.INFO, fill_event(booking).message, kind="fill", order=order, cycle=cycle)
             self.last_fill = number
         for number, event in await ledger.events(self.last_event):
-            self._log(
-                logging.WARNING if event.alert else logging.INFO, event.message, kind=event.kind, alert=event.alert
-            )
+            level = logging.WARNING if event.alert else logging.INFO
+            self._log(level, event.message, kind=event.kind, alert=event.alert)
             self.last_event = number
         for cycle in await CycleStore(self.database, ledger.ledger_id).logs(1):
             if cycle.outcome != "running" and cycle.id != self.last_cycle:

@@ -1,14 +1,16 @@
 """Runs a worker in this process, for `run` and `worker`."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from pathlib import Path
 
 from temporalio.client import Client
 
 from activities.desks import Desks
-from console.running.config_reload import warn_and_alert, warn_not_applied
-from console.running.live_account import live_accounts
+from console.running.config_reload import read_config, warn_and_alert, warn_not_applied
+from console.running.live_account import live_accounts, require_live_flag
 from console.running.shutdown import stop_event
 from console.terminal import note
 from console.views.open_positions import describe_open_positions
@@ -18,35 +20,45 @@ from steadyhand.errors import UserError
 from steadyhand.settings.desk import Settings
 from steadyhand.store.database import DATABASE_ERRORS, Database
 from steadyhand.store.desks import StoredDesk, find_desk
-from workers.background import background_tasks, finish_orders, running_watchdog
+from workers.background import background_tasks, check_environment, finish_orders, running_watchdog
 from workers.monitoring import Monitoring, serving_health_and_metrics
 from workers.queues import ROLES, WorkerRole, queues_of
 from workers.telemetry import export_sdk_metrics
 from workers.worker import serving
 
 
-def queues_for(settings: Settings, roles: Sequence[str]) -> dict[str, WorkerRole]:
+@dataclass(frozen=True, slots=True)
+class WorkerSetup:
+    settings: Settings
+    config_error: UserError | None
+    queues: dict[str, WorkerRole]
+    live: bool
+    monitoring: Monitoring | None
+
+
+def prepare_worker(
+    config: Path | None, preset: str | None, roles: list[str], live: bool, host: str, port: int | None, hosts_desk: bool
+) -> WorkerSetup:
+    """Checks the options and the environment before anything starts. A worker that cannot trade ignores --live."""
+    settings, config_error = read_config(config, preset)
     for role in roles:
         if role not in ROLES:
             raise UserError(f"there is no queue {role!r}{suggestion(role, ROLES)}; the queues: {', '.join(ROLES)}")
-    return queues_of(settings, [role for role in ROLES if role in roles or not roles])
-
-
-def monitoring_on(host: str, port: int | None) -> Monitoring | None:
-    return Monitoring(host, port, export_sdk_metrics()) if port else None
+    queues = queues_of(settings, [role for role in ROLES if role in roles or not roles])
+    if trades := hosts_desk or "account" in queues.values():
+        require_live_flag(settings, live)
+    check_environment(settings)
+    monitoring = Monitoring(host, port, export_sdk_metrics()) if port else None
+    return WorkerSetup(settings, config_error, queues, live and trades, monitoring)
 
 
 @asynccontextmanager
 async def running_worker(
-    client: Client,
-    database: Database,
-    settings: Settings,
-    queues: Mapping[str, WorkerRole],
-    live: bool,
-    monitoring: Monitoring | None,
+    client: Client, database: Database, setup: WorkerSetup
 ) -> AsyncIterator[tuple[Desks, asyncio.Event]]:
     """Runs a worker during the block, and yields its desks and the stop event. Open orders finish at the end."""
-    async with live_accounts(database, settings, live) as accounts:
+    settings, queues, monitoring = setup.settings, setup.queues, setup.monitoring
+    async with live_accounts(database, settings, setup.live) as accounts:
         stop = stop_event()
         async with (
             serving_health_and_metrics(client, database, monitoring, stop) if monitoring else nullcontext(),
@@ -61,20 +73,22 @@ async def running_worker(
             note(await describe_open_positions(database, desk))
 
 
-async def existing_desk(database: Database, settings: Settings, config_error: UserError | None) -> StoredDesk | None:
+async def existing_desk(database: Database, setup: WorkerSetup) -> StoredDesk | None:
     """Finds the config's desk. A config error is only a warning if the desk exists, and is raised if it does not."""
-    desk = await find_desk(database, settings.name)
-    if config_error:
+    desk = await find_desk(database, setup.settings.name)
+    if config_error := setup.config_error:
         if desk is None:
             raise config_error
         await warn_not_applied(database, desk, config_error)
     return desk
 
 
-async def check_models(database: Database, settings: Settings) -> None:
-    """Checks that the models can be called. An existing desk may hold positions, so it is only warned."""
+async def check_models(database: Database, setup: WorkerSetup, known: StoredDesk | None) -> None:
+    """Checks that an `llm` worker can call the models. An existing desk may hold positions, so it is only warned."""
+    settings = known.settings if known and setup.config_error else setup.settings
     try:
-        check_ready(settings)
+        if "llm" in setup.queues.values():
+            check_ready(settings)
     except UserError as error:
         if not (desk := await find_desk(database, settings.name)):
             raise

@@ -10,7 +10,17 @@ from steadyhand.market.listing import Coverage
 def show_files(files: list[Coverage], most_gaps: int | None) -> None:
     print(f"{'Symbol':<14}{'Bars':<9}{'Rows':>9}  {'First (UTC)':<18}{'Last':<18}{'Gaps':>5}{'Missing':>9}")
     for coverage in files:
-        _show_file(coverage, most_gaps)
+        name = f"{coverage.symbol:<13} {coverage.timeframe or 'funding':<9}"
+        if coverage.error:
+            print(f"{name}unreadable")
+            continue
+        span, gaps = f"{_when(coverage.first):<18}{_when(coverage.last):<18}", coverage.gaps
+        print(f"{name}{coverage.rows:>9,}  {span}{len(gaps):>5,}{sum(gap.missing for gap in gaps):>9,}")
+        shown = sorted(gaps, key=lambda gap: -gap.missing)[:most_gaps]
+        for gap in sorted(shown, key=lambda gap: gap.start):
+            print(f"{'gap':>32}  {_when(gap.start):<18}{_when(gap.end):<18}{gap.missing:>14,}")
+        if hidden := len(gaps) - len(shown):
+            print(f"{'':>34}and {hidden:,} more; --gaps shows them")
 
 
 def show_stored(stored: Stored, as_json: bool) -> None:
@@ -23,20 +33,6 @@ def show_stored(stored: Stored, as_json: bool) -> None:
         line = f"{stored.symbol}: {stored.rows:,} {kind} from {_when(stored.first)} to {_when(stored.last)} UTC"
         line += f", {stored.added:,} new{replaced}."
     (note if as_json else print)(f"{line} {stored.file} holds {stored.total:,}." if stored.total else line)
-
-
-def _show_file(coverage: Coverage, most_gaps: int | None) -> None:
-    name = f"{coverage.symbol:<13} {coverage.timeframe or 'funding':<9}"
-    if coverage.error:
-        print(f"{name}unreadable")
-        return
-    span = f"{_when(coverage.first):<18}{_when(coverage.last):<18}"
-    print(f"{name}{coverage.rows:>9,}  {span}{len(coverage.gaps):>5,}{sum(gap.missing for gap in coverage.gaps):>9,}")
-    shown = sorted(coverage.gaps, key=lambda gap: -gap.missing)[:most_gaps]
-    for gap in sorted(shown, key=lambda gap: gap.start):
-        print(f"{'gap':>32}  {_when(gap.start):<18}{_when(gap.end):<18}{gap.missing:>14,}")
-    if hidden := len(coverage.gaps) - len(shown):
-        print(f"{'':>34}and {hidden:,} more; --gaps shows them")
 
 
 def _when(moment: datetime | None) -> str:

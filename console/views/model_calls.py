@@ -28,10 +28,8 @@ def show_calls(record: CycleRecord, *, with_prompts: bool) -> None:
     if record.calls:
         say(f"\n{len(record.calls)} calls, ${sum(call.cost_usd for call in record.calls):.4f}")
     if briefing := record.outputs.briefing:
-        recall = briefing.recall
-        say(
-            f"{len(record.outputs.news.headlines)} headlines; {len(recall.lessons)} lessons in {recall.latency_ms:g} ms"
-        )
+        recall, headlines = briefing.recall, record.outputs.news.headlines
+        say(f"{len(headlines)} headlines; {len(recall.lessons)} lessons in {recall.latency_ms:g} ms")
         for lesson in recall.lessons:
             say(f"  similarity {lesson.similarity:.2f}, {lesson.time:%F}: {lesson.text}")
     if ranking := record.outputs.model_selector:

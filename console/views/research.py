@@ -37,27 +37,19 @@ def show_walk_forward(result: WalkForward, as_json: bool) -> None:
             f"Each window trades the best of {result.candidates:,} candidates (the grid has {result.grid:,}), "
             f"by {search.objective} over the {search.train_days} days before it."
         )
-        rows = [
-            [
-                *(f"{window.start:%F}", f"{window.end:%F}", f"{window.trades:,}", gain(window.return_pct)),
-                *(
-                    gain(window.defaults_return_pct),
-                    gain(window.benchmark_return_pct),
-                    _format_parameters(window.parameters),
-                ),
-            ]
-            for window in result.windows
-        ]
+        rows = []
+        for window in result.windows:
+            returns = map(gain, (window.return_pct, window.defaults_return_pct, window.benchmark_return_pct))
+            parameters = _format_parameters(window.parameters)
+            rows.append([f"{window.start:%F}", f"{window.end:%F}", f"{window.trades:,}", *returns, parameters])
         show_table(Table(["From", "To", "Trades", "Chosen", "Defaults", "Buy and hold", "Parameters"], rows))
-        show_table(
-            side_by_side({"Chosen": result.chosen, "Defaults": result.defaults, "Buy and hold": result.benchmark})
-        )
+        performances = {"Chosen": result.chosen, "Defaults": result.defaults, "Buy and hold": result.benchmark}
+        show_table(side_by_side(performances))
         say("\nEach window starts flat with the config's capital, and pays to close what it holds at its end.")
         say(f"The choice on the last {search.train_days} days, which no window has tested:")
         for strategy, values in result.latest.items():
-            say(
-                "\n".join([f"\n[parameters.{strategy}]", *(f"{name} = {value:.12g}" for name, value in values.items())])
-            )
+            lines = [f"{name} = {value:.12g}" for name, value in values.items()]
+            say("\n".join([f"\n[parameters.{strategy}]", *lines]))
         for warning in result.warnings:
             say(f"\nNote: {warning}", "yellow")
     show_errors(result.errors, as_json)
@@ -89,9 +81,8 @@ def show_comparison(compared: Sequence[ComparedDesk], as_json: bool) -> None:
         ]
         benchmarks = {f"buy and hold {_coins(summary)}": summary.benchmark for summary in summaries}
         rows += [[name, *_figures(benchmark), "", "", ""] for name, benchmark in benchmarks.items()]
-        show_table(
-            Table(["Desk", "Return", "CAGR", "Sharpe", "Calmar", "Drawdown", "Trades", "Win rate", "Fees"], rows)
-        )
+        header = ["Desk", "Return", "CAGR", "Sharpe", "Calmar", "Drawdown", "Trades", "Win rate", "Fees"]
+        show_table(Table(header, rows))
         for c, s in zip(compared, summaries, strict=True):
             if s.models.calls:
                 before, after = (money_of(s)(pnl, signed=True) for pnl in (s.pnl, s.pnl_after_models))

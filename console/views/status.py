@@ -18,9 +18,8 @@ def show_status(status: Status, as_json: bool) -> None:
         say("STALE: no worker answers, so nothing guards this desk. This is what Postgres holds.", style="bold red")
     by = f" by the {status.halted_by}" if status.halted_by else ""
     say(f"{status.desk} ({status.mode}): {status.state}{by}", style="bold")
-    say(
-        f"Equity {status.equity:,.2f} {status.currency}, profit {status.pnl:+,.2f}, drawdown {status.drawdown_pct:.1f}%"
-    )
+    equity = f"{status.equity:,.2f} {status.currency}"
+    say(f"Equity {equity}, profit {status.pnl:+,.2f}, drawdown {status.drawdown_pct:.1f}%")
     say(f"Degradation level {status.degradation}: {status.degradation_means}")
     for name, breaker in status.breakers.items():
         if breaker.error:

@@ -6,11 +6,8 @@ from console.commands.research import compare, lookahead, results, train_gate, w
 
 app = typer.Typer(help="Test an idea on recorded candles.", no_args_is_help=True)
 
-for command in (
-    walk_forward.walk_forward,
-    lookahead.lookahead,
-    compare.compare,
-    train_gate.train_gate,
-    results.results,
-):
-    app.command()(command)
+app.command()(walk_forward.walk_forward)
+app.command()(lookahead.lookahead)
+app.command()(compare.compare)
+app.command()(train_gate.train_gate)
+app.command()(results.results)

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from console.options import Config, Data, End, Json, Preset, Start, date_of, settings_of
-from console.terminal import note, print_json
+from console.terminal import note, print_json, say
 
 
 def train_gate(
@@ -21,7 +21,6 @@ def train_gate(
     as_json: Json = False,
 ) -> None:
     """Train the council's ppo gate on the first 70% of the span, and set it against the other gates on the rest."""
-    from console.terminal import say
     from console.views.summary import show_table
     from steadyhand.council.gate_training import training
     from steadyhand.market.recording import checked_span, read_market
