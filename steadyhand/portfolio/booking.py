@@ -188,6 +188,7 @@ def reduce_position(ledger: Ledger, fill: Fill, reason: str) -> None:
         fees=position.fees + fill.fee_value,
         exited=position.exited + fill.quantity,
         exited_value=position.exited_value + fill.value,
+        unfilled=min(position.unfilled, ZERO),  # After a sale by a stop or by the owner, nothing is topped up.
     )
     if -fill.direction * left < instrument.step:
         _close(ledger, position, fill.price, fill.time, reason, -fill.direction)

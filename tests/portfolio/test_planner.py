@@ -10,6 +10,7 @@ import pytest
 
 from steadyhand.model.outcome import SkipCode
 from steadyhand.portfolio.planner import HEADROOM
+from steadyhand.portfolio.write_downs import write_down
 from tests.portfolio.test_any_signals import BARS, any_desk, any_signal
 from tests.support.faults import Fault
 from tests.support.memory import BTC, ETH, PERPETUAL, named_on_the_risk_page, open_desk
@@ -53,6 +54,16 @@ async def test_a_partly_filled_entry_is_topped_up():
     await bench.step()
     await bench.decide(bench.signal(ETH))
     assert bench.stops == [(FULL, 98)]
+
+
+async def test_a_position_that_its_owner_has_reduced_is_not_topped_up():
+    bench = await open_desk({ETH: [100]})
+    bench.misbehave(Fault("submit", "partial", kind="ioc"))
+    await bench.decide(bench.signal(ETH))
+    assert bench.ledger.positions[ETH].unfilled
+    write_down(bench.ledger, "ETH", Decimal(1), bench.now)
+    bench.ledger.risk.blocks.clear()
+    assert ends(await bench.outcomes(bench.signal(ETH))) == [("met", None)]
 
 
 async def test_a_resting_entry_is_not_ordered_twice():
