@@ -37,7 +37,7 @@ class DeskRef(Message):
     """Whether Temporal knows the search attributes."""
 
 
-class Plan(Message):
+class WorkflowSettings(Message):
     """What a desk's workflows need to know of its settings."""
 
     revision: int
@@ -66,8 +66,10 @@ class Plan(Message):
         return (*self.analysts, *self.strategies, *models)
 
 
-class Loaded(Message):
-    plan: Plan
+class LoadedDesk(Message):
+    """What the desk's workflow reads from Postgres when it starts or is reconfigured."""
+
+    plan: WorkflowSettings
     snapshot: Snapshot
     last_cycle: CycleLog | None
     resume_at: datetime | None = None

@@ -10,12 +10,12 @@ from activities.messages import (
     DeskRef,
     EventReport,
     ForgetCall,
-    Loaded,
+    LoadedDesk,
     ManualCall,
-    Plan,
     ReconfigureCall,
     SwitchCall,
     UpdateCall,
+    WorkflowSettings,
 )
 from activities.refusal import refusal
 from steadyhand.clock import WallClock, wall_time
@@ -30,7 +30,7 @@ from steadyhand.portfolio.config_changes import config_change_problems
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.snapshot import Snapshot, snapshot
 from steadyhand.risk.commands import Command
-from steadyhand.store.commands import apply_switch, delete_agent_memory, later_command, record_command
+from steadyhand.store.commands import apply_command_once, delete_agent_memory, later_command, record_command
 from steadyhand.store.database import Connection, storable
 from steadyhand.store.desks import Setup, save_health, save_setup
 
@@ -42,13 +42,13 @@ class Operation:
     desks: Desks
 
     @activity.defn
-    async def load_desk(self, ref: DeskRef) -> Loaded:
+    async def load_desk(self, ref: DeskRef) -> LoadedDesk:
         try:
             desk = await self.desks.reopen(ref.ledger_id)
         except LookupError as error:
             raise refusal(error) from None
         settings, setup = desk.settings, desk.stored.setup
-        plan = Plan(
+        plan = WorkflowSettings(
             revision=desk.stored.revision,
             mode=desk.stored.kind,
             symbols=settings.symbols,
@@ -68,7 +68,9 @@ class Operation:
             resume_at = (desk.next_open(ended.time) or setup.recording.end) if ended else setup.recording.start
         taken = wall_time()
         current = snapshot(await desk.ledger.read(), taken)
-        return Loaded(plan=plan, snapshot=current, last_cycle=ended and replace(ended, results={}), resume_at=resume_at)
+        return LoadedDesk(
+            plan=plan, snapshot=current, last_cycle=ended and replace(ended, results={}), resume_at=resume_at
+        )
 
     @activity.defn
     async def report(self, report: EventReport) -> None:
@@ -90,7 +92,7 @@ class Operation:
         async with (await self.desks.open(call.desk)).ledger.transaction() as (ledger, connection):
             if call.switch == "reset":
                 await _refuse_if_overruled(connection, ledger, command)
-            await apply_switch(connection, ledger, call.switch, command, clock_of(call.desk).now())
+            await apply_command_once(connection, ledger, call.switch, command, clock_of(call.desk).now())
         return snapshot(ledger, wall_time())
 
     @activity.defn

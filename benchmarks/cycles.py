@@ -20,7 +20,7 @@ from temporalio import activity, workflow
 from temporalio.client import Client
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
-from activities.messages import DeskRef, Loaded
+from activities.messages import DeskRef, LoadedDesk
 from activities.operation import Operation
 from steadyhand.config import load_settings
 from steadyhand.cycle.roster import assemble
@@ -78,7 +78,7 @@ async def overhead(client: Client, database: Database) -> bool:
     ref = DeskRef(ledger_id=desk.ledger_id, name=desk.settings.name, account_queue=queue_of("account", desk.settings))
     real, empty = [], []
     async with serving(client, database, queues_of(desk.settings)) as desks:
-        loaded: Loaded = await Operation(desks).load_desk(ref)
+        loaded: LoadedDesk = await Operation(desks).load_desk(ref)
         for bar in range(PAIRS + WARMUP):
             time, began = START + bar * BAR, perf_counter()
             start = CycleStart(desk=ref.model_copy(update={"market_time": time}), plan=loaded.plan, time=time)

@@ -31,7 +31,7 @@ from steadyhand.portfolio.snapshot import snapshot
 from steadyhand.risk.commands import Command
 from steadyhand.risk.controls import Switch
 from steadyhand.settings.desk import Settings
-from steadyhand.store.commands import apply_switch, database_time
+from steadyhand.store.commands import apply_command_once, database_time
 from steadyhand.store.cycles import CycleStore
 from steadyhand.store.database import Database
 from steadyhand.store.desks import StoredDesk, desk_named
@@ -209,7 +209,7 @@ class DeskClient:
                 if desk.kind == "replay":
                     now = utc(ledger.cursors.last_equity_bar * desk.settings.bar_seconds)
                 command = Command(f"{switch} {command_id}", switch, earliest, latest)
-                await apply_switch(connection, ledger, switch, command, now)
+                await apply_command_once(connection, ledger, switch, command, now)
         except (UserError, Unavailable) as error:
             return str(error)
         return None

@@ -37,7 +37,7 @@ class Delisted(Refused):
     """The venue does not have the market, so no order rests there and none can be read."""
 
 
-class OutOfStep(Refused):
+class TimestampRefused(Refused):
     """The venue did not accept the request's timestamp, deadline or nonce."""
 
     def __init__(self, reason: str) -> None:

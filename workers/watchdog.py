@@ -21,7 +21,7 @@ from steadyhand.execution.guard import guard
 from steadyhand.execution.saga import run_saga
 from steadyhand.model.intent import Proposal
 from steadyhand.portfolio.ledger import Ledger
-from steadyhand.store.commands import apply_switch
+from steadyhand.store.commands import apply_command_once
 from steadyhand.store.database import Database, storable
 from steadyhand.store.desks import StoredDesk, desks_on_queue
 from steadyhand.store.ledger import PostgresLedger
@@ -98,7 +98,7 @@ async def report_outage(client: Client, database: Database, desk: StoredDesk, ou
         for command in signals.values():
             for switch in ("pause", "resume", "halt", "flatten"):
                 if command.name == switch:
-                    await apply_switch(connection, ledger, switch, command, wall_time())
+                    await apply_command_once(connection, ledger, switch, command, wall_time())
 
 
 def open_entries(ledger: Ledger) -> list[Proposal]:

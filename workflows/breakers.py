@@ -6,7 +6,7 @@ from contextlib import suppress
 from temporalio import workflow
 from temporalio.exceptions import ActivityError
 
-from activities.messages import DeskRef, EventReport, Plan
+from activities.messages import DeskRef, EventReport, WorkflowSettings
 from steadyhand.model.journal import Event
 from steadyhand.risk.health import LEVELS, Breaker, Health, degradation
 from workflows import policies
@@ -31,7 +31,7 @@ class Breakers:
                     del self.events[: len(report.events)]
                     self._stored = report.health
 
-    def record_result(self, agent: str, error: str | None, plan: Plan) -> None:
+    def record_result(self, agent: str, error: str | None, plan: WorkflowSettings) -> None:
         now, before = workflow.now(), self.health.breakers.get(agent, Breaker())
         after = before.after(error, now, plan.health)
         if after.down != before.down:
@@ -39,16 +39,16 @@ class Breakers:
             self.events.append(Event(now, "breaker", message, alert=True))
         self._update_level(self.health.breakers | {agent: after}, plan)
 
-    def drop(self, agents: set[str], plan: Plan) -> None:
+    def drop(self, agents: set[str], plan: WorkflowSettings) -> None:
         kept = {name: breaker for name, breaker in self.health.breakers.items() if name not in agents}
         self._update_level(kept, plan)
 
-    def open_agents(self, plan: Plan) -> tuple[str, ...]:
+    def open_agents(self, plan: WorkflowSettings) -> tuple[str, ...]:
         """Return the agents whose breakers are open, which are not to be run yet."""
         breakers = self.health.breakers
         return tuple(name for name, breaker in breakers.items() if not breaker.allows_call(workflow.now(), plan.health))
 
-    def _update_level(self, breakers: dict[str, Breaker], plan: Plan) -> None:
+    def _update_level(self, breakers: dict[str, Breaker], plan: WorkflowSettings) -> None:
         level = degradation(Health(0, breakers).down, plan.strategies)
         if level != self.health.level:
             self.events.append(Event(workflow.now(), "degradation", f"level {level}: {LEVELS[level]}", alert=True))

@@ -8,7 +8,7 @@ from pydantic import AliasChoices, Field
 from temporalio import workflow
 from temporalio.exceptions import ActivityError, ApplicationError, CancelledError, ChildWorkflowError, TimeoutError
 
-from activities.messages import AGENT_TIMEOUT, AgentCall, AgentReport, CycleEnd, DeskRef, Message, Plan
+from activities.messages import AGENT_TIMEOUT, AgentCall, AgentReport, CycleEnd, DeskRef, Message, WorkflowSettings
 from steadyhand.cycle.log import AgentResult, CycleLog
 from steadyhand.cycle.run import CycleStep, Fallbacks, cycle_steps, run_cycle
 from steadyhand.model.intent import Proposal
@@ -24,7 +24,7 @@ from workflows.timing import timing_of
 
 class CycleStart(Message):
     desk: DeskRef
-    plan: Plan
+    plan: WorkflowSettings
     time: datetime
     level: int = 0
     open_breakers: tuple[str, ...] = Field(default=(), validation_alias=AliasChoices("open_breakers", "resting"))

@@ -11,7 +11,7 @@ from temporalio import workflow
 from temporalio.common import RawValue
 from temporalio.exceptions import ActivityError, ApplicationError
 
-from activities.messages import DeskRef, ForgetCall, Loaded, ManualCall, Message, ReconfigureCall, SwitchCall
+from activities.messages import DeskRef, ForgetCall, LoadedDesk, ManualCall, Message, ReconfigureCall, SwitchCall
 from activities.refusal import REFUSED, refusal
 from steadyhand.execution.manual_order import ManualOrder
 from steadyhand.model.intent import Proposal
@@ -40,7 +40,7 @@ class DeskStart(Message):
     desk: DeskRef
     most_events: int = MOST_EVENTS
     """The workflow continues as new when its history has this many events."""
-    loaded: Loaded | None = None
+    loaded: LoadedDesk | None = None
     """The previous run passes on what it had loaded, so that this one answers queries from its first moment."""
     health: Health = Health()
     events: list[Event] = []
@@ -94,11 +94,11 @@ class DeskWorkflow:
         await workflow.wait_condition(workflow.all_handlers_finished)
         return self.status()
 
-    async def _load(self) -> Loaded:
+    async def _load(self) -> LoadedDesk:
         """Load the desk from Postgres. A desk that has been running waits however long Postgres is away."""
         while True:
             try:
-                return await policies.start("load_desk", self._start.desk, self._start.desk, Loaded)
+                return await policies.start("load_desk", self._start.desk, self._start.desk, LoadedDesk)
             except ActivityError as error:
                 if _is_refusal(error) or _is_cancelled() or not workflow.info().continued_run_id:
                     raise
@@ -180,7 +180,7 @@ class DeskWorkflow:
         """Hand the desk's state to a new run, whose first round of the guard makes up for one that this cuts short."""
         await workflow.wait_condition(workflow.all_handlers_finished)
         await self._stop_if_interrupted()
-        loaded = Loaded(
+        loaded = LoadedDesk(
             plan=loop.plan, snapshot=loop.snapshot, last_cycle=loop.last_cycle, resume_at=loop.ref.market_time
         )
         carried = {"loaded": loaded, "health": self._breakers.health, "events": self._breakers.events[-100:]}

@@ -7,7 +7,7 @@ from datetime import datetime
 from temporalio import workflow
 from temporalio.exceptions import ActivityError, CancelledError, ChildWorkflowError, WorkflowAlreadyStartedError
 
-from activities.messages import AgentCall, AgentReport, CycleEnd, DeskRef, GuardCall, GuardReport, Loaded
+from activities.messages import AgentCall, AgentReport, CycleEnd, DeskRef, GuardCall, GuardReport, LoadedDesk
 from steadyhand.cycle.log import CycleLog
 from steadyhand.model.intent import Proposal
 from steadyhand.model.journal import Event
@@ -28,7 +28,7 @@ _SYMBOL_ERRORS = ("Delisted", "Unprotectable")
 
 
 class DeskLoop:
-    def __init__(self, ref: DeskRef, loaded: Loaded, breakers: Breakers) -> None:
+    def __init__(self, ref: DeskRef, loaded: LoadedDesk, breakers: Breakers) -> None:
         self.ref = ref.model_copy(update={"revision": loaded.plan.revision, "market_time": loaded.resume_at})
         self.plan, self.snapshot, self.last_cycle = loaded.plan, loaded.snapshot, loaded.last_cycle
         self.breakers = breakers
@@ -57,7 +57,7 @@ class DeskLoop:
     async def refresh(self) -> None:
         await self.breakers.store(self.ref)
         with suppress(ActivityError):
-            loaded = await policies.start("load_desk", self.ref, self.ref, Loaded)
+            loaded = await policies.start("load_desk", self.ref, self.ref, LoadedDesk)
             self.update_snapshot(loaded.snapshot)
             if loaded.plan.revision > self.plan.revision:
                 before, self.plan = self.plan, loaded.plan
@@ -198,5 +198,5 @@ class ReplayLoop(DeskLoop):
         """A replay never degrades, or it would differ from the backtest."""
 
 
-def loop_for(ref: DeskRef, loaded: Loaded, breakers: Breakers) -> DeskLoop:
+def loop_for(ref: DeskRef, loaded: LoadedDesk, breakers: Breakers) -> DeskLoop:
     return (ReplayLoop if loaded.plan.replay_end else DeskLoop)(ref, loaded, breakers)

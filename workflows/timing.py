@@ -17,7 +17,7 @@ _REPLAY_ATTEMPTS = 200
 
 
 class LiveTiming:
-    """The market does not wait, so work runs side by side, has deadlines, and goes on without what is slow."""
+    """The timing of a paper or live desk: work runs concurrently, has deadlines, and goes on without what is slow."""
 
     def now(self) -> datetime:
         return workflow.now()

@@ -28,7 +28,7 @@ ANALYST = "analyst"
 
 
 @dataclass(frozen=True, slots=True)
-class ModelCalls:
+class CouncilCalls:
     """The briefing and the calls to the analyst and the traders, for the bar that closed at `time`."""
 
     coordinator: CouncilCoordinator

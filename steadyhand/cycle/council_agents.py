@@ -12,7 +12,7 @@ from steadyhand.council.gates.weights import GatePolicy
 from steadyhand.council.lessons.bank import LessonBank
 from steadyhand.council.llm.caller import ModelCaller
 from steadyhand.council.llm.calls import ModelCall
-from steadyhand.council.model_calls import ANALYST, ModelCalls, trader_replies
+from steadyhand.council.model_calls import ANALYST, CouncilCalls, trader_replies
 from steadyhand.council.model_selector import TraderReply
 from steadyhand.council.news.headlines import NewsReport, gather_news
 from steadyhand.cycle.context import CycleContext
@@ -112,8 +112,8 @@ class CouncilAgents:
     def _views(self, context: CycleContext) -> dict[str, View]:
         return self.coordinator.views(context.time, context.readings, context.ledger)
 
-    def _model_calls(self, context: CycleContext) -> ModelCalls:
-        return ModelCalls(self.coordinator, self.caller, self.bank, context.prices, context.time)
+    def _model_calls(self, context: CycleContext) -> CouncilCalls:
+        return CouncilCalls(self.coordinator, self.caller, self.bank, context.prices, context.time)
 
     async def _state(self, context: CycleContext) -> tuple[CouncilState, list[CouncilProblem]]:
         panel = self.coordinator.panel

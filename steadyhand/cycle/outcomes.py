@@ -1,4 +1,4 @@
-"""Accounts for every wish of a cycle: it was met already, or it ended as an order, a veto or a skip."""
+"""Lists what became of each signal and rebalance of a cycle: it was met, or ended as an order, a veto or a skip."""
 
 from collections.abc import Collection, Iterable, Iterator
 
@@ -10,7 +10,7 @@ _UNFILLED: dict[str, SkipCode] = {"abandoned": "not_sent", "refused": "refused",
 
 
 def outcomes_of(outputs: Outputs, failed: Collection[str], intents: Iterable[Intent] = ()) -> list[Outcome]:
-    """`failed` names the agents that failed. An approved order with no intent counts as an order."""
+    """Returns a cycle's outcomes, given the agents that failed. An approved order with no intent counts as an order."""
     outcomes = list(_without_an_order(outputs, failed))
     verdicts = {verdict.proposal.order.client_id: verdict for verdict in outputs.risk.verdicts}
     sent = {intent.id: intent for intent in intents}

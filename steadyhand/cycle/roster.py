@@ -73,6 +73,8 @@ class Lineup:
 
 @dataclass(frozen=True, slots=True)
 class Roster:
+    """The agents of a desk, built from its settings."""
+
     settings: Settings
     """With each strategy's own defaults written into its mandate."""
     market_data: MarketData

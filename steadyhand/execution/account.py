@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 
 from steadyhand.clock import wall_time
-from steadyhand.errors import Delisted, OutOfStep, Refused, Unavailable, WrongAccount
+from steadyhand.errors import Delisted, Refused, TimestampRefused, Unavailable, WrongAccount
 from steadyhand.execution import orders
 from steadyhand.execution.desk import Desk
 from steadyhand.execution.recovery import recover_lost_orders
@@ -25,10 +25,10 @@ from steadyhand.portfolio.shared_account import (
     surpluses,
 )
 from steadyhand.portfolio.write_downs import (
-    claims,
     drop_accepted_write_downs,
     missing,
     positions_in,
+    required_balances,
     undo_write_downs,
     write_down,
 )
@@ -79,7 +79,7 @@ async def reconcile(desk: Desk) -> None:
     for key in sold & ledger.risk.shortfall_since.keys():
         for intent in _orders_drawing_on(ledger, key):
             if intent.proposal.role == "stop":
-                await orders.withdraw(desk, intent.id, for_shortfall=True)
+                await orders.cancel(desk, intent.id, for_shortfall=True)
     await _compare_account(desk, write_off=True)
 
 
@@ -159,10 +159,10 @@ async def correct_shortfall(desk: Desk, symbol: str) -> bool:
 
 async def _compare_account(desk: Desk, *, write_off: bool = False) -> _Comparison:
     """Read the account, and record what differs. With `write_off`, write down the shortfalls that have lasted."""
-    before, asked, lag = claims(await desk.store.read()), wall_time(), desk.venue.read_lag
+    before, asked, lag = required_balances(await desk.store.read()), wall_time(), desk.venue.read_lag
     account, others = await _read_account(desk), await desk.store.other_live_ledgers()
     async with desk.store.edit() as ledger:
-        record, now, current = ledger.account, desk.clock.now(), claims(ledger)
+        record, now, current = ledger.account, desk.clock.now(), required_balances(ledger)
         _record_reading(ledger, account)
         neighbours = sharing_the_account(ledger, others)
         surplus = surpluses(ledger, neighbours, account)
@@ -188,8 +188,8 @@ async def _compare_account(desk: Desk, *, write_off: bool = False) -> _Compariso
 
 
 def _record_reading(ledger: Ledger, account: Account) -> None:
-    """Take in what any answer for the desk's own account settles, whatever its balances."""
-    risk, known_id, current = ledger.risk, ledger.account.id, claims(ledger)
+    """Check that a reading is of the desk's own account, and record what does not depend on its balances."""
+    risk, known_id, current = ledger.risk, ledger.account.id, required_balances(ledger)
     if account.id and known_id and account.id != known_id:
         raise WrongAccount(f"the venue answered for the account {account.id}, and the desk's is {known_id}")
     risk.blocks.pop(orders.OUT_OF_STEP, None)
@@ -232,7 +232,7 @@ def _is_back(ledger: Ledger, key: str, surplus: Decimal, asked: datetime, lag: t
 async def _read_account(desk: Desk) -> Account:
     try:
         return await desk.venue.account()
-    except OutOfStep as error:
+    except TimestampRefused as error:
         await orders.block_out_of_step(desk, error)
         raise
 

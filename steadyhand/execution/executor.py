@@ -43,12 +43,12 @@ def _can_follow(desk: Desk, proposal: Proposal) -> bool:
     return not proposal.rest_until or desk.clock.can_wait_until(proposal.rest_until)
 
 
-async def _clear(desk: Desk, proposal: Proposal) -> None:
+async def _cancel_orders_before_exit(desk: Desk, proposal: Proposal) -> None:
     symbol = proposal.order.symbol
     if entry := (await desk.store.read()).working(symbol, "entry"):
         # An entry that cannot be reached must not hold up the exit. If it fills, it is protected like any other.
         with suppress(Unavailable, Refused):
-            await orders.withdraw(desk, entry.id)
+            await orders.cancel(desk, entry.id)
     ledger = await desk.store.read(proposal.order.client_id)
     if ledger.intents[proposal.order.client_id].working and (stop := ledger.working(symbol, "stop")):
         # A perpetual's stop locks nothing, so it can rest until the exit has filled. Both only reduce, but the owner's
@@ -60,7 +60,7 @@ async def _clear(desk: Desk, proposal: Proposal) -> None:
         if stop.state == "open" and (obstacle := await desk.obstacle_to_exit(proposal)):
             await _abandon_exit(desk, proposal, obstacle)
         else:
-            await orders.withdraw(desk, stop.id)
+            await orders.cancel(desk, stop.id)
 
 
 async def _abandon_exit(desk: Desk, proposal: Proposal, obstacle: str) -> None:
@@ -96,7 +96,7 @@ async def _follow(desk: Desk, proposal: Proposal) -> None:
         ledger = await desk.store.read(order_id)
         intent = ledger.intents[order_id]
         if _should_cancel(desk, ledger, intent):
-            intent = await orders.withdraw(desk, order_id)
+            intent = await orders.cancel(desk, order_id)
         elif not _can_follow(desk, proposal) or wall_time() - began > FOLLOW_FOR:
             return
         else:
@@ -154,7 +154,7 @@ async def _abandon(desk: Desk, proposal: Proposal) -> None:
 
 
 async def _withdraw(desk: Desk, proposal: Proposal) -> None:
-    await orders.withdraw(desk, proposal.order.client_id)
+    await orders.cancel(desk, proposal.order.client_id)
 
 
 async def _close(desk: Desk, proposal: Proposal) -> None:
@@ -165,7 +165,7 @@ async def _close(desk: Desk, proposal: Proposal) -> None:
 
 _STEPS: Mapping[Step, Callable[[Desk, Proposal], Awaitable[object]]] = {
     "record": orders.record,
-    "clear": _clear,
+    "clear": _cancel_orders_before_exit,
     "submit": _submit,
     "follow": _follow,
     "protect": _protect,

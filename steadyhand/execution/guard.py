@@ -53,7 +53,7 @@ async def guard_positions(desk: Desk) -> list[Problem]:
     return problems
 
 
-def at_rest(ledger: Ledger, settings: Settings) -> bool:
+def only_needs_valuation(ledger: Ledger, settings: Settings) -> bool:
     """Tell whether a round would only value the books, until an order is sent or the price reaches a stop."""
     stops = working_stops(ledger)
     if settings.perpetual or ledger.risk.flattening or len(stops) < len(ledger.intents):

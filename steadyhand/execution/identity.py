@@ -11,7 +11,7 @@ from steadyhand.execution.ledger_store import LedgerStore
 from steadyhand.market.retry import retry_read
 from steadyhand.model.intent import client_id_prefix
 from steadyhand.portfolio.ledger import Ledger
-from steadyhand.portfolio.write_downs import claims, missing
+from steadyhand.portfolio.write_downs import missing, required_balances
 from steadyhand.risk.evidence import AccountEvidence, why_not_our_account
 from steadyhand.venues.venue import Venue
 
@@ -60,7 +60,11 @@ async def _evidence(ledger: Ledger, store: LedgerStore, venue: Venue) -> Account
     knows_our_orders, gone = await _knows_our_orders(ledger, store, venue), {}
     if knows_our_orders is None and not (known and account_id):
         account = await retry_read(venue.account)
-        gone = {key: part for key, claim in claims(ledger).items() if (part := missing(ledger, key, claim, account))}
+        gone = {
+            key: part
+            for key, claim in required_balances(ledger).items()
+            if (part := missing(ledger, key, claim, account))
+        }
     return AccountEvidence(account_id, key_is_known, knows_our_orders, gone)
 
 

@@ -42,11 +42,11 @@ async def observe(desk: Desk) -> list[Problem]:
         problems.append(Problem("the market", "it gives no prices"))
     problems += [Problem(symbol, why, of_one_symbol=True) for symbol, why in current.disputed.items()]
     async with desk.store.edit() as ledger:
-        take_stock(ledger, settings, current.believed, desk.clock.now())
+        mark_to_market(ledger, settings, current.believed, desk.clock.now())
     return problems
 
 
-def take_stock(ledger: Ledger, settings: Settings, current: Mapping[str, Decimal], now: datetime) -> None:
+def mark_to_market(ledger: Ledger, settings: Settings, current: Mapping[str, Decimal], now: datetime) -> None:
     """Value the books at the current prices, and check the loss limits."""
     for symbol, price in current.items():
         ledger.mark(symbol, price)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from steadyhand.clock import wall_time
-from steadyhand.errors import OutOfStep, Refused, Throttled, Unavailable, UserError
+from steadyhand.errors import Refused, Throttled, TimestampRefused, Unavailable, UserError
 from steadyhand.execution.desk import Desk
 from steadyhand.model.intent import Intent, Proposal
 from steadyhand.model.orders import OrderReport
@@ -19,7 +19,7 @@ from steadyhand.portfolio.stops import on_tick
 from steadyhand.risk.approval import approval_problem
 from steadyhand.risk.evidence import report_needs_confirming
 from steadyhand.risk.review import denials_for
-from steadyhand.risk.rules import stopped
+from steadyhand.risk.rules import halt_or_pause
 
 OUT_OF_STEP = "out_of_step"
 MOST_SENDS = 4
@@ -60,7 +60,7 @@ async def send(desk: Desk, order_id: str) -> Intent:
         intent = ledger.intents[order_id]
         if intent.state != "recorded":
             return intent
-        intent = _claim(desk, ledger, intent)
+        intent = _mark_sending(desk, ledger, intent)
     if intent.not_after is None or intent.state != "sending":
         return intent
     try:
@@ -101,7 +101,7 @@ async def resolve(desk: Desk, intent: Intent) -> Intent:
     return intent
 
 
-async def withdraw(desk: Desk, order_id: str, *, for_shortfall: bool = False) -> Intent:
+async def cancel(desk: Desk, order_id: str, *, for_shortfall: bool = False) -> Intent:
     """End an order, whatever its state, and book what filled before the cancel arrived."""
     for attempt in range(_CANCEL_TRIES):
         async with desk.store.edit(order_id) as ledger:
@@ -127,13 +127,13 @@ async def withdraw(desk: Desk, order_id: str, *, for_shortfall: bool = False) ->
     raise Unavailable(f"order {order_id} could not be cancelled")
 
 
-async def block_out_of_step(desk: Desk, error: OutOfStep) -> None:
+async def block_out_of_step(desk: Desk, error: TimestampRefused) -> None:
     """Block entries, since the venue's clock or nonce is still off after a retry. The guard lifts the block."""
     async with desk.store.edit() as ledger:
         ledger.block_entries(OUT_OF_STEP, EntryBlock(OUT_OF_STEP, f"no entries while {error}"), desk.clock.now())
 
 
-def _claim(desk: Desk, ledger: Ledger, intent: Intent) -> Intent:
+def _mark_sending(desk: Desk, ledger: Ledger, intent: Intent) -> Intent:
     proposal, order, now = intent.proposal, intent.order, desk.clock.now()
     problem: str | None = None
     if intent.withdrawn:
@@ -147,7 +147,7 @@ def _claim(desk: Desk, ledger: Ledger, intent: Intent) -> Intent:
         if position is None or position.direction == order.direction or not quantity:
             return ledger.transition(intent, "abandoned", "nothing is left to close")
         order = replace(order, quantity=quantity, reduce_only=True)
-    elif denial := stopped(ledger.risk):
+    elif denial := halt_or_pause(ledger.risk):
         problem = denial.message
     else:
         problem = approval_problem(proposal, desk.settings, desk.signing_key, now)
@@ -172,7 +172,7 @@ async def _book(desk: Desk, intent: Intent, report: OrderReport) -> Intent:
 
 
 async def _handle_refusal(desk: Desk, intent: Intent, refusal: Refused) -> Intent:
-    if isinstance(refusal, OutOfStep):
+    if isinstance(refusal, TimestampRefused):
         await block_out_of_step(desk, refusal)
     if isinstance(refusal, Throttled) and intent.proposal.role == "stop":
         await _stop_throttled(desk, intent, refusal)
@@ -184,7 +184,7 @@ async def _handle_refusal(desk: Desk, intent: Intent, refusal: Refused) -> Inten
     if intent.sends > 1 and (report := await desk.venue.lookup(intent.order)):
         return await _book(desk, intent, report)
     if _ABOUT_STEPS.search(str(refusal)):
-        await _renew_steps(desk, intent.order.symbol)
+        await _reload_instrument_filters(desk, intent.order.symbol)
     async with desk.store.edit(intent.id) as ledger:
         current = ledger.intents[intent.id]
         if current.state != "sending" or current.sends != intent.sends:
@@ -207,7 +207,7 @@ async def _stop_throttled(desk: Desk, stop: Intent, limit: Throttled) -> None:
                 ledger.log_event(desk.clock.now(), "stop_delayed", message, alert=True)
 
 
-async def _renew_steps(desk: Desk, symbol: str) -> None:
+async def _reload_instrument_filters(desk: Desk, symbol: str) -> None:
     with suppress(Unavailable, UserError):
         instrument = (await desk.market.instruments([symbol]))[symbol]
         async with desk.store.edit() as ledger:

@@ -15,7 +15,7 @@ from steadyhand.model.instrument import Bar
 from steadyhand.model.position import Position
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.trailing import next_trail_price
-from steadyhand.risk.evidence import KnownPrice, moves_a_limit, needs_confirming
+from steadyhand.risk.evidence import KnownPrice, moves_a_loss_baseline, needs_confirming
 from steadyhand.risk.losses import check_loss_limits
 from steadyhand.settings.desk import Settings
 
@@ -141,7 +141,7 @@ def _would_move_a_limit(ledger: Ledger, settings: Settings, current: Mapping[str
     check_loss_limits(trial, settings, trial.book_equity(), now)
     # Each limit that is reached writes to the journal.
     next_round = now + timedelta(seconds=2 * settings.guard_seconds)
-    return bool(trial.journal) or moves_a_limit(ledger.risk, risk, next_round)
+    return bool(trial.journal) or moves_a_loss_baseline(ledger.risk, risk, next_round)
 
 
 def _is_held(ledger: Ledger, symbol: str) -> bool:

@@ -7,7 +7,7 @@ from decimal import Decimal
 from steadyhand.errors import Unavailable
 from steadyhand.execution.desk import Desk
 from steadyhand.execution.filter_checks import HALTED
-from steadyhand.execution.orders import resolve, send, withdraw
+from steadyhand.execution.orders import cancel, resolve, send
 from steadyhand.execution.pricing import known_prices, prices
 from steadyhand.model.instrument import Instrument
 from steadyhand.model.intent import Intent, OrderRole, Proposal, client_id
@@ -79,7 +79,7 @@ class StopPlacer:
             if stop is None:
                 return
             if not (fits and position):
-                await withdraw(desk, stop.id)
+                await cancel(desk, stop.id)
                 continue
             stop = await resolve(desk, await send(desk, stop.id))
             if stop.state == "refused" and await self._should_retry(stop, position, instrument):
@@ -178,7 +178,7 @@ def _allowed_trigger(
 
 
 def _adopt_trigger(ledger: Ledger, position: Position, stop: Intent, now: datetime) -> None:
-    """Make a resting stop that had to be nearer the position's own. It never moves back out."""
+    """Set the position's stop to the trigger that rests at the venue, which its filters may have moved nearer."""
     trigger = stop.order.trigger
     if trigger is None or trigger == position.stop:
         return

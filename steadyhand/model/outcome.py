@@ -1,4 +1,4 @@
-"""What became of a wish: a signal, a level that a signal carries, or one leg of a rebalance."""
+"""What became of a request to trade: a signal, its stop or target, or one leg of a rebalance."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ SkipCode = Literal[
 
 @dataclass(slots=True)
 class Outcome:
-    """How one wish ended. `met` means that it asked for what was already so."""
+    """How one request to trade ended. `met` means that it asked for what was already so."""
 
     symbol: str
     strategy: str

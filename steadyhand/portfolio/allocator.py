@@ -113,8 +113,8 @@ def _target(choice: Choice, position: Position | None, planner: Planner, notes: 
     value, note = sizing.stake, "a fixed stake"
     if value is None:
         distance = max(abs(planner.limit_price(symbol, direction) - stop), abs(price - stop), instrument.tick)
-        value, note = _full_size(signal, distance / price, book)
-        for name, factor in _factors(signal, confidence, facts, context, book).items():
+        value, note = _value_at_full_exposure(signal, distance / price, book)
+        for name, factor in _size_multipliers(signal, confidence, facts, context, book).items():
             if factor != 1:
                 value *= factor
                 note += f" × {name} {factor:.2f}"
@@ -173,7 +173,7 @@ def _confidence(signal: Signal, technical: Reading | None, technical_is_old: boo
     return signal.confidence * CONFIDENCE_PENALTY**against * CONFIDENCE_PENALTY**technical_is_old
 
 
-def _full_size(signal: Signal, stop_distance: Decimal, book: Book) -> tuple[Decimal, str]:
+def _value_at_full_exposure(signal: Signal, stop_distance: Decimal, book: Book) -> tuple[Decimal, str]:
     """Returns the value of a position at exposure 1, and a note that names the limit which sets it."""
     limits, mandate = book.settings.risk, book.settings.mandate(signal.strategy)
     risked = limits.risk_per_trade_pct / 100
@@ -187,7 +187,7 @@ def _full_size(signal: Signal, stop_distance: Decimal, book: Book) -> tuple[Deci
     )
 
 
-def _factors(
+def _size_multipliers(
     signal: Signal, confidence: float, facts: MarketFacts, context: SizingContext, book: Book
 ) -> dict[str, Decimal]:
     settings, sizing = book.settings, book.settings.sizing

@@ -86,7 +86,9 @@ class Planner:
     def _order_for(self, target: TargetPosition) -> Proposal | Outcome:
         symbol, ledger = target.symbol, self.ledger
         if target.core:
-            return self._limit_order(target, target.quantity - ledger.core.get(ledger.instruments[symbol].base, ZERO))
+            return self._order_cut_to_limits(
+                target, target.quantity - ledger.core.get(ledger.instruments[symbol].base, ZERO)
+            )
         position, expected = ledger.positions.get(symbol), self.book.quantity(symbol)
         if position and not target.quantity:
             return self._exit(position, abs(position.quantity), 0.0)
@@ -103,7 +105,7 @@ class Planner:
             return _skip(target, "small_change", f"a change of {change / held:+.1%} of the position is under {least}")
         if position and not adds:
             return self._partial_exit(target, position, -change)
-        return self._limit_order(target, target.quantity - expected)
+        return self._order_cut_to_limits(target, target.quantity - expected)
 
     def _exit(self, position: Position, quantity: Decimal, exposure: float) -> Proposal:
         symbol, context = position.symbol, self.context
@@ -121,7 +123,7 @@ class Planner:
             return self._exit(position, held, 0.0)
         return self._exit(position, quantity, target.exposure)
 
-    def _limit_order(self, target: TargetPosition, change: Decimal) -> Proposal | Outcome:
+    def _order_cut_to_limits(self, target: TargetPosition, change: Decimal) -> Proposal | Outcome:
         """Makes an entry, or an order of the core holdings, and cuts it to the tightest limit."""
         symbol, context, direction = target.symbol, self.context, 1 if change > 0 else -1
         instrument, mark = self.ledger.instruments[symbol], self.ledger.marks[symbol]

@@ -10,7 +10,7 @@ from steadyhand.model.intent import client_id_prefix
 from steadyhand.model.money import ZERO, plain
 from steadyhand.model.orders import Account, VenueOrder
 from steadyhand.portfolio.ledger import Ledger
-from steadyhand.portfolio.write_downs import claims, is_negligible
+from steadyhand.portfolio.write_downs import is_negligible, required_balances
 
 _CLIENT_ID = re.compile("[0-9a-f]{32}")
 _PREFIXES_KEPT = 100
@@ -32,7 +32,7 @@ def sharing_the_account(ledger: Ledger, others: Mapping[str, Ledger]) -> dict[st
 
 def surpluses(ledger: Ledger, sharing: Mapping[str, Ledger], account: Account) -> dict[str, Decimal]:
     """Returns what the account holds beyond every desk's claim, in each asset that this desk claims or wrote down."""
-    claimed = [claims(each) for each in (ledger, *sharing.values())]
+    claimed = [required_balances(each) for each in (ledger, *sharing.values())]
     keys = {*claimed[0], *(each.key for each in ledger.account.write_downs)}
     held = {key: account.contracts_in(key) if "/" in key else account.balances.get(key, ZERO) for key in keys}
     # Another desk may have written down on the same wrong reading, and will claim that again.
@@ -55,8 +55,8 @@ def forget_surpluses(record: AccountRecord, kept: Collection[str]) -> None:
 def overclaims(ledger: Ledger, sharing: Mapping[str, Ledger], account: Account) -> dict[str, str]:
     """Returns a warning for each asset of which this desk and others together claim more than there is."""
     found = {}
-    theirs = {name: claims(other) for name, other in sharing.items()}
-    for key, claim in claims(ledger).items():
+    theirs = {name: required_balances(other) for name, other in sharing.items()}
+    for key, claim in required_balances(ledger).items():
         other_claims, there = {n: c[key] for n, c in theirs.items() if key in c}, account.balances.get(key, ZERO)
         over = claim + sum(other_claims.values()) - there
         if other_claims and "/" not in key and over > 0 and not is_negligible(ledger, key, over):

@@ -18,7 +18,7 @@ _NEGLIGIBLE = Decimal("0.001")
 """The share of the capital that is ignored. Venues round cash in their own ways, and list funding late."""
 
 
-def claims(ledger: Ledger) -> dict[str, Decimal]:
+def required_balances(ledger: Ledger) -> dict[str, Decimal]:
     """Returns what the account must hold for this desk: balances by asset, and perpetual positions by symbol."""
     amounts = ledger.holdings()
     for asset, amount in ledger.cash.items():

@@ -10,8 +10,8 @@ from time import perf_counter
 
 from steadyhand.council.coordinator import CouncilCoordinator
 from steadyhand.council.factory import check_ready, make_lesson_bank, make_model_caller
-from steadyhand.council.lessons.store import MemoryLessonStore
-from steadyhand.council.llm.calls import MemoryCallLog
+from steadyhand.council.lessons.store import InMemoryLessonStore
+from steadyhand.council.llm.calls import InMemoryCallLog
 from steadyhand.council.llm.clients import ModelClients
 from steadyhand.council.panel import panel_of
 from steadyhand.cycle.analysis import AnalysisContext, analyse
@@ -124,8 +124,8 @@ def _council(settings: Settings, cycles: CycleStore | None) -> CouncilAgents:
     check_ready(settings)
     coordinator = CouncilCoordinator.of(settings)
     if cycles is None:
-        caller = make_model_caller(settings, ModelClients(), MemoryCallLog(), recorded=False)
-        bank = make_lesson_bank(settings, MemoryLessonStore(), "", b"")
+        caller = make_model_caller(settings, ModelClients(), InMemoryCallLog(), recorded=False)
+        bank = make_lesson_bank(settings, InMemoryLessonStore(), "", b"")
         return CouncilAgents(coordinator, caller, bank, InMemoryCouncilMemory(), reads_feeds=True)
     database, ledger_id = cycles.database, cycles.ledger_id
     caller = make_model_caller(settings, ModelClients(), PostgresCallLog(database, ledger_id), recorded=False)

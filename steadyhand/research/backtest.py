@@ -15,8 +15,8 @@ from steadyhand.cycle.time_limit import TimeLimit
 from steadyhand.errors import Refused, Unavailable
 from steadyhand.execution.desk import Desk, new_ledger
 from steadyhand.execution.executor import perform
-from steadyhand.execution.guard import at_rest, guard
-from steadyhand.execution.observation import observe, take_stock
+from steadyhand.execution.guard import guard, only_needs_valuation
+from steadyhand.execution.observation import mark_to_market, observe
 from steadyhand.execution.recorded_desk import RecordedDesk
 from steadyhand.execution.saga import run_saga
 from steadyhand.execution.stop_loss import Unprotectable
@@ -27,7 +27,7 @@ from steadyhand.model.timeframe import utc
 from steadyhand.research.backtest_cycle import BacktestPerformer
 from steadyhand.research.run import Run
 from steadyhand.settings.desk import Settings
-from steadyhand.store.memory import MemoryLedger, MemoryPaper
+from steadyhand.store.memory import InMemoryLedgerStore, InMemoryPaperStore
 from steadyhand.venues.paper.account import PaperAccount
 from steadyhand.venues.paper.matching import Matcher
 from steadyhand.venues.paper.venue import RecordedPaperVenue
@@ -38,7 +38,7 @@ ProgressCallback = Callable[[int, int], None]
 async def backtest(
     settings: Settings, market: RecordedMarket, start: datetime, end: datetime, progress: ProgressCallback | None = None
 ) -> Run:
-    """`start` and `end` are as `checked_span` gives them."""
+    """Runs the desk over recorded bars in this process, from `start` to `end` as `checked_span` gives them."""
     roster, clock = assemble(settings), MarketClock(start)
     desk, store = await memory_desk(roster.settings, market, clock)
     timeline, depth, symbols = market.timeline(start, end), depth_of(roster.agents), settings.symbols
@@ -47,13 +47,13 @@ async def backtest(
     histories = [await history_of(market, symbol, depth, end) for symbol in symbols]
     failed_cycles, resting_until = 0, None
 
-    with _rare_collections(), TimeLimit() as limit:
+    with _less_garbage_collection(), TimeLimit() as limit:
         performer = BacktestPerformer(desk, store, roster, histories, limit, partial(execute, desk))
         steps, council = performer.steps, performer.council
         for done, second in enumerate(timeline):
             clock.market_time = now = utc(second)
             if resting_until and now <= resting_until:
-                take_stock(store.ledger, desk.settings, market.prices(symbols, now), now)
+                mark_to_market(store.ledger, desk.settings, market.prices(symbols, now), now)
             else:
                 resting_until = await _guard(desk)
             performer.begin_bar(now, second)
@@ -83,10 +83,10 @@ async def backtest(
     return run
 
 
-async def memory_desk(settings: Settings, market: RecordedMarket, clock: Clock) -> tuple[Desk, MemoryLedger]:
-    store = MemoryLedger(await new_ledger(secrets.token_hex(16), settings, market, clock))
+async def memory_desk(settings: Settings, market: RecordedMarket, clock: Clock) -> tuple[Desk, InMemoryLedgerStore]:
+    store = InMemoryLedgerStore(await new_ledger(secrets.token_hex(16), settings, market, clock))
     matcher = Matcher(store.ledger.instruments, settings.costs, settings.risk.leverage)
-    venue = RecordedPaperVenue(MemoryPaper(PaperAccount(dict(settings.capital))), market, matcher, clock)
+    venue = RecordedPaperVenue(InMemoryPaperStore(PaperAccount(dict(settings.capital))), market, matcher, clock)
     return RecordedDesk(settings, store, venue, secrets.token_bytes(32)), store
 
 
@@ -104,12 +104,12 @@ async def _guard(desk: Desk) -> datetime | None:
     for proposal in (await guard(desk)).unfinished:
         await execute(desk, proposal)
     assert isinstance(desk.venue, RecordedPaperVenue)
-    return await desk.venue.calm_until() if at_rest(await desk.store.read(), desk.settings) else None
+    return await desk.venue.no_fills_until() if only_needs_valuation(await desk.store.read(), desk.settings) else None
 
 
 @contextmanager
-def _rare_collections() -> Iterator[None]:
-    """What outlives a bar is the journal, which holds no garbage, so the collector would search it for nothing."""
+def _less_garbage_collection() -> Iterator[None]:
+    """Makes the garbage collector run less often. Only the journal outlives a bar, and it holds no garbage."""
     thresholds = gc.get_threshold()
     gc.set_threshold(100_000, *thresholds[1:])
     try:

@@ -21,7 +21,7 @@ from steadyhand.model.outcome import skip_codes
 from steadyhand.portfolio.allocator import Allocation, is_met
 from steadyhand.portfolio.arbitration import Arbitration, is_short_on_spot
 from steadyhand.research.feeds import AgentFeed, SymbolFeed
-from steadyhand.store.memory import MemoryLedger
+from steadyhand.store.memory import InMemoryLedgerStore
 
 if TYPE_CHECKING:
     from steadyhand.research.council import BacktestCouncil
@@ -35,7 +35,7 @@ class BacktestPerformer(InProcessPerformer):
     def __init__(
         self,
         desk: Desk,
-        store: MemoryLedger,
+        store: InMemoryLedgerStore,
         roster: Roster,
         histories: Sequence[History],
         limit: TimeLimit,

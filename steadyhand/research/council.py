@@ -6,8 +6,8 @@ from functools import partial
 from steadyhand.council.coordinator import CouncilCoordinator
 from steadyhand.council.factory import check_ready, make_lesson_bank, make_model_caller
 from steadyhand.council.lessons.reflection import EntryRationale, reflect
-from steadyhand.council.lessons.store import MemoryLessonStore
-from steadyhand.council.llm.calls import MemoryCallLog
+from steadyhand.council.lessons.store import InMemoryLessonStore
+from steadyhand.council.llm.calls import InMemoryCallLog
 from steadyhand.council.llm.clients import ModelClients
 from steadyhand.cycle.context import CycleContext
 from steadyhand.cycle.council_agents import CouncilAgents, InMemoryCouncilMemory
@@ -22,8 +22,8 @@ class BacktestCouncil:
         check_ready(settings)
         self.agents = CouncilAgents(
             CouncilCoordinator.of(settings),
-            make_model_caller(settings, ModelClients(), MemoryCallLog(), recorded=True),
-            make_lesson_bank(settings, MemoryLessonStore(), context.ledger.id, signing_key),
+            make_model_caller(settings, ModelClients(), InMemoryCallLog(), recorded=True),
+            make_lesson_bank(settings, InMemoryLessonStore(), context.ledger.id, signing_key),
             InMemoryCouncilMemory(),
             reads_feeds=False,
         )

@@ -78,7 +78,7 @@ class AgentFeed:
         return None
 
     def note_failure(self, error: Exception) -> None:
-        """A replay would wait out each timeout, and repeat a hopeless agent to the end. A backtest gives them up."""
+        """Counts an agent's failure, and gives the agent up where a replay would time out or fail to the end."""
         agent, health = self.agent, self._context.settings.health
         if self.given_up:
             return

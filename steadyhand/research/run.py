@@ -31,4 +31,4 @@ class Run:
     spending: Spending = field(default_factory=Spending)
     """What was spent on language models."""
     skips: Counter[str] = field(default_factory=Counter)
-    """The wishes that led to no order, by reason. Like `vetoes`, it leaves out what befell an approved order."""
+    """The signals and rebalances that led to no order, by reason. It leaves out what befell an approved order."""

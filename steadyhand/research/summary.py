@@ -107,7 +107,7 @@ class Summary(Performance):
     """The value bought and sold in a year, over the mean equity."""
     vetoes: dict[str, int]
     skipped: dict[str, int]
-    """The wishes that ended in neither a fill nor a veto, by reason."""
+    """The signals and rebalances that ended in neither a fill nor a veto, by reason."""
     cuts: dict[str, int]
     """The orders that were made smaller, by the limit that did it."""
     exits: dict[str, int]

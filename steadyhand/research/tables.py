@@ -40,7 +40,7 @@ def money_of(summary: Summary) -> Callable[..., str]:
 
 
 def money_for(capital: Decimal) -> Callable[..., str]:
-    """Cents suit a desk that counts in dollars, and would round away the profit of one that counts in BTC."""
+    """Returns a formatter for amounts. Two decimals would round away the profit of a desk that counts in BTC."""
     decimals = 2 if capital >= 100 else 6
     return lambda amount, signed=False: number(amount, f"{'+' if signed and amount else ''}z,.{decimals}f")
 
@@ -71,7 +71,7 @@ def side_by_side(columns: Mapping[str, Performance]) -> Table:
 
 
 def tables(summary: Summary) -> list[Table]:
-    """Those that have rows."""
+    """Returns the tables of a summary, less those that have no rows."""
     every = [
         side_by_side({"Desk": summary, "Buy and hold": summary.benchmark}),
         _trading(summary),

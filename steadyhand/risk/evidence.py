@@ -95,7 +95,7 @@ def repeated_price(
     )
 
 
-def moves_a_limit(before: RiskState, after: RiskState, next_round: datetime) -> bool:
+def moves_a_loss_baseline(before: RiskState, after: RiskState, next_round: datetime) -> bool:
     """Returns whether new prices, however small their moves, would raise the peak or become the next day's baseline."""
     return after.book.peak > before.book.peak * (1 + _NEW_PEAK) or epoch(next_round) // DAY > after.day
 

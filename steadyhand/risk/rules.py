@@ -51,10 +51,10 @@ Rule = Callable[[ProposedEntry, Book, Limits], Denial | None]
 
 
 def desk_running(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
-    return stopped(entry.risk)
+    return halt_or_pause(entry.risk)
 
 
-def stopped(risk: RiskState) -> Denial | None:
+def halt_or_pause(risk: RiskState) -> Denial | None:
     if risk.halt:
         return Denial("halted", f"the desk was halted by the {risk.halt.by}")
     return Denial("paused", "the desk is paused") if risk.paused else None

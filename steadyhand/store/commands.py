@@ -27,7 +27,9 @@ async def later_command(connection: Connection, ledger: Ledger, command: Command
     return overruled_by(command, {row[0]: row[1] for row in rows}, ledger.risk, now)
 
 
-async def apply_switch(connection: Connection, ledger: Ledger, switch: Switch, command: Command, now: datetime) -> None:
+async def apply_command_once(
+    connection: Connection, ledger: Ledger, switch: Switch, command: Command, now: datetime
+) -> None:
     """Applies the command under the ledger's lock, unless it was seen before or a later one overrules it."""
     if not await record_command(connection, ledger.id, command):
         return

@@ -14,7 +14,7 @@ from steadyhand.venues.paper.account import PaperAccount, PaperOrder
 
 
 @dataclass(slots=True)
-class MemoryLedger:
+class InMemoryLedgerStore:
     ledger: Ledger
     journal: Journal = field(default_factory=Journal)
     _has_ended_intents: bool = False
@@ -69,7 +69,7 @@ class MemoryLedger:
 
 
 @dataclass(slots=True)
-class MemoryPaper:
+class InMemoryPaperStore:
     account: PaperAccount
     _ended: dict[str, PaperOrder] = field(default_factory=dict)
     _filed: int = 0

@@ -14,7 +14,7 @@ from typing import ClassVar, TypeVar
 import ccxt.async_support as ccxt
 from pydantic import OnErrorOmit
 
-from steadyhand.errors import Delisted, OutOfStep, Refused, Throttled, Unavailable
+from steadyhand.errors import Delisted, Refused, Throttled, TimestampRefused, Unavailable
 from steadyhand.market.backoff import Blocked, RateLimitBackoff
 from steadyhand.market.client import instrument
 from steadyhand.market.retry import retry_read
@@ -131,7 +131,7 @@ class Binance(LimitedBinance):
             return
         reason = self._redacted(f"{body.get('msg')} ({code})")
         if code in _STALE:
-            raise OutOfStep(f"the clock is out of step with {reason}")
+            raise TimestampRefused(f"the clock is out of step with {reason}")
         if code in _THROTTLED:
             raise Throttled(reason, 1)
         if code in _NO_MARKET:

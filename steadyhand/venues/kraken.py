@@ -14,7 +14,7 @@ from uuid import uuid4
 import ccxt.async_support as ccxt
 
 from steadyhand.clock import wall_time
-from steadyhand.errors import OutOfStep, Refused, Throttled, Unavailable
+from steadyhand.errors import Refused, Throttled, TimestampRefused, Unavailable
 from steadyhand.market.backoff import RateLimitBackoff
 from steadyhand.market.client import instrument
 from steadyhand.market.retry import retry_read
@@ -95,9 +95,9 @@ class Kraken(SignedVenue):
             return
         reason = self._redacted(error)
         if error.startswith("EAPI:Invalid nonce"):
-            raise OutOfStep(f"{reason}; is another program using this key?")
+            raise TimestampRefused(f"{reason}; is another program using this key?")
         if error.startswith("EGeneral:Invalid arguments:deadline"):
-            raise OutOfStep(f"the clock is out of step with {reason}")
+            raise TimestampRefused(f"the clock is out of step with {reason}")
         for prefix, seconds in _THROTTLED.items():
             if error.startswith(prefix):
                 raise Throttled(reason, seconds)

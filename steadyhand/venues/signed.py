@@ -22,7 +22,7 @@ from typing import Any, ClassVar, TypeVar, cast
 import ccxt.async_support as ccxt
 from pydantic import TypeAdapter, ValidationError
 
-from steadyhand.errors import Delisted, OutOfStep, Refused, Throttled, Unavailable, UserError
+from steadyhand.errors import Delisted, Refused, Throttled, TimestampRefused, Unavailable, UserError
 from steadyhand.market.backoff import Blocked, RateLimitBackoff
 from steadyhand.market.client import load_markets, market_symbol
 from steadyhand.market.retry import retry_read
@@ -177,7 +177,7 @@ class SignedVenue(Venue):
                 # After a firewall's second refusal the pause is still short enough for other calls to sit out.
                 if attempts == _ATTEMPTS or (attempts > 1 and isinstance(error, Blocked)):
                     raise
-            except OutOfStep:
+            except TimestampRefused:
                 self._measured = float("-inf")
                 if attempts == _ATTEMPTS:
                     raise

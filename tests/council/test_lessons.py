@@ -6,7 +6,7 @@ import pytest
 
 from steadyhand.council.lessons.bank import LessonBank
 from steadyhand.council.lessons.embeddings import embed
-from steadyhand.council.lessons.store import Lesson, MemoryLessonStore
+from steadyhand.council.lessons.store import InMemoryLessonStore, Lesson
 from steadyhand.errors import Unavailable
 from steadyhand.store.database import open_database
 from steadyhand.store.lessons import PostgresLessonStore
@@ -19,7 +19,7 @@ LATER = NOW + timedelta(days=30)
 async def bank(request, endpoints):
     ledger = secrets.token_hex(16)
     async with open_database(endpoints.database_url) as database:
-        store = MemoryLessonStore() if request.param == "memory" else PostgresLessonStore(database, ledger)
+        store = InMemoryLessonStore() if request.param == "memory" else PostgresLessonStore(database, ledger)
         yield LessonBank(store, ledger, b"key", word_counts)
 
 

@@ -9,7 +9,7 @@ from decimal import Decimal
 from steadyhand.clock import WallClock
 from steadyhand.config import build_settings
 from steadyhand.execution.desk import new_ledger
-from steadyhand.store.memory import MemoryLedger
+from steadyhand.store.memory import InMemoryLedgerStore
 from tests.exchanges.clients import unthrottled_market, venue_at
 from tests.exchanges.server import Exchange
 from tests.live.audit import discrepancies
@@ -33,7 +33,7 @@ async def live_bench(exchange, /, coins=("ETH",), **config):
     try:
         async with venue_at(exchange, demo=settings.exchange.demo) as venue:
             venue.read_lag, venue.poll_seconds = timedelta(seconds=READ_LAG), READ_LAG
-            store = MemoryLedger(await new_ledger(secrets.token_hex(16), settings, market, WallClock()))
+            store = InMemoryLedgerStore(await new_ledger(secrets.token_hex(16), settings, market, WallClock()))
             desk = live_price_desk(settings, store, venue, market)
             bench = LiveBench(desk, store, exchange, dict(exchange.engine.balances))
             await bench.guard()

@@ -95,7 +95,7 @@ class History(RuleBasedStateMachine):
     @rule()
     def cancel(self):
         with suppress(Unavailable, Refused):
-            self.run(orders.withdraw(self.bench.desk, self.bench.ledger.working(self.bench.symbol, "entry").id))
+            self.run(orders.cancel(self.bench.desk, self.bench.ledger.working(self.bench.symbol, "entry").id))
 
     @precondition(lambda self: self.bench and self.engine.resting)
     @rule()

@@ -105,7 +105,7 @@ async def test_a_fill_that_shows_only_after_its_order_was_given_up_is_still_book
     bench.engine.lag = 3600
     bench.exchange.inject("drop_reply", "submit")
     intent = await sent_long_ago(bench)
-    assert (await orders.withdraw(bench.desk, intent.id)).state == "abandoned"
+    assert (await orders.cancel(bench.desk, intent.id)).state == "abandoned"
     bench.engine.lag = 0
     for hidden in (*bench.engine.orders, *bench.engine.trades):
         hidden.visible_at = 0

@@ -30,7 +30,7 @@ from steadyhand.portfolio.planner import SizingContext
 from steadyhand.portfolio.rebalancer import rebalance
 from steadyhand.research.backtest import execute, memory_desk
 from steadyhand.risk.review import review
-from steadyhand.store.memory import MemoryLedger, MemoryPaper
+from steadyhand.store.memory import InMemoryLedgerStore, InMemoryPaperStore
 from steadyhand.venues.paper.account import PaperAccount
 from steadyhand.venues.paper.venue import LivePricePaperVenue
 from tests.support.faults import FaultyVenue
@@ -82,7 +82,7 @@ def live_price_paper_venue(market, capital, matcher):
     async def unchanged():
         return {}
 
-    account = MemoryPaper(PaperAccount(dict(capital)))
+    account = InMemoryPaperStore(PaperAccount(dict(capital)))
     return LivePricePaperVenue(account, market, matcher, WallClock(), read_instruments=unchanged)
 
 
@@ -101,7 +101,7 @@ def codes(verdict):
 @dataclass
 class Bench:
     desk: Desk
-    store: MemoryLedger
+    store: InMemoryLedgerStore
 
     @property
     def ledger(self):

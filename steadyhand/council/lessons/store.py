@@ -41,7 +41,7 @@ class LessonStore(Protocol):
     async def mark_used(self, trades: Sequence[str], now: datetime) -> None: ...
 
 
-class MemoryLessonStore:
+class InMemoryLessonStore:
     def __init__(self) -> None:
         self.lessons: dict[str, Lesson] = {}
         self._used: dict[str, datetime] = {}

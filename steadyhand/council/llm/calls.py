@@ -113,7 +113,7 @@ class CallLog(Protocol):
     async def spending(self) -> Spending: ...
 
 
-class MemoryCallLog:
+class InMemoryCallLog:
     def __init__(self) -> None:
         self._calls: list[ModelCall] = []
         self._numbers: dict[datetime, list[int]] = {}

@@ -75,8 +75,8 @@ def render(run: Run, summary: Summary) -> str:
         months=_months(equity),
         trades=trades,
         timeframe=timeframe,
-        plotly=_packed(get_plotlyjs()),
-        charts=_packed(json.dumps(charts, separators=(",", ":"))),
+        plotly=_gzip_base64(get_plotlyjs()),
+        charts=_gzip_base64(json.dumps(charts, separators=(",", ":"))),
     )
 
 
@@ -108,6 +108,6 @@ def _months(equity: Curve) -> dict[int, Sequence[_Month | None]]:
     return {int(year): [months.get(f"{year}-{month:02}") for month in range(1, 13)] for year in years}
 
 
-def _packed(text: str) -> str:
+def _gzip_base64(text: str) -> str:
     """Compresses text to a third of its size, in letters that cannot end the HTML element that holds them."""
     return b64encode(gzip.compress(text.encode(), 6, mtime=0)).decode()

@@ -155,7 +155,7 @@ class PaperVenue(Venue, Generic[M]):
 class RecordedPaperVenue(PaperVenue[RecordedMarket]):
     """The paper venue of a backtest or a replay."""
 
-    async def calm_until(self) -> datetime:
+    async def no_fills_until(self) -> datetime:
         """Return a time until which no resting order can fill, as far as the last matching of each could tell."""
         account = await self.store.read()
         return min((account.seen[placed.order.symbol] for placed in account.resting.values()), default=_FOR_EVER)

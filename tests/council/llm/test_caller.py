@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from steadyhand.council.llm.caller import ModelCaller
-from steadyhand.council.llm.calls import CallFailed, Completion, MemoryCallLog, Tokens, worst_cost
+from steadyhand.council.llm.calls import CallFailed, Completion, InMemoryCallLog, Tokens, worst_cost
 from steadyhand.council.llm.chart import Chart
 from steadyhand.council.llm.clients import ModelClients
 from steadyhand.council.llm.prompt import analyst_prompt, facts_as_json, reflection_prompt, trader_prompt
@@ -42,7 +42,7 @@ def protocol(request):
 @pytest.fixture
 async def caller():
     clients = ModelClients()
-    yield ModelCaller(clients, MemoryCallLog(), Decimal(5))
+    yield ModelCaller(clients, InMemoryCallLog(), Decimal(5))
     await clients.close()
 
 
@@ -254,7 +254,7 @@ async def test_a_reply_on_record_is_not_asked_for_again(server, caller):
 
 
 async def test_a_rerun_from_the_cache_is_free_and_reports_the_same_cost(server, caller, tmp_path):
-    runs = [ModelCaller(caller.clients, MemoryCallLog(), Decimal(5), ReplyCache(tmp_path)) for _ in range(2)]
+    runs = [ModelCaller(caller.clients, InMemoryCallLog(), Decimal(5), ReplyCache(tmp_path)) for _ in range(2)]
 
     first, second = [await run.call_model(server.model(), "neutral", NOW, PROMPT) for run in runs]
 

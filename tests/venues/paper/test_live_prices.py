@@ -13,7 +13,7 @@ from steadyhand.errors import Refused
 from steadyhand.execution.desk import new_ledger
 from steadyhand.model.instrument import Filters
 from steadyhand.model.orders import Order
-from steadyhand.store.memory import MemoryLedger
+from steadyhand.store.memory import InMemoryLedgerStore
 from steadyhand.venues.paper.matching import Matcher
 from tests.exchanges.clients import EXCHANGES, unthrottled_market
 from tests.exchanges.engine import Listing
@@ -32,7 +32,7 @@ async def paper_bench(exchange, coins):
     settings = build_settings(keys | {"exchange": {"id": exchange.id, "base_url": exchange.url}})
     market, clock = unthrottled_market(settings.exchange), WallClock()
     try:
-        store = MemoryLedger(await new_ledger(secrets.token_hex(16), settings, market, clock))
+        store = InMemoryLedgerStore(await new_ledger(secrets.token_hex(16), settings, market, clock))
         matcher = Matcher(store.ledger.instruments, settings.costs, 1)
         venue = live_price_paper_venue(market, settings.capital, matcher)
         yield Bench(live_price_desk(settings, store, venue, market), store)
