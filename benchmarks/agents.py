@@ -10,29 +10,30 @@ import argparse
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from steadyhand.cycle.sizing import allocation_of, proposals_of, situation_of
 from targets import conclude
 
 from steadyhand.clock import MarketClock
 from steadyhand.config import load_settings
 from steadyhand.council.model_selector import Scorecard, TraderReply, choose_leader, record_bar, score
 from steadyhand.council.styles import STYLES, rule_based_pitch
-from steadyhand.cycle.analysis import AnalysisContext, InlineRunner, analyse
-from steadyhand.cycle.record import Arbitration, Outputs
+from steadyhand.cycle import stages
+from steadyhand.cycle.analysis import AnalysisContext, analyse
+from steadyhand.cycle.context import CycleContext
+from steadyhand.cycle.record import Outputs
 from steadyhand.cycle.roster import assemble
 from steadyhand.execution.guard import guard
 from steadyhand.market.recording import read_market
 from steadyhand.model.timeframe import epoch, utc
-from steadyhand.portfolio.rebalancer import rebalance
 from steadyhand.portfolio.snapshot import snapshot
 from steadyhand.research.backtest import execute, memory_desk
-from steadyhand.risk.review import review
+from steadyhand.strategies.agent import Agent
 from steadyhand.strategies.reading import Memory
 
 SPAN = datetime(2020, 7, 1, tzinfo=UTC), datetime(2021, 1, 1, tzinfo=UTC)
@@ -58,6 +59,11 @@ def timed(name: str) -> Iterator[None]:
     samples[name].append((1000 * (time.perf_counter() - wall), 1000 * (time.thread_time() - cpu)))
 
 
+async def run_on_this_thread(agent: Agent, work: Callable[[Agent], object], _result: type) -> object:
+    """Runs an agent where its CPU time is counted. A desk would use another thread."""
+    return work(agent)
+
+
 def select(cards: dict[str, Scorecard], outputs: Outputs, now: datetime, bar_seconds: int) -> None:
     """Scores models that answer with the styles' plain rules."""
     closes = {symbol: bar["close"] for symbol, bar in outputs.analyses["market_data"].readings.items()}
@@ -73,12 +79,13 @@ def select(cards: dict[str, Scorecard], outputs: Outputs, now: datetime, bar_sec
 async def trade(preset: str, data: Path) -> None:
     roster = assemble(load_settings(preset=preset))
     settings, market = roster.settings, read_market(data, roster.settings)
-    desk, store = await memory_desk(settings, market, MarketClock(SPAN[0]))
+    clock = MarketClock(SPAN[0])
+    desk, store = await memory_desk(settings, market, clock)
     ledger = store.ledger
     memories: dict[str, dict[str, Memory]] = {}
     cards = {model: Scorecard() for model in "abc"}
     for now in map(utc, market.timeline(*SPAN)):
-        desk.clock.market_time, outputs = now, Outputs()
+        clock.market_time, outputs = now, Outputs()
         with timed("guard"):
             orders = (await guard(desk)).unfinished
         for proposal in orders:
@@ -87,26 +94,26 @@ async def trade(preset: str, data: Path) -> None:
         with timed("position_tracker"):
             snapshot(ledger, now)
         for agent in roster.agents:
-            occasion = AnalysisContext(settings, market, now, outputs, ledger)
+            given, runner = AnalysisContext(settings, market, now, outputs, ledger), partial(run_on_this_thread, agent)
             with timed(agent.name):
-                result = await analyse(agent, occasion, memories.get(agent.name, {}), InlineRunner(agent))
+                result = await analyse(agent, given, memories.get(agent.name, {}), runner)
             outputs.analyses[agent.name], memories[agent.name] = result.analysis, result.memories
         select(cards, outputs, now, settings.bar_seconds)
+        readings = {symbol: outputs.readings(symbol) for symbol in settings.symbols}
+        context = CycleContext(settings, market, ledger, now, now, readings, outputs)
         with timed("arbitration"):
-            outputs.arbitration = Arbitration.of(outputs.signals(), ledger, settings)
-        situation = situation_of(outputs, settings, now, now)
+            outputs.arbitration = stages.arbitration(context)
         with timed("allocator"):
-            outputs.allocator = await allocation_of(outputs, situation, market, ledger, settings)
+            outputs.allocator = await stages.allocator(context)
         if settings.rebalancing.capital_pct:
             with timed("rebalancer"):
-                outputs.rebalancer = rebalance(situation, ledger, settings)
-        if proposals := proposals_of(outputs):
+                outputs.rebalancer = stages.rebalancer(context)
+        if outputs.proposals():
             with timed("risk"):
-                verdicts = review(proposals, ledger, settings, desk.signing_key, now)
-            for verdict in verdicts:
-                if not verdict.denials:
-                    with timed(ORDER):
-                        await execute(desk, verdict.proposal)
+                outputs.risk = stages.risk(context, desk.signing_key)
+            for proposal in outputs.risk.approved:
+                with timed(ORDER):
+                    await execute(desk, proposal)
 
 
 def main() -> None:
