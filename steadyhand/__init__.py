@@ -8,14 +8,16 @@ if TYPE_CHECKING:
     from steadyhand.model.signal import Signal
     from steadyhand.strategies.agent import Parameter, Reading
     from steadyhand.strategies.strategy import Strategy, View
+    from steadyhand.strategies.target import Target
 
-__all__ = ["Candles", "History", "Parameter", "Reading", "Signal", "Strategy", "View"]
+__all__ = ["Candles", "History", "Parameter", "Reading", "Signal", "Strategy", "Target", "View"]
 
 _HOMES = {
     **dict.fromkeys(("Parameter", "Reading"), "strategies.agent"),
     **dict.fromkeys(("Strategy", "View"), "strategies.strategy"),
     **dict.fromkeys(("Candles", "History"), "model.candles"),
     "Signal": "model.signal",
+    "Target": "strategies.target",
 }
 
 

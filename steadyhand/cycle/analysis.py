@@ -11,14 +11,13 @@ from typing import Protocol, TypeVar
 from steadyhand.cycle.record import Analysis, Outputs
 from steadyhand.market.history import PriceHistory, depth_of, history_of
 from steadyhand.model.candles import History
-from steadyhand.model.signal import Signal
 from steadyhand.model.timeframe import epoch
 from steadyhand.portfolio.ledger import Ledger
-from steadyhand.portfolio.strategy_view import position_limit, view_of
+from steadyhand.portfolio.strategy_view import ask_strategy
 from steadyhand.settings.desk import Settings
 from steadyhand.strategies.agent import Agent
 from steadyhand.strategies.reading import Memory, bars_needed, is_valid_memory, read_latest
-from steadyhand.strategies.strategy import Strategy, ask_for_signal
+from steadyhand.strategies.strategy import Strategy
 
 T = TypeVar("T")
 
@@ -98,16 +97,8 @@ def _analysis(
         if not agent.built_in and (bad := [name for name, value in reading.items() if not isfinite(value)]):
             raise ValueError(f"remember must return finite numbers, and {bad[0]!r} is {reading[bad[0]]}")
         analysis.readings[symbol], analysis.views[symbol] = reading, str(agent.describe(dict(reading)))
-        if isinstance(agent, Strategy) and ledger:
-            readings = earlier.readings(symbol) | {agent.name: reading}
-            limit = position_limit(ledger, settings)
-            if signal := ask_for_signal(agent, view_of(agent, symbol, time, readings, ledger, limit)):
-                analysis.signals[symbol], analysis.views[symbol] = signal, describe_signal(signal)
+    if isinstance(agent, Strategy) and ledger:
+        readings = {symbol: earlier.readings(symbol) | {agent.name: own} for symbol, own in analysis.readings.items()}
+        for symbol, signal in ask_strategy(agent, readings, time, ledger, settings).items():
+            analysis.signals[symbol], analysis.views[symbol] = signal, signal.summary
     return analysis, remembered
-
-
-def describe_signal(signal: Signal) -> str:
-    if not signal.direction:
-        return f"go flat: {signal.thesis}"
-    side = "long" if signal.direction > 0 else "short"
-    return f"{side} at {signal.exposure:.0%} of the limit, confidence {signal.confidence:.2f}: {signal.thesis}"

@@ -201,9 +201,12 @@ def _find(entry: str, folder: str | None) -> type[Strategy]:
 
 
 def _misdeclared(kind: type[Strategy]) -> str | None:
-    for method in ("analyze", "propose"):
-        if getattr(kind, method) is getattr(Strategy, method):
-            return f"needs a method named {method}"
+    if kind.analyze is Strategy.analyze:
+        return "needs a method named analyze"
+    if kind.propose is Strategy.propose and kind.targets is Strategy.targets:
+        return "needs a method named propose, or one named targets"
+    if kind.propose is not Strategy.propose and kind.targets is not Strategy.targets:
+        return "has both a propose and a targets method, and may have only one of them"
     if kind.remember is not Strategy.remember and not kind.warmup:
         return "has a remember method, which runs only with a warmup, such as warmup = 200"
     if not (isinstance(kind.parameters, Mapping) and all(isinstance(p, Parameter) for p in kind.parameters.values())):

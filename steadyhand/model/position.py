@@ -73,6 +73,9 @@ class Trade:
     fees: Decimal
     return_pct: float
     exit_reason: str
+    entry_tag: str = ""
+    exit_tag: str = ""
+    """The tag of the signal that closed it, or of the one that set the stop or target which did."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,6 +7,12 @@ from math import inf
 from typing import Literal
 
 Mood = Literal["risk_on", "risk_off", "transition", "stressed"]
+LONGEST_TAG = 255
+
+
+def check_tag(tag: object) -> None:
+    if not (isinstance(tag, str) and len(tag) <= LONGEST_TAG and tag.isprintable()):
+        raise ValueError(f"a tag is one line of text of at most {LONGEST_TAG} characters, not {tag!r:.80}")
 
 
 @dataclass(frozen=True, init=False)
@@ -37,6 +43,14 @@ class Signal:
     invalidation: str | None = None
     agent: str | None = None
     """Who spoke for the strategy, if it has several agents."""
+    tag: str = ""
+    """A label of the user's choice, by which results are broken down."""
+    weight: float | None = None
+    """The size as a share of the strategy's capital, in a signal that stands for a `Target`."""
+    moves_levels: bool = False
+    """Whether its stop and target replace those of an open position, as with `adjust` and a `Target`."""
+    keeps_size: bool = False
+    """Whether it changes only the levels, as `adjust` does without an exposure."""
 
     def __init__(
         self,
@@ -59,6 +73,10 @@ class Signal:
         time_limit_minutes: float | None = None,
         invalidation: str | None = None,
         agent: str | None = None,
+        tag: str = "",
+        weight: float | None = None,
+        moves_levels: bool = False,
+        keeps_size: bool = False,
     ) -> None:
         if direction not in (-1, 0, 1):
             raise ValueError(f"a signal's direction is -1, 0 or 1, not {direction}")
@@ -77,6 +95,10 @@ class Signal:
         for amount in (leverage, risk_fraction, time_limit_minutes):
             if amount is not None and not 0 < amount < 1e8:
                 raise ValueError(f"a signal's leverage, risk fraction and time limit are above zero, not {amount}")
+        if tag != "":
+            check_tag(tag)
+        if weight is not None and not 0.0 <= weight < inf:
+            raise ValueError(f"a signal's weight is a finite number from zero up, not {weight}")
         # A backtest makes a signal for nearly every bar, and the generated `__init__` takes three times as long.
         values = self.__dict__
         values["strategy"] = strategy
@@ -98,10 +120,36 @@ class Signal:
         values["time_limit_minutes"] = time_limit_minutes
         values["invalidation"] = invalidation
         values["agent"] = agent
+        values["tag"] = tag
+        values["weight"] = weight
+        values["moves_levels"] = moves_levels
+        values["keeps_size"] = keeps_size
 
     def __post_init__(self) -> None:
         """Checks a signal that pydantic has loaded, which it does without calling `__init__`."""
         Signal(*(getattr(self, field.name) for field in fields(Signal)))
+
+    @property
+    def is_adjustment(self) -> bool:
+        """Whether it comes from `adjust`, and so may change an open position but never open one."""
+        return self.moves_levels and self.weight is None
+
+    @property
+    def summary(self) -> str:
+        """What it asks for and why, in one line for the trading log."""
+        why, side = (
+            f"{self.thesis} [{self.tag}]" if self.tag else self.thesis,
+            "long" if self.direction > 0 else "short",
+        )
+        if self.is_adjustment:
+            changes = [f"{name} {level:f}" for name, level in (("stop", self.stop), ("target", self.target)) if level]
+            changes += [] if self.keeps_size else [f"exposure {self.exposure:.0%}"]
+            return f"adjust to {', '.join(changes) or 'no change'}: {why}"
+        if not self.direction:
+            return f"go flat: {why}"
+        if self.weight is not None:
+            return f"{side}: {why}"
+        return f"{side} at {self.exposure:.0%} of the limit, confidence {self.confidence:.2f}: {why}"
 
     @property
     def id(self) -> str:

@@ -1,16 +1,41 @@
-"""Builds the view of the ledger and the market that a strategy is given."""
+"""Asks a strategy what it wants, given its view of the ledger and the market."""
 
 from collections.abc import Mapping
 from datetime import datetime
 
 from steadyhand.model.position import TrackRecord
+from steadyhand.model.signal import Signal
 from steadyhand.portfolio.ledger import Ledger
+from steadyhand.portfolio.target_signals import signals_of_targets
 from steadyhand.settings.desk import Settings
 from steadyhand.strategies.agent import Reading
 from steadyhand.strategies.regime import mood
-from steadyhand.strategies.strategy import Strategy, View
+from steadyhand.strategies.strategy import Strategy, View, ask_for_signal
 
 _NO_TRADES = TrackRecord()
+
+
+def ask_strategy(
+    strategy: Strategy,
+    readings: Mapping[str, Mapping[str, Reading]],
+    time: datetime,
+    ledger: Ledger,
+    settings: Settings,
+) -> dict[str, Signal]:
+    """Returns the strategy's signals by symbol, given the readings by symbol and agent. Targets become signals too."""
+    limit = position_limit(ledger, settings)
+    if type(strategy).targets is Strategy.targets:
+        signals = {}
+        for symbol, by_agent in readings.items():
+            if signal := ask_for_signal(strategy, view_of(strategy, symbol, time, by_agent, ledger, limit)):
+                signals[symbol] = signal
+        return signals
+    views = {}
+    for symbol, by_agent in readings.items():
+        if view := view_of(strategy, symbol, time, by_agent, ledger, limit):
+            views[symbol] = view
+    targets = strategy.targets(dict(views)) if views else None
+    return {} if targets is None else signals_of_targets(strategy, targets, views, time, ledger)
 
 
 def position_limit(ledger: Ledger, settings: Settings) -> float:

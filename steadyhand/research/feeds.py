@@ -14,10 +14,10 @@ from steadyhand.cycle.record import Analysis, Outputs
 from steadyhand.cycle.run import FAILURE_POLICIES
 from steadyhand.cycle.time_limit import TimeLimit, whole_history_seconds
 from steadyhand.model.candles import History
-from steadyhand.portfolio.strategy_view import position_limit, view_of
+from steadyhand.portfolio.strategy_view import ask_strategy
 from steadyhand.strategies.agent import Agent, Reading, columns_of
 from steadyhand.strategies.reading import Memory, scan
-from steadyhand.strategies.strategy import Strategy, ask_for_signal
+from steadyhand.strategies.strategy import Strategy
 
 T = TypeVar("T")
 _BARS_TO_START = 1000
@@ -162,11 +162,8 @@ class AgentFeed:
 
     def _propose(self, strategy: Strategy) -> None:
         context, signals = self._context, self._analysis.signals
-        ledger, time, limit = context.ledger, context.time, position_limit(context.ledger, context.settings)
         signals.clear()
-        for symbol, readings in context.readings.items():
-            if signal := ask_for_signal(strategy, view_of(strategy, symbol, time, readings, ledger, limit)):
-                signals[symbol] = signal
+        signals.update(ask_strategy(strategy, context.readings, context.time, context.ledger, context.settings))
         context.outputs.analyses[strategy.name] = self._analysis
 
     async def _run_users_code(self, work: Callable[[Agent], T], result: type[T], /) -> T:

@@ -1,7 +1,7 @@
 """The base class of every agent that proposes trades."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from decimal import Decimal
 from math import sqrt
@@ -11,11 +11,12 @@ from steadyhand.model.money import exact
 from steadyhand.model.position import Position, TrackRecord
 from steadyhand.model.signal import Mood, Signal
 from steadyhand.strategies.agent import Agent, Reading
+from steadyhand.strategies.target import Target
 
 
 @dataclass(slots=True)
 class View:
-    """What a strategy knows about one symbol at one bar's close. Each call of `propose` gets its own."""
+    """What a strategy knows about one symbol at one bar's close. Each call of `propose` or `targets` gets its own."""
 
     symbol: str
     time: datetime
@@ -43,6 +44,26 @@ class Strategy(Agent):
         """Returns a signal, or None for no opinion. A signal with direction 0 asks to close the position."""
         raise NotImplementedError
 
+    def targets(self, views: Mapping[str, View]) -> Mapping[str, Target] | None:
+        """Returns the whole portfolio by symbol, or None to change nothing. A strategy has this or `propose`."""
+        raise NotImplementedError
+
+    def adjust(
+        self,
+        view: View,
+        thesis: str,
+        stop: float | None = None,
+        target: float | None = None,
+        exposure: float | None = None,
+        tag: str = "",
+    ) -> Signal:
+        """Builds a signal that changes the open position's stop, target or size. What is left out stays as it is."""
+        position = view.position
+        wanted = exposure if exposure is not None else position.exposure if position else 0.0
+        direction = position.direction if position and wanted else 0
+        signal = self.signal(view, direction, thesis, exposure=wanted, stop=stop, target=target, tag=tag)
+        return replace(signal, moves_levels=True, keeps_size=exposure is None)
+
     def signal(
         self,
         view: View,
@@ -61,6 +82,7 @@ class Strategy(Agent):
         time_limit_minutes: float | None = None,
         invalidation: str | None = None,
         mood: Mood | None = None,
+        tag: str = "",
     ) -> Signal:
         """Builds a signal whose confidence and expected return follow from `strength` unless they are given."""
         bar_minutes = self.bar_seconds / 60
@@ -80,16 +102,19 @@ class Strategy(Agent):
             view.liquidity,
             mood or view.mood,
             thesis,
-            None if stop is None else _level(stop),
-            None if target is None else _level(target),
+            None if stop is None else price_level(stop),
+            None if target is None else price_level(target),
             leverage,
             risk_fraction,
             time_limit_minutes,
             invalidation,
+            None,
+            tag,
         )
 
 
-def _level(price: float) -> Decimal:
+def price_level(price: float) -> Decimal:
+    """Returns a stop or a target as a price of eight digits."""
     return Decimal(f"{price:.8g}")
 
 

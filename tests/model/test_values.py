@@ -21,6 +21,7 @@ SIGNAL_FIELDS = (
     *("trend", "BTC/USDT", NOW, D(100), -1, 0.5, 0.6, 0.01, 240.0, 0.7, "risk_on", "a thesis"),
     *(D(110), D(90), 2.0, 0.02, 60.0, "a new high", "neutral"),
 )
+SIGNAL_FIELDS += ("breakout", 0.1, True, False)
 SIGNAL = Signal(*SIGNAL_FIELDS)
 VALUES = [
     *(SIGNAL, ORDER, INTENT, INTENT.proposal, INTENT.with_changes(state="open"), TrackRecord(2, 1, D(3))),
