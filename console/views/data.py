@@ -21,10 +21,12 @@ def show_files(files: list[Coverage], most_gaps: int | None) -> None:
             print(f"{'gap':>32}  {_when(gap.start):<18}{_when(gap.end):<18}{gap.missing:>14,}")
         if hidden := len(gaps) - len(shown):
             print(f"{'':>34}and {hidden:,} more; --gaps shows them")
+    if jumps := [jump for coverage in files for jump in coverage.jumps]:
+        print("", *dict.fromkeys(jumps), sep="\n")
 
 
 def show_stored(stored: Stored, as_json: bool) -> None:
-    for remark in stored.notes:
+    for remark in (*stored.notes, *stored.jumps):
         note(remark)
     kind = f"{stored.timeframe} bars" if stored.timeframe else "funding rates"
     line = f"{stored.symbol}: no new {kind}."

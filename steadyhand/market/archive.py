@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from dataclasses import replace as changed
 from datetime import datetime
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import numpy as np
 from steadyhand.errors import UserError
 from steadyhand.market.checks import Where, describe, stamp
 from steadyhand.market.folder import Series, read_candles, read_funding, write_candles, write_funding
+from steadyhand.market.jumps import jump_notes
 from steadyhand.market.merge import bar_values, join_candles, join_funding
 from steadyhand.model.candles import Candles, Floats, Funding, Times
 from steadyhand.model.timeframe import Timeframe, utc
@@ -34,24 +36,33 @@ class Stored:
     replaced: int
     total: int
     notes: tuple[str, ...] = ()
+    jumps: tuple[str, ...] = ()
+    """These sentences name the redenominations and reuses of the ticker that the file now holds."""
 
 
 def held_times(series: Series) -> Times:
     if not series.timeframe:
         return read_funding(series.folder, series.symbol).time
-    return read_candles(series.folder, series.symbol, series.timeframe).time if series.files else np.empty(0, np.int64)
+    return held_candles(series.folder, series.symbol, series.timeframe).time
+
+
+def held_candles(folder: Path, symbol: str, timeframe: Timeframe) -> Candles:
+    """Return the bars in the file of that very timeframe, which are none if there is no such file."""
+    exists = Series(folder, symbol, timeframe).files
+    return read_candles(folder, symbol, timeframe) if exists else Candles.from_rows(timeframe, [])
 
 
 def add_candles(folder: Path, symbol: str, new: Candles, where: Where, *, replace: bool = False) -> Stored:
     """Add bars, refusing one that differs from the folder's unless `replace`. `where` names the source of a time."""
     series = Series(folder, symbol, new.timeframe)
     with _locked(folder):
-        held = read_candles(folder, symbol, new.timeframe) if series.files else new[:0]
+        held = held_candles(folder, symbol, new.timeframe)
         replaced = _clashes(series, (new.time, bar_values(new)), (held.time, bar_values(held)), where, replace)
         merged = join_candles([new, held])
         if replaced or len(merged) > len(held):
             write_candles(folder, symbol, merged)
-    return stored(series, new.time, len(merged) - len(held), len(merged), replaced)
+    result = stored(series, new.time, len(merged) - len(held), len(merged), replaced)
+    return changed(result, jumps=jump_notes(symbol, merged))
 
 
 def add_funding(folder: Path, symbol: str, new: Funding, where: Where, *, replace: bool = False) -> Stored:

@@ -10,10 +10,11 @@ from typing import TypeVar
 import numpy as np
 
 from steadyhand.errors import Unavailable
-from steadyhand.market.archive import Stored, add_candles, add_funding, held_times, stored
+from steadyhand.market.archive import Stored, add_candles, add_funding, held_candles, held_times, stored
 from steadyhand.market.checks import stamp
 from steadyhand.market.exchange import ExchangeMarket
 from steadyhand.market.folder import Series
+from steadyhand.market.jumps import jump_notes
 from steadyhand.market.listing import FUNDING_INTERVAL
 from steadyhand.market.merge import join_candles, join_funding
 from steadyhand.model.candles import Candles, Funding, Times
@@ -44,8 +45,8 @@ async def download_candles(
     notes = []
     if served != timeframe:
         notes.append(f"{market.source} has no {timeframe} bars. Its {served} bars were saved, and add up to them.")
-    times = held_times(series)
-    inside = times[(times >= span.start) & (times < span.stop)]
+    bars = held_candles(folder, symbol, served)
+    inside = bars.time[(bars.time >= span.start) & (bars.time < span.stop)]
     if market.recent_bars_only and len(inside) < len(span) // length:
         notes.append(
             f"{market.source} serves only its last {market.recent_bars_only} bars, so the folder has {len(inside)} of "
@@ -55,7 +56,7 @@ async def download_candles(
         notes.append(f"{market.source} has no bars of {symbol} in that span.")
     elif inside[0] > span.start:
         notes.append(f"{market.source} gave no bars of {symbol} before {stamp(inside[0])}.")
-    return replace(result, notes=tuple(notes))
+    return replace(result, notes=tuple(notes), jumps=jump_notes(symbol, bars))
 
 
 async def download_funding(

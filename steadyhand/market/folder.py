@@ -4,7 +4,6 @@ import gzip
 import json
 import os
 import re
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +12,7 @@ import numpy as np
 
 from steadyhand.errors import UserError
 from steadyhand.market.checks import LATEST, Rows, Where, checked_candles, checked_funding, refuse_coarser
+from steadyhand.market.unpacking import MOST_MEGABYTES, MOST_ROWS, read_unpacked
 from steadyhand.model.candles import Candles, Floats, Funding, Times
 from steadyhand.model.instrument import assets
 from steadyhand.model.timeframe import SECONDS, Timeframe
@@ -20,6 +20,7 @@ from steadyhand.model.timeframe import SECONDS, Timeframe
 CANDLE_COLUMNS = ("timestamp", "open", "high", "low", "close", "volume")
 FUNDING_COLUMNS = ("timestamp", "rate")
 _IMPORT_IT = "Move the file out of the folder and bring it back with `steadyhand data import`."
+_USE_LESS = "Keep a shorter span in each folder, or longer bars."
 _ASSET = r"\w[\w.]{0,29}"
 _NAME = re.compile(rf"({_ASSET})_({_ASSET})-({'|'.join(SECONDS)}|funding)\.csv(?:\.gz)?")
 
@@ -75,11 +76,10 @@ def list_series(folder: Path) -> list[Series]:
 
 def read_candles(folder: Path, symbol: str, timeframe: Timeframe) -> Candles:
     """Read the file of that timeframe, or else resample the coarsest finer one that divides it."""
-    held = [series for series in list_series(folder) if series.timeframe]
-    pair = checked_symbol(symbol).partition(":")[0]
-    own = [series.timeframe for series in held if series.symbol == pair and series.timeframe]
-    usable = [finer for finer in own if SECONDS[timeframe] % SECONDS[finer] == 0]
-    if not usable:
+    usable = [finer for finer in SECONDS if SECONDS[timeframe] % SECONDS[finer] == 0]
+    source = next((finer for finer in reversed(usable) if Series(folder, symbol, finer).files), None)
+    if source is None:
+        held = [series for series in list_series(folder) if series.timeframe]
         names = ", ".join(series.path.name for series in held[:12]) + (", ..." if len(held) > 12 else "")
         raise UserError(
             f"The data folder {folder} has no {timeframe} candles for {symbol}: it needs "
@@ -87,11 +87,11 @@ def read_candles(folder: Path, symbol: str, timeframe: Timeframe) -> Candles:
             f"It holds {names or 'no candle files'}. "
             "Add them with `steadyhand data download` or `steadyhand data import`."
         )
-    series = Series(folder, symbol, usable[-1])
+    series = Series(folder, symbol, source)
     rows, where = _read(series, CANDLE_COLUMNS)
     if not len(rows):
         raise UserError(f"{series.path} holds no bars.")
-    candles = checked_candles(rows, usable[-1], where)
+    candles = checked_candles(rows, source, where)
     refuse_coarser(candles, series.path, _IMPORT_IT)
     return candles.resample(timeframe)
 
@@ -158,11 +158,9 @@ def _as_resaved(series: Series) -> tuple[Rows, Where]:
 
 
 def _text(path: Path) -> str:
-    try:
-        content = path.read_bytes()
-        content = gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content
-    except (OSError, EOFError, zlib.error) as error:
-        raise UserError(f"Cannot read {path}: {error}.") from None
+    content = read_unpacked(path, _USE_LESS)
+    if content.count(b"\n") > MOST_ROWS + 1:
+        raise UserError(f"{path} has more than {MOST_ROWS:,} rows, which is the limit for a file. {_USE_LESS}")
     return content.decode(json.detect_encoding(content), "replace")
 
 
@@ -171,6 +169,11 @@ def _write(series: Series, header: tuple[str, ...], time: Times, columns: Sequen
     stamps = np.datetime_as_string(time.astype("datetime64[s]"), timezone="UTC").tolist()
     cells = zip(stamps, *(map(repr, column.tolist()) for column in columns), strict=True)
     content = "\n".join([",".join(header), *map(",".join, cells), ""]).encode()
+    if len(time) > MOST_ROWS or len(content) > MOST_MEGABYTES * 10**6:
+        raise UserError(
+            f"{series.path} would grow past {MOST_ROWS:,} rows or {MOST_MEGABYTES} MB unpacked, which is the limit for "
+            f"a file, and is left as it was. {_USE_LESS}"
+        )
     for path in series.files or [series.path]:
         draft = path.with_name(f".{path.name}.{os.getpid()}.draft")
         try:

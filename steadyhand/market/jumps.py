@@ -73,5 +73,9 @@ def find_jumps(candles: Candles) -> list[Jump]:
     ]
 
 
+def jump_notes(symbol: str, candles: Candles) -> tuple[str, ...]:
+    return tuple(jump.describe(symbol) for jump in find_jumps(candles))
+
+
 def _price(price: float) -> str:
     return np.format_float_positional(price, precision=6, fractional=False, trim="-")

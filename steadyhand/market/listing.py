@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from steadyhand.errors import UserError
-from steadyhand.market.archive import held_times
+from steadyhand.market.archive import held_candles, held_times
 from steadyhand.market.folder import Series, list_series
+from steadyhand.market.jumps import jump_notes
 from steadyhand.model.timeframe import SECONDS, Timeframe, utc
 
 FUNDING_INTERVAL = 8 * 3_600
@@ -35,6 +36,8 @@ class Coverage:
     gaps: list[Gap] = field(default_factory=list)
     error: str | None = None
     """This says why the file cannot be read."""
+    jumps: tuple[str, ...] = ()
+    """These sentences name the redenominations and reuses of the ticker."""
 
 
 def folder_coverage(folder: Path) -> list[Coverage]:
@@ -44,7 +47,8 @@ def folder_coverage(folder: Path) -> list[Coverage]:
 def _coverage(series: Series) -> Coverage:
     name = series.symbol, series.timeframe, series.path
     try:
-        times = held_times(series)
+        bars = held_candles(series.folder, series.symbol, series.timeframe) if series.timeframe else None
+        times = held_times(series) if bars is None else bars.time
     except UserError as error:
         return Coverage(*name, error=str(error))
     if not len(times):
@@ -55,4 +59,5 @@ def _coverage(series: Series) -> Coverage:
         Gap(utc(before + step), utc(after), (after - before - 1) // step)
         for before, after in zip(times[holes].tolist(), times[holes + 1].tolist(), strict=True)
     ]
-    return Coverage(*name, len(times), utc(int(times[0])), utc(int(times[-1])), gaps)
+    jumps = () if bars is None else jump_notes(series.symbol, bars)
+    return Coverage(*name, len(times), utc(int(times[0])), utc(int(times[-1])), gaps, jumps=jumps)

@@ -5,7 +5,9 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator
 
-from steadyhand.settings.section import Positive, Section
+from steadyhand.settings.section import Section
+
+_FINEST_STEP, _COARSEST_STEP = Decimal("1e-18"), Decimal("1e15")
 
 
 class ExchangeSettings(Section):
@@ -36,11 +38,18 @@ class Costs(Section):
 class Steps(Section):
     """A symbol's steps and minimums in a backtest or replay, where no exchange can be asked."""
 
-    tick: Positive | None = None
-    """The price step."""
-    step: Positive | None = None
-    """The quantity step."""
-    min_notional: Decimal | None = Field(None, ge=0)
+    tick: Decimal | None = None
+    """The price step, from 1e-18 to 1e15."""
+    step: Decimal | None = None
+    """The quantity step, from 1e-18 to 1e15."""
+    min_notional: Decimal | None = Field(None, ge=0, le=10**15)
     """The smallest order, in the quote currency."""
     price_band_pct: Decimal | None = Field(None, ge=2, lt=100)
     """How far under the price the exchange takes a sell, and over it a buy. On spot, a wider stop is moved inside."""
+
+    @field_validator("tick", "step")
+    @classmethod
+    def _is_a_step_that_a_market_could_have(cls, step: Decimal | None) -> Decimal | None:
+        if step is not None and not _FINEST_STEP <= step <= _COARSEST_STEP:
+            raise ValueError("must be from 1e-18 to 1e15; no market has a finer or a coarser step")
+        return step

@@ -11,8 +11,8 @@ import pandas as pd
 import pytest
 
 from steadyhand.errors import UserError
+from steadyhand.market import unpacking
 from steadyhand.market.folder import read_candles, read_funding
-from steadyhand.market.importing import table
 from steadyhand.market.importing.importer import import_candles, import_funding
 from steadyhand.market.importing.options import Options
 from steadyhand.market.merge import bar_values
@@ -258,7 +258,7 @@ def test_a_mistake_is_named_and_nothing_is_written(load, tmp_path, message):
 
 
 def test_a_file_that_unpacks_past_the_limit_is_refused(load, monkeypatch):
-    monkeypatch.setattr(table, "MOST_MEGABYTES", 1)
+    monkeypatch.setattr(unpacking, "MOST_MEGABYTES", 1)
     with pytest.raises(UserError, match="more than 1 MB"):
         load(gzip.compress(b"0" * 2_000_000))
 

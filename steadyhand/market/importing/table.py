@@ -1,12 +1,9 @@
 """A file of any supported kind as a grid of text, with the row numbers that the user sees."""
 
 import csv
-import gzip
 import io
 import json
 import unicodedata
-import zipfile
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, zip_longest
@@ -14,13 +11,12 @@ from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
-from pyarrow import feather, parquet
+from pyarrow import dataset, feather, parquet
 
 from steadyhand.errors import UserError
 from steadyhand.market.importing.times import looks_like_time
+from steadyhand.market.unpacking import MOST_ROWS, read_unpacked
 
-MOST_MEGABYTES = 500
-MOST_ROWS = 10_000_000
 MOST_COLUMNS = 500
 _BATCH = 5_000
 Record = tuple[int, Sequence[str]]
@@ -39,10 +35,12 @@ class Table:
 
 
 def read_table(path: Path) -> Table:
+    content = read_unpacked(path, "Split it, and import the parts in turn.")
     try:
-        content = _unpacked(path)
         if content.startswith((b"PAR1", b"ARROW1", b"FEA1")):
             return Table(path, _arrow_cells(path, content), decimal_point=True)
+        if content.count(b"\n") > MOST_ROWS + 1 and not content[:1000].lstrip().startswith((b"[", b"{")):
+            raise _too_many_cells(path)
         text = unicodedata.normalize("NFKC", content.decode(json.detect_encoding(content), "replace"))
         if "\0" in text[:4096]:
             raise UserError(f"{path} is not CSV, JSON, feather or parquet. Save it as CSV.")
@@ -50,32 +48,8 @@ def read_table(path: Path) -> Table:
             return Table(path, _cells(path, _json_records(text)), decimal_point=True)
         delimiter = _delimiter(text)
         return Table(path, _cells(path, _csv_records(text, delimiter)), decimal_point=delimiter == ",")
-    except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror or error}.") from None
-    except (ValueError, EOFError, RuntimeError, zlib.error, zipfile.BadZipFile, pa.ArrowException) as error:
+    except (ValueError, OSError, RuntimeError, pa.ArrowException) as error:
         raise UserError(f"Cannot read {path}: {error}.") from None
-
-
-def _unpacked(path: Path) -> bytes:
-    most = MOST_MEGABYTES * 10**6
-    too_large = UserError(f"{path} holds more than {MOST_MEGABYTES} MB. Split it, and import the parts in turn.")
-    if path.stat().st_size > most:
-        raise too_large
-    with path.open("rb") as file:
-        magic = file.peek(4)[:4]
-        if magic == b"PK\3\4":
-            archive = zipfile.ZipFile(file)
-            names = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX")]
-            if "[Content_Types].xml" in names or "mimetype" in names:
-                raise UserError(f"{path} is a workbook. Save the sheet as CSV.")
-            if len(names) != 1:
-                raise UserError(f"{path} holds {len(names)} files. Unpack it, and import them in turn.")
-            content = archive.open(names[0]).read(most + 1)
-        else:
-            content = (gzip.GzipFile(fileobj=file) if magic.startswith(b"\x1f\x8b") else file).read(most + 1)
-    if len(content) > most:
-        raise too_large
-    return content
 
 
 def _delimiter(text: str) -> str:
@@ -159,6 +133,8 @@ def _arrow_cells(path: Path, content: bytes) -> pd.DataFrame:
         _limit(path, file.metadata.num_rows, file.metadata.num_columns)
         table = file.read()
     else:
+        if content.startswith(b"ARROW1"):  # It may be compressed, so it is counted before it is unpacked.
+            _limit(path, dataset.IpcFileFormat().make_fragment(pa.py_buffer(content)).count_rows(), 0)
         table = feather.read_table(pa.BufferReader(content))
         _limit(path, table.num_rows, table.num_columns)
     columns = [
@@ -195,4 +171,8 @@ def _trimmed(column: "pd.Series[str]") -> "pd.Series[str]":
 
 def _limit(path: Path, rows: int, columns: int) -> None:
     if rows > MOST_ROWS or columns > MOST_COLUMNS:
-        raise UserError(f"{path} has more than {MOST_ROWS:,} rows or {MOST_COLUMNS} columns. Split it.")
+        raise _too_many_cells(path)
+
+
+def _too_many_cells(path: Path) -> UserError:
+    return UserError(f"{path} has more than {MOST_ROWS:,} rows or {MOST_COLUMNS} columns. Split it.")

@@ -1,7 +1,6 @@
 """A column of times, however they are spelled, as milliseconds since the epoch."""
 
 import re
-from collections.abc import Callable
 from datetime import date, timedelta, timezone, tzinfo
 from typing import get_args
 from zoneinfo import ZoneInfo
@@ -13,12 +12,10 @@ import pyarrow.compute as pc
 
 from steadyhand.errors import UserError
 from steadyhand.market.importing.headings import is_local_time
+from steadyhand.market.importing.local_times import Fail, in_utc
 from steadyhand.market.importing.options import DateOrder, Options
 from steadyhand.model.candles import Floats, Times
 from steadyhand.model.timeframe import DAY
-
-Fail = Callable[[int, str], UserError]
-"""Makes the error for the cell at a position."""
 
 CLOCK = r"\d{1,2}(?::\d\d|[- ]?[AaPp][Mm]).*"
 _NUMBER = r"[0-9]+(?:[.,][0-9]+)?(?:[eE]\+?[0-9]{1,2})?"
@@ -93,7 +90,7 @@ def read_times(
     if zone is None:
         has_clock = (times[local] % (DAY * 1000)).any()
         return times, ["The times name no zone and were read as UTC; --timezone says otherwise."] if has_clock else []
-    times[local] = _in_utc(times[local], _zone(zone), lambda at, problem: fail(int(local[at]), problem))
+    times[local] = in_utc(times[local], _zone(zone), lambda at, problem: fail(int(local[at]), problem))
     return times, []
 
 
@@ -198,16 +195,3 @@ def _zone(name: str) -> tzinfo:
         return ZoneInfo("UTC" if name.upper() in ("UTC", "GMT") else name)
     except (KeyError, ValueError, OSError):
         raise UserError(f"{name!r} is not a time zone. Write it like Europe/Berlin or UTC+2.") from None
-
-
-def _in_utc(local: Times, zone: tzinfo, fail: Fail) -> Times:
-    step = -1 if local[0] > local[-1] else 1
-    wall = pd.DatetimeIndex(local[::step].astype("datetime64[ms]"))
-    try:
-        # When clocks go back, an hour comes twice, and the order of the rows tells which is which.
-        aware = wall.tz_localize(zone, ambiguous="infer", nonexistent="NaT")[::step]
-    except ValueError:
-        aware = wall.tz_localize(zone, ambiguous="NaT", nonexistent="NaT")[::step]
-    if aware.hasnans:
-        raise fail(int(aware.isna().argmax()), f"was skipped or came twice when clocks changed in {zone}")
-    return aware.tz_convert(None).to_numpy("datetime64[ms]").astype(np.int64)
