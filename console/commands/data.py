@@ -1,6 +1,7 @@
 """The `data` commands, which fill a data folder and show what it holds."""
 
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,7 +9,7 @@ import typer
 
 from console.options import Json, date_of, settings_of
 from console.terminal import note, print_json, progress
-from steadyhand.errors import UserError
+from steadyhand.errors import Unavailable, UserError
 from steadyhand.market.importing.options import DateOrder, DecimalMark, Options, RateUnit
 from steadyhand.model.timeframe import Timeframe, epoch
 
@@ -80,6 +81,9 @@ def download(
     symbol: Annotated[
         list[str] | None, typer.Option("--symbol", "--symbols", help="Repeat it, or separate with commas.")
     ] = None,
+    universe: Annotated[
+        str | None, typer.Option(metavar="QUOTE", help="Get every coin's pair in this currency, such as USDT.")
+    ] = None,
     out: Folder = DEFAULT_FOLDER,
     timeframe: Annotated[Timeframe, typer.Option(help="The bar length. Longer bars are made from it.")] = "1h",
     start: Annotated[str | None, typer.Option(help="A UTC date. The default is a year before the end.")] = None,
@@ -97,36 +101,49 @@ def download(
     import asyncio
 
     from console.views.data import show_stored
-    from steadyhand.market.download import download_candles, download_funding
-    from steadyhand.market.exchange import ExchangeMarket
+    from steadyhand.market.candidates import download_each, listed_candidates
+    from steadyhand.market.download import Downloader
     from steadyhand.market.folder import checked_symbol
 
     settings = settings_of(config, preset)
-    named = [name.strip() for names in symbol or settings.symbols for name in names.split(",")]
+    named = [name.strip() for names in symbol or (() if universe else settings.symbols) for name in names.split(",")]
     symbols = list(dict.fromkeys(map(checked_symbol, named)))
     source = _exchange(settings.exchange, exchange, base_url)
     if funding is None:
         funding = settings.perpetual or "funding" in settings.strategies
     span, results = _span(start, end), []
 
-    async def fetch() -> None:
-        market = ExchangeMarket(source)
-        try:
-            await market.instruments(symbols)
-            for name in symbols:
-                with progress(f"{name} {timeframe}") as advance:
-                    results.append(await download_candles(market, out, name, timeframe, span, advance))
-                show_stored(results[-1], as_json)
-                if funding:
-                    with progress(f"{name} funding") as advance:
-                        results.append(await download_funding(market, out, name, span, advance))
-                    show_stored(results[-1], as_json)
-        finally:
-            await market.close()
+    async def fetch(downloader: Downloader, name: str) -> bool:
+        with progress(f"{name} {timeframe}") as advance:
+            results.append(bars := await downloader.candles(name, timeframe, advance))
+        show_stored(bars, as_json)
+        if funding:
+            with progress(f"{name} funding") as advance:
+                results.append(await downloader.funding(name, advance))
+            show_stored(results[-1], as_json)
+        return bars.total > 0
 
-    asyncio.run(fetch())
+    async def fetch_all() -> str | None:
+        downloader = Downloader(source, out, span)
+        try:
+            await downloader.market.instruments(symbols)
+            pairs = await listed_candidates(source, universe, perpetual=settings.perpetual) if universe else {}
+            for name in symbols:
+                await fetch(downloader, name)
+            if not pairs:
+                return None
+            note(f"{source.id} lists {len(pairs)} candidates.")
+            tally = await download_each(source.id, pairs, partial(fetch, downloader), note)
+            note(tally.summary())
+            return tally.failure()
+        finally:
+            await downloader.market.close()
+
+    failure = asyncio.run(fetch_all())
     if as_json:
         print_json(results)
+    if failure:
+        raise Unavailable(failure)
 
 
 def _exchange(configured: "ExchangeSettings", exchange: str | None, base_url: str | None) -> "ExchangeSettings":
