@@ -11,7 +11,7 @@ from temporalio.exceptions import ActivityError, ApplicationError, CancelledErro
 from activities.messages import AGENT_TIMEOUT, AgentCall, AgentReport, CycleEnd, DeskRef, Message, WorkflowSettings
 from steadyhand.cycle.log import AgentResult, CycleLog
 from steadyhand.cycle.run import CycleStep, Fallbacks, cycle_steps, run_cycle
-from steadyhand.model.intent import Proposal
+from steadyhand.model.intent import LEVEL_ROLES, Proposal
 from steadyhand.model.money import plain
 from steadyhand.risk.health import breaker_of
 from workflows import policies
@@ -132,7 +132,8 @@ class CycleWorkflow:
                 raise
             return f"{proposal}: {reason(error)}", True
         note = f", {progress.note}" if progress.note else ""
-        return f"{proposal}: {progress.state}, {plain(progress.filled)} filled{note}", False
+        filled = "" if proposal.role in LEVEL_ROLES else f", {plain(progress.filled)} filled"
+        return f"{proposal}: {progress.state}{filled}{note}", False
 
     def _end_if_reset(self) -> None:
         if self._resets.was_reset():

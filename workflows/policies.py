@@ -73,6 +73,7 @@ POLICIES = {
     "executor.abandon": _STEP,
     "executor.withdraw": _STEP,
     "executor.close": _STEP,
+    "executor.adjust": _STEP,
     "guard": ActivityPolicy(300, 2, "account", heartbeats=True, queued_seconds=60),
     "due_learning": _DECIDER,
     "reflection": replace(_MODEL, deadline_share=None),

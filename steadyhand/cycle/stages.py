@@ -3,7 +3,7 @@
 from steadyhand.cycle.context import CycleContext
 from steadyhand.cycle.record import RiskReview
 from steadyhand.market.history import correlations
-from steadyhand.portfolio.allocator import Allocation, allocate, needs_sizing
+from steadyhand.portfolio.allocator import Allocation, allocate, may_trade
 from steadyhand.portfolio.arbitration import Arbitration, arbitrate
 from steadyhand.portfolio.planner import SizingContext
 from steadyhand.portfolio.rebalancer import Rebalance, rebalance
@@ -18,7 +18,7 @@ def arbitration(context: CycleContext) -> Arbitration:
 async def allocator(context: CycleContext) -> Allocation:
     ledger, settings, sizing = context.ledger, context.settings, _sizing_context(context)
     choices = context.outputs.arbitration.choices
-    symbols = [choice.signal.symbol for choice in choices if needs_sizing(choice.signal, ledger, settings)]
+    symbols = [choice.signal.symbol for choice in choices if may_trade(choice.signal, ledger, settings)]
     sizing.correlated = await correlations(context.prices, symbols, ledger, settings, context.time)
     return allocate(choices, sizing, ledger, settings)
 

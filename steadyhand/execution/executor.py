@@ -9,10 +9,11 @@ from datetime import timedelta
 from steadyhand.clock import wall_time
 from steadyhand.errors import Refused, Throttled, Unavailable
 from steadyhand.execution import orders
+from steadyhand.execution.adjustment import adjust, adjustment_progress
 from steadyhand.execution.desk import Desk
 from steadyhand.execution.saga import FOLLOW_FOR, OrderProgress, Step
 from steadyhand.execution.stop_loss import close_unprotected
-from steadyhand.model.intent import Intent, Proposal, client_id
+from steadyhand.model.intent import LEVEL_ROLES, Intent, Proposal, client_id
 from steadyhand.model.money import ZERO
 from steadyhand.portfolio.booking import sellable
 from steadyhand.portfolio.ledger import Ledger
@@ -29,6 +30,8 @@ async def perform(desk: Desk, step: Step, proposal: Proposal) -> OrderProgress:
     await _STEPS[step](desk, proposal)
     order = proposal.order
     ledger = await desk.store.read(order.client_id)
+    if proposal.role in LEVEL_ROLES:
+        return adjustment_progress(ledger, proposal)
     intent = ledger.intents.get(order.client_id)
     if intent is None:
         return OrderProgress("abandoned", ZERO, "it was never recorded")
@@ -172,4 +175,5 @@ _STEPS: Mapping[Step, Callable[[Desk, Proposal], Awaitable[object]]] = {
     "abandon": _abandon,
     "withdraw": _withdraw,
     "close": _close,
+    "adjust": adjust,
 }

@@ -94,12 +94,14 @@ def _manage_position(desk: Desk, ledger: Ledger, position: Position, bars: Seque
     if ledger.working(symbol, "exit") or not sellable(ledger, symbol, ledger.marks[symbol]):
         return
     for bar in bars:
+        if position.adjusted and bar.time < position.adjusted:
+            continue  # The last bar before a gap in recorded prices, which the new levels came too late for.
         if position.target and (price := bar.first_at(position.target, direction)):
             record_exit(ledger, position, "target", now, desk.pricing.target_fill_price(price))
             return
         trailing_pct, instrument = desk.settings.sizing.trailing_pct, ledger.instruments[symbol]
         if trailing_pct and (stop := trailed_stop(position, bar.best(direction), trailing_pct, instrument)):
-            position = ledger.positions[symbol] = replace(position, stop=stop)
+            position = ledger.positions[symbol] = replace(position, stop=stop, stop_tag="")
     if ledger.risk.flattening:
         record_exit(ledger, position, "flatten", now)
     elif _stop_failed(ledger, position, ledger.working(symbol, "stop")):

@@ -9,12 +9,14 @@ from typing import Literal
 
 from steadyhand.model.intent import WORKING, IntentState, OrderRole, Proposal
 
-Step = Literal["record", "clear", "submit", "follow", "protect", "abandon", "withdraw", "close"]
+Step = Literal["record", "clear", "submit", "follow", "protect", "abandon", "withdraw", "close", "adjust"]
 
 STEPS: Mapping[OrderRole, tuple[Step, ...]] = {
     "entry": ("record", "submit", "follow", "protect"),
     "exit": ("record", "clear", "submit", "follow", "protect"),
     "rebalance": ("record", "submit", "follow"),
+    "adjust": ("adjust", "protect"),
+    "widen": ("adjust", "protect"),
 }
 
 COMPENSATIONS: Mapping[Step, tuple[Step, ...]] = {
@@ -31,7 +33,7 @@ FOLLOW_FOR = timedelta(minutes=5)
 
 @dataclass(frozen=True, slots=True)
 class OrderProgress:
-    state: IntentState
+    state: IntentState | Literal["adjusted"]
     filled: Decimal
     note: str = ""
     waiting: bool = False

@@ -209,7 +209,7 @@ def _keep_old_stop(ledger: Ledger, stop: Intent, obstacle: str, now: datetime) -
 def stop_fits(ledger: Ledger, stop: Intent, position: Position) -> bool:
     """Tell whether the order is for what is held, at the position's stop or nearer to the price."""
     order = stop.order
-    if stop.withdrawn or order.trigger is None or order.direction == position.direction:
+    if stop.withdrawn or stop.superseded or order.trigger is None or order.direction == position.direction:
         return False
     if order.trigger != position.stop and (order.trigger - position.stop) * position.direction < 0:
         return False

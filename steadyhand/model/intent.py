@@ -9,8 +9,13 @@ from typing import Literal
 from steadyhand.model.money import ZERO, plain
 from steadyhand.model.orders import Order
 
-OrderRole = Literal["entry", "exit", "stop", "rebalance"]
-"""`rebalance` trades the core holdings; the others trade the trading book."""
+OrderRole = Literal["entry", "exit", "stop", "rebalance", "adjust", "widen"]
+"""`rebalance` trades the core holdings; the others trade the trading book.
+
+`adjust` tightens an open position's stop or moves its target, and `widen` moves its stop further away. Neither is sent
+or has an intent: they change the position, and its stop order is then replaced like any other that no longer fits.
+"""
+LEVEL_ROLES: tuple[OrderRole, ...] = ("adjust", "widen")
 
 IntentState = Literal["recorded", "sending", "open", "filled", "cancelled", "refused", "abandoned"]
 
@@ -107,19 +112,27 @@ class Proposal:
     cycle: str | None = None
     approval: Approval | None = None
     cut: Cut | None = None
+    tag: str = ""
+    position_id: str | None = None
+    """The `entry_id` of the position that an adjustment or a change of levels is meant for."""
 
     @property
     def reduces(self) -> bool:
-        return self.role in ("exit", "stop")
+        """Whether it can only lower the risk, so that no rule applies to it."""
+        return self.role in ("exit", "stop", "adjust")
 
     def __str__(self) -> str:
-        order = self.order
+        order, why = self.order, ", ".join(dict.fromkeys(filter(None, (self.strategy, self.reason, self.tag))))
+        if self.role in LEVEL_ROLES:
+            levels = (("stop", order.trigger), ("target", self.terms and self.terms.target))
+            moves = " and ".join(f"{name} to {plain(level)}" for name, level in levels if level)
+            return f"move the {moves} in {order.symbol} ({why})"
         text = f"{order.side} {plain(order.quantity)} {order.symbol}"
         if self.cut:
             text += f", cut from {plain(self.cut.wanted)} by {self.cut.limit}"
         if self.terms:
             text += f", stop {plain(self.terms.stop)}"
-        return f"{text} ({', '.join(dict.fromkeys((self.strategy, self.reason)))})"
+        return f"{text} ({why})"
 
 
 @dataclass(frozen=True)
@@ -144,6 +157,8 @@ class Intent:
     """How many of a stop's sends a rate limit turned away. They do not count as attempts."""
     vetoes: tuple[str, ...] = ()
     """The codes of the risk rules that the approved order failed when they were checked again under the lock."""
+    superseded: bool = False
+    """Whether it is a stop that its strategy has moved further away, so that it is replaced although it is nearer."""
 
     @property
     def id(self) -> str:

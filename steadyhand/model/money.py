@@ -23,6 +23,11 @@ def round_up(amount: Decimal, step: Decimal) -> Decimal:
     return (amount / step).to_integral_value(ROUND_CEILING) * step
 
 
+def rounded_price(price: Decimal, precision: Decimal) -> Decimal:
+    """Rounds an average price to `precision`, or to eight digits if it is so small that this would leave fewer."""
+    return price.quantize(min(precision, ONE.scaleb(price.adjusted() - 7)))
+
+
 def plain(amount: Decimal) -> str:
     """Formats an amount without an exponent or trailing zeros."""
     return format(amount.normalize() + 0, "f")

@@ -4,9 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from steadyhand.model.signal import Signal
+
 SkipCode = Literal[
     "outscored", "not_owner", "outside_mandate", "no_score", "short_on_spot", "expired", "no_stop", "fixed_stake",
     "small_change", "size_reached", "below_minimum", "order_in_flight", "stop_ignored", "target_ignored",
+    "no_position", "not_traded", "risk_per_trade", "position_limit", "mandate_position",
     "exposure_limit", "mandate_capital", "no_cash", "venue_filter", "slice", "illiquid",
     "rebalanced_today", "degraded", "no_market", "agent_failed", "not_sent", "refused", "not_filled",
 ]  # fmt: skip
@@ -37,3 +40,7 @@ def met(symbol: str, strategy: str) -> Outcome:
 
 def skipped(symbol: str, strategy: str, code: SkipCode, message: str) -> Outcome:
     return Outcome(symbol, strategy, "skip", message, code)
+
+
+def skip_of(signal: Signal, code: SkipCode, message: str) -> Outcome:
+    return skipped(signal.symbol, signal.strategy, code, message)

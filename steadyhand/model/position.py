@@ -6,6 +6,7 @@ from decimal import Decimal
 from math import sqrt
 
 from steadyhand.model.money import ZERO
+from steadyhand.model.timeframe import epoch
 
 MANUAL = "manual"
 """The strategy of a position that the operator opened."""
@@ -39,6 +40,19 @@ class Position:
     exited_value: Decimal = ZERO
     unfilled: Decimal = ZERO
     """The quantity still missing from `exposure` after a cut or a partial fill. It is negative if too much is held."""
+    tag: str = ""
+    """The tag of the signal that opened it."""
+    fills: int = 1
+    """How many orders have opened it, added to it or closed a part of it, however the venue split them."""
+    best_price: Decimal = ZERO
+    """The highest high of the closed bars since it opened, or the lowest low for a short, and at worst its entry."""
+    bars_held: int = 0
+    """How many bars have closed since it opened. It is counted in the copy that a user's strategy is given."""
+    adjusted: datetime | None = None
+    """The time of the decision that last moved its stop or target."""
+    stop_tag: str = ""
+    target_tag: str = ""
+    """These are the tags of the adjustments that set the stop and the target, and become the exit's tag."""
 
     @property
     def direction(self) -> int:
@@ -47,6 +61,10 @@ class Position:
     @property
     def entry_price(self) -> Decimal:
         return self.cost / self.quantity
+
+    def bars_closed_by(self, time: datetime, bar_seconds: int) -> int:
+        """Returns how many bars have closed since it opened, the bar of its entry included."""
+        return max(0, epoch(time) // bar_seconds - epoch(self.opened) // bar_seconds)
 
     @property
     def held_exposure(self) -> float:

@@ -9,6 +9,7 @@ from steadyhand.model.outcome import Outcome, met, skipped
 from steadyhand.model.position import MANUAL
 from steadyhand.model.signal import Signal
 from steadyhand.portfolio.ledger import Ledger
+from steadyhand.portfolio.universe import traded_symbols, why_no_entry
 from steadyhand.settings.desk import Settings
 
 
@@ -60,16 +61,31 @@ def is_short_on_spot(signal: Signal, ledger: Ledger) -> bool:
     return is_short and symbol not in ledger.positions and not ledger.instruments[symbol].perpetual
 
 
+def why_nothing_to_adjust(signal: Signal, ledger: Ledger) -> Outcome | None:
+    """Returns the skip of an adjustment whose position is not there, as when its stop has filled in the meantime."""
+    position = ledger.positions.get(signal.symbol)
+    if position and position.strategy == signal.strategy and signal.direction != -position.direction:
+        return None
+    return skipped(signal.symbol, signal.strategy, "no_position", "adjust changes an open position, and it has none")
+
+
 def arbitrate(signals: Iterable[Signal], ledger: Ledger, settings: Settings) -> Arbitration:
     """Chooses among the signals, and notes in the ledger what the next cycle's choice depends on."""
     result = Arbitration()
     by_symbol: dict[str, list[tuple[Signal, float]]] = {}
+    symbols = dict.fromkeys(traded_symbols(ledger, settings))
     for signal in signals:
+        if signal.symbol not in symbols:
+            result.outcomes.append(_not_traded(signal, ledger, settings))
+            continue
+        if signal.is_adjustment and (skip := why_nothing_to_adjust(signal, ledger)):
+            result.outcomes.append(skip)
+            continue
         points = score(signal, settings)
         result.scores.append(Score(signal.symbol, signal.strategy, settings.mandate(signal.strategy).weight, points))
         by_symbol.setdefault(signal.symbol, []).append((signal, points))
     earlier, ledger.allocation.passed_over_shorts = ledger.allocation.passed_over_shorts, {}
-    for symbol in filter(by_symbol.__contains__, settings.symbols):
+    for symbol in filter(by_symbol.__contains__, symbols):
         scored, is_held = by_symbol[symbol], symbol in ledger.positions
         # A short that could not keep the long from opening would close it on the next bar, and so on, for the fees.
         passed_over = [s.strategy for s, _ in scored if s.direction < 0 and s.strategy in earlier.get(symbol, ())]
@@ -84,6 +100,13 @@ def arbitrate(signals: Iterable[Signal], ledger: Ledger, settings: Settings) -> 
             if not (choice and choice.signal is signal):
                 result.outcomes.append(_why_not_chosen(signal, points, choice, ledger, settings))
     return result
+
+
+def _not_traded(signal: Signal, ledger: Ledger, settings: Settings) -> Outcome:
+    symbol, strategy = signal.symbol, signal.strategy
+    if not signal.direction:
+        return met(symbol, strategy)
+    return skipped(symbol, strategy, "not_traded", why_no_entry(symbol, ledger, settings) or f"{symbol} is not traded")
 
 
 def _choose(symbol: str, scored: Sequence[tuple[Signal, float]], ledger: Ledger) -> Choice | None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from steadyhand.model.intent import Proposal
 from steadyhand.model.money import ZERO
 from steadyhand.portfolio.ledger import Ledger, credit
+from steadyhand.portfolio.universe import traded_symbols
 from steadyhand.settings.desk import Settings
 
 
@@ -19,7 +20,7 @@ def has_quote_coin(ledger: Ledger, symbol: str) -> bool:
 def unfunded_warnings(ledger: Ledger, settings: Settings) -> list[str]:
     """Returns a sentence for each symbol that the strategies may trade and the trading book cannot pay for."""
     lines = []
-    for symbol in settings.symbols:
+    for symbol in traded_symbols(ledger, settings):
         if not has_quote_coin(ledger, symbol) and any(each.allows(symbol) for each in settings.mandates.values()):
             quote = ledger.instruments[symbol].quote
             why = "coins go to the rebalancer" if settings.rebalancing.capital_pct else f"capital has no {quote}"
@@ -89,6 +90,11 @@ class Book:
         value = self.value(symbol, held.quantity)
         credit(self._by_asset, self.ledger.instruments[symbol].base, sign * value)
         credit(self._by_strategy, held.strategy, sign * abs(value))
+
+    def has_place_for(self, symbol: str) -> bool:
+        """Tells whether `risk.max_positions` allows a position in the symbol."""
+        most = self.settings.risk.max_positions
+        return most is None or symbol in self.holdings or len(self.holdings) < most
 
     def quantity(self, symbol: str) -> Decimal:
         held = self.holdings.get(symbol)

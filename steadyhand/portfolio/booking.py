@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from steadyhand.model.intent import Intent, Proposal
 from steadyhand.model.journal import Booking
-from steadyhand.model.money import SATOSHI, ZERO, plain, round_down
+from steadyhand.model.money import SATOSHI, ZERO, plain, round_down, rounded_price
 from steadyhand.model.orders import Fill, OrderReport, Payment
 from steadyhand.model.position import Position, TrackRecord, Trade
 from steadyhand.portfolio.ledger import Ledger, credit
@@ -35,6 +35,8 @@ def book_fill(ledger: Ledger, intent: Intent, fill: Fill) -> Intent:
     """Books the fill if it is new, and returns the updated intent for the caller to save."""
     if fill.trade_id in intent.trade_ids:
         return intent
+    if not (intent.filled or intent.proposal.fallbacks):
+        _count_order(ledger, intent.proposal)
     _book_fill(ledger, intent.proposal, fill)
     _book_progress(ledger, intent.proposal, intent.filled + fill.quantity)
     if shortfalls := ledger.risk.shortfall_since:
@@ -110,7 +112,12 @@ def _book_fill(ledger: Ledger, proposal: Proposal, fill: Fill) -> None:
     elif proposal.role == "entry":
         _increase(ledger, proposal, fill)
     else:
-        reduce_position(ledger, fill, proposal.reason)
+        reduce_position(ledger, fill, proposal.reason, proposal.tag)
+
+
+def _count_order(ledger: Ledger, proposal: Proposal) -> None:
+    if proposal.role != "rebalance" and (position := ledger.positions.get(proposal.order.symbol)):
+        ledger.positions[position.symbol] = replace(position, fills=position.fills + 1)
 
 
 def _book_progress(ledger: Ledger, proposal: Proposal, filled: Decimal) -> None:
@@ -155,6 +162,8 @@ def _increase(ledger: Ledger, proposal: Proposal, fill: Fill) -> None:
             terms.stop,
             None,
             close_by,
+            tag=proposal.tag,
+            best_price=fill.price,
         )
         ledger.allocation.owner_scores[fill.symbol] = terms.score
     ledger.positions[fill.symbol] = replace(
@@ -171,7 +180,7 @@ def _increase(ledger: Ledger, proposal: Proposal, fill: Fill) -> None:
     )
 
 
-def reduce_position(ledger: Ledger, fill: Fill, reason: str) -> None:
+def reduce_position(ledger: Ledger, fill: Fill, reason: str, tag: str = "") -> None:
     instrument = ledger.instruments[fill.symbol]
     quantity, flow = _settle(ledger, ledger.cash, fill)
     position = ledger.positions.get(fill.symbol)
@@ -191,10 +200,13 @@ def reduce_position(ledger: Ledger, fill: Fill, reason: str) -> None:
         unfilled=min(position.unfilled, ZERO),  # After a sale by a stop or by the owner, nothing is topped up.
     )
     if -fill.direction * left < instrument.step:
-        _close(ledger, position, fill.price, fill.time, reason, -fill.direction)
+        tag = {"stop": position.stop_tag, "target": position.target_tag}.get(reason, tag)
+        _close(ledger, position, fill.price, fill.time, reason, -fill.direction, tag)
 
 
-def _close(ledger: Ledger, position: Position, price: Decimal, now: datetime, reason: str, direction: int = 1) -> None:
+def _close(
+    ledger: Ledger, position: Position, price: Decimal, now: datetime, reason: str, direction: int = 1, tag: str = ""
+) -> None:
     symbol = position.symbol
     del ledger.positions[symbol]
     ledger.allocation.owner_scores.pop(symbol, None)
@@ -215,13 +227,15 @@ def _close(ledger: Ledger, position: Position, price: Decimal, now: datetime, re
         now,
         position.entry_id,
         position.entered,
-        (position.entered_value / position.entered).quantize(_PRICE_PRECISION),
-        (position.exited_value / position.exited).quantize(_PRICE_PRECISION) if position.exited else price,
+        rounded_price(position.entered_value / position.entered, _PRICE_PRECISION),
+        rounded_price(position.exited_value / position.exited, _PRICE_PRECISION) if position.exited else price,
         position.first_stop,
         profit * rate,
         position.fees * rate,
         float(profit / position.entered_value * 100),
         reason,
+        position.tag,
+        tag,
     )
     ledger.journal.append(trade)
     ledger.records[trade.strategy] = _record_with_trade(

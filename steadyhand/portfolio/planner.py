@@ -1,9 +1,10 @@
 """The planner, which turns target positions into orders, given what is really held and on order."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from decimal import Decimal
+from typing import NamedTuple
 
 from steadyhand.model.intent import Cut, EntryTerms, MarketFacts, OrderRole, Proposal, client_id, core_client_id
 from steadyhand.model.money import ZERO, plain, round_down
@@ -15,6 +16,7 @@ from steadyhand.portfolio.booking import sellable
 from steadyhand.portfolio.filters import largest_position
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.stops import price_cap
+from steadyhand.portfolio.universe import why_no_entry
 from steadyhand.settings.desk import Settings
 from steadyhand.strategies.agent import Reading
 
@@ -56,6 +58,27 @@ class TargetPosition:
     reason: str = "signal"
     core: bool = False
     """It is a target for the core holdings of the symbol's base asset, and not for the trading book."""
+    tag: str = ""
+    position_id: str | None = None
+    limits: tuple["Room", ...] = ()
+    """Further limits that a purchase is cut to, besides those that all positions share."""
+
+
+class Room(NamedTuple):
+    """The quantity that a limit still allows, with the limit's code and its name in words."""
+
+    quantity: Decimal
+    code: SkipCode
+    name: str
+
+
+class SharedRoom(NamedTuple):
+    """What is free under a limit that several purchases share, and how much of it one unit of the coin takes."""
+
+    free: Decimal
+    unit: Decimal
+    code: SkipCode
+    name: str
 
 
 class Planner:
@@ -75,23 +98,42 @@ class Planner:
             self.outcomes.append(result)
             return None
         self.proposals.append(result)
-        self.book.apply(result)
+        # Risk will veto an entry for which there is no place, so it must not take the room of an add.
+        if result.role != "entry" or self.book.has_place_for(target.symbol):
+            self.book.apply(result)
         return result
+
+    def purchase_for(self, target: TargetPosition) -> Decimal:
+        """Returns the quantity that the target would buy if no limit were shared with other positions."""
+        result = self._order_for(target, shares_room=False)
+        return result.order.quantity if isinstance(result, Proposal) and result.role == "entry" else ZERO
+
+    def shared_room(self, target: TargetPosition) -> Iterator[SharedRoom]:
+        """Yields each limit that the target's purchase shares with others."""
+        symbol, book, ledger = target.symbol, self.book, self.ledger
+        mark, percent = ledger.marks[symbol], book.equity / 100 * HEADROOM
+        unit, price = mark * ledger.rate(symbol), max(mark, self.limit_price(symbol, 1 if target.quantity > 0 else -1))
+        free = self.settings.risk.max_exposure_pct * percent - book.exposure(symbol, ZERO)
+        yield SharedRoom(free, unit, "exposure_limit", "risk.max_exposure_pct")
+        if capital_pct := self.settings.mandate(target.strategy).capital_pct:
+            free = capital_pct * percent - book.used_by(target.strategy)
+            yield SharedRoom(free, unit, "mandate_capital", "the mandate's capital_pct")
+        cash = f"the trading book's free {ledger.instruments[symbol].quote}"
+        yield SharedRoom(book.buying_power(symbol) * HEADROOM, price, "no_cash", cash)
 
     def limit_price(self, symbol: str, direction: int, *, core: bool = False) -> Decimal:
         """Returns the worst price at which an entry, or an order of the core holdings, may fill."""
         cap_pct = ZERO if self._rests(core) else self.settings.risk.price_cap_pct
         return price_cap(self.ledger.marks[symbol], direction, cap_pct, self.ledger.instruments[symbol])
 
-    def _order_for(self, target: TargetPosition) -> Proposal | Outcome:
+    def _order_for(self, target: TargetPosition, *, shares_room: bool = True) -> Proposal | Outcome:
         symbol, ledger = target.symbol, self.ledger
         if target.core:
-            return self._order_cut_to_limits(
-                target, target.quantity - ledger.core.get(ledger.instruments[symbol].base, ZERO)
-            )
+            change = target.quantity - ledger.core.get(ledger.instruments[symbol].base, ZERO)
+            return self._order_cut_to_limits(target, change, self._core_limits(target, change))
         position, expected = ledger.positions.get(symbol), self.book.quantity(symbol)
         if position and not target.quantity:
-            return self._exit(position, abs(position.quantity), 0.0)
+            return self._exit(target, position, abs(position.quantity), 0.0)
         if target.quantity == expected:
             return met(symbol, target.strategy)
         # An exit cancels a working entry first, so a sale is measured from what has filled.
@@ -105,14 +147,27 @@ class Planner:
             return _skip(target, "small_change", f"a change of {change / held:+.1%} of the position is under {least}")
         if position and not adds:
             return self._partial_exit(target, position, -change)
-        return self._order_cut_to_limits(target, target.quantity - expected)
+        if why := why_no_entry(symbol, ledger, self.settings):
+            return _skip(target, "not_traded", why)
+        limits = self._entry_limits(target, shares_room and self.book.has_place_for(symbol))
+        return self._order_cut_to_limits(target, target.quantity - expected, limits)
 
-    def _exit(self, position: Position, quantity: Decimal, exposure: float) -> Proposal:
+    def _exit(self, target: TargetPosition, position: Position, quantity: Decimal, exposure: float) -> Proposal:
         symbol, context = position.symbol, self.context
         order_id = client_id(self.ledger.id, context.time.timestamp(), symbol, "exit")
         order = Order(order_id, symbol, _side(-position.direction), quantity, reduce_only=True)
         price = self.ledger.marks[symbol]
-        return Proposal(order, "exit", position.strategy, "signal", context.now, price, exposure, cycle=context.cycle)
+        return Proposal(
+            order,
+            "exit",
+            position.strategy,
+            "signal",
+            context.now,
+            price,
+            exposure,
+            cycle=context.cycle,
+            tag=target.tag,
+        )
 
     def _partial_exit(self, target: TargetPosition, position: Position, wanted: Decimal) -> Proposal | Outcome:
         """Sells part of the position, or all of it if the rest would be too small for a stop."""
@@ -120,16 +175,17 @@ class Planner:
         if not (quantity := sellable(self.ledger, symbol, self.ledger.marks[symbol], wanted)):
             return _skip(target, "below_minimum", f"a sale of {wanted:.6g} is under the venue's minimum")
         if not self.ledger.instruments[symbol].tradable(held - quantity, position.stop * _STOP_LIMIT_MARGIN):
-            return self._exit(position, held, 0.0)
-        return self._exit(position, quantity, target.exposure)
+            return self._exit(target, position, held, 0.0)
+        return self._exit(target, position, quantity, target.exposure)
 
-    def _order_cut_to_limits(self, target: TargetPosition, change: Decimal) -> Proposal | Outcome:
+    def _order_cut_to_limits(
+        self, target: TargetPosition, change: Decimal, limits: Iterable[Room]
+    ) -> Proposal | Outcome:
         """Makes an entry, or an order of the core holdings, and cuts it to the tightest limit."""
         symbol, context, direction = target.symbol, self.context, 1 if change > 0 else -1
         instrument, mark = self.ledger.instruments[symbol], self.ledger.marks[symbol]
         price = self.limit_price(symbol, direction, core=target.core)
-        limits = self._core_limits(target, price) if target.core else self._entry_limits(target, max(price, mark))
-        room, limit, name = min(limits)
+        room, limit, name = min(limits, default=Room(abs(change), "no_cash", ""))
         wanted = round_down(abs(change), instrument.step)
         quantity = min(wanted, round_down(max(room, ZERO), instrument.step))
         too_little = not instrument.tradable(quantity, price if target.core else mark)
@@ -149,27 +205,28 @@ class Planner:
         return Proposal(
             order, role, target.strategy, target.reason, context.now, mark, target.exposure, target.terms, target.facts,
             rest_until, cycle=context.cycle, cut=Cut(limit, wanted) if quantity < wanted else None,
+            tag=target.tag, position_id=target.position_id,
         )  # fmt: skip
 
-    def _entry_limits(self, target: TargetPosition, price: Decimal) -> Iterator[tuple[Decimal, SkipCode, str]]:
-        """Yields the quantity that each limit still allows, with the limit's code and its name in words."""
-        symbol, book, instrument = target.symbol, self.book, self.ledger.instruments[target.symbol]
-        unit, percent = self.ledger.marks[symbol] * self.ledger.rate(symbol), book.equity / 100 * HEADROOM
-        free = self.settings.risk.max_exposure_pct * percent - book.exposure(symbol, ZERO)
-        yield free / unit, "exposure_limit", "risk.max_exposure_pct"
-        if capital_pct := self.settings.mandate(target.strategy).capital_pct:
-            free = capital_pct * percent - book.used_by(target.strategy)
-            yield free / unit, "mandate_capital", "the mandate's capital_pct"
-        yield book.buying_power(symbol) / price * HEADROOM, "no_cash", f"the trading book's free {instrument.quote}"
-        if largest := largest_position(instrument, price):
-            yield largest - abs(book.quantity(symbol)), "venue_filter", "the venue's largest position"
+    def _entry_limits(self, target: TargetPosition, shares_room: bool) -> Iterator[Room]:
+        yield from target.limits
+        for free, unit, code, name in self.shared_room(target) if shares_room else ():
+            yield Room(free / unit, code, name)
+        symbol = target.symbol
+        price = max(self.ledger.marks[symbol], self.limit_price(symbol, 1 if target.quantity > 0 else -1))
+        if largest := largest_position(self.ledger.instruments[symbol], price):
+            yield Room(largest - abs(self.book.quantity(symbol)), "venue_filter", "the venue's largest position")
 
-    def _core_limits(self, target: TargetPosition, price: Decimal) -> Iterator[tuple[Decimal, SkipCode, str]]:
+    def _core_limits(self, target: TargetPosition, change: Decimal) -> Iterator[Room]:
         assert target.facts is not None, "a rebalance was planned without the bar's volume"
+        price = self.limit_price(target.symbol, 1 if change > 0 else -1, core=True)
         total, unit = self.ledger.value(self.ledger.core), price * self.ledger.rate(target.symbol)
-        yield total * self.settings.rebalancing.slice_pct / unit / 100, "slice", "rebalancing.slice_pct"
-        liquid = target.facts.bar_volume * self.settings.risk.max_bar_volume_pct * HEADROOM / 100
-        yield liquid, "illiquid", "risk.max_bar_volume_pct"
+        yield Room(total * self.settings.rebalancing.slice_pct / unit / 100, "slice", "rebalancing.slice_pct")
+        yield self.liquid_room(target.facts)
+
+    def liquid_room(self, facts: MarketFacts) -> Room:
+        liquid = facts.bar_volume * self.settings.risk.max_bar_volume_pct * HEADROOM / 100
+        return Room(liquid, "illiquid", "risk.max_bar_volume_pct")
 
     def _rests(self, core: bool) -> bool:
         return core or self.settings.sizing.entry_order == "limit"

@@ -1,12 +1,14 @@
 """Asks a strategy what it wants, given its view of the ledger and the market."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import datetime
 
 from steadyhand.model.position import TrackRecord
 from steadyhand.model.signal import Signal
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.target_signals import signals_of_targets
+from steadyhand.portfolio.universe import why_no_entry
 from steadyhand.settings.desk import Settings
 from steadyhand.strategies.agent import Reading
 from steadyhand.strategies.regime import mood
@@ -23,17 +25,17 @@ def ask_strategy(
     settings: Settings,
 ) -> dict[str, Signal]:
     """Returns the strategy's signals by symbol, given the readings by symbol and agent. Targets become signals too."""
-    limit = position_limit(ledger, settings)
-    if type(strategy).targets is Strategy.targets:
-        signals = {}
-        for symbol, by_agent in readings.items():
-            if signal := ask_for_signal(strategy, view_of(strategy, symbol, time, by_agent, ledger, limit)):
-                signals[symbol] = signal
-        return signals
-    views = {}
+    limit, views = position_limit(ledger, settings), {}
     for symbol, by_agent in readings.items():
         if view := view_of(strategy, symbol, time, by_agent, ledger, limit):
             views[symbol] = view
+            view.in_universe = why_no_entry(symbol, ledger, settings) is None
+    if type(strategy).targets is Strategy.targets:
+        signals = {}
+        for symbol, view in views.items():
+            if signal := ask_for_signal(strategy, view):
+                signals[symbol] = signal
+        return signals
     targets = strategy.targets(dict(views)) if views else None
     return {} if targets is None else signals_of_targets(strategy, targets, views, time, ledger)
 
@@ -60,6 +62,8 @@ def view_of(
             others[kind.name] = readings[kind.name]
     if not strategy.built_in:
         reading, others = dict(reading), {name: dict(other) for name, other in others.items()}
+        if position:
+            position = replace(position, bars_held=position.bars_closed_by(time, strategy.bar_seconds))
     return View(
         symbol,
         time,

@@ -20,6 +20,7 @@ from steadyhand.model.intent import Proposal
 from steadyhand.model.outcome import skip_codes
 from steadyhand.portfolio.allocator import Allocation, is_met
 from steadyhand.portfolio.arbitration import Arbitration, is_short_on_spot
+from steadyhand.portfolio.best_price import with_best_price
 from steadyhand.research.feeds import AgentFeed, SymbolFeed
 from steadyhand.store.memory import InMemoryLedgerStore
 
@@ -70,11 +71,13 @@ class BacktestPerformer(InProcessPerformer):
         return {agent: error + notes.get(agent, "") for agent, error in self._first_errors.items()}
 
     def begin_bar(self, now: datetime, second: int) -> None:
-        context = self.context
+        context, positions = self.context, self.context.ledger.positions
         context.time = context.now = now
         context.answered, self.has_ordered = (), False
         for symbol in self._symbols:
             symbol.advance(second)
+            if symbol.closed and (held := positions.get(symbol.history.symbol)):
+                positions[held.symbol] = with_best_price(held, symbol.history.candles, symbol.closed - 1, symbol.closed)
 
     def failed(self, agent: str, error: Exception) -> AgentResult:
         if agent in self._feeds:

@@ -10,7 +10,15 @@ from steadyhand.model.position import MANUAL
 from steadyhand.portfolio.book import Book
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.risk.approval import approve
-from steadyhand.risk.rules import CORE_RULES, MANUAL_RULES, STRATEGY_RULES, Denial, ProposedEntry, Rule
+from steadyhand.risk.rules import (
+    CORE_RULES,
+    MANUAL_RULES,
+    STRATEGY_RULES,
+    WIDER_STOP_RULES,
+    Denial,
+    ProposedEntry,
+    Rule,
+)
 from steadyhand.settings.desk import Settings
 
 _NO_TERMS = EntryTerms(ZERO)
@@ -39,6 +47,8 @@ def rules_for(proposal: Proposal) -> tuple[Rule, ...]:
         return ()
     if proposal.role == "rebalance":
         return CORE_RULES
+    if proposal.role == "widen":
+        return WIDER_STOP_RULES
     return MANUAL_RULES if proposal.strategy == MANUAL else STRATEGY_RULES
 
 
@@ -51,22 +61,31 @@ def denials_for(
     order, ledger, limits = proposal.order, book.ledger, book.settings.risk
     if proposal.facts is None or (proposal.role == "entry" and proposal.terms is None):
         return (Denial("incomplete", "an entry needs a stop and the facts of the market"),)
-    # A limit that rests on the better side of the market can only fill there.
-    price = (min if order.side == "buy" else max)(proposal.price, order.price or proposal.price)
+    direction, quantity, price = order.direction, order.quantity, proposal.price
+    if order.kind == "limit":
+        # A limit that rests on the better side of the market can only fill there.
+        price = (min if order.side == "buy" else max)(price, order.price or price)
+    risked_from = price
+    if proposal.role == "widen":
+        direction, quantity = -direction, ZERO
+        # Measured from the price alone, a stop could be moved away for ever as the loss grows.
+        if position := ledger.positions.get(order.symbol):
+            risked_from = (max if direction > 0 else min)(price, position.entry_price)
     entry = ProposedEntry(
         proposal,
         proposal.terms or _NO_TERMS,
         proposal.facts,
         order.symbol,
-        order.direction,
-        order.quantity,
-        price if order.kind == "limit" else proposal.price,
+        direction,
+        quantity,
+        price,
         ledger.instruments[order.symbol],
         book.settings.mandate(proposal.strategy),
         ledger.risk,
         now,
         level,
         entry_block_reason,
+        risked_from,
     )
     return tuple(
         Denial(denial.code, denial.message, rule.__name__)

@@ -29,7 +29,7 @@ class Denial:
 
 @dataclass(slots=True)
 class ProposedEntry:
-    """An order that adds risk, with what it is judged against."""
+    """An order that adds risk, with what it is judged against. A wider stop is an entry of no quantity."""
 
     proposal: Proposal
     terms: EntryTerms
@@ -45,6 +45,8 @@ class ProposedEntry:
     level: int
     entry_block_reason: str | None
     """The reason why this cycle may open nothing, such as a failed agent."""
+    risked_from: Decimal
+    """The price from which the loss at the stop is measured."""
 
 
 Rule = Callable[[ProposedEntry, Book, Limits], Denial | None]
@@ -98,6 +100,9 @@ def own_position(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | N
         return Denial("opposite_position", f"the position in {entry.symbol} has to close first")
     if held and held.strategy != entry.proposal.strategy:
         return Denial("not_owner", f"the position in {entry.symbol} belongs to {held.strategy}")
+    position, meant = book.ledger.positions.get(entry.symbol), entry.proposal.position_id
+    if meant and not (position and position.entry_id == meant):
+        return Denial("no_position", f"the position in {entry.symbol} that it would add to has closed")
     return None
 
 
@@ -147,14 +152,14 @@ def venue_accepts_stop(entry: ProposedEntry, book: Book, limits: Limits) -> Deni
 def leverage(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
     if (entry.terms.leverage or 1) > limits.leverage:
         return Denial("leverage", f"leverage {entry.terms.leverage:g} is above the desk's {limits.leverage}")
-    distance = abs(entry.price - entry.terms.stop) / entry.price
+    distance = abs(entry.risked_from - entry.terms.stop) / entry.risked_from
     if entry.instrument.perpetual and distance > _LIQUIDATION_SHARE / limits.leverage:
         return Denial("stop_near_liquidation", f"a stop {distance:.1%} away is too near liquidation")
     return None
 
 
 def risk_per_trade(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
-    loss = _held_after(entry, book) * abs(entry.price - entry.terms.stop) * book.ledger.rate(entry.symbol)
+    loss = _held_after(entry, book) * abs(entry.risked_from - entry.terms.stop) * book.ledger.rate(entry.symbol)
     return _over("risk_per_trade", "the loss at the stop", loss, limits.risk_per_trade_pct, book)
 
 
@@ -162,6 +167,12 @@ def position_size(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | 
     return _over(
         "position_limit", "the position", _value(entry, _held_after(entry, book), book), limits.max_position_pct, book
     )
+
+
+def max_positions(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
+    if book.has_place_for(entry.symbol):
+        return None
+    return Denial("max_positions", f"{len(book.holdings)} positions are open, and the most is {limits.max_positions}")
 
 
 def total_exposure(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
@@ -320,6 +331,7 @@ MANUAL_RULES: tuple[Rule, ...] = (
     agents_healthy,
     symbol_clear,
     own_position,
+    max_positions,
     stop_on_losing_side,
     target_on_winning_side,
     venue_accepts_order,
@@ -347,4 +359,19 @@ STRATEGY_RULES: tuple[Rule, ...] = (
     entry_interval,
     entries_per_day,
     trading_hours,
+)
+WIDER_STOP_RULES: tuple[Rule, ...] = (
+    desk_running,
+    not_blocked,
+    fresh_data,
+    agents_healthy,
+    stop_on_losing_side,
+    venue_accepts_stop,
+    leverage,
+    risk_per_trade,
+    daily_loss,
+    weekly_loss,
+    drawdown,
+    within_mandate,
+    mandate_losses,
 )

@@ -28,6 +28,8 @@ class Limits(Section):
     """The value of one position, of the trading book's equity."""
     max_exposure_pct: Exposure = Decimal(60)
     """The value of all positions, netted by asset."""
+    max_positions: int | None = Field(None, ge=1)
+    """The number of open positions, of all strategies together. There is no limit unless it is set."""
     leverage: int = Field(1, ge=1, le=3)
     """On perpetuals, a position's value over its isolated margin. It does not widen the limits above."""
     max_bar_volume_pct: Percent = Decimal(1)
@@ -68,9 +70,12 @@ class Limits(Section):
 
 class Sizing(Section):
     stake: Positive | None = None
-    """A fixed value for each position, with no adds and no factors. Without it, the risk per trade sets the size."""
+    """A fixed value for each entry by a signal, with no factors. Without it, the risk per trade sets the size."""
     min_change_pct: Decimal | None = Field(None, ge=0, le=100)
-    """The smallest change of an open position that is traded, as a share of it: 25 unless set. Closing always is."""
+    """The smallest change of an open position that is traded, as a share of it. Closing always is.
+
+    Unless it is set, it is 25 for signals, and 5 for targets and `adjust`.
+    """
     by_confidence: bool = True
     """Half size under a confidence of 0.70, three quarters under 0.85."""
     by_regime: bool = True

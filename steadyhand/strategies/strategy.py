@@ -31,6 +31,8 @@ class View:
     """The standard deviation of a bar's return."""
     liquidity: float
     mood: Mood
+    in_universe: bool = True
+    """False for a symbol that has left the universe and is only still held, so that it takes no entries."""
 
 
 class Strategy(Agent):
