@@ -12,6 +12,7 @@ from steadyhand.errors import Unavailable, Unlisted, UserError
 from steadyhand.market.backoff import RateLimitBackoff, backoff_for
 from steadyhand.market.binance_filters import with_filters
 from steadyhand.market.binance_markets import MarketReader, market_list
+from steadyhand.market.reply_limit import limit_replies
 from steadyhand.model.instrument import Instrument, assets
 from steadyhand.model.money import SATOSHI, ZERO, exact
 from steadyhand.settings.exchange import ExchangeSettings
@@ -26,6 +27,7 @@ def connect(settings: ExchangeSettings, credentials: tuple[str, str] | None = No
         raise UserError(f"There is no exchange with the id {settings.id!r}.{_nearest(settings.id, ccxt.exchanges)}")
     client = getattr(ccxt, settings.id)()
     _require_json(client)
+    limit_replies(client)
     if credentials:
         client.apiKey, client.secret = credentials
     else:

@@ -7,16 +7,20 @@ from pathlib import Path
 
 import pyarrow as pa
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
 from pyarrow import feather
 
 from steadyhand.config import load_settings
-from steadyhand.errors import UserError
-from steadyhand.market import folder, unpacking
+from steadyhand.errors import Unavailable, UserError
+from steadyhand.market import folder, reply_limit, unpacking
+from steadyhand.market.exchange import ExchangeMarket
 from steadyhand.market.folder import read_candles, read_funding, write_candles
 from steadyhand.market.importing import table
 from steadyhand.market.importing.importer import import_candles
 from steadyhand.market.importing.options import Options
 from steadyhand.market.synthetic import synthetic_candles
+from steadyhand.settings.exchange import ExchangeSettings
 
 NOW = datetime(2023, 2, 1, tzinfo=UTC)
 BARS = synthetic_candles("BTC/USDT", "1h", datetime(2023, 1, 1, tzinfo=UTC), NOW, 1)
@@ -82,3 +86,15 @@ def test_a_step_is_one_that_a_market_could_have(tmp_path, key):
     for size in ("1e-30", "1e30", "0", '"1e-999999"'):
         with pytest.raises(UserError, match=f"{key}.* must be from 1e-18 to 1e15"):
             steps(tmp_path, f"{key} = {size}")
+
+
+async def test_a_reply_that_unpacks_past_the_limit_fails_the_request(monkeypatch):
+    async def answer(_):
+        return web.Response(body=gzip.compress(b"[" + b" " * 2_000_000 + b"]"), headers={"Content-Encoding": "gzip"})
+
+    monkeypatch.setattr(reply_limit, "MOST_MEGABYTES", 1)
+    async with RawTestServer(answer) as server:
+        market = ExchangeMarket(ExchangeSettings(base_url=str(server.make_url(""))))
+        with pytest.raises(Unavailable, match="the reply holds more than 1 MB"):
+            await market.instruments(["BTC/USDT"])
+        await market.close()
