@@ -71,9 +71,9 @@ async def _copy(desk: OpenDesk, symbol: str, time: datetime) -> Event | None:
 async def _analyse(name: str, desk: OpenDesk, call: AgentCall, reporter: AgentReporter) -> AgentReport:
     try:
         async with desk.agents.use(name) as (agent, runner):
-            earlier, ledger = Outputs(), None
+            earlier, ledger = Outputs(), await desk.ledger.read()
             if isinstance(agent, Strategy):
-                earlier, ledger = await load_outputs(desk, call, market_agents(desk)), await desk.ledger.read()
+                earlier = await load_outputs(desk, call, market_agents(desk))
             stored = await desk.cycles.memories(agent) if agent.warmup else {}
             context = AnalysisContext(desk.settings, desk.past, call.time, earlier, ledger)
             result = await analyse(agent, context, stored, runner)

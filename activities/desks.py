@@ -84,7 +84,7 @@ class OpenDesk:
     def at(self, clock: Clock) -> Desk:
         """Return the desk as the executor and the guard need it, for one activity."""
         venue = self.account or LivePricePaperVenue(
-            self._paper(), self.market, self._matcher(), clock, read_instruments=self._instruments
+            self._paper(), self.market, self._matcher(), clock, read_ledger=self.ledger.read
         )
         return LivePriceDesk(
             self.settings, self.ledger, venue, self.market, clock, self.signing_key, self.pricing, self.recovery_state
@@ -102,9 +102,6 @@ class OpenDesk:
 
     def _matcher(self) -> Matcher:
         return Matcher(self.instruments, self.settings.costs, self.settings.risk.leverage)
-
-    async def _instruments(self) -> dict[str, Instrument]:
-        return (await self.ledger.read()).instruments
 
 
 class OpenReplay(OpenDesk):

@@ -8,6 +8,7 @@ from steadyhand.cycle.context import CycleContext
 from steadyhand.cycle.record import Outputs
 from steadyhand.cycle.run import Fallbacks
 from steadyhand.portfolio.ledger import Ledger
+from steadyhand.portfolio.universe import traded_symbols
 
 
 def market_agents(desk: OpenDesk) -> tuple[str, ...]:
@@ -36,7 +37,7 @@ def context_of(desk: OpenDesk, call: AgentCall, outputs: Outputs, ledger: Ledger
         ledger,
         call.time,
         clock_of(call.desk).now(),
-        {symbol: outputs.readings(symbol) for symbol in desk.settings.symbols},
+        {symbol: outputs.readings(symbol) for symbol in traded_symbols(ledger, desk.settings)},
         outputs,
         Fallbacks(call.last_values, call.entry_block_reason),
         call.inputs,

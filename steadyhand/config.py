@@ -54,12 +54,12 @@ def build_settings(keys: Mapping[str, object], origin: str = "the config") -> Se
         for table in ("mandates", "parameters"):
             if isinstance(by_strategy := defaults.get(table), dict):
                 defaults[table] = {key: value for key, value in by_strategy.items() if key in strategies}
-    return _checked(_overlay(defaults, keys), origin)
+    return _checked(_overlay(_without_replaced(defaults, keys), keys), origin)
 
 
 def amend(settings: Settings, keys: Mapping[str, object]) -> Settings:
     """Returns the same settings with some keys changed, checked like a file's."""
-    return _checked(_overlay(settings.model_dump(), keys), "the config")
+    return _checked(_overlay(_without_replaced(settings.model_dump(), keys), keys), "the config")
 
 
 def differences(old: Settings, new: Settings) -> dict[str, tuple[object, object]]:
@@ -106,6 +106,12 @@ def _resolve_path(table: object, folder: Path, key: str, *deeper: str) -> None:
         table[key] = str(folder.resolve() / (path.expanduser() if path.parts[:1] == ("~",) else path))
 
 
+def _without_replaced(under: Mapping[str, object], over: Mapping[str, object]) -> dict[str, object]:
+    """Drops the `symbols` that a `[universe]` replaces, and the reverse."""
+    replaced = "symbols" if over.get("universe") is not None else "universe" if over.get("symbols") else None
+    return {key: value for key, value in under.items() if key != replaced}
+
+
 def _overlay(under: Mapping[str, object], over: Mapping[str, object]) -> dict[str, object]:
     merged = dict(under)
     for key, value in over.items():
@@ -142,6 +148,10 @@ def _explain(problem: ErrorDetails) -> str:
         return f"symbols: item {int(place[1]) + 1} must look like BTC/USDT or BTC/USDT:USDT, in capitals"
     if problem["type"] == "string_pattern_mismatch" and key in ("name", "task_queue"):
         return f"{key}: may have only letters, digits, _, . and -, at most 80, and begins with a letter or a digit"
+    if problem["type"] == "string_pattern_mismatch" and key == "universe.quote":
+        return f"{key}: must be a currency in capitals, such as USDT"
+    if problem["type"] == "too_long":
+        return f"{key}: may have at most {problem['ctx']['max_length']:,} items"
     if problem["type"] == "too_short":
         return f"{key}: needs at least {problem['ctx']['min_length']}"
     message = _IN_TOML_TERMS.get(problem["type"]) or problem["msg"].removeprefix("Value error, ")

@@ -9,11 +9,12 @@ from math import isfinite
 from typing import Protocol, TypeVar
 
 from steadyhand.cycle.record import Analysis, Outputs
-from steadyhand.market.history import PriceHistory, depth_of, history_of
+from steadyhand.market.history import HistoryReader, PriceHistory, depth_of
 from steadyhand.model.candles import History
 from steadyhand.model.timeframe import epoch
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.strategy_view import ask_strategy
+from steadyhand.portfolio.universe import traded_symbols
 from steadyhand.settings.desk import Settings
 from steadyhand.strategies.agent import Agent
 from steadyhand.strategies.reading import Memory, bars_needed, is_valid_memory, read_latest
@@ -44,30 +45,45 @@ class AnalysisContext:
     prices: PriceHistory
     time: datetime
     earlier: Outputs
-    ledger: Ledger | None
-    """A strategy is asked for its signals only if this is given."""
+    ledger: Ledger
+    asks_for_signals: bool = True
+    """Whether a strategy is asked for its signals, besides its readings."""
 
 
 async def analyse(
     agent: Agent, context: AnalysisContext, stored: Mapping[str, Memory], runner: AgentRunner
 ) -> AnalysisResult:
-    symbols, now = context.settings.symbols, epoch(context.time)
+    symbols, now = traded_symbols(context.ledger, context.settings), epoch(context.time)
+    reader = HistoryReader(context.prices, context.ledger.universe.jumps)
     memories = {symbol: stored[symbol] for symbol in symbols if symbol in stored}
     histories: dict[str, History] = {}
 
     async def load(symbol: str) -> None:
         depth = depth_of([agent], max(0, bars_needed(agent, memories.get(symbol), now)))
-        histories[symbol] = await history_of(context.prices, symbol, depth, context.time)
+        histories[symbol] = await reader.history(symbol, depth, context.time)
 
     for symbol in symbols:
         await load(symbol)
+        if symbol in memories and _is_outdated(memories[symbol], histories[symbol], agent, context.ledger):
+            del memories[symbol]
+            await load(symbol)
     rebuilt = await runner(partial(_bad_memories, histories, memories, now), list[str]) if memories else []
     for symbol in rebuilt:
         del memories[symbol]
         await load(symbol)
-    work = partial(_analysis, context.settings, context.time, context.earlier, context.ledger, histories, memories)
+    ledger = context.ledger if context.asks_for_signals and isinstance(agent, Strategy) else None
+    work = partial(_analysis, context.settings, context.time, context.earlier, ledger, histories, memories)
     analysis, remembered = await runner(work, tuple[Analysis, dict[str, str]])
     return AnalysisResult(analysis, {symbol: Memory(*json.loads(text)) for symbol, text in remembered.items()}, rebuilt)
+
+
+def _is_outdated(memory: Memory, history: History, agent: Agent, ledger: Ledger) -> bool:
+    """Tells whether a memory is from before a jump, or from an earlier time in the universe that is out of reach."""
+    symbol, bars, state = history.symbol, history.candles.time, ledger.universe
+    if len(bars) and bars[0] <= memory.bar:
+        return False
+    jumped, joined = (epoch(times[symbol]) if symbol in times else 0 for times in (state.jumps, state.joined))
+    return len(bars) < agent.lookback or memory.bar < max(jumped, joined - agent.bar_seconds)
 
 
 def _bad_memories(

@@ -20,7 +20,7 @@ from steadyhand.cycle.time_limit import TimeLimit
 from steadyhand.errors import UserError, agent_failure
 from steadyhand.market.history import HistoryDepth, depth_of
 from steadyhand.model.timeframe import SECONDS
-from steadyhand.settings.desk import Settings
+from steadyhand.settings.desk import SYMBOL_PATTERN, Settings
 from steadyhand.strategies.agent import Agent, Parameter
 from steadyhand.strategies.funding import FundingStrategy
 from steadyhand.strategies.market_data import MarketData
@@ -44,6 +44,7 @@ _RESERVED = {
     *_CONTEXT,
 }
 MAX_LOOKBACK = 100_000
+MOST_REFERENCES = 20
 _LOAD_SECONDS = 30
 
 
@@ -279,7 +280,18 @@ def _build(kind: type[Strategy], settings: Settings) -> Strategy:
             raise UserError(
                 f"{kind.name} asks for {longer} bars, which must be a multiple of {settings.timeframe}, up to 1d"
             )
+    for agent in (strategy, *strategy.needs):
+        _check_references(agent.name, agent.references)
     for bars in (strategy.lookback, strategy.warmup or 1, *strategy.higher.values()):
         if not (isinstance(bars, int) and 0 < bars <= MAX_LOOKBACK):
             raise UserError(f"each lookback and the warmup of {kind.name} must be an int from 1 to {MAX_LOOKBACK:,}")
     return strategy
+
+
+def _check_references(name: str, references: object) -> None:
+    if not isinstance(references, tuple | list) or not all(
+        isinstance(symbol, str) and re.fullmatch(SYMBOL_PATTERN, symbol) for symbol in references
+    ):
+        raise UserError(f'{name} must list its references as symbols in capitals, like references = ("BTC/USDT",)')
+    if len(references) > MOST_REFERENCES:
+        raise UserError(f"{name} has {len(references):,} references, and may have at most {MOST_REFERENCES}")

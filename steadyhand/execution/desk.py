@@ -9,6 +9,7 @@ from datetime import datetime
 from steadyhand.clock import Clock
 from steadyhand.errors import Refused, Unavailable, UserError
 from steadyhand.execution.ledger_store import LedgerStore
+from steadyhand.execution.membership import refresh_members
 from steadyhand.execution.pricing import Pricing, prices
 from steadyhand.execution.saga import Step
 from steadyhand.market.market import Market
@@ -94,6 +95,8 @@ async def new_ledger(ledger_id: str, settings: Settings, market: Market, clock: 
     instruments = await market.instruments(settings.symbols)
     marks = await prices(market, settings.symbols, clock)
     try:
-        return open_ledger(ledger_id, settings, instruments, marks, clock.now())
+        ledger = open_ledger(ledger_id, settings, instruments, marks, clock.now())
     except KeyError as asset:
         raise UserError(f"the capital in {asset.args[0]} cannot be valued: it has no price at the start") from None
+    await refresh_members(ledger, settings, market, clock)
+    return ledger

@@ -7,6 +7,7 @@ from steadyhand.execution.desk import Desk
 from steadyhand.model.intent import Proposal
 from steadyhand.portfolio.filters import exit_obstacle
 from steadyhand.portfolio.ledger import Ledger
+from steadyhand.portfolio.universe import traded_symbols
 from steadyhand.risk.evidence import accepted_instrument, average_needs_confirming
 
 HALTED = "the venue has halted trading in this market"
@@ -43,7 +44,8 @@ async def learn_filters(desk: Desk) -> None:
     """Read every symbol's filters once in each process, since they change and a ledger of release 0.1.0 has none."""
     if desk.recovery_state.has_filters:
         return
-    current = await desk.market.instruments(desk.settings.symbols, skip_unlisted=True)
+    symbols = traded_symbols(await desk.store.read(), desk.settings)
+    current = await desk.market.instruments(symbols, skip_unlisted=True)
     async with desk.store.edit() as ledger:
         for symbol, instrument in current.items():
             ledger.instruments[symbol] = replace(ledger.instruments[symbol], filters=instrument.filters)

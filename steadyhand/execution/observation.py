@@ -10,6 +10,7 @@ from steadyhand.clock import wall_time
 from steadyhand.errors import Refused, Unavailable
 from steadyhand.execution import orders
 from steadyhand.execution.desk import Desk, Problem, problems_of
+from steadyhand.execution.market_breaks import settle_break
 from steadyhand.execution.recovery import recover_lost_orders
 from steadyhand.model.intent import Intent, client_id_prefix
 from steadyhand.model.journal import EquityPoint
@@ -18,6 +19,7 @@ from steadyhand.model.timeframe import epoch
 from steadyhand.portfolio.booking import book_charge, charge_key
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.shared_account import note_other_desks, stops_of_new_desks
+from steadyhand.portfolio.universe import traded_symbols
 from steadyhand.portfolio.write_downs import missing
 from steadyhand.risk.evidence import charge_needs_confirming, rests_unchanged
 from steadyhand.risk.losses import check_loss_limits
@@ -30,15 +32,23 @@ _PROBES = 4
 
 
 async def observe(desk: Desk) -> list[Problem]:
-    """Book what has happened at the venue, value the books and check the loss limits. It places no order."""
+    """Book what has happened at the venue, value the books and check the loss limits.
+
+    Its only order closes a paper position whose market has ended or jumped.
+    """
     settings, now = desk.settings, desk.clock.now()
     # Prices come first, since the paper venue judges its own reading of them by these.
     current = await desk.pricing.current(await desk.store.read(), now)
-    intents = (await desk.store.read()).intents.values()
+    ledger = await desk.store.read()
+    intents = ledger.intents.values()
     problems = await desk.book_open_orders([intent for intent in intents if intent.state == "open"])
     if settings.perpetual:
         problems += await problems_of("funding and liquidations", _book_charges(desk))
-    if not (current.believed or current.disputed):
+    for found in current.breaks:
+        if failed := await problems_of(found.symbol, settle_break(desk, found), of_one_symbol=True):
+            problems += failed
+            current.believed.pop(found.symbol, None)
+    if not (current.believed or current.disputed or current.breaks) and traded_symbols(ledger, settings):
         problems.append(Problem("the market", "it gives no prices"))
     problems += [Problem(symbol, why, of_one_symbol=True) for symbol, why in current.disputed.items()]
     async with desk.store.edit() as ledger:
@@ -64,8 +74,9 @@ async def book_changed_orders(desk: Desk, intents: Sequence[Intent]) -> list[Pro
     is_needed = changed or state.unknown_orders or not state.has_listed_open_orders
     if not (is_needed and await desk.venue.has_room_for("open_orders")):
         return []
+    symbols = [intent.order.symbol for intent in changed] or traded_symbols(await desk.store.read(), desk.settings)
     try:
-        listed = await desk.venue.open_orders([intent.order.symbol for intent in changed] or desk.settings.symbols)
+        listed = await desk.venue.open_orders(symbols)
     except (Unavailable, Refused):
         listed = None
     else:
@@ -111,9 +122,11 @@ async def _check_unknown_orders(desk: Desk, ledger: Ledger, listed: Sequence[Ven
 
 
 async def _book_charges(desk: Desk) -> None:
-    ledger, now, symbols = await desk.store.read(), desk.clock.now(), desk.settings.symbols
+    ledger, now = await desk.store.read(), desk.clock.now()
     overlap = _CHARGE_OVERLAP + timedelta(seconds=desk.settings.bar_seconds)
     since = max(ledger.opened, (ledger.cursors.charges_read_until or ledger.opened) - overlap)
+    closed = (symbol for symbol, spans in ledger.cursors.closed_position_spans.items() if spans[-1][1] >= since)
+    symbols = list(dict.fromkeys((*traded_symbols(ledger, desk.settings), *closed)))
     shrunk = await _shrunken_positions(desk, ledger) if desk.settings.mode == "live" else None
     listed = await desk.venue.charges(symbols, since, shrunk)
     charges = [charge for charge in listed if charge_key(charge) not in ledger.cursors.booked_charges]

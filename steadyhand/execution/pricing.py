@@ -9,13 +9,17 @@ from decimal import Decimal
 from steadyhand.clock import Clock
 from steadyhand.errors import Unavailable
 from steadyhand.execution.ledger_store import LedgerStore
+from steadyhand.market.breaks import jump_between
 from steadyhand.market.market import Market
 from steadyhand.market.recorded import RecordedMarket
 from steadyhand.model.instrument import Bar
+from steadyhand.model.money import plain
 from steadyhand.model.position import Position
+from steadyhand.model.universe_state import MarketBreak
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.trailing import next_trail_price
-from steadyhand.risk.evidence import KnownPrice, moves_a_loss_baseline, needs_confirming
+from steadyhand.portfolio.universe import is_new_break, priced_symbols, traded_symbols
+from steadyhand.risk.evidence import KnownPrice, could_be_a_jump, moves_a_loss_baseline, needs_confirming
 from steadyhand.risk.losses import check_loss_limits
 from steadyhand.settings.desk import Settings
 
@@ -25,6 +29,8 @@ class Prices:
     believed: dict[str, Decimal]
     disputed: dict[str, str] = field(default_factory=dict)
     """These symbols' prices were read and are not believed, each for the reason given."""
+    breaks: Sequence[MarketBreak] = ()
+    """The jumps and delistings that the guard has to settle before it takes these symbols' prices."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,13 +44,21 @@ class LivePricing:
         async with store.edit() as ledger:
             for symbol, price in current.believed.items():
                 ledger.mark(symbol, price)
-            ledger.unpriced = [symbol for symbol in self.settings.symbols if symbol not in current.believed]
-        if not (current.believed or current.disputed):
+            ledger.unpriced = [s for s in traded_symbols(ledger, self.settings) if s not in current.believed]
+        if ledger.unpriced and not (current.believed or current.disputed or current.breaks):
             raise Unavailable("the market gives no prices")
         return ledger
 
     async def current(self, ledger: Ledger, now: datetime) -> Prices:
-        return await book_prices(self.market, ledger, self.settings, now)
+        current = await book_prices(self.market, ledger, self.settings, now)
+        if self.settings.mode == "live":
+            return current
+        ended = [
+            MarketBreak(symbol, time, ledger.marks[symbol], None, f"{symbol} is delisted.")
+            for symbol, time in ledger.universe.delisted.items()
+            if symbol in ledger.positions
+        ]
+        return replace(current, breaks=[*current.breaks, *ended])
 
     async def order_price(self, symbol: str, now: datetime) -> Decimal | None:
         """Return the price that an order would meet now, where that is known to differ from the ledger's."""
@@ -69,7 +83,8 @@ class RecordedPricing:
         return await store.read()
 
     async def current(self, ledger: Ledger, now: datetime) -> Prices:
-        return Prices(self.market.prices(self.settings.symbols, now))
+        breaks = [found for found in self.market.breaks if found.time <= now and is_new_break(ledger, found)]
+        return Prices(self.market.prices(priced_symbols(ledger, self.settings), now), breaks=breaks)
 
     async def order_price(self, symbol: str, now: datetime) -> Decimal | None:
         """Return the next open, at which the venue takes or refuses an order, while the ledger has the last close."""
@@ -101,7 +116,8 @@ async def prices(
 async def book_prices(market: Market, ledger: Ledger, settings: Settings, now: datetime) -> Prices:
     """Return the prices of all symbols, confirmed wherever they would sell, move a stop or move a limit."""
     known = known_prices(ledger, settings)
-    first = await _read(market, settings.symbols, now, known)
+    read = await _read(market, priced_symbols(ledger, settings), now, known)
+    first = await _without_jumps(market, ledger, settings, read, now)
     if not _would_move_a_limit(ledger, settings, first.believed, now):
         return first
     unchecked = {
@@ -113,7 +129,7 @@ async def book_prices(market: Market, ledger: Ledger, settings: Settings, now: d
     }
     second = await _read(market, list(unchecked), now, unchecked)
     others = {symbol: price for symbol, price in first.believed.items() if symbol not in unchecked}
-    return Prices(others | second.believed, first.disputed | second.disputed)
+    return Prices(others | second.believed, first.disputed | second.disputed, first.breaks)
 
 
 def known_prices(ledger: Ledger, settings: Settings) -> dict[str, KnownPrice]:
@@ -129,8 +145,30 @@ def known_prices(ledger: Ledger, settings: Settings) -> dict[str, KnownPrice]:
 
 
 async def _read(market: Market, symbols: Sequence[str], now: datetime, known: Mapping[str, KnownPrice]) -> Prices:
+    if not symbols:
+        return Prices({})
     quotes = await market.quotes(symbols, now, known)
     return Prices({symbol: quote.price for symbol, quote in quotes.found.items()}, quotes.disputed)
+
+
+async def _without_jumps(market: Market, ledger: Ledger, settings: Settings, read: Prices, now: datetime) -> Prices:
+    """Take out the prices that follow a jump, and those that may while the candles cannot be read."""
+    believed, disputed, breaks = dict(read.believed), dict(read.disputed), []
+    for symbol, price in read.believed.items():
+        if not could_be_a_jump(mark := ledger.marks.get(symbol, price), price):
+            continue
+        try:
+            found = await jump_between(market, symbol, mark, price, settings.timeframe, now)
+        except Unavailable as error:
+            # A real position's stop must not wait for the candles.
+            if settings.mode == "paper" or (price > mark and not settings.perpetual):
+                del believed[symbol]
+                disputed[symbol] = f"{plain(price)} after {plain(mark)} may be a redenomination, and {error}"
+            continue
+        if found and is_new_break(ledger, found):
+            del believed[symbol]
+            breaks.append(found)
+    return Prices(believed, disputed, breaks)
 
 
 def _would_move_a_limit(ledger: Ledger, settings: Settings, current: Mapping[str, Decimal], now: datetime) -> bool:

@@ -17,6 +17,8 @@ from steadyhand.model.orders import OrderReport, VenueOrder
 from steadyhand.model.risk_state import EntryBlock
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.order_recovery import book_recovered_orders
+from steadyhand.portfolio.universe import traded_symbols
+from steadyhand.settings.desk import Settings
 
 SEARCH_SECONDS = 3
 """A stop or an exit waits this long for a worker's first search."""
@@ -64,7 +66,8 @@ async def search_due_symbols(desk: Desk) -> None:
         return
     ledger, tried = await desk.store.read(), desk.recovery_state.last_search
     read_until, opened = ledger.cursors.orders_read_until, ledger.opened
-    last = {symbol: max(read_until.get(symbol, opened), tried.get(symbol, opened)) for symbol in desk.settings.symbols}
+    symbols = traded_symbols(ledger, desk.settings)
+    last = {symbol: max(read_until.get(symbol, opened), tried.get(symbol, opened)) for symbol in symbols}
     due = sorted((symbol for symbol in last if wall_time() - last[symbol] > SEARCH_INTERVAL), key=last.__getitem__)
     if due and await desk.venue.has_room_for("search"):
         await recover_lost_orders(desk, due[:most] if (most := desk.venue.symbols_per_search) else None)
@@ -72,7 +75,9 @@ async def search_due_symbols(desk: Desk) -> None:
 
 async def recover_lost_orders(desk: Desk, only: Sequence[str] | None = None, also: Sequence[VenueOrder] = ()) -> None:
     """Book the desk's own orders since the last search, and those in `also`. It places nothing."""
-    ledger, began, symbols = await desk.store.read(), wall_time(), only or desk.settings.symbols
+    ledger, began = await desk.store.read(), wall_time()
+    if not (symbols := only or traded_symbols(ledger, desk.settings)):
+        return
     recoveries, first = ledger.cursors.order_recoveries, max(ledger.opened, began - _FIRST_SPAN)
     since = {symbol: ledger.cursors.orders_read_until.get(symbol, first) - _OVERLAP for symbol in symbols}
     found = await desk.venue.orders(since, client_id_prefix(ledger.id))
@@ -106,17 +111,20 @@ async def recover_lost_orders(desk: Desk, only: Sequence[str] | None = None, als
             book_recovered_orders(ledger, desk.settings, unbooked, reports, desk.clock.now())
         ledger.cursors.orders_read_until |= dict.fromkeys(found, began)
         cleared = found.keys() if only else ledger.instruments.keys() - delisted
-        _block_delisted(ledger, delisted, cleared, desk.clock.now())
+        _block_delisted(ledger, desk.settings, delisted, cleared, desk.clock.now())
 
 
-def _block_delisted(ledger: Ledger, symbols: Sequence[str], cleared: Collection[str], now: datetime) -> None:
+def _block_delisted(
+    ledger: Ledger, settings: Settings, symbols: Sequence[str], cleared: Collection[str], now: datetime
+) -> None:
     """Block entries in delisted symbols. Their orders could not be searched, so an entry might repeat one."""
     blocks = ledger.risk.blocks
     for key in [key for key, block in blocks.items() if block.code == _DELISTED and key in cleared]:
         del blocks[key]
     for symbol in symbols:
         if symbol not in blocks:
-            message = f"no entries in {symbol}, which the venue does not list: take it out of `symbols`"
+            message = f"no entries in {symbol}, which the venue does not list"
+            message += "" if settings.universe else ": take it out of `symbols`"
             ledger.block_entries(symbol, EntryBlock(_DELISTED, message), now)
 
 

@@ -40,6 +40,7 @@ class AgentAttributes:
     """Its parameters as JSON text, which its stored memory is filed under."""
     mandate: dict[str, float] | None
     """The defaults of its mandate, if it is a strategy."""
+    references: tuple[str, ...]
 
     @classmethod
     def of(cls, agent: Agent) -> "AgentAttributes":
@@ -48,11 +49,13 @@ class AgentAttributes:
             mandate = {key: float(getattr(agent, key)) for key in ("least_confidence", "least_reward_to_risk")}
         higher = {timeframe: int(bars) for timeframe, bars in agent.higher.items()}
         values, warmup = json.dumps(agent.values, default=str), int(agent.warmup or 0)
-        return cls(agent.name, int(agent.lookback), higher, bool(agent.uses_funding), warmup, values, mandate)
+        funding, references = bool(agent.uses_funding), tuple(agent.references)
+        return cls(agent.name, int(agent.lookback), higher, funding, warmup, values, mandate, references)
 
     def placeholder(self, timeframe: Timeframe) -> Any:
         """Returns an agent with these attributes and none of the user's methods."""
-        attributes = {key: getattr(self, key) for key in ("name", "lookback", "higher", "uses_funding", "warmup")}
+        keys = ("name", "lookback", "higher", "uses_funding", "warmup", "references")
+        attributes = {key: getattr(self, key) for key in keys}
         base = Agent if self.mandate is None else Strategy
         agent = type(self.name, (base,), attributes | (self.mandate or {}))(timeframe)
         agent.values = json.loads(self.values)

@@ -68,6 +68,12 @@ class ExchangeMarket:
                 found[symbol] = instrument(self._client, symbol)
         return found
 
+    async def listed(self, quote: str) -> dict[str, bool]:
+        await self._load(self._client, again=True)
+        markets, ending = self._client.markets, f"/{quote}" if self._client.has["spot"] else f"/{quote}:{quote}"
+        with self._translating_errors("its markets"):
+            return {name: markets[name].get("active") is not False for name in markets if name.endswith(ending)}
+
     async def candles(self, symbol: str, timeframe: Timeframe, now: datetime, count: int) -> Candles:
         """Read closed bars. If the last closes far from what is known, it is read again; the nearer one counts."""
         bars = await self._pace(lambda: self._candles(symbol, timeframe, now, count))

@@ -37,6 +37,9 @@ class Market(Protocol):
 
     async def instruments(self, symbols: Sequence[str], *, skip_unlisted: bool = False) -> dict[str, Instrument]: ...
 
+    async def listed(self, quote: str) -> dict[str, bool]:
+        """Return the markets in this quote currency that a universe could choose, and whether each is trading."""
+
     async def candles(self, symbol: str, timeframe: Timeframe, now: datetime, count: int) -> Candles:
         """Return the last `count` bars that had closed by `now`, or as many as there are."""
 

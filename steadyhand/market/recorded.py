@@ -1,32 +1,31 @@
 """Candles that are all known beforehand, served as if time were passing."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from decimal import Decimal
 from functools import cached_property
 from hashlib import sha256
+from typing import TypeVar
 
 import numpy as np
 
-from steadyhand.errors import Unavailable
+from steadyhand.errors import Unavailable, UserError
+from steadyhand.market.breaks import end_of_candles, without_mixed_bars
 from steadyhand.market.market import Quotes, missing_bar
-from steadyhand.model.candles import Candles, Funding
-from steadyhand.model.instrument import Bar, Filters, Instrument, Quote, assets
+from steadyhand.market.recorded_steps import recorded_instrument
+from steadyhand.market.selection import is_candidate
+from steadyhand.model.candles import Candles, Funding, Times
+from steadyhand.model.instrument import Bar, Instrument, Quote, assets
 from steadyhand.model.journal import Event
-from steadyhand.model.money import SATOSHI, ZERO, exact
-from steadyhand.model.timeframe import Timeframe, epoch, utc
+from steadyhand.model.money import exact
+from steadyhand.model.timeframe import DAY, Timeframe, epoch, utc
+from steadyhand.model.universe_state import MarketBreak
 from steadyhand.risk.evidence import KnownPrice
 from steadyhand.settings.desk import Settings
-from steadyhand.settings.exchange import Steps
 
-_BINANCE_STEPS = {
-    ("BTC", "USDT"): (Decimal("0.01"), Decimal("0.00001")),
-    ("ETH", "USDT"): (Decimal("0.01"), Decimal("0.0001")),
-    ("XRP", "USDT"): (Decimal("0.00001"), Decimal("0.1")),
-    ("XRP", "BTC"): (SATOSHI, Decimal(1)),
-}
-_MIN_NOTIONAL = dict.fromkeys(("USDT", "USDC", "USD", "EUR"), Decimal(5)) | {"BTC": Decimal("0.0001")}
+T = TypeVar("T")
+SeriesReader = Callable[[str], tuple[Candles, Funding]]
 _SEARCHED_BARS = 256
 """One search looks this far ahead, so that its cost does not grow with the data."""
 
@@ -34,19 +33,52 @@ _SEARCHED_BARS = 256
 class RecordedMarket:
     """Recorded candles. As a `Market` it shows closed bars only, while the paper venue may look ahead."""
 
-    def __init__(self, settings: Settings, candles: Mapping[str, Candles], funding: Mapping[str, Funding]) -> None:
-        self.series = candles
-        self.rates = funding
-        self._settings = settings
-        self._bar = settings.bar_seconds
-        self._opens: dict[str, list[int]] = {symbol: bars.time.tolist() for symbol, bars in candles.items()}
-        self._closes: dict[str, list[float]] = {symbol: bars.close.tolist() for symbol, bars in candles.items()}
-        self._longer: dict[tuple[str, Timeframe], Candles] = {}
+    def __init__(
+        self,
+        settings: Settings,
+        candles: Mapping[str, Candles],
+        funding: Mapping[str, Funding],
+        read: SeriesReader | None = None,
+    ) -> None:
+        """The candles may be finer than the desk's. A reference is looked for among them, and then asked of `read`."""
+        self.series: dict[str, Candles] = {}
+        """The candles of the desk's symbols, or of its universe's candidates."""
+        self.references: dict[str, Candles] = {}
+        """The candles that `load_references` has added, of symbols that are not in `series`."""
+        self.rates = dict(funding)
+        self.has_universe = settings.universe is not None
+        self.breaks: list[MarketBreak] = []
+        """The jumps and delistings of `series`, oldest first."""
+        self._settings, self._read, self._bar = settings, read, settings.bar_seconds
+        self._spare: dict[str, Candles] = {}
+        self._jumps: dict[str, list[int]] = {}
+        self._longer: dict[tuple[str, Timeframe, int], Candles] = {}
+        for symbol, bars in candles.items():
+            if name := _traded_as(symbol, settings):
+                self.series[name], jumps = self._prepared(name, bars)
+                self.breaks += jumps
+                self.rates[name] = funding.get(symbol, Funding())
+            else:
+                self._spare[symbol] = bars
+        ends = {symbol: int(bars.time[-1]) for symbol, bars in self.series.items() if len(bars)}
+        # Files that were fetched one after another may end a little apart.
+        early = max(ends.values(), default=0) - DAY
+        self.breaks += [end_of_candles(symbol, self.series[symbol]) for symbol, end in ends.items() if end < early]
+        self.breaks.sort(key=lambda found: found.time)
+        self._opens: dict[str, list[int]] = _Columns(self.series, "time")
+        self._closes: dict[str, list[float]] = _Columns(self.series, "close")
 
-    @cached_property
+    def load_references(self, symbols: Iterable[str]) -> None:
+        """Make these symbols readable, traded or not. It raises `UserError` for one that has no data."""
+        for symbol in symbols:
+            if symbol not in self.series and symbol not in self.references:
+                bars, self.rates[symbol] = self._reference(symbol)
+                self.references[symbol], _ = self._prepared(symbol, bars)
+
+    @property
     def source(self) -> str:
         digest = sha256()
-        for symbol, bars in self.series.items():
+        for symbol, bars in (self.series | self.references).items():
             funding = self.rates.get(symbol, Funding())
             digest.update(symbol.encode())
             for column in (
@@ -64,24 +96,36 @@ class RecordedMarket:
 
     def timeline(self, start: datetime, end: datetime) -> list[int]:
         """Return the instants in the span at which some symbol has a bar opening. The desk decides at each."""
-        first, last = start.timestamp(), end.timestamp()
-        opens = np.sort(np.concatenate([bars.time for bars in self.series.values()]))
-        opens = opens[(opens >= first) & (opens < last)]
-        instants: list[int] = opens[np.diff(opens, prepend=-1) != 0].tolist()
+        opens = self._all_opens
+        instants: list[int] = opens[(opens >= start.timestamp()) & (opens < end.timestamp())].tolist()
         return instants
 
     def next_open(self, after: datetime) -> datetime | None:
-        second = epoch(after)
-        later = [opens[bisect_right(opens, second)] for opens in self._opens.values() if opens and opens[-1] > second]
-        return utc(min(later)) if later else None
+        later = self._all_opens[self._all_opens.searchsorted(epoch(after), side="right") :]
+        return utc(later.item(0)) if len(later) else None
+
+    def jump_times(self, symbol: str) -> list[int]:
+        """Return the opens of the bars at which a symbol's or a reference's history starts anew."""
+        return self._jumps.get(symbol, [])
+
+    @cached_property
+    def all_instruments(self) -> dict[str, Instrument]:
+        return {symbol: recorded_instrument(symbol, bars, self._settings) for symbol, bars in self.series.items()}
 
     async def instruments(self, symbols: Sequence[str], *, skip_unlisted: bool = False) -> dict[str, Instrument]:
-        return {symbol: self._instrument(symbol) for symbol in symbols}
+        return {symbol: self.all_instruments[symbol] for symbol in symbols}
+
+    async def listed(self, quote: str) -> dict[str, bool]:
+        return {symbol: True for symbol in self.series if assets(symbol)[1] == quote}
 
     async def candles(self, symbol: str, timeframe: Timeframe, now: datetime, count: int) -> Candles:
-        if (symbol, timeframe) not in self._longer:
-            self._longer[symbol, timeframe] = self.series[symbol].resample(timeframe)
-        return self._longer[symbol, timeframe].closed_by(now, count)
+        """Return closed bars, from the latest jump before `now` on."""
+        jumps = self.jump_times(symbol)
+        since = jumps[passed - 1] if jumps and (passed := bisect_left(jumps, epoch(now))) else 0
+        if (key := (symbol, timeframe, since)) not in self._longer:
+            bars = self.series[symbol] if symbol in self.series else self.references[symbol]
+            self._longer[key] = bars.since(since).resample(timeframe)
+        return self._longer[key].closed_by(now, count)
 
     async def wait_for_bar(self, symbol: str, close: datetime) -> Event | None:
         return missing_bar(symbol, close, alert=False)
@@ -98,15 +142,19 @@ class RecordedMarket:
         return Quotes({symbol: Quote(now, price, price, price) for symbol, price in self.prices(symbols, now).items()})
 
     def prices(self, symbols: Sequence[str], now: datetime) -> dict[str, Decimal]:
-        """Return each symbol's last close or, at the very start of its candles, its first open."""
+        """Return each symbol's last close or, at the very start of its candles and at a jump, its first open."""
         second, found = epoch(now), {}
         for symbol in symbols:
             opens = self._opens[symbol]
-            if closed := bisect_right(opens, second - self._bar):
+            if (closed := bisect_right(opens, second - self._bar)) and second not in self._jumps.get(symbol, ()):
                 found[symbol] = exact(self._closes[symbol][closed - 1])
             elif (first := self._open_at(symbol, second)) is not None:
                 found[symbol] = first
         return found
+
+    def last_close(self, symbol: str, now: datetime) -> Decimal | None:
+        closed = bisect_right(self._opens[symbol], epoch(now) - self._bar)
+        return exact(self._closes[symbol][closed - 1]) if closed else None
 
     async def order_quote(self, symbol: str, now: datetime) -> Quote | None:
         """Return the price for an order that arrives now, which is the bar's open, or None if no bar opens."""
@@ -137,12 +185,50 @@ class RecordedMarket:
         index = bisect_left(opens, second)
         return exact(self.series[symbol].open.item(index)) if index < len(opens) and opens[index] == second else None
 
-    def _instrument(self, symbol: str) -> Instrument:
-        base, quote = assets(symbol)
-        given = self._settings.steps.get(symbol, Steps())
-        tick, step = _BINANCE_STEPS.get((base, quote), (SATOSHI, SATOSHI))
-        least = _MIN_NOTIONAL.get(quote, ZERO) if given.min_notional is None else given.min_notional
-        step = given.step or step
-        band = given.price_band_pct
-        filters = Filters(buy_ceiling=1 + band / 100, sell_floor=1 - band / 100) if band else None
-        return Instrument(symbol, base, quote, given.tick or tick, step, step, least, self._settings.perpetual, filters)
+    @cached_property
+    def _all_opens(self) -> Times:
+        opens = np.empty(0, np.int64)
+        for bars in self.series.values():
+            rows = opens.searchsorted(bars.time)
+            is_new = np.append(opens, -1)[rows] != bars.time
+            opens = np.insert(opens, rows[is_new], bars.time[is_new])
+        return opens
+
+    def _prepared(self, symbol: str, candles: Candles) -> tuple[Candles, list[MarketBreak]]:
+        bars, jumps = without_mixed_bars(symbol, candles, self._settings.timeframe)
+        if jumps:
+            self._jumps[symbol] = [epoch(jump.time) for jump in jumps]
+        return bars, jumps
+
+    def _reference(self, symbol: str) -> tuple[Candles, Funding]:
+        """Find a reference's data. As in a data folder, a perpetual and its spot pair have the same candles."""
+        for name, bars in (self.series | self._spare).items():
+            if assets(name) == assets(symbol):
+                return self._spare.get(symbol, bars), self.rates.get(name, Funding())
+        if self._read is None:
+            raise UserError(f"A strategy has the reference {symbol}, and the data has no candles of it.")
+        try:
+            return self._read(symbol)
+        except UserError as error:
+            raise UserError(f"A strategy has the reference {symbol}. {error}") from None
+
+
+def _traded_as(symbol: str, settings: Settings) -> str | None:
+    """Return the name under which the desk may trade a recorded symbol, if it may."""
+    if settings.universe is None:
+        return symbol if symbol in settings.symbols else None
+    base, quote = assets(symbol)
+    if not is_candidate(symbol, settings.universe):
+        return None
+    return f"{base}/{quote}:{quote}" if settings.perpetual else f"{base}/{quote}"
+
+
+class _Columns(dict[str, list[T]]):
+    """One column of each symbol's candles as a list, which is quick to search. Only symbols in use get one."""
+
+    def __init__(self, series: Mapping[str, Candles], column: str) -> None:
+        self._series, self._column = series, column
+
+    def __missing__(self, symbol: str) -> list[T]:
+        self[symbol] = getattr(self._series[symbol], self._column).tolist()
+        return self[symbol]

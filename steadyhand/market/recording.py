@@ -1,16 +1,21 @@
 """Which recorded market, and which span of it, a backtest or a replay runs on."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import partial
 from pathlib import Path
 
 from steadyhand.errors import UserError
-from steadyhand.market.folder import read_candles, read_funding
-from steadyhand.market.recorded import RecordedMarket
-from steadyhand.market.synthetic import synthetic_candles, synthetic_funding
-from steadyhand.model.timeframe import SECONDS, utc
+from steadyhand.market.folder import list_series, read_candles, read_funding
+from steadyhand.market.recorded import RecordedMarket, SeriesReader
+from steadyhand.market.selection import is_candidate
+from steadyhand.market.synthetic import COINS, synthetic_candles, synthetic_funding
+from steadyhand.model.candles import Candles, Funding
+from steadyhand.model.timeframe import SECONDS, Timeframe, utc
 from steadyhand.settings.desk import Settings
 
+MOST_CANDIDATES = 5000
 _SYNTHETIC_WARMUP_BARS = 1800
 _SLACK = timedelta(days=1)
 """Dates are whole days, and data may begin or end inside one."""
@@ -28,28 +33,57 @@ class Recording:
     def load(self, settings: Settings) -> RecordedMarket:
         if self.folder is not None:
             return read_market(Path(self.folder), settings)
-        first = self.start - timedelta(seconds=_SYNTHETIC_WARMUP_BARS * settings.bar_seconds)
-        return RecordedMarket(
-            settings,
-            {s: synthetic_candles(s, settings.timeframe, first, self.end, self.seed) for s in settings.symbols},
-            {symbol: synthetic_funding(symbol, first, self.end, self.seed) for symbol in settings.symbols},
-        )
+        made_up = [f"{coin}/{settings.currency}" for coin in COINS] if settings.universe else settings.symbols
+        return _market(settings, made_up, partial(self._synthetic, settings.timeframe))
+
+    def _synthetic(self, timeframe: Timeframe, symbol: str) -> tuple[Candles, Funding]:
+        first = self.start - timedelta(seconds=_SYNTHETIC_WARMUP_BARS * SECONDS[timeframe])
+        candles = synthetic_candles(symbol, timeframe, first, self.end, self.seed)
+        return candles, synthetic_funding(symbol, first, self.end, self.seed)
 
 
 def read_market(folder: Path, settings: Settings) -> RecordedMarket:
-    return RecordedMarket(
-        settings,
-        {symbol: read_candles(folder, symbol, settings.timeframe) for symbol in settings.symbols},
-        {symbol: read_funding(folder, symbol) for symbol in settings.symbols},
-    )
+    """Read the config's symbols, or for a universe every candidate in the folder. References are read when needed."""
+    timeframes: dict[str, list[Timeframe]] = {}
+    for series in list_series(folder):
+        if series.timeframe:
+            timeframes.setdefault(series.symbol, []).append(series.timeframe)
+    symbols: Sequence[str] = settings.symbols
+    if universe := settings.universe:
+        symbols = [symbol for symbol in timeframes if is_candidate(symbol, universe)]
+        if len(symbols) > MOST_CANDIDATES:
+            raise UserError(
+                f"The data folder {folder} has {len(symbols):,} candidates, and a universe takes at most "
+                f"{MOST_CANDIDATES:,}. Move some files away, or name them in universe.exclude."
+            )
+    return _market(settings, symbols, partial(_read_series, folder, settings.timeframe, timeframes))
+
+
+def _market(settings: Settings, symbols: Sequence[str], read: SeriesReader) -> RecordedMarket:
+    found = {symbol: read(symbol) for symbol in symbols}
+    return RecordedMarket(settings, {s: found[s][0] for s in found}, {s: found[s][1] for s in found}, read)
+
+
+def _read_series(
+    folder: Path, timeframe: Timeframe, held: Mapping[str, list[Timeframe]], symbol: str
+) -> tuple[Candles, Funding]:
+    """Read the bars as they are stored, since the market looks for jumps before it resamples them."""
+    usable = [finer for finer in held.get(symbol.partition(":")[0], ()) if SECONDS[timeframe] % SECONDS[finer] == 0]
+    return read_candles(folder, symbol, usable[-1] if usable else timeframe), read_funding(folder, symbol)
 
 
 def checked_span(market: RecordedMarket, start: datetime | None, end: datetime | None) -> tuple[datetime, datetime]:
     """Return the span, by default all of the data, from its first bar's open to its last bar's close."""
+    if not market.series:
+        raise UserError(
+            "The data has no candidate for the universe: it needs candles of coins that are quoted in universe.quote, "
+            "and that are not excluded, stablecoins, fiat, gold or leveraged tokens."
+        )
+    series = {symbol: bars for symbol, bars in market.series.items() if len(bars)}
     for symbol, bars in market.series.items():
-        if not len(bars):
+        if not len(bars) and not (series and market.has_universe):
             raise UserError(f"the candles of {symbol} do not fill one {bars.timeframe} bar")
-    spans = {symbol: (utc(bars.time[0]), utc(bars.close_time[-1])) for symbol, bars in market.series.items()}
+    spans = {symbol: (utc(bars.time[0]), utc(bars.close_time[-1])) for symbol, bars in series.items()}
     first, last = min(span[0] for span in spans.values()), max(span[1] for span in spans.values())
     if start and end and start >= end:
         raise UserError(f"the start, {start:%F}, must be before the end, {end:%F}, which is exclusive")
@@ -58,12 +92,12 @@ def checked_span(market: RecordedMarket, start: datetime | None, end: datetime |
     if not (first - _SLACK < start < last and first < end < last + _SLACK):
         raise UserError(f"{asked} is outside the data, which runs from {first:%F %H:%M} to {last:%F %H:%M}")
     opens, closes = [], []
-    for symbol, bars in market.series.items():
+    for bars in series.values():
         inside = bars.close_time[(bars.time >= start.timestamp()) & (bars.time < end.timestamp())]
-        if not len(inside):
-            raise UserError(
-                f"{symbol} has no bars from {asked}: its data runs from {spans[symbol][0]:%F} to {spans[symbol][1]:%F}"
-            )
-        opens.append(inside[0] - SECONDS[bars.timeframe])
-        closes.append(inside[-1])
+        if len(inside):
+            opens.append(inside[0] - SECONDS[bars.timeframe])
+            closes.append(inside[-1])
+    if not opens:
+        symbol, span = next(iter(spans.items()))
+        raise UserError(f"{symbol} has no bars from {asked}: its data runs from {span[0]:%F} to {span[1]:%F}")
     return utc(min(opens)), utc(max(closes))

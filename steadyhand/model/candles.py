@@ -62,6 +62,23 @@ class Candles:
         end = self.count_closed(now)
         return self[max(0, end - count) : end]
 
+    def since(self, second: int) -> "Candles":
+        """Returns the bars that open at or after that time."""
+        return self if not len(self) or self.time[0] >= second else self[int(self.time.searchsorted(second)) :]
+
+    def at_times(self, time: Times) -> "Candles":
+        """Returns a bar for each time: NaN before the first bar, and in a gap the last close with no volume."""
+        if np.array_equal(self.time, time):
+            return self
+        rows = self.time.searchsorted(time, side="right")
+        exists, close = np.append(-1, self.time)[rows] == time, np.append(np.nan, self.close)[rows]
+
+        def column(values: Floats, in_gaps: Floats) -> Floats:
+            return np.where(exists, np.append(np.nan, values)[rows], in_gaps)
+
+        opens, highs, lows = (column(values, close) for values in (self.open, self.high, self.low))
+        return Candles(self.timeframe, time, opens, highs, lows, close, column(self.volume, 0 * close))
+
     def resample(self, timeframe: Timeframe) -> "Candles":
         """Returns longer bars. An incomplete first or last bar is left out; one with an outage inside is kept."""
         if timeframe == self.timeframe:
@@ -105,10 +122,13 @@ class History:
     funding: Funding = field(default_factory=Funding)
     analyses: dict[object, Mapping[str, Floats]] = field(default_factory=dict)
     """The columns that agents have computed from this history, cached for the agents that build on them."""
+    references: Mapping[str, "History"] = field(default_factory=dict)
+    """The symbols in the agent's `references`. Their `candles` have one bar for each of this symbol's."""
 
     def copy(self) -> "History":
         """Returns a history that shares no array with this one, and has no analyses yet."""
-        return deepcopy(replace(self, analyses={}))
+        references = {symbol: history.copy() for symbol, history in self.references.items()}
+        return replace(deepcopy(replace(self, analyses={}, references={})), references=references)
 
     def align(self, known_at: Times, values: ArrayLike) -> Floats:
         """Returns, for each bar, the latest of `values` that was known at its close, or NaN before the first."""

@@ -15,6 +15,7 @@ from steadyhand.model.money import ONE, SATOSHI, ZERO, round_down
 from steadyhand.model.position import Position, TrackRecord
 from steadyhand.model.risk_state import EntryBlock, RiskState, Watermarks
 from steadyhand.model.timeframe import DAY, epoch
+from steadyhand.model.universe_state import UniverseState
 from steadyhand.settings.desk import Settings
 
 
@@ -51,6 +52,7 @@ class Ledger:
     allocation: AllocationState = field(default_factory=AllocationState)
     account: AccountRecord = field(default_factory=AccountRecord)
     cursors: Cursors = field(default_factory=Cursors)
+    universe: UniverseState = field(default_factory=UniverseState)
 
     intents: dict[str, Intent] = field(default_factory=dict)
     """The orders that are still working, and any ended one that the edit asked for, by client id."""

@@ -83,6 +83,16 @@ def write_down(ledger: Ledger, key: str, amount: Decimal, now: datetime) -> None
     ledger.account.surplus_since[key] = now
 
 
+def hand_to_owner(ledger: Ledger, symbol: str, now: datetime, reason: str) -> None:
+    """Ends a spot position at its mark without a sale. Its coins become the owner's, as after a withdrawal."""
+    before = ledger.book_equity()
+    value = _close_part(ledger, symbol, ledger.positions[symbol].quantity, now, reason)
+    credit(ledger.cash, ledger.instruments[symbol].quote, -value)
+    ledger.withdrawn += before - ledger.book_equity()
+    if before > 0:
+        _scale_watermarks(ledger, before)
+
+
 def undo_write_downs(ledger: Ledger, key: str, now: datetime) -> None:
     """Puts back all that was written down of a claim, and lifts the blocks that nothing else calls for."""
     record, undone, first = ledger.account, ZERO, ledger.account.write_downs[0]
@@ -180,9 +190,9 @@ def _blocked(ledger: Ledger, key: str) -> set[str]:
     return {symbol for symbol in _symbols_of(ledger, key) if symbol in blocks and blocks[symbol].code == SHORTFALL}
 
 
-def _close_part(ledger: Ledger, symbol: str, quantity: Decimal, now: datetime) -> Decimal:
+def _close_part(ledger: Ledger, symbol: str, quantity: Decimal, now: datetime, reason: str = "owner") -> Decimal:
     """Reduces a position as if it were sold at the last price, and returns the value."""
     price, side = ledger.marks[symbol], closing_side(ledger.positions[symbol].direction)
     value, quote = quantity * price, ledger.instruments[symbol].quote
-    reduce_position(ledger, Fill("", "", now, symbol, side, quantity, price, value, ZERO, quote, ZERO), "owner")
+    reduce_position(ledger, Fill("", "", now, symbol, side, quantity, price, value, ZERO, quote, ZERO), reason)
     return value

@@ -32,6 +32,7 @@ from steadyhand.model.intent import Proposal
 from steadyhand.model.timeframe import last_close
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.snapshot import snapshot
+from steadyhand.portfolio.universe import traded_symbols
 from steadyhand.settings.desk import Settings
 from steadyhand.store.council import CouncilStore
 from steadyhand.store.cycles import CycleStore
@@ -85,7 +86,9 @@ class _AdvicePerformer(InProcessPerformer):
         context, outputs = self.context, self.context.outputs
         for agent in set(fallbacks.last_values) - outputs.analyses.keys():
             outputs.add(agent, await self._cycles.previous(context.time, agent) if self._cycles else Analysis())
-        context.readings = {symbol: outputs.readings(symbol) for symbol in context.settings.symbols}
+        context.readings = {
+            symbol: outputs.readings(symbol) for symbol in traded_symbols(context.ledger, context.settings)
+        }
         failures = dict(await super().perform(step, fallbacks))
         for agent in step.agents:
             self.results[agent] = replace(failures.get(agent, AgentResult(True, 0)), latency_ms=self._latency_ms[agent])

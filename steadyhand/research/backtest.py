@@ -16,16 +16,20 @@ from steadyhand.errors import Refused, Unavailable
 from steadyhand.execution.desk import Desk, new_ledger
 from steadyhand.execution.executor import perform
 from steadyhand.execution.guard import guard, only_needs_valuation
+from steadyhand.execution.membership import refresh_members
 from steadyhand.execution.observation import mark_to_market, observe
 from steadyhand.execution.recorded_desk import RecordedDesk
 from steadyhand.execution.saga import run_saga
 from steadyhand.execution.stop_loss import Unprotectable
-from steadyhand.market.history import depth_of, history_of
+from steadyhand.market.history import depth_of
 from steadyhand.market.recorded import RecordedMarket
 from steadyhand.model.intent import Proposal
 from steadyhand.model.timeframe import utc
+from steadyhand.model.universe_state import Membership
+from steadyhand.portfolio.universe import priced_symbols, traded_symbols
 from steadyhand.research.backtest_cycle import BacktestPerformer
-from steadyhand.research.run import Run
+from steadyhand.research.run import Run, note_members
+from steadyhand.research.symbol_feeds import SymbolFeeds
 from steadyhand.settings.desk import Settings
 from steadyhand.store.memory import InMemoryLedgerStore, InMemoryPaperStore
 from steadyhand.venues.paper.account import PaperAccount
@@ -40,22 +44,31 @@ async def backtest(
 ) -> Run:
     """Runs the desk over recorded bars in this process, from `start` to `end` as `checked_span` gives them."""
     roster, clock = assemble(settings), MarketClock(start)
+    depth = depth_of(roster.agents)
+    market.load_references(depth.references)
     desk, store = await memory_desk(roster.settings, market, clock)
-    timeline, depth, symbols = market.timeline(start, end), depth_of(roster.agents), settings.symbols
-    for timeframe in depth.bars:
-        depth.bars[timeframe] += len(timeline) + 1
-    histories = [await history_of(market, symbol, depth, end) for symbol in symbols]
+    timeline, ledger = market.timeline(start, end), store.ledger
+    feeds = SymbolFeeds(market, depth, len(timeline), end)
+    breaks = [found.time for found in reversed(market.breaks)]
+    memberships: list[Membership] = []
     failed_cycles, resting_until = 0, None
-
     with _less_garbage_collection(), TimeLimit() as limit:
-        performer = BacktestPerformer(desk, store, roster, histories, limit, partial(execute, desk))
+        performer = BacktestPerformer(desk, store, roster, feeds, limit, partial(execute, desk))
         steps, council = performer.steps, performer.council
         for done, second in enumerate(timeline):
             clock.market_time = now = utc(second)
+            while breaks and breaks[-1] <= now:
+                resting_until = None
+                breaks.pop()
             if resting_until and now <= resting_until:
-                mark_to_market(store.ledger, desk.settings, market.prices(symbols, now), now)
+                mark_to_market(ledger, desk.settings, market.prices(priced_symbols(ledger, settings), now), now)
             else:
                 resting_until = await _guard(desk)
+            if settings.universe:
+                await refresh_members(ledger, settings, market, clock)
+                note_members(memberships, ledger.universe.members, now)
+            if feeds.is_outdated(symbols := traded_symbols(ledger, settings), second):
+                await feeds.activate(symbols, second)
             performer.begin_bar(now, second)
             if council:
                 await council.reflect_on_closed_trades()
@@ -76,6 +89,7 @@ async def backtest(
     run = Run(
         roster.settings, market, start, end, store.ledger, store.journal,
         len(timeline), failed_cycles, agents, performer.vetoes, performer.errors, skips=performer.skips,
+        memberships=memberships,
     )  # fmt: skip
     if council:
         await council.agents.caller.clients.close()

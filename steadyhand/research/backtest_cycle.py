@@ -15,13 +15,13 @@ from steadyhand.cycle.roster import Roster
 from steadyhand.cycle.run import Fallbacks
 from steadyhand.cycle.time_limit import TimeLimit
 from steadyhand.execution.desk import Desk
-from steadyhand.model.candles import History
 from steadyhand.model.intent import Proposal
 from steadyhand.model.outcome import skip_codes
 from steadyhand.portfolio.allocator import Allocation, is_met
 from steadyhand.portfolio.arbitration import Arbitration, is_short_on_spot
 from steadyhand.portfolio.best_price import with_best_price
-from steadyhand.research.feeds import AgentFeed, SymbolFeed
+from steadyhand.research.feeds import AgentFeed
+from steadyhand.research.symbol_feeds import SymbolFeeds
 from steadyhand.store.memory import InMemoryLedgerStore
 
 if TYPE_CHECKING:
@@ -38,13 +38,12 @@ class BacktestPerformer(InProcessPerformer):
         desk: Desk,
         store: InMemoryLedgerStore,
         roster: Roster,
-        histories: Sequence[History],
+        symbols: SymbolFeeds,
         limit: TimeLimit,
         run_order: Callable[[Proposal], Awaitable[None]],
     ) -> None:
-        self._symbols, self._run_order = [SymbolFeed(history) for history in histories], run_order
-        readings, now = {symbol.history.symbol: symbol.readings for symbol in self._symbols}, desk.clock.now()
-        context = CycleContext(desk.settings, desk.market, store.ledger, now, now, readings)
+        self._symbols, self._run_order, now = symbols, run_order, desk.clock.now()
+        context = CycleContext(desk.settings, desk.market, store.ledger, now, now, symbols.readings)
         context.outputs.analyses = {strategy.name: Analysis() for strategy in roster.strategies}
         self.council: BacktestCouncil | None = None
         if panel_of(desk.settings.strategies):
@@ -74,8 +73,8 @@ class BacktestPerformer(InProcessPerformer):
         context, positions = self.context, self.context.ledger.positions
         context.time = context.now = now
         context.answered, self.has_ordered = (), False
-        for symbol in self._symbols:
-            symbol.advance(second)
+        self._symbols.advance(second)
+        for symbol in self._symbols.active if positions else ():
             if symbol.closed and (held := positions.get(symbol.history.symbol)):
                 positions[held.symbol] = with_best_price(held, symbol.history.candles, symbol.closed - 1, symbol.closed)
 

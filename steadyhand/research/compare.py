@@ -55,4 +55,4 @@ def compare(
 
 def _market_key(settings: Settings) -> str:
     """Returns a key that is equal for desks that can share one recorded market."""
-    return settings.model_dump_json(include={"symbols", "timeframe", "steps", "exchange"})
+    return settings.model_dump_json(include={"symbols", "universe", "timeframe", "steps", "exchange"})

@@ -1,9 +1,7 @@
 """The agents that read the market, as a backtest runs them: with the desk's results, and the desk's failures."""
 
-from collections.abc import Awaitable, Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from functools import partial
-from math import inf
 from time import perf_counter
 from typing import TypeVar
 
@@ -13,8 +11,8 @@ from steadyhand.cycle.log import AgentFailed
 from steadyhand.cycle.record import Analysis, Outputs
 from steadyhand.cycle.run import FAILURE_POLICIES
 from steadyhand.cycle.time_limit import TimeLimit, whole_history_seconds
-from steadyhand.model.candles import History
 from steadyhand.portfolio.strategy_view import ask_strategy
+from steadyhand.research.symbol_feeds import SymbolFeed, SymbolFeeds
 from steadyhand.strategies.agent import Agent, Reading, columns_of
 from steadyhand.strategies.reading import Memory, scan
 from steadyhand.strategies.strategy import Strategy
@@ -29,24 +27,6 @@ def was_given_up_for_timeouts(error: str) -> bool:
     return "; it was left out after " in error and error.endswith(" timeouts")
 
 
-@dataclass(slots=True)
-class SymbolFeed:
-    """One symbol's whole history, and how far the backtest has come in it."""
-
-    history: History
-    readings: dict[str, Reading] = field(default_factory=dict)
-    closed: int = 0
-    """How many of its bars have closed."""
-    _closes: list[float] = field(init=False)
-
-    def __post_init__(self) -> None:
-        self._closes = [*self.history.candles.close_time.tolist(), inf]
-
-    def advance(self, second: int) -> None:
-        while self._closes[self.closed] <= second:
-            self.closed += 1
-
-
 class AgentFeed:
     """Runs one agent on each bar.
 
@@ -54,21 +34,23 @@ class AgentFeed:
     After that its readings come from one pass over each symbol's whole history, which is far quicker.
     """
 
-    def __init__(self, agent: Agent, symbols: list[SymbolFeed], context: CycleContext, limit: TimeLimit) -> None:
-        self.agent, self._symbols, self._context, self._limit = agent, symbols, context, limit
+    def __init__(self, agent: Agent, feeds: SymbolFeeds, context: CycleContext, limit: TimeLimit) -> None:
+        self.agent, self._feeds, self._context, self._limit = agent, feeds, context, limit
         self.given_up: str | None = None
         """Why the agent is no longer run, if so."""
         self._analysis = Analysis()
         self._scans: list[_Scan] | None = None
-        self._can_scan, self._has_answered = True, False
+        self._can_scan, self._has_answered, self._version = True, False, feeds.version
         self._memories: dict[str, tuple[int, Reading]] = {}
-        """For each symbol, the number of the last bar that a good run took in, and the memory after it."""
+        """For each symbol, the open time of the last bar that a good run took in, and the memory after it."""
         self._failures = self._timeouts = 0
         self._seconds = context.settings.health.agent_timeout_seconds
         self._strategy = agent if isinstance(agent, Strategy) else None
         self._describes = type(agent).describe is not Agent.describe
 
     def run(self) -> Awaitable[None] | None:
+        if self._version != self._feeds.version:
+            self._follow_the_symbols()
         if self._scans is None:
             return self._run_as_on_a_desk()
         if self.agent.built_in:
@@ -97,8 +79,14 @@ class AgentFeed:
             return
         if self.given_up or agent.warmup or not self._strategy:
             self._scans = None
-            for symbol in self._symbols:
+            for symbol in self._feeds.active:
                 symbol.readings.pop(agent.name, None)
+
+    def _follow_the_symbols(self) -> None:
+        """Drops the scans of symbols that have left. A symbol without a scan makes the agent run as on a desk."""
+        self._version, active = self._feeds.version, set(self._feeds.active)
+        scans = [each for each in self._scans or () if each.symbol in active]
+        self._scans = scans if self._scans is not None and len(scans) == len(active) else None
 
     def _run_from_scans(self) -> None:
         agent, name, scans = self.agent, self.agent.name, self._scans
@@ -111,7 +99,7 @@ class AgentFeed:
                     symbol.readings.pop(name, None)
                     continue
                 if agent.warmup:
-                    remembered[symbol.history.symbol] = each.taken - 1, reading.copy()
+                    remembered[symbol.history.symbol] = symbol.opens[each.taken - 1], reading.copy()
                 if not agent.built_in and self._describes:
                     agent.describe(dict(reading))  # Only the desk's log needs the text, but an error is a failure.
                 symbol.readings[name] = reading
@@ -126,29 +114,30 @@ class AgentFeed:
         agent, context, began = self.agent, self._context, perf_counter()
         if self.given_up:
             raise AgentFailed(self.given_up)
-        times = {symbol.history.symbol: symbol.history.candles.time for symbol in self._symbols}
-        stored = {name: Memory(int(times[name][bar]), kept.copy()) for name, (bar, kept) in self._memories.items()}
-        without_ledger = AnalysisContext(context.settings, context.prices, context.time, Outputs(), None)
-        result = await analyse(agent, without_ledger, stored, self._run_users_code)
-        for symbol in self._symbols:
+        stored = {name: Memory(bar, kept.copy()) for name, (bar, kept) in self._memories.items()}
+        readings_only = AnalysisContext(
+            context.settings, context.prices, context.time, Outputs(), context.ledger, False
+        )
+        result = await analyse(agent, readings_only, stored, self._run_users_code)
+        for symbol in self._feeds.active:
             symbol.readings.pop(agent.name, None)
             if (reading := result.analysis.readings.get(symbol.history.symbol)) is not None:
                 symbol.readings[agent.name] = reading
         if self._can_scan and not agent.warmup:
-            self._start_scans(perf_counter() - began)
+            self._start_scans(perf_counter() - began, {})
         if self._strategy:
             self._limited(partial(self._propose, self._strategy), self._seconds)
         for name, memory in result.memories.items():
-            self._memories[name] = int(times[name].searchsorted(memory.bar)), memory.reading
+            self._memories[name] = memory.bar, memory.reading
         if self._can_scan and agent.warmup:
-            self._start_scans(perf_counter() - began)
+            self._start_scans(perf_counter() - began, result.memories)
         self._has_answered = True
 
-    def _start_scans(self, window_seconds: float) -> None:
+    def _start_scans(self, window_seconds: float, memories: Mapping[str, Memory]) -> None:
         """An agent that fails on the whole history, as it may on one odd bar, goes on being run as on a desk."""
         scans = []
-        for symbol in self._symbols:
-            history, memory = symbol.history, self._memories.get(symbol.history.symbol)
+        for symbol in self._feeds.active:
+            history, memory = symbol.history, memories.get(symbol.history.symbol)
             try:
                 seconds = whole_history_seconds(
                     self._seconds, window_seconds, len(history.candles) / self.agent.lookback
@@ -157,7 +146,7 @@ class AgentFeed:
             except Exception:
                 self._can_scan = False
                 return
-            scans.append(_Scan(symbol, scan(self.agent, history, symbol.closed, memory and memory[1].copy())))
+            scans.append(_Scan(symbol, scan(self.agent, history, symbol.closed, memory and memory.reading.copy())))
         self._scans = scans
 
     def _propose(self, strategy: Strategy) -> None:

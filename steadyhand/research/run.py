@@ -1,12 +1,14 @@
 """What a backtest or a replay leaves behind."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from steadyhand.council.llm.calls import Spending
 from steadyhand.market.recorded import RecordedMarket
 from steadyhand.model.journal import Journal
+from steadyhand.model.universe_state import Membership
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.settings.desk import Settings
 
@@ -32,3 +34,18 @@ class Run:
     """What was spent on language models."""
     skips: Counter[str] = field(default_factory=Counter)
     """The signals and rebalances that led to no order, by reason. It leaves out what befell an approved order."""
+    memberships: list[Membership] = field(default_factory=list)
+    """A universe's members at the start, and after each change. It is empty for a list of symbols."""
+
+    @property
+    def symbols(self) -> list[str]:
+        """The config's symbols, or each symbol that was ever in the universe, in the order of joining."""
+        if self.settings.universe is None:
+            return list(self.market.series)
+        return list(dict.fromkeys(symbol for membership in self.memberships for symbol in membership.members))
+
+
+def note_members(memberships: list[Membership], members: Sequence[str], now: datetime) -> None:
+    """Adds the members to the list, unless they are those of its last entry."""
+    if not memberships or {*memberships[-1].members} != {*members}:
+        memberships.append(Membership(now, tuple(members)))

@@ -27,6 +27,7 @@ _AGREEMENT = Decimal("0.005")
 _OFF_THE_BOOK = Decimal("0.01")
 _WIDEST_SIDE = Decimal("0.1")
 _BAR_JUMP = 0.05
+_POSSIBLE_JUMP = 3
 _NEW_PEAK = Decimal("0.001")
 _LARGE_CHARGE = Decimal("0.005")
 _NEAREST_MOVED_STOP = Decimal("0.05")
@@ -61,6 +62,11 @@ def needs_confirming(price: Decimal, known: KnownPrice) -> bool:
     return price != known.price and (
         abs(price - known.price) > known.price * PRICE_JUMP or not known.floor < price < known.ceiling
     )
+
+
+def could_be_a_jump(known: Decimal, price: Decimal) -> bool:
+    """Returns whether a move is so large that the candles must first tell it from a redenomination."""
+    return not known / _POSSIBLE_JUMP < price < known * _POSSIBLE_JUMP
 
 
 def reaches_a_level(price: Decimal, known: KnownPrice) -> bool:

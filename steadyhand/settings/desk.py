@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from steadyhand.model.instrument import assets
 from steadyhand.model.timeframe import SECONDS, Timeframe
@@ -13,8 +13,10 @@ from steadyhand.settings.operation import AlertSettings, RecordSettings
 from steadyhand.settings.rebalancing import Rebalancing
 from steadyhand.settings.risk import Limits, Mandate, Sizing
 from steadyhand.settings.section import Positive, Section
+from steadyhand.settings.universe import MOST_SYMBOLS, Universe
 
-Symbol = Annotated[str, Field(pattern=r"^[A-Z0-9]{1,20}/[A-Z0-9]{1,20}(:[A-Z0-9]{1,20})?$")]
+SYMBOL_PATTERN = r"^[A-Z0-9]{1,20}/[A-Z0-9]{1,20}(:[A-Z0-9]{1,20})?$"
+Symbol = Annotated[str, Field(pattern=SYMBOL_PATTERN)]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,79}$")]
 
 _OPEN_MANDATE = Mandate()
@@ -27,8 +29,8 @@ class Settings(Section):
     """The preset that supplies every key which the file does not set."""
     mode: Literal["paper", "live"] = "paper"
     """`live` sends real orders, and also needs `run --live`."""
-    symbols: tuple[Symbol, ...] = Field(min_length=1, max_length=100)
-    """Spot pairs such as `BTC/USDT`, or perpetuals such as `BTC/USDT:USDT`."""
+    symbols: tuple[Symbol, ...] = ()
+    """Up to 200 spot pairs such as `BTC/USDT`, or perpetuals such as `BTC/USDT:USDT`. Not with `[universe]`."""
     timeframe: Timeframe = "4h"
     """The length of a bar. The desk decides once a bar."""
     capital: dict[str, Positive] = Field(min_length=1)
@@ -46,6 +48,7 @@ class Settings(Section):
     strategy_folder: str | None = None
     """Where `module:Class` strategies are looked for first. The default is the config's own folder."""
 
+    universe: Universe | None = None
     exchange: ExchangeSettings = ExchangeSettings()
     costs: Costs = Costs()
     risk: Limits = Limits()
@@ -68,10 +71,39 @@ class Settings(Section):
 
     @property
     def perpetual(self) -> bool:
-        return self.exchange.id == "binanceusdm" or ":" in self.symbols[0]
+        return self.exchange.id == "binanceusdm" or (bool(self.symbols) and ":" in self.symbols[0])
 
     def mandate(self, strategy: str) -> Mandate:
         return self.mandates.get(strategy, _OPEN_MANDATE)
+
+    @field_validator("symbols")
+    @classmethod
+    def _are_within_the_limit(cls, symbols: tuple[str, ...]) -> tuple[str, ...]:
+        if len(symbols) > MOST_SYMBOLS:
+            raise ValueError(
+                f"a desk trades at most {MOST_SYMBOLS} symbols, and this list has {len(symbols):,}; "
+                "shorten it, or let [universe] choose among them"
+            )
+        return symbols
+
+    @model_validator(mode="after")
+    def _has_symbols_or_a_universe(self) -> Self:
+        if self.universe is None:
+            if not self.symbols:
+                raise ValueError("symbols: needs at least 1, or a [universe] in its place")
+            return self
+        if self.symbols:
+            raise ValueError("symbols and [universe] both say what to trade; keep one of them")
+        if {*self.capital, self.currency} != {self.universe.quote}:
+            raise ValueError(f"with a universe quoted in {self.universe.quote}, currency and capital must be in it too")
+        if self.rebalancing.capital_pct:
+            raise ValueError("rebalancing needs a fixed list of symbols, not a [universe]")
+        if self.perpetual and self.mode == "live":
+            raise ValueError(
+                "a live desk on perpetuals needs a fixed list of symbols, not a [universe], "
+                "because each contract's margin and leverage are checked before the desk starts"
+            )
+        return self
 
     @model_validator(mode="after")
     def _symbols_fit_together(self) -> Self:
@@ -80,7 +112,11 @@ class Settings(Section):
         if self.exchange.id != "binanceusdm" and len({":" in symbol for symbol in self.symbols}) > 1:
             raise ValueError("symbols mixes spot pairs and perpetuals; give each kind a desk of its own")
         for strategy, mandate in self.mandates.items():
-            if strangers := set(mandate.symbols or ()) - set(self.symbols):
+            if self.universe:
+                ending = f"/{self.currency}:{self.currency}" if self.perpetual else f"/{self.currency}"
+                if strangers := {symbol for symbol in mandate.symbols or () if not symbol.endswith(ending)}:
+                    raise ValueError(f"mandates.{strategy}.symbols has {min(strangers)}, which is not like BTC{ending}")
+            elif strangers := set(mandate.symbols or ()) - set(self.symbols):
                 raise ValueError(f"mandates.{strategy}.symbols has {min(strangers)}, which is not in symbols")
         return self
 

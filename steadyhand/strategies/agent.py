@@ -1,6 +1,6 @@
 """The base class of every agent that analyses the market."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
@@ -18,7 +18,9 @@ Reading = dict[str, float]
 """An agent's values for one bar of one symbol, by column name."""
 
 DIGITS = 8
-_POWERS_OF_TEN = 10.0 ** np.arange(13)
+_DECIMALS, _MOST_DECIMALS = 12, 40
+_PRICE_DIGITS = 10
+_POWERS_OF_TEN = 10.0 ** np.arange(_MOST_DECIMALS + 1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +46,8 @@ class Agent:
     """The number of bars of the desk's timeframe that one row needs, its own included."""
     higher: Mapping[Timeframe, int] = {}
     """The longer timeframes that it reads, each with its own lookback."""
+    references: Sequence[str] = ()
+    """The symbols that it reads beside each traded one, as `history.references[symbol]`."""
     uses_funding: ClassVar[bool] = False
     warmup: ClassVar[int] = 0
     """The number of bars that `remember` runs over before the first reading is used, or zero without memory."""
@@ -83,11 +87,13 @@ class Agent:
         key = (self.name, *self.values.items())
         if key not in history.analyses:
             with np.errstate(all="ignore"):
+                decimals = _most_decimals(history)
                 analysis = self.analyze(history) if len(history.candles) else {}
-                columns = {str(name): rounded(np.asarray(column, np.float64)) for name, column in analysis.items()}
-            for name, column in columns.items():
-                if column.shape != history.candles.time.shape:
-                    raise ValueError(f"column {name!r} has {column.size} values for {len(history.candles)} bars")
+                columns = {str(name): np.asarray(column, np.float64) for name, column in analysis.items()}
+                for name, column in columns.items():
+                    if column.shape != history.candles.time.shape:
+                        raise ValueError(f"column {name!r} has {column.size} values for {len(history.candles)} bars")
+                    columns[name] = rounded(column, decimals)
             history.analyses[key] = columns
         return history.analyses[key]
 
@@ -102,8 +108,16 @@ def columns_of(agent: Agent, history: History) -> Mapping[str, Floats]:
     return history.analyses[key]
 
 
-def rounded(values: Floats) -> Floats:
-    """Rounds to `DIGITS` significant digits, and to at most 12 decimals so that noise around zero becomes zero."""
-    decimals = np.fmin(12, DIGITS - 1 - np.floor(np.log10(np.abs(values))))
+def rounded(values: Floats, most_decimals: Floats | int = _DECIMALS) -> Floats:
+    """Rounds to `DIGITS` significant digits, and to at most so many decimals that noise around zero becomes zero."""
+    decimals = np.fmin(most_decimals, DIGITS - 1 - np.floor(np.log10(np.abs(values))))
     scale: Floats = _POWERS_OF_TEN[np.maximum(0, decimals).astype(np.intp)]
     return np.rint(values * scale) / scale
+
+
+def _most_decimals(history: History) -> Floats:
+    """Returns the decimals to keep on each bar. They are more at a tiny price, so that it keeps its digits."""
+    price = history.candles.close
+    for reference in history.references.values():
+        price = np.fmin(price, reference.candles.close)
+    return np.clip(_PRICE_DIGITS - 1 - np.floor(np.log10(price)), _DECIMALS, _MOST_DECIMALS)

@@ -2,8 +2,9 @@
 
 from abc import abstractmethod
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 from itertools import takewhile
 from typing import Generic, TypeVar
 
@@ -15,7 +16,8 @@ from steadyhand.model.instrument import Bar, Instrument, Quote
 from steadyhand.model.money import exact
 from steadyhand.model.orders import Account, Fill, Order, OrderReport, Payment, VenueOrder
 from steadyhand.model.timeframe import utc
-from steadyhand.risk.evidence import KnownPrice
+from steadyhand.portfolio.ledger import Ledger
+from steadyhand.risk.evidence import KnownPrice, could_be_a_jump
 from steadyhand.venues.paper.account import PaperAccount, PaperOrder, PaperStore
 from steadyhand.venues.paper.matching import Matcher
 from steadyhand.venues.venue import RoutineRead, Venue
@@ -54,6 +56,15 @@ class PaperVenue(Venue, Generic[M]):
     @abstractmethod
     async def _settle_contracts(self, symbols: Sequence[str]) -> None:
         """Bring these perpetuals' liquidations and funding up to date."""
+
+    @abstractmethod
+    async def _funding_price(self, symbol: str, now: datetime) -> Decimal | None:
+        """Return the price on which funding is paid now, or None to pay it later."""
+
+    async def set_balances(self, amounts: Mapping[str, Decimal]) -> None:
+        """Replace these balances, as an exchange does when it converts a coin."""
+        async with self.store.edit() as account:
+            account.balances |= amounts
 
     async def has_room_for(self, read: RoutineRead) -> bool:
         return True
@@ -145,7 +156,8 @@ class PaperVenue(Venue, Generic[M]):
         now, contract = self.clock.now(), (await self.store.read()).contracts.get(symbol)
         if contract is None or not len((due := await self.market.funding(symbol, contract.funded, now)).time):
             return
-        price = (await self.market.quote(symbol, now)).price
+        if (price := await self._funding_price(symbol, now)) is None:
+            return
         async with self.store.edit() as account:
             for time, rate in zip(due.time.tolist(), due.rate.tolist(), strict=True):
                 self.matcher.pay_funding(account, symbol, utc(time), exact(rate), price)
@@ -162,6 +174,9 @@ class RecordedPaperVenue(PaperVenue[RecordedMarket]):
 
     async def _order_quote(self, symbol: str, now: datetime) -> Quote | None:
         return await self.market.order_quote(symbol, now)
+
+    async def _funding_price(self, symbol: str, now: datetime) -> Decimal | None:
+        return self.market.last_close(symbol, now)
 
     async def _match_since(self, symbol: str, since: datetime, now: datetime, quotes: Quotes | None) -> PaperAccount:
         bars = await self.market.bars_between(symbol, since, now)
@@ -182,15 +197,22 @@ class RecordedPaperVenue(PaperVenue[RecordedMarket]):
 class LivePricePaperVenue(PaperVenue[Market]):
     """The paper venue of a running desk, whose orders meet the current quote."""
 
-    read_instruments: Callable[[], Awaitable[Mapping[str, Instrument]]] = field(kw_only=True)
-    """Gives the steps and filters as the desk knows them now, since an exchange changes them."""
-
-    async def submit(self, order: Order, not_after: datetime) -> OrderReport:
-        self.matcher.instruments.update(await self.read_instruments())
-        return await super().submit(order, not_after)
+    read_ledger: Callable[[], Awaitable[Ledger]] = field(kw_only=True)
+    """Gives the steps and filters as the desk knows them now, since an exchange changes them, and its prices."""
 
     async def _order_quote(self, symbol: str, now: datetime) -> Quote | None:
-        return await self.market.quote(symbol, now)
+        quote = await self.market.quote(symbol, now)
+        return None if await self._awaits_the_guard(symbol, quote.price) else quote
+
+    async def _funding_price(self, symbol: str, now: datetime) -> Decimal | None:
+        quote = await self._order_quote(symbol, now)
+        return quote.price if quote else None
+
+    async def _awaits_the_guard(self, symbol: str, price: Decimal) -> bool:
+        """Learn the desk's instruments, and tell whether the guard has yet to rule out that the price has jumped."""
+        ledger = await self.read_ledger()
+        self.matcher.instruments.update(ledger.instruments)
+        return could_be_a_jump(ledger.marks.get(symbol, price), price)
 
     async def _match_since(self, symbol: str, since: datetime, now: datetime, quotes: Quotes | None) -> PaperAccount:
         """After a pause, the minute bars in between are matched first, as an exchange would have."""
@@ -198,9 +220,16 @@ class LivePricePaperVenue(PaperVenue[Market]):
         if (minutes := (now - since) // _MINUTE) >= 2:
             candles = await self.market.candles(symbol, "1m", now, min(minutes, _MOST_MINUTES))
             bars = [Bar.of(candles, row) for row in range(len(candles))]
-        quote = (quotes or await self._quotes(await self.store.read(), [symbol])).of(symbol)
+        account = await self.store.read()
+        quote = (quotes or await self._quotes(account, [symbol])).of(symbol)
+        bars.append(Bar.at(quote.time, quote.price))
+        floor, ceiling = self.matcher.idle_range(account, symbol)
+        if any(bar.low <= floor or bar.high >= ceiling for bar in bars) and await self._awaits_the_guard(
+            symbol, quote.price
+        ):
+            return account
         async with self.store.edit() as account:
-            self.matcher.match_bars(account, symbol, [*bars, Bar.at(quote.time, quote.price)])
+            self.matcher.match_bars(account, symbol, bars)
             account.seen[symbol] = max(account.seen[symbol], now)
         return account
 
@@ -211,6 +240,30 @@ class LivePricePaperVenue(PaperVenue[Market]):
             account.funding_read |= dict.fromkeys(due, self.clock.now().timestamp())
         for symbol in due:
             await self._pay_funding(symbol)
+
+
+@dataclass
+class LastPriceVenue(PaperVenue[Market]):
+    """The paper venue at the last price before a symbol's jump or delisting, for closing the position in it."""
+
+    price: Decimal = field(kw_only=True)
+
+    @classmethod
+    def of(cls, venue: PaperVenue[M], price: Decimal, instrument: Instrument) -> "LastPriceVenue":
+        matcher = replace(venue.matcher, instruments=venue.matcher.instruments | {instrument.symbol: instrument})
+        return cls(venue.store, venue.market, matcher, venue.clock, price=price)
+
+    async def _order_quote(self, symbol: str, now: datetime) -> Quote | None:
+        return Quote(now, self.price, self.price, self.price)
+
+    async def _funding_price(self, symbol: str, now: datetime) -> Decimal | None:
+        return None
+
+    async def _match_since(self, symbol: str, since: datetime, now: datetime, quotes: Quotes | None) -> PaperAccount:
+        return await self.store.read()
+
+    async def _settle_contracts(self, symbols: Sequence[str]) -> None:
+        """No later price counts."""
 
 
 def _venue_order(placed: PaperOrder) -> VenueOrder:

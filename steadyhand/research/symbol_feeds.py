@@ -1,0 +1,83 @@
+"""The whole histories that a backtest's agents read, for the symbols that are traded at each bar."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from math import inf
+
+from steadyhand.market.history import HistoryDepth, HistoryReader
+from steadyhand.market.recorded import RecordedMarket
+from steadyhand.model.candles import History
+from steadyhand.model.timeframe import SECONDS, epoch, utc
+from steadyhand.strategies.agent import Reading
+
+
+@dataclass(slots=True, eq=False)
+class SymbolFeed:
+    """One symbol's history up to the next price jump, and how far the backtest has come in it."""
+
+    history: History
+    valid_until: float
+    """From this time on a new history is needed, since the symbol or one of its references has jumped."""
+    readings: dict[str, Reading] = field(default_factory=dict)
+    closed: int = 0
+    """How many of its bars have closed."""
+    opens: list[int] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.opens = [*self.history.candles.time.tolist(), sys.maxsize]
+
+
+class SymbolFeeds:
+    """Loads a symbol's history when it is first traded, so that a candidate which is never chosen costs nothing."""
+
+    def __init__(self, market: RecordedMarket, depth: HistoryDepth, bars: int, end: datetime) -> None:
+        """The backtest decides on at most `bars` bars, until `end`."""
+        self.active: list[SymbolFeed] = []
+        self.readings: dict[str, dict[str, Reading]] = {}
+        """The active symbols' readings by agent. The dict stays the same object throughout."""
+        self.version = 0
+        """It rises whenever `active` changes."""
+        self._market, self._end, self._bar = market, end, SECONDS[depth.timeframe]
+        self._depth = replace(depth, bars={timeframe: count + bars + 1 for timeframe, count in depth.bars.items()})
+        self._jumps: dict[str, datetime] = {}
+        self._reader = HistoryReader(market, self._jumps)
+        self._loaded: dict[str, SymbolFeed] = {}
+        self._symbols: Sequence[str] = ()
+        self._valid_until = inf
+
+    def is_outdated(self, symbols: Sequence[str], second: int) -> bool:
+        return second >= self._valid_until or (symbols is not self._symbols and symbols != self._symbols)
+
+    async def activate(self, symbols: Sequence[str], second: int) -> None:
+        for symbol in symbols:
+            if symbol not in self._loaded or second >= self._loaded[symbol].valid_until:
+                self._loaded[symbol] = await self._load(symbol, second)
+        before, self.active = set(self.active), [self._loaded[symbol] for symbol in symbols]
+        for feed in before.difference(self.active):
+            feed.readings.clear()
+        self.readings.clear()
+        self.readings.update((feed.history.symbol, feed.readings) for feed in self.active)
+        self._symbols, self._valid_until = symbols, min((feed.valid_until for feed in self.active), default=inf)
+        self.version += 1
+
+    def advance(self, second: int) -> None:
+        latest_open = second - self._bar
+        for feed in self.active:
+            while feed.opens[feed.closed] <= latest_open:
+                feed.closed += 1
+
+    async def _load(self, symbol: str, second: int) -> SymbolFeed:
+        market, opens = self._market, self._market.series[symbol].time
+        # Each pair is the time from which this history no longer serves, and the time up to which it is read.
+        ends: list[tuple[float, int]] = [(inf, epoch(self._end)), *((time, time) for time in market.jump_times(symbol))]
+        for jump in (time for name in self._depth.references for time in market.jump_times(name)):
+            if (row := opens.searchsorted(jump)) < len(opens):
+                ends.append((opens.item(row) + self._bar, opens.item(row)))
+        ends = [end for end in ends if end[0] > second]
+        until = utc(min(read_until for _, read_until in ends))
+        # The market shows a jump only after its instant, and the desk knows of it at that instant.
+        if passed := [time for time in market.jump_times(symbol) if time <= second]:
+            self._jumps[symbol] = utc(passed[-1])
+        return SymbolFeed(await self._reader.history(symbol, self._depth, until), min(ends)[0])
