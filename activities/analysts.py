@@ -1,16 +1,15 @@
 """The agents that read the market: market data, the analysts and the strategies."""
 
-import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
 
 from temporalio import activity
 from temporalio.common import RawValue
 
-from activities.desks import Desks, OpenDesk
+from activities.desks import Desks, OpenDesk, clock_of
 from activities.heartbeat import heartbeating
 from activities.inputs import load_outputs, market_agents
+from activities.market_data import copy_market, refresh_universe
 from activities.messages import AgentCall, AgentReport
 from activities.reporting import AgentReporter, final_error
 from steadyhand.cycle.analysis import AnalysisContext, analyse
@@ -18,8 +17,9 @@ from steadyhand.cycle.log import AgentFailed
 from steadyhand.cycle.record import Outputs
 from steadyhand.errors import Unavailable
 from steadyhand.isolation.agents import LoadFailed
-from steadyhand.model.journal import Event
 from steadyhand.strategies.strategy import Strategy
+
+_MOST_PROBLEMS = 10
 
 
 @dataclass(frozen=True)
@@ -32,13 +32,19 @@ class Analysts:
         if call.cycle:
             await desk.cycles.begin(call.cycle, call.time)
         with heartbeating():
-            copies = [_copy(desk, symbol, call.time) for symbol in desk.settings.symbols]
-            problems = [problem for problem in await asyncio.gather(*copies) if problem]
-        if problems:
-            message = "; ".join(problem.message for problem in problems)
-            await reporter.log_event(desk, problems[0].kind, message, alert=problems[0].alert)
-        if sum(problem.kind == "market_down" for problem in problems) == len(copies):
-            raise Unavailable(problems[0].message)
+            clock = clock_of(call.desk)
+            ledger = await refresh_universe(desk, call.time, clock) if call.cycle else await desk.ledger.read()
+            copied = await copy_market(desk, ledger, call.time)
+            if call.cycle:
+                ledger = await desk.check_listing(ledger, [symbol for symbol, problem in copied.items() if problem])
+        # A market that is known to be halted has had its own event.
+        expected = [problem for symbol, problem in copied.items() if symbol not in ledger.universe.halted]
+        if problems := [problem for problem in expected if problem]:
+            lines = [problem.message for problem in problems[:_MOST_PROBLEMS]]
+            lines += [f"and {len(problems) - len(lines)} more"] * (len(problems) > len(lines))
+            await reporter.log_event(desk, problems[0].kind, "; ".join(lines), alert=problems[0].alert)
+            if sum(problem.kind == "market_down" for problem in problems) == len(expected):
+                raise Unavailable(problems[0].message)
         return await _analyse("market_data", desk, call, reporter)
 
     @activity.defn(dynamic=True)
@@ -49,23 +55,6 @@ class Analysts:
         reporter = AgentReporter(name, call)
         with heartbeating():
             return await _analyse(name, await self.desks.open(call.desk), call, reporter)
-
-
-async def _copy(desk: OpenDesk, symbol: str, time: datetime) -> Event | None:
-    """Copies the symbol's candles to Postgres, and returns any problem. Old candles allow exits, and no entries."""
-    depth = desk.stored.setup.lineup.depth
-    try:
-        while not await desk.past.copy_candles(desk.market, symbol, depth, time):
-            if problem := await desk.market.wait_for_bar(symbol, time):
-                return problem
-    except Unavailable as error:
-        return Event(time, "market_down", f"no candles for {symbol}: {error}", alert=True)
-    try:
-        if depth.funding:
-            await desk.past.copy_funding(desk.market, symbol, depth, time)
-    except Unavailable as error:
-        return Event(time, "stale_data", f"no funding rates for {symbol}: {error}", alert=True)
-    return None
 
 
 async def _analyse(name: str, desk: OpenDesk, call: AgentCall, reporter: AgentReporter) -> AgentReport:

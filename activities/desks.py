@@ -2,28 +2,33 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
+from functools import cached_property
 from typing import ClassVar, NoReturn, cast
 
 from temporalio.exceptions import ApplicationError
 
 from activities.messages import DeskRef
-from steadyhand.clock import Clock, MarketClock, WallClock
+from steadyhand.clock import Clock, MarketClock, WallClock, wall_time
 from steadyhand.council.factory import make_lesson_bank, make_model_caller
 from steadyhand.council.lessons.bank import LessonBank
 from steadyhand.council.llm.caller import ModelCaller
 from steadyhand.council.llm.clients import ModelClients
-from steadyhand.errors import UserError
+from steadyhand.errors import Unavailable, UserError
 from steadyhand.execution.desk import Desk, RecoveryState
 from steadyhand.execution.live_price_desk import LivePriceDesk
+from steadyhand.execution.membership import CandidateReader, note_listing
 from steadyhand.execution.pricing import LivePricing, Pricing, RecordedPricing
 from steadyhand.execution.recorded_desk import RecordedDesk
 from steadyhand.isolation.agents import DeskAgents
 from steadyhand.market.market import Market
 from steadyhand.market.recorded import RecordedMarket
-from steadyhand.model.instrument import Instrument
+from steadyhand.model.instrument import Instrument, assets
+from steadyhand.portfolio.ledger import Ledger
+from steadyhand.portfolio.universe import traded_symbols
 from steadyhand.settings.desk import Settings
 from steadyhand.settings.exchange import ExchangeSettings
 from steadyhand.store.candles import StoredMarket
@@ -38,6 +43,9 @@ from steadyhand.store.paper import PostgresPaper
 from steadyhand.venues.paper.matching import Matcher
 from steadyhand.venues.paper.venue import LivePricePaperVenue, RecordedPaperVenue
 from steadyhand.venues.venue import Venue
+
+_LISTING_INTERVAL = timedelta(minutes=5)
+"""The list of markets is large, so it is read again for the same missing candles only this often."""
 
 
 def clock_of(ref: DeskRef) -> Clock:
@@ -63,6 +71,8 @@ class OpenDesk:
     bank: LessonBank
     agents: DeskAgents
     recovery_state: RecoveryState = field(default_factory=RecoveryState)
+    _listing_read: tuple[datetime, set[str]] | None = None
+    """When the list of markets was last read, and for which symbols."""
     reads_feeds: ClassVar[bool] = True
 
     @property
@@ -80,6 +90,32 @@ class OpenDesk:
     @property
     def retrain_days(self) -> int | None:
         return self.settings.council.retrain_days
+
+    @cached_property
+    def candidates(self) -> CandidateReader:
+        return CandidateReader(self.market)
+
+    @property
+    def refresh_seconds(self) -> float | None:
+        """How long one cycle spends on choosing the universe, so that it still decides within its deadline."""
+        return min(self.settings.health.cycle_deadline_seconds, self.settings.bar_seconds) * 0.4
+
+    async def check_listing(self, ledger: Ledger, lacking: Sequence[str]) -> Ledger:
+        """Ask the exchange about the markets that lack their candles or were halted, and return the ledger."""
+        own = {*self.settings.symbols, *traded_symbols(ledger, self.settings)}
+        symbols, now = own.intersection((*lacking, *ledger.universe.halted)), wall_time()
+        read_at, read_for = self._listing_read or (now, set())
+        # A removed market is read again at once, since a position in it waits for that second reading.
+        is_urgent = symbols - read_for or (symbols & ledger.positions.keys()) - ledger.universe.delisted.keys()
+        if symbols and (is_urgent or now - read_at >= _LISTING_INTERVAL):
+            with suppress(Unavailable):
+                listed: dict[str, bool] = {}
+                for quote in {assets(symbol)[1] for symbol in symbols}:
+                    listed |= await self.market.listed(quote)
+                self._listing_read = now, symbols
+                async with self.ledger.edit() as ledger:
+                    note_listing(ledger, sorted(symbols), listed, now)
+        return ledger
 
     def at(self, clock: Clock) -> Desk:
         """Return the desk as the executor and the guard need it, for one activity."""
@@ -115,7 +151,18 @@ class OpenReplay(OpenDesk):
     @property
     def reflections_at_once(self) -> int:
         """A replay reflects on everything before its next cycle, and one bar can close two trades in each symbol."""
-        return 2 * len(self.settings.symbols)
+        return 2 * len(self.market.series)
+
+    @property
+    def refresh_seconds(self) -> float | None:
+        return None
+
+    async def check_listing(self, ledger: Ledger, lacking: Sequence[str]) -> Ledger:
+        """Ask nothing, since the guard knows where recorded candles end."""
+        return ledger
+
+    def _matcher(self) -> Matcher:
+        return Matcher(self.market.all_instruments, self.settings.costs, self.settings.risk.leverage)
 
     @property
     def retrain_days(self) -> int | None:
@@ -166,6 +213,7 @@ class Desks:
         market: Market
         if setup.recording:
             market = await asyncio.to_thread(setup.recording.load, settings)
+            await asyncio.to_thread(market.load_references, setup.lineup.depth.references)
             if market.source != setup.source:
                 raise ApplicationError("the replay's data has changed since it began", non_retryable=True)
         else:

@@ -14,8 +14,10 @@ from steadyhand.clock import wall_time
 from steadyhand.council.coordinator import CouncilCoordinator
 from steadyhand.council.lessons.reflection import EntryRationale, reflect
 from steadyhand.errors import Unavailable, UserError
+from steadyhand.market.breaks import since_last_jump
 from steadyhand.market.history import HistoryDepth
 from steadyhand.model.timeframe import last_close
+from steadyhand.portfolio.universe import traded_symbols
 from steadyhand.store.candles import StoredMarket
 
 _TRAINING_BARS = 5000
@@ -71,9 +73,10 @@ class Learning:
         depth = HistoryDepth(timeframe, {timeframe: _TRAINING_BARS}, False)
         try:
             with heartbeating():
-                for symbol in settings.symbols:
+                markets = []
+                for symbol in traded_symbols(await desk.ledger.read(), settings):
                     await past.copy_candles(desk.market, symbol, depth, now)
-                markets = [await past.candles(symbol, timeframe, now, _TRAINING_BARS) for symbol in settings.symbols]
+                    markets.append(since_last_jump(await past.candles(symbol, timeframe, now, _TRAINING_BARS)))
                 outcome, failed = await train_in_subprocess(markets, settings, now), False
         except (UserError, Unavailable) as error:
             outcome, failed = f"the gate was not retrained, and keeps its policy: {error}", True

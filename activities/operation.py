@@ -25,10 +25,12 @@ from steadyhand.errors import Refused, UserError
 from steadyhand.execution.manual import review_manual
 from steadyhand.execution.pricing import prices
 from steadyhand.isolation.loading import load_roster
+from steadyhand.market.history import check_references
 from steadyhand.model.intent import Proposal
 from steadyhand.portfolio.config_changes import config_change_problems
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.snapshot import Snapshot, snapshot
+from steadyhand.portfolio.universe import note_new_config
 from steadyhand.risk.commands import Command
 from steadyhand.store.commands import apply_command_once, delete_agent_memory, later_command, record_command
 from steadyhand.store.database import Connection, storable
@@ -130,6 +132,7 @@ class Operation:
             if problems := config_change_problems(desk.settings, settings, await desk.ledger.read()):
                 raise UserError("; ".join(problems))
             market = self.desks.exchange(settings.exchange)
+            await check_references(market, roster.lineup.depth)
             added = await market.instruments([symbol for symbol in settings.symbols if symbol not in desk.instruments])
         except UserError as error:
             raise refusal(error) from None
@@ -141,6 +144,7 @@ class Operation:
             await _refuse_if_overruled(connection, ledger, command)
             if problems := config_change_problems(desk.settings, settings, ledger):
                 raise refusal("; ".join(problems))
+            note_new_config(ledger, desk.settings, settings)
             ledger.instruments |= added
             for symbol, price in marks.items():
                 ledger.mark(symbol, price)

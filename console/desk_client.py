@@ -28,6 +28,7 @@ from steadyhand.execution.manual_order import ManualOrder
 from steadyhand.model.intent import Intent
 from steadyhand.model.timeframe import utc
 from steadyhand.portfolio.snapshot import snapshot
+from steadyhand.portfolio.universe import universe_status
 from steadyhand.risk.commands import Command
 from steadyhand.risk.controls import Switch
 from steadyhand.settings.desk import Settings
@@ -110,13 +111,15 @@ class DeskClient:
                 live = None if desk.finished else await query_status(handle)
             except UserError as error:
                 problem = str(error)
-            seen = snapshot(await PostgresLedger(database, desk.ledger_id).read(), wall_time())
+            ledger = await PostgresLedger(database, desk.ledger_id).read()
+            seen, universe = snapshot(ledger, wall_time()), universe_status(ledger, desk.settings)
             if live:
                 health = replace(desk.health, level=live.degradation, breakers=live.breakers)
                 progress = live.last_cycle, live.running_cycle, live.next_bar
-                return status_of(live.desk, live.mode, seen, health, *progress), None
+                return replace(status_of(live.desk, live.mode, seen, health, *progress), universe=universe), None
             last = next((replace(log, results={}) for log in await CycleStore(database, desk.ledger_id).logs(1)), None)
-        return replace(status_of(self.name, desk.kind, seen, desk.health, last), stale=not desk.finished), problem
+        stored = status_of(self.name, desk.kind, seen, desk.health, last)
+        return replace(stored, stale=not desk.finished, universe=universe), problem
 
     async def pause(self) -> CommandResult:
         return await self._send_and_read("pause")
@@ -165,7 +168,7 @@ class DeskClient:
     async def start_order(self, order: ManualOrder) -> str:
         """Starts a manual entry or close, through risk, and returns the id of the order's workflow."""
         async with self._stored_desk() as (_, desk):
-            if order.symbol not in (symbols := desk.settings.symbols):
+            if (symbols := desk.settings.symbols) and order.symbol not in symbols:
                 raise UserError(f"{order.symbol} is not one of this desk's symbols: {', '.join(symbols)}")
             async with self._updating() as handle:
                 request = OrderRequest(**dict(order), valid_until=wall_time() + _ORDER_VALID_FOR)

@@ -12,6 +12,7 @@ from steadyhand.clock import MarketClock, WallClock
 from steadyhand.cycle.roster import Roster
 from steadyhand.errors import UserError
 from steadyhand.execution.desk import new_ledger
+from steadyhand.market.history import check_references
 from steadyhand.market.market import Market
 from steadyhand.market.recorded import RecordedMarket
 from steadyhand.market.recording import Recording
@@ -33,12 +34,14 @@ async def open_desk(database: Database, roster: Roster, market: Market) -> Store
     if desk := await find_desk(database, settings.name):
         require_kind(desk, settings.mode)
         return desk
+    await check_references(market, roster.lineup.depth)
     ledger = await new_ledger(secrets.token_hex(16), settings, market, WallClock())
     return await create_desk(database, Setup(settings, roster.lineup, market.source), ledger)
 
 
 async def open_replay(database: Database, roster: Roster, recording: Recording, market: RecordedMarket) -> StoredDesk:
     """Returns an unfinished replay of the same config and data, or a new one with its own name and queues."""
+    market.load_references(roster.lineup.depth.references)
     setup = Setup(roster.settings, roster.lineup, market.source, recording)
     resume_key = sha256(encode(setup).encode()).hexdigest()
     if desk := await unfinished_replay(database, resume_key):

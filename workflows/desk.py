@@ -236,7 +236,8 @@ class DeskWorkflow:
         """Review a manual order, start its saga, and return the saga's workflow id."""
         began_after_reset = self._resets.was_reset()
         loop = await self._loaded_loop()
-        if request.symbol not in loop.plan.symbols:
+        # A universe has no symbols here, and the activity checks its members.
+        if loop.plan.symbols and request.symbol not in loop.plan.symbols:
             raise refusal(f"{request.symbol} is not one of this desk's symbols: {', '.join(loop.plan.symbols)}")
         async with self._command_lock:
             level = self._breakers.health.level

@@ -6,6 +6,7 @@ from typing import Literal
 
 from steadyhand.cycle.log import CycleLog
 from steadyhand.portfolio.snapshot import Snapshot
+from steadyhand.portfolio.universe import UniverseStatus
 from steadyhand.risk.health import LEVELS, Breaker, Health
 
 DeskState = Literal["idle", "deciding", "paused", "halted", "error"]
@@ -25,6 +26,8 @@ class Status(Snapshot):
     next_bar: datetime | None
     stale: bool = False
     """No worker answered, so this is what Postgres holds."""
+    universe: UniverseStatus | None = None
+    """The client adds this from Postgres, so that no workflow carries the members."""
 
 
 def status_of(

@@ -18,6 +18,7 @@ def replay(
 
     roster = run_async(load_roster(settings_of(config, preset)))
     market = read_market(data, roster.settings)
+    market.load_references(roster.lineup.depth.references)
     recording = Recording(*checked_span(market, date_of(start), date_of(end)), str(data.resolve()))
     show_model_cost(roster.settings, market, recording.start, recording.end)
     run_async(run_replay(roster, recording, market, as_json))

@@ -116,7 +116,7 @@ async def performances(desk: DeskView, since: datetime) -> list[AgentPerformance
 async def _bar_returns(desk: DeskView, since: datetime) -> Returns:
     settings = desk.settings
     count, returns = max(0, epoch(desk.valued_at) - epoch(since)) // settings.bar_seconds + 1, {}
-    for symbol in settings.symbols:
+    for symbol in settings.symbols or desk.ledger.instruments:
         bars = await desk.market.candles(symbol, settings.timeframe, desk.valued_at, count)
         returns[symbol] = dict(zip(bars.time.tolist(), (bars.close / bars.open - 1).tolist(), strict=True))
     return returns

@@ -18,7 +18,9 @@ async def curves_of(desk: DeskView, days: int | None = None) -> dict[str, Curve]
     if days and len(recent := equity.between(equity.time[-1] - days * DAY, equity.time[-1]).time) > 1:
         equity = equity.between(recent[0], recent[-1])
     bars = int(equity.time[-1] - equity.time[0]) // desk.settings.bar_seconds + 1
-    series = {symbol: await _candles(desk, symbol, bars) for symbol in desk.settings.symbols}
+    # Of a universe, the first that it chose: its present members are those that have done well since.
+    symbols = desk.settings.symbols or list(desk.ledger.instruments)[: desk.settings.symbol_count]
+    series = {symbol: await _candles(desk, symbol, bars) for symbol in symbols}
     market = RecordedMarket(desk.settings, series, {})
     return {DESK: equity, BENCHMARK: buy_and_hold(market, desk.settings.currency, equity)}
 

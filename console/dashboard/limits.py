@@ -29,7 +29,8 @@ def desk_limits(ledger: Ledger, settings: Settings) -> Iterator[LimitUsage]:
     book, limits, risk = Book(ledger, settings), settings.risk, ledger.risk
     marks, equity = risk.book, book.equity
     largest = max((abs(book.value(symbol, held.quantity)) for symbol, held in book.holdings.items()), default=ZERO)
-    yield _percent_usage("Exposure", book.exposure(settings.symbols[0], ZERO), equity, limits.max_exposure_pct)
+    exposure = book.exposure(next(iter(book.holdings)), ZERO) if book.holdings else ZERO
+    yield _percent_usage("Exposure", exposure, equity, limits.max_exposure_pct)
     yield _percent_usage("Largest position", largest, equity, limits.max_position_pct)
     yield _percent_usage("Loss today", marks.day_start - equity, marks.day_start, limits.daily_loss_pct)
     yield _percent_usage("Loss this week", marks.week_start - equity, marks.week_start, limits.weekly_loss_pct)

@@ -18,6 +18,7 @@ from console.dashboard.rendering import render
 from console.dashboard.trades import orders_of, with_fills
 from steadyhand.cycle.log import CycleOutcome
 from steadyhand.model.timeframe import epoch
+from steadyhand.portfolio.universe import traded_symbols, universe_status
 from steadyhand.store.cycles import CycleStore, find_cycle
 from steadyhand.store.database import storable
 from steadyhand.store.desks import all_desks, desk_of_ledger
@@ -70,6 +71,7 @@ async def overview(
     request: Request, desk: Desk, days: Days = None, symbol: str = "", until: Instant = None
 ) -> Response:
     curves, settings = await curves_of(desk), desk.settings
+    symbols = settings.symbols or traded_symbols(desk.ledger, settings)
     return render(
         request,
         "overview.html",
@@ -81,7 +83,9 @@ async def overview(
         totals=await desk.history.trade_totals(),
         limits=[*desk_limits(desk.ledger, settings), *await model_budget(desk)],
         mandates=list(mandate_limits(desk.ledger, settings)),
-        symbol=symbol if symbol in settings.symbols else next(iter(desk.ledger.positions), settings.symbols[0]),
+        symbols=symbols,
+        symbol=symbol if symbol in symbols else next(iter((*desk.ledger.positions, *symbols)), None),
+        universe=universe_status(desk.ledger, settings),
         until=until,
         now=epoch(desk.valued_at),
         opened=epoch(desk.ledger.opened),

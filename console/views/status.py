@@ -32,6 +32,12 @@ def show_status(status: Status, as_json: bool) -> None:
         say(f"Last cycle: {last.id}: {last.outcome}{f', {last.error}' if last.error else ''}")
     if status.next_bar:
         say(f"Next bar closes: {status.next_bar:%F %H:%M} UTC")
+    if universe := status.universe:
+        when = f"on {universe.next_refresh:%F}" if universe.next_refresh else "at the next cycle"
+        say(f"Universe, chosen again {when}: {', '.join(universe.members) or 'no members'}")
+        for label, symbols in (("Left the universe, still held", universe.only_held), ("Halted", universe.halted)):
+            if symbols:
+                say(f"{label}: {', '.join(symbols)}")
     say(_positions(status) if status.positions else "No open positions.")
     for order in status.orders:
         say(f"Order {order.client_id}: {order.description}: {order.state}, {plain(order.filled)} filled")

@@ -27,7 +27,7 @@ class CostEstimate:
 
 def estimate(settings: Settings, timeline: list[int]) -> CostEstimate | None:
     """Estimates a run's cost without reflections and caches, or returns None if it calls no model."""
-    panel, council, symbols = panel_of(settings.strategies), settings.council, len(settings.symbols)
+    panel, council, symbols = panel_of(settings.strategies), settings.council, settings.symbol_count
     if not (panel and settings.models):
         return None
     headlines = council.news.max_headlines if council.news.file else 0

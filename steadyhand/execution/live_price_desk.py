@@ -47,6 +47,8 @@ class LivePriceDesk(Desk):
         adds_risk = step in ("record", "submit") and not proposal.reduces
         try:
             await asyncio.wait_for(recovery.search_if_needed(self), None if adds_risk else recovery.SEARCH_SECONDS)
+            if adds_risk and self.settings.universe:
+                await recovery.search_if_newly_joined(self, proposal.order.symbol)
         except (Unavailable, Refused, TimeoutError) as error:
             if adds_risk and step == "record":
                 raise Unavailable(f"the venue's list of orders could not be read: {error}") from None

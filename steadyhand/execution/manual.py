@@ -13,6 +13,8 @@ from steadyhand.model.orders import Order
 from steadyhand.model.position import MANUAL
 from steadyhand.model.timeframe import last_close
 from steadyhand.portfolio.stops import closing_side, on_tick, price_cap
+from steadyhand.portfolio.universe import why_no_entry
+from steadyhand.risk.evidence import could_be_a_jump
 from steadyhand.risk.review import Verdict, review
 from steadyhand.strategies.market_data import MarketData, facts_of
 from steadyhand.strategies.reading import read_latest
@@ -43,6 +45,8 @@ async def _exit(desk: Desk, symbol: str, request_id: str) -> Proposal:
 async def _entry(desk: Desk, request: ManualOrder, request_id: str) -> Proposal:
     assert request.notional and request.stop
     settings, symbol, now = desk.settings, request.symbol, desk.clock.now()
+    if reason := why_no_entry(symbol, await desk.store.read(), settings):
+        raise Refused(reason)
     agent = MarketData(settings.timeframe)
     bar, _ = read_latest(agent, await history_of(desk.market, symbol, depth_of([agent]), now), None)
     if bar is None:
@@ -54,6 +58,8 @@ async def _entry(desk: Desk, request: ManualOrder, request_id: str) -> Proposal:
         raise Refused(f"the price of {symbol} is in doubt: {quotes.disputed[symbol]}")
     price = quotes.of(symbol).price
     async with desk.store.edit() as ledger:
+        if could_be_a_jump(ledger.marks.get(symbol, price), price):
+            raise Refused(f"the price of {symbol} has moved so far that the guard has to confirm it first")
         ledger.mark(symbol, price)
         ledger.unpriced = [other for other in ledger.unpriced if other != symbol]
 

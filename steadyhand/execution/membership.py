@@ -37,6 +37,8 @@ class Refresh:
         state, selection = ledger.universe, self.selection
         if state.chosen_at and state.chosen_at >= selection.time:
             return
+        for symbol in (symbol for symbol in selection.members if state.halted.pop(symbol, None)):
+            state.delisted.pop(symbol, None)
         ended = {*state.delisted, *(symbol for symbol, time in state.jumps.items() if time >= selection.time)}
         members = [symbol for symbol in selection.members if symbol in self.instruments and symbol not in ended]
         if state.chosen_at is None or {*members} != {*state.members}:
@@ -45,6 +47,8 @@ class Refresh:
             if symbol in state.members or symbol in ledger.positions:
                 continue
             ledger.instruments[symbol], price = self.instruments[symbol], self.prices[symbol]
+            # A ledger from a backup lacks the orders of the refreshes that it missed, and none can be older.
+            ledger.cursors.orders_read_until[symbol] = max(ledger.opened, state.chosen_at or ledger.opened)
             # A remainder of the coin keeps its old price until the guard has ruled out a jump.
             if not (ledger.dust.get(assets(symbol)[0]) and could_be_a_jump(ledger.marks.get(symbol, price), price)):
                 ledger.mark(symbol, price)

@@ -60,6 +60,14 @@ async def _first_search(desk: Desk) -> None:
     desk.recovery_state.guard_order_count = (await desk.store.read()).cursors.guard_order_count
 
 
+async def search_if_newly_joined(desk: Desk, symbol: str) -> None:
+    """Search a universe's member before its first entry, which a restored ledger may have made already."""
+    ledger = await desk.store.read()
+    joined = ledger.universe.joined.get(symbol)
+    if joined and ledger.cursors.orders_read_until.get(symbol, ledger.opened) < joined:
+        await recover_lost_orders(desk, [symbol])
+
+
 async def search_due_symbols(desk: Desk) -> None:
     """Search the few symbols that have waited longest, so that no round grows with the number of symbols."""
     if desk.recovery_state.guard_order_count is None:

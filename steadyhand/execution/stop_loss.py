@@ -19,7 +19,7 @@ from steadyhand.portfolio.booking import sellable, sweep_dust
 from steadyhand.portfolio.filters import allowed_stop, stop_obstacle
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.stops import closing_side, on_tick, stop_limit
-from steadyhand.risk.evidence import moved_stop_needs_confirming
+from steadyhand.risk.evidence import could_be_a_jump, moved_stop_needs_confirming
 
 STOPS_FAILING = "stops_failing"
 STOP_RETRY_AFTER = timedelta(hours=1)
@@ -158,8 +158,10 @@ def record_exit(ledger: Ledger, position: Position, reason: str, now: datetime, 
 
 
 async def current_price(desk: Desk, symbol: str) -> Decimal | None:
-    known = known_prices(await desk.store.read(), desk.settings)
-    return (await prices(desk.market, [symbol], desk.clock, known)).get(symbol)
+    """Return the symbol's price, unless the guard has first to tell its move from a jump."""
+    ledger = await desk.store.read()
+    price = (await prices(desk.market, [symbol], desk.clock, known_prices(ledger, desk.settings))).get(symbol)
+    return None if price and could_be_a_jump(ledger.marks.get(symbol, price), price) else price
 
 
 def _allowed_trigger(

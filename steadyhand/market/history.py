@@ -5,8 +5,10 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Protocol
 
+from steadyhand.errors import UserError
 from steadyhand.market.breaks import since_last_jump
 from steadyhand.market.jumps import find_jumps
+from steadyhand.market.market import Market
 from steadyhand.model.candles import Candles, Funding, History
 from steadyhand.model.timeframe import SECONDS, Timeframe, epoch, utc
 from steadyhand.portfolio.correlation import correlated, correlation_bars
@@ -97,6 +99,14 @@ class HistoryReader:
             return History(symbol, candles, higher)
         after = utc(candles.time[0]) - FUNDING_LOOKBACK
         return History(symbol, candles, higher, await self.past.funding(symbol, after, now))
+
+
+async def check_references(market: Market, depth: HistoryDepth) -> None:
+    """Raise `UserError` if a live market does not list one of the references."""
+    try:
+        await market.instruments(depth.references)
+    except UserError as error:
+        raise UserError(f"A strategy has a reference that cannot be read: {error}") from None
 
 
 async def history_of(past: PriceHistory, symbol: str, depth: HistoryDepth, now: datetime) -> History:

@@ -30,9 +30,11 @@ def config_change_problems(old: Settings, new: Settings, ledger: Ledger) -> list
     if old.perpetual != new.perpetual:
         problems.append("a desk cannot change between spot and perpetuals; start one with another name")
     busy = {*ledger.positions, *(intent.order.symbol for intent in ledger.intents.values())}
-    problems += [
-        f"{symbol} still has a position or an order; close it first" for symbol in sorted(busy - {*new.symbols})
-    ]
+    # A universe goes on managing what is held, if it is quoted in the desk's currency.
+    kept = {symbol for symbol in busy if assets(symbol)[1] == new.currency} if new.universe else {*new.symbols}
+    problems += [f"{symbol} still has a position or an order; close it first" for symbol in sorted(busy - kept)]
+    if new.universe and any(":" not in symbol for symbol in busy if new.perpetual):
+        problems.append("a universe names perpetuals like BTC/USDT:USDT; close the positions with other names first")
     traded = {asset for symbol in new.symbols for asset in assets(symbol)}
     problems += [
         f"the core holdings have {asset}, which no symbol would price"

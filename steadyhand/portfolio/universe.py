@@ -1,7 +1,8 @@
 """Says which symbols a desk trades at present, and keeps the ledger's record of them."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 
 from steadyhand.model.timeframe import DAY, epoch, utc
 from steadyhand.model.universe_state import MarketBreak
@@ -10,6 +11,26 @@ from steadyhand.settings.desk import Settings
 from steadyhand.settings.universe import Universe
 
 _FIRST_MONDAY = 4 * DAY
+
+
+@dataclass(frozen=True, slots=True)
+class UniverseStatus:
+    members: list[str]
+    """The most traded comes first."""
+    only_held: list[str]
+    """The symbols that have left, and keep their stops and exits."""
+    halted: list[str]
+    next_refresh: datetime | None
+    """It is None if the next cycle chooses."""
+
+
+def universe_status(ledger: Ledger, settings: Settings) -> UniverseStatus | None:
+    if settings.universe is None:
+        return None
+    state, traded = ledger.universe, traded_symbols(ledger, settings)
+    next_refresh = state.chosen_at and state.chosen_at + timedelta(days=settings.universe.refresh_days)
+    halted = [symbol for symbol in traded if symbol in state.halted]
+    return UniverseStatus(state.members, list(traded[len(state.members) :]), halted, next_refresh)
 
 
 def traded_symbols(ledger: Ledger, settings: Settings) -> Sequence[str]:
@@ -57,6 +78,14 @@ def due_refresh(ledger: Ledger, settings: Settings, now: datetime) -> datetime |
         return None
     latest, chosen_at = last_refresh(settings.universe, now), ledger.universe.chosen_at
     return latest if chosen_at is None or chosen_at < latest else None
+
+
+def note_new_config(ledger: Ledger, old: Settings, new: Settings) -> None:
+    """Has the next cycle choose the members again if the universe's rule has changed."""
+    if old.universe != new.universe:
+        ledger.universe.chosen_at = None
+    if new.universe is None:
+        ledger.universe.members, ledger.universe.joined = [], {}
 
 
 def is_new_break(ledger: Ledger, found: MarketBreak) -> bool:

@@ -28,7 +28,8 @@ from steadyhand.model.timeframe import utc
 from steadyhand.model.universe_state import Membership
 from steadyhand.portfolio.universe import priced_symbols, traded_symbols
 from steadyhand.research.backtest_cycle import BacktestPerformer
-from steadyhand.research.run import Run, note_members
+from steadyhand.research.memberships import note_members
+from steadyhand.research.run import Run
 from steadyhand.research.symbol_feeds import SymbolFeeds
 from steadyhand.settings.desk import Settings
 from steadyhand.store.memory import InMemoryLedgerStore, InMemoryPaperStore

@@ -1,7 +1,6 @@
 """What a backtest or a replay leaves behind."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -43,9 +42,3 @@ class Run:
         if self.settings.universe is None:
             return list(self.market.series)
         return list(dict.fromkeys(symbol for membership in self.memberships for symbol in membership.members))
-
-
-def note_members(memberships: list[Membership], members: Sequence[str], now: datetime) -> None:
-    """Adds the members to the list, unless they are those of its last entry."""
-    if not memberships or {*memberships[-1].members} != {*members}:
-        memberships.append(Membership(now, tuple(members)))

@@ -73,6 +73,11 @@ class Settings(Section):
     def perpetual(self) -> bool:
         return self.exchange.id == "binanceusdm" or (bool(self.symbols) and ":" in self.symbols[0])
 
+    @property
+    def symbol_count(self) -> int:
+        """How many symbols take entries at one time, at most."""
+        return self.universe.top if self.universe else len(self.symbols)
+
     def mandate(self, strategy: str) -> Mandate:
         return self.mandates.get(strategy, _OPEN_MANDATE)
 

@@ -1,6 +1,7 @@
 """The copy of a market's history that agents read. It grows past what the exchange still serves."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -42,6 +43,10 @@ class StoredMarket:
     source: str
     _copied: dict[tuple[str, Timeframe | None], int] = field(default_factory=dict)
     """The time up to which this process has copied each series without a gap."""
+    _oldest: dict[str, int] = field(default_factory=dict)
+    """The first bar that this process has copied of each symbol, in the desk's timeframe."""
+    _reached: dict[str, int] = field(default_factory=dict)
+    """The time back to which each reference has been asked for."""
 
     async def candles(self, symbol: str, timeframe: Timeframe, now: datetime, count: int) -> Candles:
         latest = epoch(now) - SECONDS[timeframe]
@@ -52,6 +57,17 @@ class StoredMarket:
     async def funding(self, symbol: str, after: datetime, until: datetime) -> Funding:
         rows = await self.database.fetch(_FUNDING, self.source, symbol, epoch(after), epoch(until))
         return Funding(np.array([row[0] for row in rows], np.int64), np.array([row[1] for row in rows], np.float64))
+
+    def deepened(self, reference: str, depth: HistoryDepth, beside: Iterable[str], now: datetime) -> HistoryDepth:
+        """Returns the depth at which a reference covers these symbols' bars, which gaps make reach further back."""
+        oldest = min((self._oldest[symbol] for symbol in beside if symbol in self._oldest), default=None)
+        if oldest is None:
+            return depth
+        if oldest < self._reached.get(reference, epoch(now)):
+            self._reached[reference] = oldest
+            self._copied = {key: time for key, time in self._copied.items() if key[0] != reference}
+        extra = max(0, epoch(now) - oldest - depth.bars[depth.timeframe] * SECONDS[depth.timeframe])
+        return replace(depth, bars={each: count + -(-extra // SECONDS[each]) for each, count in depth.bars.items()})
 
     async def copy_candles(self, market: Market, symbol: str, depth: HistoryDepth, now: datetime) -> bool:
         """Copies the market's new candles, and returns whether it had the bar that closed at `now`."""
@@ -66,6 +82,8 @@ class StoredMarket:
                 columns = [c.tolist() for c in (bars.time, bars.open, bars.high, bars.low, bars.close, bars.volume)]
                 await self.database.execute(_SAVE_CANDLES, self.source, symbol, timeframe, *columns)
                 self._copied[symbol, timeframe] = int(bars.close_time[-1])
+                if timeframe == depth.timeframe:
+                    self._oldest.setdefault(symbol, int(bars.time[0]))
         return self._copied.get((symbol, depth.timeframe), 0) >= epoch(now)
 
     async def copy_funding(self, market: Market, symbol: str, depth: HistoryDepth, now: datetime) -> None:

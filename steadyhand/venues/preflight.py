@@ -21,6 +21,7 @@ from steadyhand.portfolio.shared_account import (
     stops_of_new_desks,
     unknown_desk_warning,
 )
+from steadyhand.portfolio.universe import traded_symbols
 from steadyhand.settings.desk import Settings
 from steadyhand.venues.signed import KeyProfile, SignedVenue
 
@@ -39,13 +40,14 @@ class Check:
 
 async def preflight(venue: SignedVenue, settings: Settings, ledger: Ledger, *, opening: bool = True) -> list[Check]:
     """Check a key and its account. `ledger` is the one that the desk would open with; an open one is the guard's."""
+    symbols = traded_symbols(ledger, settings)
     try:
         account = await retry_read(venue.account)
-        profile = await venue.profile(list(settings.symbols))
+        profile = await venue.profile(list(symbols))
     except (Refused, Unavailable) as error:
         return [Check("key", "failed" if opening else "warning", f"the account could not be read: {error}")]
     checks = [*_key(profile), await _clock(venue), _fees(settings, profile)]
-    checks += await _restrictions(settings, profile, opening=opening)
+    checks += await _restrictions(settings, symbols, profile, opening=opening)
     if venue.perpetual:
         checks += _margin(settings, profile)
     if opening:
@@ -93,20 +95,23 @@ def _key(profile: KeyProfile) -> Iterator[Check]:
         yield Check("withdrawals", "ok", "the key cannot withdraw")
 
 
-async def _restrictions(settings: Settings, profile: KeyProfile, *, opening: bool) -> list[Check]:
+async def _restrictions(
+    settings: Settings, symbols: Sequence[str], profile: KeyProfile, *, opening: bool
+) -> list[Check]:
     """Check each symbol, in a request each. An open desk's guard waits for this, so there it gets little time."""
     if profile.restriction is None:
         return []
     answers = {}
     with suppress(TimeoutError):
         async with asyncio.timeout(RESTRICTIONS_SECONDS["new desk" if opening else "open desk"]):
-            for symbol in settings.symbols:
+            for symbol in symbols:
                 with suppress(Refused, Unavailable):
                     answers[symbol] = await profile.restriction(symbol)
     if restricted := [symbol for symbol, reason in answers.items() if reason]:
-        detail = f"the account may not trade {', '.join(restricted)} ({answers[restricted[0]]}); change `symbols`"
-        return [Check("restrictions", "failed", detail)]
-    if unknown := len(settings.symbols) - len(answers):
+        detail = f"the account may not trade {', '.join(restricted)} ({answers[restricted[0]]})"
+        advice = "add them to universe.exclude" if settings.universe else "change `symbols`"
+        return [Check("restrictions", "failed", f"{detail}; {advice}")]
+    if unknown := len(symbols) - len(answers):
         detail = f"for {unknown} of the symbols, the venue did not tell in time whether the account may trade them"
         return [Check("restrictions", "warning", detail)]
     return [Check("restrictions", "ok", "the account may trade every symbol")]
@@ -143,8 +148,8 @@ def _capital(ledger: Ledger, account: Account) -> Iterator[Check]:
 
 def _minimums(settings: Settings, ledger: Ledger) -> Iterator[Check]:
     largest = settings.sizing.stake or ledger.book_equity() * settings.risk.max_position_pct / HUNDRED
-    too_small = {}
-    for symbol in settings.symbols:
+    too_small, symbols = {}, traded_symbols(ledger, settings)
+    for symbol in symbols:
         instrument = ledger.instruments[symbol]
         if symbol not in ledger.marks or instrument.quote not in ledger.prices:
             yield Check("minimums", "warning", f"{symbol} has no price, so its smallest order is not known")
@@ -153,12 +158,12 @@ def _minimums(settings: Settings, ledger: Ledger) -> Iterator[Check]:
         least = max(instrument.min_notional, quantity * ledger.marks[symbol]) * ledger.rate(symbol)
         if least > largest:
             too_small[symbol] = least
-    unusable = len(too_small) == len(settings.symbols) and not settings.rebalancing.capital_pct
+    unusable = len(too_small) == len(symbols) and not settings.rebalancing.capital_pct
     for symbol, least in too_small.items():
         detail = f"the smallest order in {symbol} is {_money(least, ledger)}"
         detail += f", and the capital allows a position of only {_money(largest, ledger)}"
         yield Check("minimums", "failed" if unusable else "warning", detail)
-    if not too_small and ledger.marks.keys() >= {*settings.symbols}:
+    if not too_small and ledger.marks.keys() >= {*symbols}:
         yield Check("minimums", "ok", f"a position of {_money(largest, ledger)} meets every market's minimum")
 
 

@@ -26,6 +26,7 @@ from steadyhand.model.signal import Signal
 from steadyhand.model.timeframe import epoch
 from steadyhand.portfolio.allocator import allocate
 from steadyhand.portfolio.arbitration import arbitrate
+from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.planner import SizingContext
 from steadyhand.portfolio.rebalancer import rebalance
 from steadyhand.research.backtest import execute, memory_desk
@@ -79,11 +80,11 @@ def live_price_desk(settings, store, venue, market):
 
 
 def live_price_paper_venue(market, capital, matcher):
-    async def unchanged():
-        return {}
+    async def read_ledger():
+        return Ledger("", "USDT", START, {})
 
     account = InMemoryPaperStore(PaperAccount(dict(capital)))
-    return LivePricePaperVenue(account, market, matcher, WallClock(), read_instruments=unchanged)
+    return LivePricePaperVenue(account, market, matcher, WallClock(), read_ledger=read_ledger)
 
 
 @cache

@@ -4,10 +4,12 @@ import os
 from collections.abc import AsyncIterator, Iterator
 
 from steadyhand.alerts.destinations import destinations, heartbeat_url
-from steadyhand.clock import wall_time
+from steadyhand.clock import WallClock, wall_time
 from steadyhand.errors import Unavailable, UserError
+from steadyhand.execution.membership import CandidateReader
 from steadyhand.market.exchange import ExchangeMarket
 from steadyhand.model.timeframe import epoch
+from steadyhand.portfolio.universe import last_refresh
 from steadyhand.settings.desk import Settings
 from steadyhand.venues.preflight import judge_clock
 from workers.doctor.finding import Finding
@@ -42,8 +44,13 @@ def check_secrets(settings: Settings) -> Iterator[Finding]:
 async def check_market_data(settings: Settings) -> AsyncIterator[Finding]:
     exchange = ExchangeMarket(settings.exchange)
     try:
-        now, late = wall_time(), []
-        for symbol in settings.symbols:
+        now, late, symbols = wall_time(), [], list(settings.symbols)
+        if universe := settings.universe:
+            chosen = await CandidateReader(exchange).selection(universe, last_refresh(universe, now), WallClock())
+            symbols, detail = chosen.members, chosen.describe([], chosen.members, ())
+            remedy = "Check universe.quote, universe.min_age_days and universe.exclude."
+            yield Finding("universe", "ok", detail) if symbols else Finding("universe", "failed", detail, remedy)
+        for symbol in symbols:
             await exchange.quote(symbol, now)
             bars = await exchange.candles(symbol, settings.timeframe, now, 1)
             if not len(bars) or epoch(now) - bars.close_time[-1] > settings.bar_seconds + _LATE_BAR_SECONDS:

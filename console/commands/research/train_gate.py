@@ -5,6 +5,7 @@ import typer
 
 from console.options import Config, Data, End, Json, Preset, Start, date_of, settings_of
 from console.terminal import note, print_json, say
+from steadyhand.errors import UserError
 
 
 def train_gate(
@@ -23,15 +24,25 @@ def train_gate(
     """Train the council's ppo gate on the first 70% of the span, and set it against the other gates on the rest."""
     from console.views.summary import show_table
     from steadyhand.council.gate_training import training
+    from steadyhand.market.breaks import since_last_jump
     from steadyhand.market.recording import checked_span, read_market
     from steadyhand.research.tables import Table, gain, number
 
     settings = settings_of(config, preset)
+    if settings.universe:
+        raise UserError("train-gate learns from a fixed list of symbols: give it a config with `symbols`")
     market = read_market(data, settings)
     span = checked_span(market, date_of(start), date_of(end))
     folder = out or settings.council.policies or Path("policies")
     note("Training on what the traders' plain rules proposed.")
-    done = training.train_gate(list(market.series.values()), *span, folder, settings, steps or training.STEPS, seed)
+    done = training.train_gate(
+        [since_last_jump(bars) for bars in market.series.values()],
+        *span,
+        folder,
+        settings,
+        steps or training.STEPS,
+        seed,
+    )
     if as_json:
         print_json(done)
         return
