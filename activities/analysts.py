@@ -13,6 +13,7 @@ from activities.market_data import copy_market, refresh_universe
 from activities.messages import AgentCall, AgentReport
 from activities.reporting import AgentReporter, final_error
 from steadyhand.cycle.analysis import AnalysisContext, analyse
+from steadyhand.cycle.best_prices import update_best_prices
 from steadyhand.cycle.log import AgentFailed
 from steadyhand.cycle.record import Outputs
 from steadyhand.errors import Unavailable
@@ -45,6 +46,8 @@ class Analysts:
             await reporter.log_event(desk, problems[0].kind, "; ".join(lines), alert=problems[0].alert)
             if sum(problem.kind == "market_down" for problem in problems) == len(expected):
                 raise Unavailable(problems[0].message)
+        if call.cycle:
+            await update_best_prices(desk.ledger, desk.past, desk.stored.setup.lineup.depth, call.time)
         return await _analyse("market_data", desk, call, reporter)
 
     @activity.defn(dynamic=True)

@@ -280,8 +280,9 @@ def _build(kind: type[Strategy], settings: Settings) -> Strategy:
             raise UserError(
                 f"{kind.name} asks for {longer} bars, which must be a multiple of {settings.timeframe}, up to 1d"
             )
-    for agent in (strategy, *strategy.needs):
-        _check_references(agent.name, agent.references)
+    _check_references(strategy.name, strategy.references)
+    for needed in strategy.needs:
+        _check_references(needed.name, needed.references)
     for bars in (strategy.lookback, strategy.warmup or 1, *strategy.higher.values()):
         if not (isinstance(bars, int) and 0 < bars <= MAX_LOOKBACK):
             raise UserError(f"each lookback and the warmup of {kind.name} must be an int from 1 to {MAX_LOOKBACK:,}")

@@ -48,7 +48,9 @@ class Refresh:
                 continue
             ledger.instruments[symbol], price = self.instruments[symbol], self.prices[symbol]
             # A ledger from a backup lacks the orders of the refreshes that it missed, and none can be older.
-            ledger.cursors.orders_read_until[symbol] = max(ledger.opened, state.chosen_at or ledger.opened)
+            ledger.cursors.orders_read_until.pop(symbol, None)
+            if state.chosen_at:
+                ledger.cursors.orders_read_until[symbol] = max(ledger.opened, state.chosen_at)
             # A remainder of the coin keeps its old price until the guard has ruled out a jump.
             if not (ledger.dust.get(assets(symbol)[0]) and could_be_a_jump(ledger.marks.get(symbol, price), price)):
                 ledger.mark(symbol, price)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
 
-from steadyhand.model.money import SATOSHI, plain
+from steadyhand.model.money import SATOSHI, plain, rounded_price
 from steadyhand.model.position import Position
 from steadyhand.portfolio.ledger import Ledger
 
@@ -82,7 +82,7 @@ def _position(ledger: Ledger, position: Position) -> PositionView:
         position.symbol,
         position.strategy,
         _normalized(position.quantity),
-        _normalized(position.entry_price.quantize(SATOSHI)),
+        _normalized(rounded_price(position.entry_price, SATOSHI)),
         _normalized(ledger.marks[position.symbol]),
         _normalized(stop.order.trigger) if stop and stop.state == "open" and stop.order.trigger else None,
         position.target,

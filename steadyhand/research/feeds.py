@@ -146,7 +146,9 @@ class AgentFeed:
             except Exception:
                 self._can_scan = False
                 return
-            scans.append(_Scan(symbol, scan(self.agent, history, symbol.closed, memory and memory.reading.copy())))
+            scans.append(
+                _Scan(symbol, scan(self.agent, history, symbol.closed, memory.reading.copy() if memory else None))
+            )
         self._scans = scans
 
     def _propose(self, strategy: Strategy) -> None:
