@@ -26,19 +26,28 @@ _IN_TOML_TERMS = {
 
 def load_settings(path: Path | None = None, preset: str | None = None, *, without: tuple[str, ...] = ()) -> Settings:
     """Loads the file's keys, except those in `without`, over its preset's. `preset` replaces the file's own."""
-    keys: dict[str, object] = {}
-    if path is not None:
-        keys = {key: value for key, value in _read(path).items() if key not in without}
-        folder = keys.get("strategy_folder", ".")
-        if isinstance(folder, str):
-            if not (path.parent / folder).is_dir():
-                raise UserError(f"{path}: strategy_folder names no folder")
-            keys["strategy_folder"] = str((path.parent / folder).resolve())
-        _resolve_path(keys, path.parent, "council", "policies")
-        _resolve_path(keys, path.parent, "council", "news", "file")
+    keys = {} if path is None else read_keys(path, without)
     if preset is not None:
         keys["preset"] = preset
     return build_settings(keys, str(path or "the config"))
+
+
+def read_keys(path: Path, without: tuple[str, ...] = ()) -> dict[str, object]:
+    """Returns a file's keys, except those in `without`, with the paths in them made absolute."""
+    keys = {key: value for key, value in _read(path).items() if key not in without}
+    return with_absolute_paths(keys, path.parent, str(path))
+
+
+def with_absolute_paths(keys: dict[str, object], base: Path, origin: str) -> dict[str, object]:
+    """Resolves the paths among the keys from the folder `base`, in place."""
+    folder = keys.get("strategy_folder", ".")
+    if isinstance(folder, str):
+        if not (base / folder).is_dir():
+            raise UserError(f"{origin}: strategy_folder names no folder")
+        keys["strategy_folder"] = str((base / folder).resolve())
+    _resolve_path(keys, base, "council", "policies")
+    _resolve_path(keys, base, "council", "news", "file")
+    return keys
 
 
 def desk_name(path: Path | None) -> str:

@@ -121,9 +121,9 @@ def panel_plan(settings: Settings) -> PanelPlan | None:
     )
 
 
-def load_strategy(entry: str, settings: Settings) -> tuple[Strategy, list[Agent]]:
+def load_strategy(entry: str, settings: Settings, kind: object = None) -> tuple[Strategy, list[Agent]]:
     """The strategy that an entry of `strategies` names, and the agents that it needs. This runs the user's code."""
-    strategy = _build(_find(entry, settings.strategy_folder), settings)
+    strategy = _build(_find(entry, settings.strategy_folder) if kind is None else _checked(entry, kind), settings)
     return strategy, _needed_by(strategy)
 
 
@@ -137,18 +137,19 @@ def cannot_load(entry: str, failure: AgentFailed) -> str:
     return str(failure) if entry in str(failure) else f"cannot load the strategy {entry}: {failure}"
 
 
-def _load_within_the_limit(entry: str, settings: Settings) -> tuple[Strategy, list[Agent]]:
+def load_within_the_limit(entry: str, settings: Settings, kind: object = None) -> tuple[Strategy, list[Agent]]:
+    """Loads the strategy that `entry` names, or the class `kind` if a program has handed one over."""
     if entry in BUILT_IN:
         return load_strategy(entry, settings)
     try:
         with TimeLimit() as limit:
-            return limit.call(partial(load_strategy, entry, settings), load_seconds(settings))
+            return limit.call(partial(load_strategy, entry, settings, kind), load_seconds(settings))
     except AgentFailed as failure:
         raise UserError(cannot_load(entry, failure)) from None
 
 
 def assemble(
-    settings: Settings, load: Callable[[str, Settings], tuple[Strategy, list[Agent]]] = _load_within_the_limit
+    settings: Settings, load: Callable[[str, Settings], tuple[Strategy, list[Agent]]] = load_within_the_limit
 ) -> Roster:
     timeframe, loaded = settings.timeframe, [load(entry, settings) for entry in settings.strategies]
     strategies = tuple(strategy for strategy, _ in loaded)
@@ -192,6 +193,10 @@ def _find(entry: str, folder: str | None) -> type[Strategy]:
         raise
     except (Exception, SystemExit) as error:
         raise UserError(f"cannot load the strategy {entry}: {agent_failure(error)}") from error
+    return _checked(entry, kind)
+
+
+def _checked(entry: str, kind: object) -> type[Strategy]:
     if not (isinstance(kind, type) and issubclass(kind, Strategy)):
         raise UserError(f"{entry} is not a subclass of steadyhand.Strategy")
     if not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", str(getattr(kind, "name", ""))):

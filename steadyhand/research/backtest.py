@@ -9,7 +9,7 @@ from datetime import datetime
 from functools import partial
 
 from steadyhand.clock import Clock, MarketClock
-from steadyhand.cycle.roster import assemble
+from steadyhand.cycle.roster import Roster, assemble
 from steadyhand.cycle.run import run_cycle
 from steadyhand.cycle.time_limit import TimeLimit
 from steadyhand.errors import Refused, Unavailable
@@ -41,10 +41,15 @@ ProgressCallback = Callable[[int, int], None]
 
 
 async def backtest(
-    settings: Settings, market: RecordedMarket, start: datetime, end: datetime, progress: ProgressCallback | None = None
+    settings: Settings,
+    market: RecordedMarket,
+    start: datetime,
+    end: datetime,
+    progress: ProgressCallback | None = None,
+    roster: Roster | None = None,
 ) -> Run:
     """Runs the desk over recorded bars in this process, from `start` to `end` as `checked_span` gives them."""
-    roster, clock = assemble(settings), MarketClock(start)
+    roster, clock = roster or assemble(settings), MarketClock(start)
     depth = depth_of(roster.agents)
     market.load_references(depth.references)
     desk, store = await memory_desk(roster.settings, market, clock)
@@ -130,4 +135,5 @@ def _less_garbage_collection() -> Iterator[None]:
     try:
         yield
     finally:
-        gc.set_threshold(*thresholds)
+        if thresholds[0] != 100_000:  # Otherwise a backtest in another thread has set it, and restores it.
+            gc.set_threshold(*thresholds)
