@@ -25,7 +25,7 @@ async def settle_break(desk: Desk, found: MarketBreak) -> None:
     """Closes the symbol's position and records the break. Until this has ended, each round finds the break again."""
     ledger, symbol = await desk.store.read(), found.symbol
     was_held = symbol in ledger.positions
-    is_of_interest = found.time >= ledger.opened and symbol in traded_symbols(ledger, desk.settings)
+    is_of_interest = found.known_at > ledger.opened and symbol in traded_symbols(ledger, desk.settings)
     paper = desk.venue if isinstance(desk.venue, PaperVenue) else None
     if paper and symbol in ledger.instruments:
         desk = copy(desk)

@@ -54,7 +54,7 @@ class LivePricing:
         if self.settings.mode == "live":
             return current
         ended = [
-            MarketBreak(symbol, time, ledger.marks[symbol], None, f"{symbol} is delisted.")
+            MarketBreak(symbol, time, now, ledger.marks[symbol], None, f"{symbol} is delisted.")
             for symbol, time in ledger.universe.delisted.items()
             if symbol in ledger.positions
         ]
@@ -83,7 +83,7 @@ class RecordedPricing:
         return await store.read()
 
     async def current(self, ledger: Ledger, now: datetime) -> Prices:
-        breaks = [found for found in self.market.breaks if found.time <= now and is_new_break(ledger, found)]
+        breaks = [found for found in self.market.breaks if found.known_at <= now and is_new_break(ledger, found)]
         return Prices(self.market.prices(priced_symbols(ledger, self.settings), now), breaks=breaks)
 
     async def order_price(self, symbol: str, now: datetime) -> Decimal | None:

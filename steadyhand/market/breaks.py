@@ -38,14 +38,15 @@ def without_mixed_bars(symbol: str, candles: Candles, timeframe: Timeframe) -> t
     for start, jump in sorted(starts.items()):
         if 0 < (row := int(np.searchsorted(bars.time, start))) < len(bars):
             last, first = exact(bars.close.item(row - 1)), exact(bars.open.item(row))
-            breaks[row] = MarketBreak(symbol, utc(bars.time.item(row)), last, first, jump.describe(symbol))
+            opened = bars.time.item(row)
+            breaks[row] = MarketBreak(symbol, utc(opened), utc(opened + length), last, first, jump.describe(symbol))
     return bars, list(breaks.values())
 
 
 def end_of_candles(symbol: str, candles: Candles) -> MarketBreak:
     time, price = utc(candles.close_time.item(-1)), exact(candles.close.item(-1))
     description = f"The candles of {symbol} end on {time:%F %H:%M} at {plain(price)}, so it counts as delisted."
-    return MarketBreak(symbol, time, price, None, description)
+    return MarketBreak(symbol, time, time, price, None, description)
 
 
 async def jump_between(
@@ -59,7 +60,9 @@ async def jump_between(
             middle = sqrt(jump.before * jump.after)
             if (old < middle < new) if jump.after > jump.before else (new < middle < old):
                 start = _first_clean_bar(jump, bars, timeframe)
-                return MarketBreak(symbol, utc(start), exact(jump.before), exact(jump.after), jump.describe(symbol))
+                return MarketBreak(
+                    symbol, utc(start), now, exact(jump.before), exact(jump.after), jump.describe(symbol)
+                )
     return None
 
 

@@ -64,7 +64,7 @@ class RecordedMarket:
         # Files that were fetched one after another may end a little apart.
         early = max(ends.values(), default=0) - DAY
         self.breaks += [end_of_candles(symbol, self.series[symbol]) for symbol, end in ends.items() if end < early]
-        self.breaks.sort(key=lambda found: found.time)
+        self.breaks.sort(key=lambda found: found.known_at)
         self._opens: dict[str, list[int]] = _Columns(self.series, "time")
         self._closes: dict[str, list[float]] = _Columns(self.series, "close")
 
@@ -119,9 +119,9 @@ class RecordedMarket:
         return {symbol: True for symbol in self.series if assets(symbol)[1] == quote}
 
     async def candles(self, symbol: str, timeframe: Timeframe, now: datetime, count: int) -> Candles:
-        """Return closed bars, from the latest jump before `now` on."""
+        """Return closed bars, from the latest jump among them on."""
         jumps = self.jump_times(symbol)
-        since = jumps[passed - 1] if jumps and (passed := bisect_left(jumps, epoch(now))) else 0
+        since = jumps[passed - 1] if jumps and (passed := bisect_right(jumps, epoch(now) - self._bar)) else 0
         if (key := (symbol, timeframe, since)) not in self._longer:
             bars = self.series[symbol] if symbol in self.series else self.references[symbol]
             self._longer[key] = bars.since(since).resample(timeframe)
@@ -142,28 +142,33 @@ class RecordedMarket:
         return Quotes({symbol: Quote(now, price, price, price) for symbol, price in self.prices(symbols, now).items()})
 
     def prices(self, symbols: Sequence[str], now: datetime) -> dict[str, Decimal]:
-        """Return each symbol's last close or, at the very start of its candles and at a jump, its first open."""
+        """Return each symbol's last close or, at the very start of its candles, its first open."""
         second, found = epoch(now), {}
         for symbol in symbols:
             opens = self._opens[symbol]
-            if (closed := bisect_right(opens, second - self._bar)) and second not in self._jumps.get(symbol, ()):
+            if closed := bisect_right(opens, second - self._bar):
                 found[symbol] = exact(self._closes[symbol][closed - 1])
             elif (first := self._open_at(symbol, second)) is not None:
                 found[symbol] = first
         return found
 
-    def last_close(self, symbol: str, now: datetime) -> Decimal | None:
-        closed = bisect_right(self._opens[symbol], epoch(now) - self._bar)
+    def last_close(self, symbol: str, since: datetime, now: datetime) -> Decimal | None:
+        """Return the last close that counts for a position from `since`, which none after a jump does."""
+        closed = self._closed_before_jump(symbol, since, now)
         return exact(self._closes[symbol][closed - 1]) if closed else None
 
     async def order_quote(self, symbol: str, now: datetime) -> Quote | None:
-        """Return the price for an order that arrives now, which is the bar's open, or None if no bar opens."""
-        price = self._open_at(symbol, epoch(now))
+        """Return the price for an order that arrives now, which is the bar's open, or None if no bar opens.
+
+        Nothing fills at the open of a jump: the order was meant for the old prices.
+        """
+        price = None if epoch(now) in self._jumps.get(symbol, ()) else self._open_at(symbol, epoch(now))
         return None if price is None else Quote(now, price, price, price)
 
     async def bars_between(self, symbol: str, since: datetime, now: datetime) -> Sequence[Bar]:
-        opens, bars = self._opens[symbol], self.series[symbol]
-        rows = range(bisect_left(opens, epoch(since)), bisect_right(opens, epoch(now) - self._bar))
+        """Return the closed bars that an order or a position from `since` meets. They end before the next jump."""
+        bars = self.series[symbol]
+        rows = range(bisect_left(self._opens[symbol], epoch(since)), self._closed_before_jump(symbol, since, now))
         return [Bar.of(bars, row) for row in rows]
 
     def in_range_until(self, symbol: str, now: datetime, floor: Decimal, ceiling: Decimal) -> datetime:
@@ -179,6 +184,14 @@ class RecordedMarket:
 
     async def close(self) -> None:
         """Nothing is open."""
+
+    def _closed_before_jump(self, symbol: str, since: datetime, now: datetime) -> int:
+        """Count the bars that have closed by `now`, and lie before the first jump from `since` on."""
+        latest = epoch(now) - self._bar
+        for jump in self._jumps.get(symbol, ()):
+            if jump >= epoch(since):
+                latest = min(latest, jump - 1)
+        return bisect_right(self._opens[symbol], latest)
 
     def _open_at(self, symbol: str, second: int) -> Decimal | None:
         opens = self._opens[symbol]

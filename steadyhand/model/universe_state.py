@@ -27,6 +27,8 @@ class MarketBreak:
 
     symbol: str
     time: datetime
+    """The end of the old prices, or after a jump the open of the first bar that has only new ones."""
+    known_at: datetime
     last_price: Decimal
     new_price: Decimal | None
     """The first price after a jump. It is None for a delisting."""

@@ -55,7 +55,7 @@ async def backtest(
     desk, store = await memory_desk(roster.settings, market, clock)
     timeline, ledger = market.timeline(start, end), store.ledger
     feeds = SymbolFeeds(market, depth, len(timeline), end)
-    breaks = [found.time for found in reversed(market.breaks)]
+    breaks = [found.known_at for found in reversed(market.breaks)]
     memberships: list[Membership] = []
     failed_cycles, resting_until = 0, None
     with _less_garbage_collection(), TimeLimit() as limit:

@@ -29,7 +29,7 @@ async def recorded_memberships(
         ledger = await new_ledger("", settings, market, clock)
         for second in market.timeline(start, end):
             clock.market_time = now = utc(second)
-            while breaks and breaks[-1].time <= now:
+            while breaks and breaks[-1].known_at <= now:
                 note_break(ledger, breaks.pop())
             await refresh_members(ledger, settings, market, clock)
             note_members(memberships, ledger.universe.members, now)

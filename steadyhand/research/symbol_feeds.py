@@ -41,8 +41,7 @@ class SymbolFeeds:
         """It rises whenever `active` changes."""
         self._market, self._end, self._bar = market, end, SECONDS[depth.timeframe]
         self._depth = replace(depth, bars={timeframe: count + bars + 1 for timeframe, count in depth.bars.items()})
-        self._jumps: dict[str, datetime] = {}
-        self._reader = HistoryReader(market, self._jumps)
+        self._reader = HistoryReader(market)
         self._loaded: dict[str, SymbolFeed] = {}
         self._symbols: Sequence[str] = ()
         self._valid_until = inf
@@ -69,15 +68,9 @@ class SymbolFeeds:
                 feed.closed += 1
 
     async def _load(self, symbol: str, second: int) -> SymbolFeed:
-        market, opens = self._market, self._market.series[symbol].time
-        # Each pair is the time from which this history no longer serves, and the time up to which it is read.
-        ends: list[tuple[float, int]] = [(inf, epoch(self._end)), *((time, time) for time in market.jump_times(symbol))]
-        for jump in (time for name in self._depth.references for time in market.jump_times(name)):
-            if (row := opens.searchsorted(jump)) < len(opens):
-                ends.append((opens.item(row) + self._bar, opens.item(row)))
-        ends = [end for end in ends if end[0] > second]
-        until = utc(min(read_until for _, read_until in ends))
-        # The market shows a jump only after its instant, and the desk knows of it at that instant.
-        if passed := [time for time in market.jump_times(symbol) if time <= second]:
-            self._jumps[symbol] = utc(passed[-1])
-        return SymbolFeed(await self._reader.history(symbol, self._depth, until), min(ends)[0])
+        """Reads the history that serves at `second`: up to the first bar that will show a jump, or to the end."""
+        opens = self._market.series[symbol].time
+        jumps = [time for name in (symbol, *self._depth.references) for time in self._market.jump_times(name)]
+        showing = [opens.item(row) for row in opens.searchsorted(jumps) if row < len(opens)]
+        until = min(time for time in (*showing, epoch(self._end)) if time + self._bar > second)
+        return SymbolFeed(await self._reader.history(symbol, self._depth, utc(until)), until + self._bar)

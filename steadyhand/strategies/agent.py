@@ -120,5 +120,5 @@ def _most_decimals(history: History) -> Floats:
     price = history.candles.close
     for reference in history.references.values():
         price = np.fmin(price, reference.candles.close)
-    decimals: Floats = np.clip(_PRICE_DIGITS - 1 - np.floor(np.log10(price)), _DECIMALS, _MOST_DECIMALS)
+    decimals: Floats = np.fmax(_DECIMALS, _PRICE_DIGITS - 1 - np.floor(np.log10(price))).clip(max=_MOST_DECIMALS)
     return decimals

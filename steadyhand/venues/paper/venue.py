@@ -58,8 +58,8 @@ class PaperVenue(Venue, Generic[M]):
         """Bring these perpetuals' liquidations and funding up to date."""
 
     @abstractmethod
-    async def _funding_price(self, symbol: str, now: datetime) -> Decimal | None:
-        """Return the price on which funding is paid now, or None to pay it later."""
+    async def _funding_price(self, symbol: str, since: datetime, now: datetime) -> Decimal | None:
+        """Return the price on which the funding since then is paid now, or None to pay it later."""
 
     async def set_balances(self, amounts: Mapping[str, Decimal]) -> None:
         """Replace these balances, as an exchange does when it converts a coin."""
@@ -156,7 +156,7 @@ class PaperVenue(Venue, Generic[M]):
         now, contract = self.clock.now(), (await self.store.read()).contracts.get(symbol)
         if contract is None or not len((due := await self.market.funding(symbol, contract.funded, now)).time):
             return
-        if (price := await self._funding_price(symbol, now)) is None:
+        if (price := await self._funding_price(symbol, contract.funded, now)) is None:
             return
         async with self.store.edit() as account:
             for time, rate in zip(due.time.tolist(), due.rate.tolist(), strict=True):
@@ -175,8 +175,8 @@ class RecordedPaperVenue(PaperVenue[RecordedMarket]):
     async def _order_quote(self, symbol: str, now: datetime) -> Quote | None:
         return await self.market.order_quote(symbol, now)
 
-    async def _funding_price(self, symbol: str, now: datetime) -> Decimal | None:
-        return self.market.last_close(symbol, now)
+    async def _funding_price(self, symbol: str, since: datetime, now: datetime) -> Decimal | None:
+        return self.market.last_close(symbol, since, now)
 
     async def _match_since(self, symbol: str, since: datetime, now: datetime, quotes: Quotes | None) -> PaperAccount:
         bars = await self.market.bars_between(symbol, since, now)
@@ -204,7 +204,7 @@ class LivePricePaperVenue(PaperVenue[Market]):
         quote = await self.market.quote(symbol, now)
         return None if await self._awaits_the_guard(symbol, quote.price) else quote
 
-    async def _funding_price(self, symbol: str, now: datetime) -> Decimal | None:
+    async def _funding_price(self, symbol: str, since: datetime, now: datetime) -> Decimal | None:
         quote = await self._order_quote(symbol, now)
         return quote.price if quote else None
 
@@ -256,7 +256,7 @@ class LastPriceVenue(PaperVenue[Market]):
     async def _order_quote(self, symbol: str, now: datetime) -> Quote | None:
         return Quote(now, self.price, self.price, self.price)
 
-    async def _funding_price(self, symbol: str, now: datetime) -> Decimal | None:
+    async def _funding_price(self, symbol: str, since: datetime, now: datetime) -> Decimal | None:
         return None
 
     async def _match_since(self, symbol: str, since: datetime, now: datetime, quotes: Quotes | None) -> PaperAccount:
