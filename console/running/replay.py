@@ -17,7 +17,6 @@ from steadyhand.errors import UserError
 from steadyhand.market.recorded import RecordedMarket
 from steadyhand.market.recording import Recording
 from steadyhand.model.outcome import skip_codes
-from steadyhand.research.memberships import recorded_memberships
 from steadyhand.research.run import Run
 from steadyhand.research.summary import summarize
 from steadyhand.store.cycles import CycleStore
@@ -103,5 +102,4 @@ async def stored_run(database: Database, desk: StoredDesk, market: RecordedMarke
         synthetic=recording.folder is None,
         spending=await PostgresCallLog(database, desk.ledger_id).spending(),
         skips=skips,
-        memberships=await recorded_memberships(desk.settings, market, recording.start, recording.end),
     )

@@ -14,13 +14,14 @@ from steadyhand.errors import Unavailable, UserError
 from steadyhand.market.breaks import end_of_candles, without_mixed_bars
 from steadyhand.market.market import Quotes, missing_bar
 from steadyhand.market.recorded_steps import recorded_instrument
-from steadyhand.market.selection import is_candidate
+from steadyhand.market.selection import Selection, days_needed, is_candidate, select
 from steadyhand.model.candles import Candles, Funding, Times
 from steadyhand.model.instrument import Bar, Instrument, Quote, assets
 from steadyhand.model.journal import Event
 from steadyhand.model.money import exact
 from steadyhand.model.timeframe import DAY, Timeframe, epoch, utc
-from steadyhand.model.universe_state import MarketBreak
+from steadyhand.model.universe_state import MarketBreak, Membership
+from steadyhand.portfolio.universe import last_refresh
 from steadyhand.risk.evidence import KnownPrice
 from steadyhand.settings.desk import Settings
 
@@ -50,6 +51,7 @@ class RecordedMarket:
         self.breaks: list[MarketBreak] = []
         """The jumps and delistings of `series`, oldest first."""
         self._settings, self._read, self._bar = settings, read, settings.bar_seconds
+        self._selections: dict[datetime, Selection] = {}
         self._spare: dict[str, Candles] = {}
         self._jumps: dict[str, list[int]] = {}
         self._longer: dict[tuple[str, Timeframe, int], Candles] = {}
@@ -104,6 +106,30 @@ class RecordedMarket:
         later = self._all_opens[self._all_opens.searchsorted(epoch(after), side="right") :]
         return utc(later.item(0)) if len(later) else None
 
+    def selection(self, now: datetime) -> Selection:
+        """Return the universe's latest choice by then."""
+        universe = self._settings.universe
+        assert universe is not None
+        if (time := last_refresh(universe, now)) not in self._selections:
+            daily = {symbol: self._closed(symbol, "1d", time, days_needed(universe)) for symbol in self.series}
+            self._selections[time] = select(universe, daily, time)
+        return self._selections[time]
+
+    def memberships(self, start: datetime, end: datetime) -> list[Membership]:
+        """Return a universe's members at the start, and after each change. They do not depend on what is traded."""
+        if not self.has_universe:
+            return []
+        opens, found = np.array(self.timeline(start, end)), list[Membership]()
+        changes = [*range(epoch(start) // DAY * DAY, epoch(end), DAY), *(epoch(each.known_at) for each in self.breaks)]
+        for now in (utc(opens.item(row)) for row in np.unique(opens.searchsorted(changes)) if row < len(opens)):
+            chosen = self.selection(now)
+            known = (each for each in self.breaks if each.known_at <= now)
+            ended = {each.symbol for each in known if each.new_price is None or each.time >= chosen.time}
+            members = tuple(symbol for symbol in chosen.members if symbol not in ended)
+            if not found or {*found[-1].members} != {*members}:
+                found.append(Membership(now, members))
+        return found
+
     def jump_times(self, symbol: str) -> list[int]:
         """Return the opens of the bars at which a symbol's or a reference's history starts anew."""
         return self._jumps.get(symbol, [])
@@ -119,6 +145,9 @@ class RecordedMarket:
         return {symbol: True for symbol in self.series if assets(symbol)[1] == quote}
 
     async def candles(self, symbol: str, timeframe: Timeframe, now: datetime, count: int) -> Candles:
+        return self._closed(symbol, timeframe, now, count)
+
+    def _closed(self, symbol: str, timeframe: Timeframe, now: datetime, count: int) -> Candles:
         """Return closed bars, from the latest jump among them on."""
         jumps = self.jump_times(symbol)
         since = jumps[passed - 1] if jumps and (passed := bisect_right(jumps, epoch(now) - self._bar)) else 0

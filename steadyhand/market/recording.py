@@ -34,7 +34,7 @@ class Recording:
         if self.folder is not None:
             return read_market(Path(self.folder), settings)
         made_up = [f"{coin}/{settings.currency}" for coin in COINS] if settings.universe else settings.symbols
-        return _market(settings, made_up, partial(self._synthetic, settings.timeframe))
+        return market_from(settings, made_up, partial(self._synthetic, settings.timeframe))
 
     def _synthetic(self, timeframe: Timeframe, symbol: str) -> tuple[Candles, Funding]:
         first = self.start - timedelta(seconds=_SYNTHETIC_WARMUP_BARS * SECONDS[timeframe])
@@ -56,10 +56,11 @@ def read_market(folder: Path, settings: Settings) -> RecordedMarket:
                 f"The data folder {folder} has {len(symbols):,} candidates, and a universe takes at most "
                 f"{MOST_CANDIDATES:,}. Move some files away, or name them in universe.exclude."
             )
-    return _market(settings, symbols, partial(_read_series, folder, settings.timeframe, timeframes))
+    return market_from(settings, symbols, partial(_read_series, folder, settings.timeframe, timeframes))
 
 
-def _market(settings: Settings, symbols: Sequence[str], read: SeriesReader) -> RecordedMarket:
+def market_from(settings: Settings, symbols: Sequence[str], read: SeriesReader) -> RecordedMarket:
+    """Read these symbols now, and any reference when it is needed."""
     found = {symbol: read(symbol) for symbol in symbols}
     return RecordedMarket(settings, {s: found[s][0] for s in found}, {s: found[s][1] for s in found}, read)
 

@@ -25,10 +25,8 @@ from steadyhand.market.history import depth_of
 from steadyhand.market.recorded import RecordedMarket
 from steadyhand.model.intent import Proposal
 from steadyhand.model.timeframe import utc
-from steadyhand.model.universe_state import Membership
 from steadyhand.portfolio.universe import priced_symbols, traded_symbols
 from steadyhand.research.backtest_cycle import BacktestPerformer
-from steadyhand.research.memberships import note_members
 from steadyhand.research.run import Run
 from steadyhand.research.symbol_feeds import SymbolFeeds
 from steadyhand.settings.desk import Settings
@@ -56,7 +54,6 @@ async def backtest(
     timeline, ledger = market.timeline(start, end), store.ledger
     feeds = SymbolFeeds(market, depth, len(timeline), end)
     breaks = [found.known_at for found in reversed(market.breaks)]
-    memberships: list[Membership] = []
     failed_cycles, resting_until = 0, None
     with _less_garbage_collection(), TimeLimit() as limit:
         performer = BacktestPerformer(desk, store, roster, feeds, limit, partial(execute, desk))
@@ -72,7 +69,6 @@ async def backtest(
                 resting_until = await _guard(desk)
             if settings.universe:
                 await refresh_members(ledger, settings, market, clock)
-                note_members(memberships, ledger.universe.members, now)
             if feeds.is_outdated(symbols := traded_symbols(ledger, settings), second):
                 await feeds.activate(symbols, second)
             performer.begin_bar(now, second)
@@ -95,7 +91,6 @@ async def backtest(
     run = Run(
         roster.settings, market, start, end, store.ledger, store.journal,
         len(timeline), failed_cycles, agents, performer.vetoes, performer.errors, skips=performer.skips,
-        memberships=memberships,
     )  # fmt: skip
     if council:
         await council.agents.caller.clients.close()

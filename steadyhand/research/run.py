@@ -33,8 +33,11 @@ class Run:
     """What was spent on language models."""
     skips: Counter[str] = field(default_factory=Counter)
     """The signals and rebalances that led to no order, by reason. It leaves out what befell an approved order."""
-    memberships: list[Membership] = field(default_factory=list)
-    """A universe's members at the start, and after each change. It is empty for a list of symbols."""
+
+    @property
+    def memberships(self) -> list[Membership]:
+        """A universe's members at the start, and after each change. It is empty for a list of symbols."""
+        return self.market.memberships(self.start, self.end)
 
     @property
     def symbols(self) -> list[str]:
