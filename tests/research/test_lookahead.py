@@ -35,14 +35,15 @@ def with_column(expression):
     """
 
 
-def tenfold_after_the_cut(settings, market):
+def fivefold_after_the_cut(settings, market):
+    """Ten times the price would be a jump, at which a history ends."""
     series = {}
     for symbol, bars in market.series.items():
-        factor = np.where(bars.time >= CUT.timestamp(), 10, 1)
+        factor = np.where(bars.time >= CUT.timestamp(), 5, 1)
         series[symbol] = replace(
             bars, **{name: getattr(bars, name) * factor for name in ("open", "high", "low", "close", "volume")}
         )
-    rates = {s: Funding(f.time, f.rate * np.where(f.time > CUT.timestamp(), 10, 1)) for s, f in market.rates.items()}
+    rates = {s: Funding(f.time, f.rate * np.where(f.time > CUT.timestamp(), 5, 1)) for s, f in market.rates.items()}
     return RecordedMarket(settings, series, rates)
 
 
@@ -62,10 +63,12 @@ def test_every_agent_of_every_preset_passes(desk):
 
 @pytest.mark.lengthy
 @pytest.mark.parametrize("desk", DESKS)
-def test_multiplying_later_prices_by_ten_changes_no_earlier_decision(desk):
+def test_multiplying_later_prices_by_five_changes_no_earlier_decision(desk):
     settings = DESKS[desk]
     market = synthetic_market(settings)
-    plain, changed = (run_backtest(settings, m, end=day(63)) for m in (market, tenfold_after_the_cut(settings, market)))
+    plain, changed = (
+        run_backtest(settings, m, end=day(63)) for m in (market, fivefold_after_the_cut(settings, market))
+    )
     assert decisions(plain) == decisions(changed) != []
     assert [p for p in plain.journal.equity if p.time <= CUT] == [p for p in changed.journal.equity if p.time <= CUT]
 
@@ -82,7 +85,9 @@ def test_the_same_experiment_catches_a_strategy_that_peeks(tmp_path):
         """,
     )
     market = synthetic_market(settings)
-    plain, changed = (run_backtest(settings, m, end=day(63)) for m in (market, tenfold_after_the_cut(settings, market)))
+    plain, changed = (
+        run_backtest(settings, m, end=day(63)) for m in (market, fivefold_after_the_cut(settings, market))
+    )
     assert decisions(plain) != decisions(changed)
 
 
