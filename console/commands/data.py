@@ -14,7 +14,9 @@ from steadyhand.market.importing.options import DateOrder, DecimalMark, Options,
 from steadyhand.model.timeframe import Timeframe, epoch
 
 if TYPE_CHECKING:
+    from steadyhand.settings.desk import Settings
     from steadyhand.settings.exchange import ExchangeSettings
+    from steadyhand.settings.universe import Universe
 
 app = typer.Typer(help="Download, import and list candles and funding rates.", no_args_is_help=True)
 
@@ -85,7 +87,9 @@ def download(
         str | None, typer.Option(metavar="QUOTE", help="Get every coin's pair in this currency, such as USDT.")
     ] = None,
     out: Folder = DEFAULT_FOLDER,
-    timeframe: Annotated[Timeframe, typer.Option(help="The bar length. Longer bars are made from it.")] = "1h",
+    timeframe: Annotated[
+        Timeframe | None, typer.Option(help="Longer bars are made from it. The default: 1h, or a [universe] config's.")
+    ] = None,
     start: Annotated[str | None, typer.Option(help="A UTC date. The default is a year before the end.")] = None,
     end: Annotated[str | None, typer.Option(help="A UTC date, exclusive. The default is now.")] = None,
     funding: Annotated[
@@ -93,7 +97,7 @@ def download(
     ] = None,
     exchange: Annotated[str | None, typer.Option(help="A ccxt exchange id.")] = None,
     base_url: Annotated[str | None, typer.Option(help="A proxy or a test server.")] = None,
-    config: Annotated[Path | None, typer.Option(help="Supplies the exchange and the symbols.")] = None,
+    config: Annotated[Path | None, typer.Option(help="Supplies the exchange, and the symbols or universe.")] = None,
     preset: Annotated[str | None, typer.Option(help="Supplies the symbols.")] = None,
     as_json: Json = False,
 ) -> None:
@@ -106,16 +110,21 @@ def download(
     from steadyhand.market.folder import checked_symbol
 
     settings = settings_of(config, preset)
-    named = [name.strip() for names in symbol or (() if universe else settings.symbols) for name in names.split(",")]
+    from_config = not symbol and universe is None
+    named = [name.strip() for names in symbol or () for name in names.split(",")]
+    if from_config:
+        named = [*settings.symbols, *asyncio.run(_references(settings))]
     symbols = list(dict.fromkeys(map(checked_symbol, named)))
+    rule = settings.universe if from_config else _universe(universe, settings)
+    bar: Timeframe = timeframe or (settings.timeframe if rule and settings.universe else "1h")
     source = _exchange(settings.exchange, exchange, base_url)
     if funding is None:
         funding = settings.perpetual or "funding" in settings.strategies
     span, results = _span(start, end), []
 
     async def fetch(downloader: Downloader, name: str) -> bool:
-        with progress(f"{name} {timeframe}") as advance:
-            results.append(bars := await downloader.candles(name, timeframe, advance))
+        with progress(f"{name} {bar}") as advance:
+            results.append(bars := await downloader.candles(name, bar, advance))
         show_stored(bars, as_json)
         if funding:
             with progress(f"{name} funding") as advance:
@@ -127,9 +136,10 @@ def download(
         downloader = Downloader(source, out, span)
         try:
             await downloader.market.instruments(symbols)
-            pairs = await listed_candidates(source, universe, perpetual=settings.perpetual) if universe else {}
+            pairs = await listed_candidates(downloader.market, rule) if rule else {}
             for name in symbols:
-                await fetch(downloader, name)
+                if name not in pairs:
+                    await fetch(downloader, name)
             if not pairs:
                 return None
             note(f"{source.id} lists {len(pairs)} candidates.")
@@ -144,6 +154,30 @@ def download(
         print_json(results)
     if failure:
         raise Unavailable(failure)
+
+
+async def _references(settings: "Settings") -> tuple[str, ...]:
+    """Returns the symbols that the strategies read. One that does not load keeps no other symbol from being fetched."""
+    from steadyhand.isolation.loading import load_roster
+
+    try:
+        return (await load_roster(settings)).lineup.depth.references
+    except UserError as error:
+        note(f"The strategies' references are not fetched, because the strategies do not load: {error}")
+        return ()
+
+
+def _universe(quote: str | None, settings: "Settings") -> "Universe | None":
+    from pydantic import ValidationError
+
+    from steadyhand.settings.universe import Universe
+
+    if quote is None:
+        return None
+    try:
+        return Universe(quote=quote.upper(), exclude=settings.universe.exclude if settings.universe else ())
+    except ValidationError:
+        raise UserError(f"--universe {quote!r} is not a currency, such as USDT.") from None
 
 
 def _exchange(configured: "ExchangeSettings", exchange: str | None, base_url: str | None) -> "ExchangeSettings":

@@ -3,13 +3,10 @@
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 
-import ccxt.async_support as ccxt
-
 from steadyhand.errors import Unavailable, UserError
-from steadyhand.market.client import connect, load_markets
-from steadyhand.market.coin_kinds import coin_kind
-from steadyhand.model.instrument import assets
-from steadyhand.settings.exchange import ExchangeSettings
+from steadyhand.market.exchange import ExchangeMarket
+from steadyhand.market.selection import is_candidate
+from steadyhand.settings.universe import Universe
 
 _FAILURES_IN_A_ROW = 10
 """When this many pairs that still trade have failed in a row, the exchange or the folder is at fault."""
@@ -53,26 +50,14 @@ class Tally:
         return "\n".join([f"{count} failed{untried}. The same command fetches what is missing.", *lines])
 
 
-async def listed_candidates(settings: ExchangeSettings, quote: str, *, perpetual: bool) -> dict[str, bool]:
-    """Returns the exchange's pairs of ordinary coins in a quote currency, and whether each still trades.
+async def listed_candidates(market: ExchangeMarket, universe: Universe) -> dict[str, bool]:
+    """Returns the exchange's pairs that the universe may choose, and whether each still trades.
 
     Binance keeps delisted pairs in its list, and serves their candles.
     """
-    client, quote = connect(settings), quote.upper()
-    try:
-        await load_markets(client)
-        linear = perpetual or not client.has["spot"]
-        ending = f"/{quote}:{quote}" if linear else f"/{quote}"
-        symbols = sorted(symbol for symbol in client.markets if symbol.endswith(ending))
-        coins = [symbol for symbol in symbols if coin_kind(assets(symbol)[0]) == "coin"]
-        pairs = {symbol: client.markets[symbol]["active"] is not False for symbol in coins}
-    except (ccxt.BaseError, AttributeError, LookupError, TypeError, ValueError) as error:
-        cause = f"{type(error).__name__}: {str(error)[:300]}"
-        raise Unavailable(f"{settings.id} did not answer when asked for its markets ({cause})") from error
-    finally:
-        await client.close()
-    if not pairs:
-        raise UserError(f"{settings.id} has no {'perpetuals' if linear else 'spot pairs'} of coins in {quote!r}.")
+    listed = await market.listed(universe.quote)
+    if not (pairs := {symbol: listed[symbol] for symbol in sorted(listed) if is_candidate(symbol, universe)}):
+        raise UserError(f"{market.source} has no pairs of coins in {universe.quote}.")
     return pairs
 
 

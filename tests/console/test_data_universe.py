@@ -12,6 +12,7 @@ from steadyhand.market import download as downloading
 from steadyhand.market.folder import list_series, read_candles
 from steadyhand.market.merge import bar_values
 from steadyhand.market.synthetic import synthetic_candles
+from steadyhand.model.candles import Candles
 from tests.support.public_exchange import PublicExchange
 
 BARS = synthetic_candles("BTC/USDT", "1d", datetime(2023, 1, 1, tzinfo=UTC), datetime(2023, 3, 1, tzinfo=UTC), 1)
@@ -115,8 +116,39 @@ def test_an_exchange_that_fails_for_every_pair_ends_the_download_early(exchange)
     assert "10 pairs failed, so 20 more were not tried" in str(daily(exchange).exception)
 
 
-def test_a_quote_that_the_exchange_lacks_is_refused(exchange, tmp_path):
-    error = download(exchange, "--universe", "USTD").exception
+@pytest.mark.parametrize(("quote", "message"), [("USTD", "no pairs of coins in USTD"), ("../x", "not a currency")])
+def test_a_quote_that_the_exchange_lacks_is_refused(exchange, tmp_path, quote, message):
+    error = download(exchange, "--universe", quote).exception
     assert isinstance(error, UserError)
-    assert "no spot pairs of coins in 'USTD'" in str(error)
+    assert message in str(error)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_config_supplies_its_universe_its_timeframe_and_its_strategies_references(exchange, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from steadyhand import Strategy\n"
+        "class Mine(Strategy):\n"
+        "    name, references = 'mine', ('ETH/BTC', 'BTC/USDT')\n"
+        "    def analyze(self, history): return {}\n"
+        "    def propose(self, view): return None\n"
+    )
+    config = 'strategies = ["mine:Mine"]\ntimeframe = "1d"\n[universe]\nexclude = ["JUP"]'
+    (tmp_path / "steadyhand.toml").write_text(config)
+    fetched = [(each["symbol"], each["total"]) for each in json.loads(download(exchange, "--json").stdout)]
+    assert fetched == [("ETH/BTC", 59), ("BTC/USDT", 59), ("OLD/USDT", 0), ("SRM/USDT", 20)]
+
+
+def test_a_strategy_that_does_not_load_stops_no_download(exchange, tmp_path):
+    (tmp_path / "steadyhand.toml").write_text('strategies = ["unwritten:Mine"]\nsymbols = ["BTC/USDT"]')
+    assert "references are not fetched" in download(exchange, "--timeframe", "1d").stderr
+    assert held(tmp_path) == ["BTC/USDT"]
+
+
+def test_each_command_names_a_jump(exchange, tmp_path):
+    rows = [(at, price, price, price, price, 1) for at, price in zip(BARS.time[[0, 1, 6]], (2, 2, 2000), strict=True)]
+    exchange.candles["SUN/USDT"] = Candles.from_rows("1d", rows)
+    sentence = "SUN/USDT jumps from 2 to 2000 at 2023-01-07T00:00:00Z, after a pause of 4 days"
+    assert sentence in download(exchange, "--symbol", "SUN/USDT", "--timeframe", "1d").stderr
+    assert sentence in CliRunner().invoke(app, ["list"]).stdout
+    again = ["import", "data/SUN_USDT-1d.csv.gz", "--symbol", "SUN/USDT", "--out", "other", "--json"]
+    assert json.loads(CliRunner().invoke(app, again).stdout)["jumps"][0].startswith(sentence)
