@@ -16,7 +16,7 @@ from tests.support.faults import Fault
 from tests.support.memory import BTC, ETH, START, XRP, open_desk
 
 BARS = 60
-SEEDS = range(100)
+SEEDS = range(200)
 ENTRY_ORDERS = ("immediate", "immediate", "immediate", "limit")
 SPOT, PERPETUALS = (BTC, ETH, XRP), tuple(f"{symbol}:USDT" for symbol in (BTC, ETH, XRP))
 
@@ -44,6 +44,7 @@ async def any_desk(random):
             "leverage": pick([1, 3]) if perpetual else 1,
             "risk_per_trade_pct": pick([1, 5]),
             "max_position_pct": pick([20, 100]),
+            "max_positions": pick([None, 2]),
             "max_exposure_pct": pick([30, 60, 300]),
         },
     )
@@ -55,7 +56,7 @@ def any_signal(random, bench, symbol, strategy):
     def level(*distances):
         return (distance := pick(distances)) and round(price * (1 + direction * distance), 5)
 
-    return bench.signal(
+    signal = bench.signal(
         symbol,
         direction,
         strategy=strategy,
@@ -66,6 +67,8 @@ def any_signal(random, bench, symbol, strategy):
         leverage=pick([None] * 6 + [3, 50]),
         time_limit_minutes=pick([None, None, 120]),
     )
+    as_target, as_adjustment = {"weight": signal.exposure, "moves_levels": True}, {"moves_levels": True}
+    return replace(signal, **pick([{}, {}, {}, as_target, as_adjustment, as_adjustment | {"keeps_size": True}]))
 
 
 def inflated(proposal, random):
@@ -83,7 +86,12 @@ def check_limits(bench, verdicts):
     for verdict in verdicts:
         proposal, order = verdict.proposal, verdict.proposal.order
         assert not (proposal.reduces and verdict.denials)
-        if verdict.denials:
+        if verdict.denials or proposal.role == "adjust":
+            continue
+        if proposal.role == "widen":
+            for price in (ledger.marks[order.symbol], ledger.positions[order.symbol].entry_price):
+                assert held[order.symbol] * (price - order.trigger) <= limits.risk_per_trade_pct * percent
+            assert not (ledger.risk.halt or ledger.risk.paused)
             continue
         held[order.symbol] += order.direction * order.quantity
         if proposal.reduces:
@@ -94,6 +102,7 @@ def check_limits(bench, verdicts):
         assert 0 < at_stake <= limits.risk_per_trade_pct * percent
         assert values[order.symbol] <= limits.max_position_pct * percent
         assert sum(values.values()) <= min(limits.max_exposure_pct, 100 * limits.leverage) * percent
+        assert sum(map(bool, held.values())) <= (limits.max_positions or 3)
         assert (proposal.terms.leverage or 1) <= limits.leverage
         assert not (ledger.risk.halt or ledger.risk.paused)
         assert 100 * percent > max(marks.day_start * Decimal("0.97"), marks.peak * Decimal("0.92"))
@@ -143,6 +152,7 @@ async def trade_wildly(seed):
             for signal in signals
             if (position := bench.ledger.positions.get(signal.symbol))
             and (position.strategy == signal.strategy and position.direction != signal.direction)
+            and not (signal.is_adjustment and signal.direction)
             and await bench.desk.market.order_quote(signal.symbol, bench.now)
         ]
         for verdict in verdicts:
@@ -167,6 +177,7 @@ async def test_the_ledger_and_the_limits_hold():
     assert seen.keys() >= {
         *("entry", "exit", "stop", "target", "time_limit", "liquidation", "halted", "daily_loss", "drawdown"),
         *("risk_per_trade", "position_limit", "exposure_limit", "no_cash", "leverage", "mandate_capital"),
+        *("adjust", "widen", "max_positions"),
     }, "the runs no longer reach what they are meant to try"
 
 

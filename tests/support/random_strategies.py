@@ -3,7 +3,7 @@
 import sys
 from random import Random
 
-from steadyhand import Parameter, Strategy
+from steadyhand import Parameter, Strategy, Target
 from steadyhand.strategies.agent import Agent
 from steadyhand.strategies.technical import Technical
 
@@ -96,3 +96,43 @@ class RandomTraderWithBadBars(RandomTrader):
         for bar in columns(history)["bar"].tolist():
             sometimes_fail(self, "analyze", bar)
         return columns(history)
+
+
+class RandomAdjuster(Strategy):
+    """It moves its levels and its size by what its position says of itself."""
+
+    name = "random_adjuster"
+    parameters = SEED
+    lookback = 3
+
+    def analyze(self, history):
+        return columns(history)
+
+    def propose(self, view):
+        position, random = view.position, dice(self, view.symbol, view.reading["bar"])
+        if position is None:
+            return self.signal(view, 1, "at random", exposure=0.5, tag="entry") if random.random() < 0.5 else None
+        tag = f"{position.fills} {position.bars_held} {position.best_price}"
+        stop = float(position.best_price) * random.uniform(0.88, 0.995) if random.random() < 0.5 else None
+        target = view.close * random.uniform(0.995, 1.1) if random.random() < 0.2 else None
+        return self.adjust(view, "at random", stop, target, random.choice((None, None, None, 0.3, 0.6, 0.9)), tag)
+
+
+class RandomWeights(Strategy):
+    """It wants more than there is room for, on both sides."""
+
+    name = "random_weights"
+    parameters = SEED
+    lookback = 3
+
+    def analyze(self, history):
+        return columns(history)
+
+    def targets(self, views):
+        random, targets = dice(self, *(view.reading["bar"] for view in views.values())), {}
+        for symbol, view in views.items():
+            weight = random.choice((0.05, 0.1, 0.15, 0.3, -0.1))
+            stop = view.close * (1 - random.uniform(0.01, 0.06) * (1 if weight > 0 else -1))
+            if random.random() < 0.8:
+                targets[symbol] = Target(weight, random.choice((stop, None)), tag=symbol)
+        return targets if random.random() < 0.4 else None
