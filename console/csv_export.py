@@ -17,11 +17,12 @@ Cell = str | Decimal | datetime
 
 _FILL_COLUMNS = (
     *("time", "symbol", "side", "quantity", "price", "value", "fee", "fee_asset", "fee_value"),
-    *("rate", "currency", "role", "strategy", "order_id", "trade_id"),
+    *("rate", "currency", "role", "strategy", "order_id", "trade_id", "tag"),
 )
 _TRADE_COLUMNS = (
     *("closed", "opened", "symbol", "direction", "quantity", "entry_price", "exit_price", "first_stop"),
     *("pnl", "fees", "currency", "return_pct", "strategy", "exit_reason", "entry_order_id"),
+    *("entry_tag", "exit_tag"),
 )
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
@@ -43,14 +44,18 @@ async def read_table(
 
     rows: list[tuple[Cell, ...]]
     if what == "fills":
+        bookings = [booking for booking in await store.bookings() if wanted(booking.fill.time)]
+        intents = await store.intents([booking.fill.client_id for booking in bookings])
+        tags = {client_id: intent.proposal.tag for client_id, intent in intents.items()}
         rows = [
             (
                 *(fill.time, fill.symbol, fill.side, fill.quantity, fill.price, fill.value),
                 *(fill.fee, fill.fee_asset, fill.fee_value, booking.rate, currency),
                 *(booking.role, booking.strategy, f"order-{fill.client_id}", fill.trade_id),
+                tags.get(fill.client_id, ""),
             )
-            for booking in await store.bookings()
-            if wanted((fill := booking.fill).time)
+            for booking in bookings
+            for fill in [booking.fill]
         ]
         return CsvTable(_FILL_COLUMNS, rows)
     rows = [
@@ -58,6 +63,7 @@ async def read_table(
             *(trade.closed, trade.opened, trade.symbol, "long" if trade.direction > 0 else "short", trade.quantity),
             *(trade.entry_price, trade.exit_price, trade.first_stop, trade.pnl, trade.fees, currency),
             *(Decimal(f"{trade.return_pct:.6f}"), trade.strategy, trade.exit_reason, f"order-{trade.entry_id}"),
+            *(trade.entry_tag, trade.exit_tag),
         )
         for trade in await store.trades()
         if wanted(trade.closed)

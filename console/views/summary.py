@@ -42,6 +42,6 @@ def show_table(table: Table) -> None:
     grid = Grid(box=None, pad_edge=False)
     for index, title in enumerate(table.header):
         grid.add_column(Text(title), justify="right" if index else "left", overflow="fold")
-    for row in table.rows:
-        grid.add_row(*(Text(cell, {"+": "green", "-": "red"}.get(cell[:1], "")) for cell in row))
+    for name, *cells in table.rows:
+        grid.add_row(Text(name), *(Text(cell, {"+": "green", "-": "red"}.get(cell[:1], "")) for cell in cells))
     stdout().print("", grid)

@@ -12,6 +12,9 @@ from steadyhand.portfolio.ledger import Ledger
 
 def show_trades(closed: list[Trade], spending: Spending, ledger: Ledger) -> None:
     table = Table("Opened", "Closed", "Symbol", "Strategy", "Quantity", "Entry", "Exit", "Profit", "Why", box=None)
+    if tagged := any(trade.entry_tag or trade.exit_tag for trade in closed):
+        table.add_column("Entry tag", overflow="fold")
+        table.add_column("Exit tag", overflow="fold")
     for trade in closed:
         table.add_row(
             f"{trade.opened:%F %H:%M}",
@@ -23,6 +26,7 @@ def show_trades(closed: list[Trade], spending: Spending, ledger: Ledger) -> None
             f"{float(trade.exit_price):.8g}",
             f"{trade.pnl:+,.2f}",
             trade.exit_reason,
+            *(trade.entry_tag, trade.exit_tag) * tagged,
         )
     stdout().print(table if closed else "No closed trades yet.")
     if closed:

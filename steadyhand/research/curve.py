@@ -2,15 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+from itertools import pairwise
 from math import isfinite, sqrt
 from typing import Literal
 
 import numpy as np
 
 from steadyhand.market.recorded import RecordedMarket
-from steadyhand.model.candles import Candles, Floats, Times
+from steadyhand.model.candles import Floats, Times
 from steadyhand.model.instrument import assets
-from steadyhand.model.timeframe import DAY, epoch
+from steadyhand.model.timeframe import DAY, epoch, utc
 from steadyhand.research.run import Run
 
 YEAR = 365 * DAY
@@ -83,14 +86,19 @@ def ratio(numerator: float, denominator: float) -> float | None:
     return numerator / denominator if abs(denominator) > 1e-12 and isfinite(numerator / denominator) else None
 
 
+def equity_points(run: Run) -> list[tuple[datetime, Decimal]]:
+    """Returns the equity at each cycle, from the run's start to its end."""
+    points = [(point.time, point.equity) for point in run.journal.equity]
+    if not points or points[0][0] > run.start:
+        points.insert(0, (run.start, run.ledger.capital))
+    if points[-1][0] < run.end:
+        points.append((run.end, run.ledger.equity() + run.ledger.withdrawn))
+    return points
+
+
 def equity_curve(run: Run) -> Curve:
-    points = run.journal.equity
-    time, value = [epoch(point.time) for point in points], [float(point.equity) for point in points]
-    if not time or time[0] > epoch(run.start):
-        time, value = [epoch(run.start), *time], [float(run.ledger.capital), *value]
-    if time[-1] < epoch(run.end):
-        time, value = [*time, epoch(run.end)], [*value, float(run.ledger.equity() + run.ledger.withdrawn)]
-    return Curve(np.array(time, np.int64), np.array(value))
+    times, values = zip(*equity_points(run), strict=True)
+    return Curve(np.fromiter(map(epoch, times), np.int64), np.fromiter(map(float, values), np.float64))
 
 
 def benchmark_symbols(market: RecordedMarket, currency: str) -> list[str]:
@@ -98,15 +106,40 @@ def benchmark_symbols(market: RecordedMarket, currency: str) -> list[str]:
 
 
 def buy_and_hold(market: RecordedMarket, currency: str, equity: Curve) -> Curve:
-    """Returns the curve of the same capital held in equal parts of the symbols in `currency`, without costs."""
-    parts = [growth_of_holding(market.series[symbol], equity.time) for symbol in benchmark_symbols(market, currency)]
-    return Curve(equity.time, equity.value[0] * np.mean(parts or [np.ones(len(equity.time))], axis=0))
+    """Returns the curve of the same capital held in equal parts of the symbols in `currency`, without costs.
+
+    Of a universe it holds the members, and divides the money anew whenever they change.
+    """
+    time, capital = equity.time, float(equity.value[0])
+    if not market.has_universe:
+        return Curve(time, capital * _growth_of_equal_parts(market, benchmark_symbols(market, currency), time))
+    value, memberships = np.full(len(time), capital), market.memberships(utc(time[0]), utc(time[-1]))
+    edges = [*(epoch(membership.time) for membership in memberships), int(time[-1])]
+    for membership, (since, until) in zip(memberships, pairwise(edges), strict=True):
+        inside = slice(*time.searchsorted((since, until), side="right"))
+        growth = _growth_of_equal_parts(market, membership.members, np.r_[since, time[inside], until])
+        value[inside], capital = capital * growth[1:-1], capital * growth[-1]
+    return Curve(time, value)
 
 
-def growth_of_holding(candles: Candles, time: Times) -> Floats:
-    """Returns what 1 becomes when it buys the first open from `time[0]` on. Until then it waits in cash."""
-    bars = candles[int(candles.time.searchsorted(time[0])) :]
+def _growth_of_equal_parts(market: RecordedMarket, symbols: Sequence[str], time: Times) -> Floats:
+    total = np.zeros(len(time))
+    for symbol in symbols:
+        total += growth_of_holding(market, symbol, time)
+    return total / len(symbols) if symbols else total + 1
+
+
+def growth_of_holding(market: RecordedMarket, symbol: str, time: Times) -> Floats:
+    """Returns what 1 becomes when it buys the first open from `time[0]` on. Until then it waits in cash.
+
+    A jump, such as a redenomination, neither gains nor loses, and after a delisting the last close stands.
+    """
+    candles = market.series[symbol]
+    bars = candles[slice(*candles.time.searchsorted(time[[0, -1]]))]
     growth = np.append(1.0, bars.close / bars.open[:1])
+    for row in bars.time.searchsorted(market.jump_times(symbol)):
+        if 0 < row < len(bars):
+            growth[row + 1 :] *= bars.close[row - 1] / bars.open[row]
     return growth[bars.close_time.searchsorted(time, side="right")]
 
 

@@ -1,26 +1,39 @@
 """The figures of a backtest or a replay. Amounts are in the desk's currency; a ratio that is not defined is None."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, fields
 from datetime import UTC, datetime
 from decimal import Decimal
+from typing import TypeVar
 
 import numpy as np
 
 from steadyhand.council.costs import pnl_after_model_costs
 from steadyhand.council.llm.calls import Spending
 from steadyhand.cycle.outcomes import order_outcome
-from steadyhand.model.intent import OrderRole, Proposal
+from steadyhand.model.intent import Intent, OrderRole, Proposal
 from steadyhand.model.journal import Booking
 from steadyhand.model.money import ZERO
 from steadyhand.model.orders import Side
 from steadyhand.model.outcome import skip_codes
 from steadyhand.model.position import Trade
 from steadyhand.model.timeframe import Timeframe, epoch
+from steadyhand.model.universe_state import Membership
 from steadyhand.research.caveats import assumptions, warnings
-from steadyhand.research.curve import YEAR, Curve, Performance, buy_and_hold, equity_curve, growth_of_holding, ratio
+from steadyhand.research.curve import (
+    YEAR,
+    Curve,
+    Performance,
+    buy_and_hold,
+    equity_curve,
+    equity_points,
+    growth_of_holding,
+    ratio,
+)
 from steadyhand.research.run import Run
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +47,34 @@ class FillRow:
     fee_asset: str
     role: OrderRole
     strategy: str
+    tag: str
+    """The tag of the signal behind its order."""
+
+
+@dataclass(frozen=True, slots=True)
+class TradeRow:
+    symbol: str
+    strategy: str
+    direction: int
+    """1 for a long, -1 for a short."""
+    opened: datetime
+    closed: datetime
+    quantity: Decimal
+    entry_price: Decimal
+    exit_price: Decimal
+    first_stop: Decimal
+    pnl: Decimal
+    fees: Decimal
+    return_pct: float
+    exit_reason: str
+    entry_tag: str
+    exit_tag: str
+
+
+@dataclass(frozen=True, slots=True)
+class EquityRow:
+    time: datetime
+    equity: Decimal
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +91,7 @@ class OpenPosition:
 
 @dataclass(frozen=True, slots=True)
 class Share:
-    """One symbol's or one strategy's part. `pnl` is of its closed trades and its open positions."""
+    """A part of the result. A symbol's or a strategy's `pnl` has its open positions too; a tag's has closed trades."""
 
     name: str
     trades: int
@@ -59,7 +100,7 @@ class Share:
     pnl: Decimal
     fees: Decimal
     hold_return_pct: float | None = None
-    """A symbol's own price change."""
+    """A symbol's own price change over the whole span, less its jumps."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,14 +157,27 @@ class Summary(Performance):
     benchmark: Performance
     by_symbol: list[Share]
     by_strategy: list[Share]
+    by_entry_tag: list[Share]
+    """Trades without an entry tag have the name ""."""
+    by_exit_tag: list[Share]
+    """A trade without an exit tag counts under its exit's reason."""
     by_year: list[Year]
     open_positions: list[OpenPosition]
     warnings: list[str]
     assumptions: list[str]
+    universe: list[Membership]
+    """The members of a `[universe]` at the start, and after each change."""
     fills: list[FillRow]
+    trade_list: list[TradeRow]
+    equity_curve: list[EquityRow]
+    """A point at each cycle, before that cycle's orders, and one at the end."""
 
 
-def summarize(run: Run) -> Summary:
+LONG_LISTS = ("universe", "fills", "trade_list", "equity_curve")
+
+
+def summarize(run: Run, *, brief: bool = False) -> Summary:
+    """Returns a run's figures. A brief summary leaves the `LONG_LISTS` empty."""
     settings, ledger, journal = run.settings, run.ledger, run.journal
     curve = equity_curve(run)
     benchmark = buy_and_hold(run.market, settings.currency, curve)
@@ -168,11 +222,16 @@ def summarize(run: Run) -> Summary:
         benchmark=benchmark.performance(),
         by_symbol=_by_symbol(run, positions, curve),
         by_strategy=_by_strategy(run, positions),
+        by_entry_tag=_by_tag(trades, lambda trade: trade.entry_tag),
+        by_exit_tag=_by_tag(trades, lambda trade: trade.exit_tag or trade.exit_reason),
         by_year=_by_year(curve, benchmark, trades),
         open_positions=positions,
         warnings=warnings(run),
         assumptions=assumptions(run),
-        fills=[_fill_row(booking) for booking in journal.bookings],
+        universe=[] if brief else run.memberships,
+        fills=[] if brief else [_fill_row(booking, journal.intents) for booking in journal.bookings],
+        trade_list=[] if brief else [_trade_row(trade) for trade in trades],
+        equity_curve=[] if brief else [EquityRow(*point) for point in equity_points(run)],
     )
 
 
@@ -197,12 +256,16 @@ def _wins_and_losses(trades: Sequence[Trade]) -> tuple[list[float], list[float]]
     return [profit for profit in profits if profit > 0], [-profit for profit in profits if profit < 0]
 
 
-def _fill_row(booking: Booking) -> FillRow:
-    fill = booking.fill
+def _fill_row(booking: Booking, intents: Mapping[str, Intent]) -> FillRow:
+    fill, intent = booking.fill, intents.get(booking.fill.client_id)
     return FillRow(
         fill.time, fill.symbol, fill.side, fill.quantity, fill.price, fill.fee, fill.fee_asset,
-        booking.role, booking.strategy,
+        booking.role, booking.strategy, intent.proposal.tag if intent else "",
     )  # fmt: skip
+
+
+def _trade_row(trade: Trade) -> TradeRow:
+    return TradeRow(*(getattr(trade, field.name) for field in fields(TradeRow)))
 
 
 def _open_positions(run: Run) -> list[OpenPosition]:
@@ -231,39 +294,48 @@ def _time_in_market_pct(run: Run, curve: Curve) -> float:
     return float(100 * np.diff(curve.time)[invested[1:-1]].sum() / (curve.time[-1] - curve.time[0]))
 
 
-def _share(
-    name: str, trades: list[Trade], running: Iterable[Decimal], bookings: Iterable[Booking], hold: float | None = None
-) -> Share:
+def _share(name: str, trades: list[Trade], running: Decimal, fees: Decimal, hold: float | None = None) -> Share:
     wins, losses = _wins_and_losses(trades)
-    pnl = _total(trade.pnl for trade in trades) + _total(running)
-    win_rate, factor = ratio(100 * len(wins), len(trades)), ratio(sum(wins), sum(losses))
-    return Share(name, len(trades), win_rate, factor, pnl, _fees(bookings), hold)
+    pnl = _total(trade.pnl for trade in trades) + running
+    return Share(name, len(trades), ratio(100 * len(wins), len(trades)), ratio(sum(wins), sum(losses)), pnl, fees, hold)
+
+
+def _grouped(items: Iterable[T], key: Callable[[T], str]) -> defaultdict[str, list[T]]:
+    groups: defaultdict[str, list[T]] = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups
 
 
 def _by_symbol(run: Run, positions: list[OpenPosition], curve: Curve) -> list[Share]:
+    trades = _grouped(run.journal.trades, lambda trade: trade.symbol)
+    bookings = _grouped(run.journal.bookings, lambda booking: booking.fill.symbol)
+    running = {position.symbol: position.pnl for position in positions}
     return [
         _share(
             symbol,
-            [trade for trade in run.journal.trades if trade.symbol == symbol],
-            (position.pnl for position in positions if position.symbol == symbol),
-            (booking for booking in run.journal.bookings if booking.fill.symbol == symbol),
-            100 * float(growth_of_holding(candles, curve.time[[0, -1]])[-1] - 1),
+            trades[symbol],
+            running.get(symbol, ZERO),
+            _fees(bookings[symbol]),
+            100 * float(growth_of_holding(run.market, symbol, curve.time[[0, -1]])[-1] - 1),
         )
-        for symbol, candles in run.market.series.items()
+        for symbol in dict.fromkeys([*run.symbols, *bookings])
     ]
 
 
 def _by_strategy(run: Run, positions: list[OpenPosition]) -> list[Share]:
-    bookings = [booking for booking in run.journal.bookings if booking.role != "rebalance"]
+    trades = _grouped(run.journal.trades, lambda trade: trade.strategy)
+    bookings = _grouped((b for b in run.journal.bookings if b.role != "rebalance"), lambda booking: booking.strategy)
     return [
-        _share(
-            name,
-            [trade for trade in run.journal.trades if trade.strategy == name],
-            (position.pnl for position in positions if position.strategy == name),
-            (booking for booking in bookings if booking.strategy == name),
-        )
-        for name in dict.fromkeys([*run.settings.mandates, *(booking.strategy for booking in bookings)])
+        _share(name, trades[name], _total(p.pnl for p in positions if p.strategy == name), _fees(bookings[name]))
+        for name in dict.fromkeys([*run.settings.mandates, *bookings])
     ]
+
+
+def _by_tag(trades: Sequence[Trade], tag_of: Callable[[Trade], str]) -> list[Share]:
+    """Returns a share for each tag, the most frequent first."""
+    shares = [_share(tag, own, ZERO, _total(t.fees for t in own)) for tag, own in _grouped(trades, tag_of).items()]
+    return sorted(shares, key=lambda share: (-share.trades, share.name))
 
 
 def _by_year(curve: Curve, benchmark: Curve, trades: Sequence[Trade]) -> list[Year]:

@@ -4,10 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
-from steadyhand.model.money import plain
-from steadyhand.research.curve import Performance
+from steadyhand.model.instrument import assets
+from steadyhand.model.money import ZERO, plain
+from steadyhand.research.curve import Performance, ratio
 from steadyhand.research.summary import Share, Summary
 
+_MOST_COINS = 6
 UNDEFINED = "n/a"
 SYNTHETIC = "The market is synthetic: these figures say nothing about real prices."
 
@@ -70,21 +72,37 @@ def side_by_side(columns: Mapping[str, Performance]) -> Table:
     return Table(["Performance", *columns], [[name, *map(show, columns.values())] for name, show in figures.items()])
 
 
-def tables(summary: Summary) -> list[Table]:
-    """Returns the tables of a summary, less those that have no rows."""
+def tables(summary: Summary, most_rows: int = 25) -> list[Table]:
+    """Returns the tables of a summary, less those that have no rows. `most_rows` shortens the long ones."""
+    tagged = any(trade.entry_tag or trade.exit_tag for trade in summary.trade_list)
     every = [
         side_by_side({"Desk": summary, "Buy and hold": summary.benchmark}),
         _trading(summary),
-        _shares(summary, "Symbol", summary.by_symbol),
+        _shares(summary, "Symbol", _best_and_worst(summary.by_symbol, most_rows)),
         _shares(summary, "Strategy", summary.by_strategy),
+        _shares(summary, "Entry tag", _best_and_worst(summary.by_entry_tag, most_rows) if tagged else []),
+        _shares(summary, "Exit tag", _best_and_worst(summary.by_exit_tag, most_rows) if tagged else []),
         _years(summary),
-        _positions(summary),
+        _universe(summary, most_rows // 3),
+        _positions(summary, most_rows),
         _counts("Exit", "Trades", summary.exits),
         _counts("Veto", "Orders", summary.vetoes),
         _counts("Cut by", "Orders", summary.cuts),
         _counts("Skipped", "Times", summary.skipped),
     ]
     return [table for table in every if table.rows]
+
+
+def _best_and_worst(shares: Sequence[Share], most: int) -> Sequence[Share]:
+    """Ranks a list of over `most` shares by profit, and adds up its middle in one row."""
+    if len(shares) <= most:
+        return shares
+    ranked, ends = sorted(shares, key=lambda share: -share.pnl), (most - 1) // 2
+    middle = ranked[ends:-ends]
+    trades, wins = sum(s.trades for s in middle), sum(s.trades * (s.win_rate_pct or 0) for s in middle)
+    pnl, fees = sum((s.pnl for s in middle), ZERO), sum((s.fees for s in middle), ZERO)
+    others = Share(f"({len(middle):,} others)", trades, ratio(wins, trades), None, pnl, fees)
+    return [*ranked[:ends], others, *ranked[-ends:]]
 
 
 def _counts(title: str, unit: str, counts: Mapping[str, int]) -> Table:
@@ -123,7 +141,12 @@ def _shares(summary: Summary, title: str, shares: Sequence[Share]) -> Table:
         [title, "Profit", "Trades", "Win rate", "Profit factor", "Fees", *["Buy and hold"] * holds],
         [
             [
-                *(share.name, money(share.pnl, signed=True), f"{share.trades:,}", percent(share.win_rate_pct)),
+                *(
+                    share.name or "(no tag)",
+                    money(share.pnl, signed=True),
+                    f"{share.trades:,}",
+                    percent(share.win_rate_pct),
+                ),
                 *(number(share.profit_factor), money(share.fees), *[gain(share.hold_return_pct)] * holds),
             ]
             for share in shares
@@ -144,15 +167,35 @@ def _years(summary: Summary) -> Table:
     )
 
 
-def _positions(summary: Summary) -> Table:
-    money = money_of(summary)
+def _universe(summary: Summary, most: int) -> Table:
+    """Lists the latest changes of a universe's members."""
+    rows: list[list[str]] = []
+    before: Sequence[str] = ()
+    for membership in summary.universe:
+        now = membership.members
+        rows.append([f"{membership.time:%F %H:%M}", str(len(now)), _coins(now, before), _coins(before, now)])
+        before = now
+    title = "Universe" if len(rows) <= most else f"Universe, last {most} of {len(rows):,} changes"
+    return Table([title, "Members", "Joined", "Left"], rows[-most:])
+
+
+def _coins(symbols: Sequence[str], without: Sequence[str]) -> str:
+    others = set(without)
+    coins = [assets(symbol)[0] for symbol in symbols if symbol not in others]
+    return ", ".join(coins[:_MOST_COINS]) + (f" and {len(coins) - _MOST_COINS} more" * (len(coins) > _MOST_COINS))
+
+
+def _positions(summary: Summary, most: int) -> Table:
+    money, held_now = money_of(summary), summary.open_positions
+    largest = sorted(held_now, key=lambda held: -abs(held.quantity * held.price))[:most]
+    title = "Still open" if len(held_now) <= most else f"Still open, largest {most} of {len(held_now)}"
     return Table(
-        ["Still open", "Strategy", "Since", "Quantity", "Entry", "Last", "Stop", "Profit"],
+        [title, "Strategy", "Since", "Quantity", "Entry", "Last", "Stop", "Profit"],
         [
             [
                 *(held.symbol, held.strategy, f"{held.opened:%F}", plain(held.quantity)),
                 *(price(held.entry_price), price(held.price), price(held.stop), money(held.pnl, signed=True)),
             ]
-            for held in summary.open_positions
+            for held in (held_now if len(held_now) <= most else largest)
         ],
     )

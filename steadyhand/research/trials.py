@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
 
@@ -37,7 +37,7 @@ class Trial:
 @dataclass(frozen=True, slots=True)
 class TrialResult:
     summary: Summary
-    """The backtest's summary, without its fills."""
+    """The backtest's summary, without its long lists."""
     curve: Curve
     exit_cost: Decimal
     """The fees and slippage of closing what is open at the end."""
@@ -79,7 +79,7 @@ def _run_trial(trial: Trial, markets: Sequence[RecordedMarket]) -> TrialResult:
     ledger, costs = run.ledger, run.settings.costs
     held = sum((abs(ledger.position_value(position)) for position in ledger.positions.values()), ZERO)
     exit_cost = held * (costs.fee_pct + costs.slippage_pct) / 100
-    return TrialResult(replace(summarize(run), fills=[]), equity_curve(run), exit_cost)
+    return TrialResult(summarize(run, brief=True), equity_curve(run), exit_cost)
 
 
 def _start_worker(markets: Sequence[RecordedMarket]) -> None:

@@ -6,6 +6,7 @@ from base64 import b64encode
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,7 @@ from steadyhand.research.summary import Summary
 MAX_BARS = 150_000
 """The most bars of all symbols together. Past it, the report holds longer bars than the desk's."""
 MAX_TRADES = 5000
+_FEW_SYMBOLS = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +33,16 @@ class _Month:
     gain_pct: float
     shade: float
     """The colour's strength, from 0 to 1. It is 1 for the month that moved most."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Stay:
+    """A span in which a symbol was in the universe, and its place on the time axis."""
+
+    since: datetime
+    until: datetime
+    left_pct: float
+    width_pct: float
 
 
 def check_destination(path: Path) -> None:
@@ -54,12 +66,13 @@ def write_report(run: Run, summary: Summary, path: Path) -> None:
 def render(run: Run, summary: Summary) -> str:
     equity = equity_curve(run)
     curves = {"Desk": equity, "Buy and hold": buy_and_hold(run.market, summary.currency, equity)}
-    trades, timeframe = run.journal.trades[-MAX_TRADES:], _timeframe_that_fits(run)
+    trades, symbols = run.journal.trades[-MAX_TRADES:], _charted_symbols(run, summary)
+    timeframe = _timeframe_that_fits(run, len(symbols))
     since = min(trade.opened for trade in trades) if summary.trades > MAX_TRADES else run.start
     charts = {
         "equity": json.loads(equity_chart(curves, summary.currency).to_json()),
         "drawdown": json.loads(drawdown_chart(curves).to_json()),
-        "symbols": {symbol: _prices(run, symbol, timeframe, since) for symbol in run.market.series},
+        "symbols": {symbol: _prices(run, symbol, timeframe, since) for symbol in symbols},
         "barSeconds": SECONDS[timeframe],
         "span": [epoch(run.start), epoch(run.end)],
     }
@@ -74,14 +87,43 @@ def render(run: Run, summary: Summary) -> str:
         money=tables.money_of(summary),
         months=_months(equity),
         trades=trades,
+        symbols=symbols,
+        few_symbols=len(summary.by_symbol) <= _FEW_SYMBOLS,
+        stays=_stays(summary),
+        tagged=any(trade.entry_tag or trade.exit_tag for trade in trades),
         timeframe=timeframe,
         plotly=_gzip_base64(get_plotlyjs()),
         charts=_gzip_base64(json.dumps(charts, separators=(",", ":"))),
     )
 
 
-def _timeframe_that_fits(run: Run) -> Timeframe:
-    seconds, own = (run.end - run.start).total_seconds() * len(run.market.series), run.settings.bar_seconds
+def _charted_symbols(run: Run, summary: Summary) -> list[str]:
+    """Returns all of a few symbols, and of many those that were traded. The chart needs at least one."""
+    symbols = [share.name for share in summary.by_symbol]
+    if len(symbols) > _FEW_SYMBOLS:
+        symbols = sorted({fill.symbol for fill in summary.fills})
+    return symbols or list(run.market.series)[:1]
+
+
+def _stays(summary: Summary) -> dict[str, list[_Stay]]:
+    """Returns each symbol's times in the universe, in the order of joining."""
+    spans: dict[str, list[list[datetime]]] = {}
+    times = [*(membership.time for membership in summary.universe), summary.end]
+    for membership, (since, until) in zip(summary.universe, pairwise(times), strict=True):
+        for symbol in membership.members:
+            if (own := spans.setdefault(symbol, [])) and own[-1][1] == since:
+                own[-1][1] = until
+            else:
+                own.append([since, until])
+    percent = (summary.end - summary.start) / 100
+    return {
+        symbol: [_Stay(a, b, (a - summary.start) / percent, (b - a) / percent) for a, b in own]
+        for symbol, own in spans.items()
+    }
+
+
+def _timeframe_that_fits(run: Run, symbols: int) -> Timeframe:
+    seconds, own = (run.end - run.start).total_seconds() * symbols, run.settings.bar_seconds
     fitting = (name for name, length in SECONDS.items() if not length % own and seconds / length <= MAX_BARS)
     return next(fitting, "1d")
 
