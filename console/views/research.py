@@ -9,21 +9,17 @@ from steadyhand.model.instrument import assets
 from steadyhand.research.candidates import Values
 from steadyhand.research.compare import ComparedDesk
 from steadyhand.research.curve import Performance
-from steadyhand.research.lookahead import FindingKind, LookaheadResult
-from steadyhand.research.summary import Summary
+from steadyhand.research.lookahead.findings import FindingKind, LookaheadResult
+from steadyhand.research.summary import LONG_LISTS, Summary
 from steadyhand.research.tables import Table, gain, money_of, number, percent, side_by_side
 from steadyhand.research.walk_forward import WalkForward
 
+_MOST_COINS = 8
 _FAULTS: dict[FindingKind, str] = {
     "peeks": "peeks at later bars",
     "history": "depends on how much history it is given",
-    "state": "keeps state on itself",
+    "state": "keeps state between calls",
     "error": "fails",
-}
-_ADVICE: dict[FindingKind, str] = {
-    "peeks": "Look for shift(-n), center=True, bfill, a statistic of a whole column, or a longer bar without align.",
-    "history": "Raise lookback (an EMA needs about 10 times its span), or move what never forgets into remember.",
-    "state": "Return it as a column of analyze, or keep it in remember.",
 }
 
 
@@ -59,19 +55,21 @@ def show_audits(audits: Sequence[LookaheadResult], as_json: bool) -> None:
     if as_json:
         print_json({"passed": not any(audit.findings for audit in audits), "agents": audits})
         return
-    show_table(Table(["Agent", "Bars compared", "Result"], [[a.agent, f"{a.bars:,}", _verdict(a)] for a in audits]))
+    rows = [[a.agent, f"{a.bars:,}", f"{a.decisions:,}" if a.decisions else "", _verdict(a)] for a in audits]
+    show_table(Table(["Agent", "Bars compared", "Decisions compared", "Result"], rows))
     for audit in audits:
         for finding in audit.findings:
             say(f"\n{audit.agent} {_FAULTS[finding.kind]}", "bold red")
-            say(f"  {finding.symbol}: {finding.message}")
-            if finding.kind in _ADVICE:
-                say(f"  {_ADVICE[finding.kind]}")
+            say(f"  {finding.symbol}: {finding.message}" if finding.symbol else f"  {finding.message}")
+            say(f"  {finding.remedy}")
+        for note in audit.notes:
+            say(f"\nNote on {audit.agent}: {note}", "yellow")
 
 
 def show_comparison(compared: Sequence[ComparedDesk], as_json: bool) -> None:
     errors = {f"{agent} of {c.name}": error for c in compared for agent, error in c.summary.errors.items()}
     if as_json:
-        print_json([{"name": c.name, **_without_fills(c.summary)} for c in compared])
+        print_json([{"name": c.name, **_without_lists(c.summary)} for c in compared])
     else:
         summaries = [desk.summary for desk in compared]
         say(f"{min(s.start for s in summaries):%F %H:%M} to {max(s.end for s in summaries):%F %H:%M} UTC", "bold")
@@ -79,8 +77,8 @@ def show_comparison(compared: Sequence[ComparedDesk], as_json: bool) -> None:
             [c.name, *_figures(s), f"{s.trades:,}", percent(s.win_rate_pct), f"{money_of(s)(s.fees)} {s.currency}"]
             for c, s in zip(compared, summaries, strict=True)
         ]
-        benchmarks = {f"buy and hold {_coins(summary)}": summary.benchmark for summary in summaries}
-        rows += [[name, *_figures(benchmark), "", "", ""] for name, benchmark in benchmarks.items()]
+        benchmarks = dict.fromkeys((f"buy and hold {_coins(s)}", *_figures(s.benchmark)) for s in summaries)
+        rows += [[*benchmark, "", "", ""] for benchmark in benchmarks]
         header = ["Desk", "Return", "CAGR", "Sharpe", "Calmar", "Drawdown", "Trades", "Win rate", "Fees"]
         show_table(Table(header, rows))
         for c, s in zip(compared, summaries, strict=True):
@@ -96,11 +94,12 @@ def show_comparison(compared: Sequence[ComparedDesk], as_json: bool) -> None:
 
 def _coins(summary: Summary) -> str:
     pairs = (assets(share.name) for share in summary.by_symbol)
-    return ", ".join(base for base, quote in pairs if quote == summary.currency) or summary.currency
+    coins = [base for base, quote in pairs if quote == summary.currency]
+    return f"{len(coins)} coins" if len(coins) > _MOST_COINS else ", ".join(coins) or summary.currency
 
 
-def _without_fills(summary: Summary) -> dict[str, object]:
-    return {key: value for key, value in asdict(summary).items() if key != "fills"}
+def _without_lists(summary: Summary) -> dict[str, object]:
+    return {key: value for key, value in asdict(summary).items() if key not in LONG_LISTS}
 
 
 def _format_parameters(values: Values) -> str:

@@ -5,6 +5,13 @@ import typer
 from console.options import Config, Data, End, Json, Preset, Start, date_of, settings_of
 from console.terminal import strategy_progress
 
+Samples = Annotated[
+    int | None,
+    typer.Option(
+        min=1, max=100_000, help="Random bars to compare for each symbol. Default: 40, fewer past 10 symbols."
+    ),
+]
+
 
 def lookahead(
     data: Data,
@@ -12,10 +19,10 @@ def lookahead(
     end: End = None,
     config: Config = None,
     preset: Preset = None,
-    samples: Annotated[int, typer.Option(min=1, max=100_000, help="Random bars to compare for each symbol.")] = 40,
+    samples: Samples = None,
     as_json: Json = False,
 ) -> None:
-    """Find agents that peek at later bars, or depend on how much history they get. Exits 1 on a finding."""
+    """Find agents that peek at later bars, need more history than they declare, or keep state. Exits 1 on a finding."""
     import asyncio
 
     from console.views.research import show_audits
