@@ -1,12 +1,12 @@
 """The options that several commands share."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from steadyhand.errors import UserError
+from steadyhand.dates import parse_time
 
 if TYPE_CHECKING:
     from steadyhand.settings.desk import Settings
@@ -50,10 +50,4 @@ def desk_name_of(config: Path | None, name: str | None) -> str:
 
 
 def date_of(text: str | None) -> datetime | None:
-    if text is None:
-        return None
-    try:
-        moment = datetime.fromisoformat(text)
-        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
-    except (ValueError, OverflowError):
-        raise UserError(f"{text!r} is not a date; write it like 2021-04-01 or 2021-04-01T12:00") from None
+    return None if text is None else parse_time(text)

@@ -26,24 +26,19 @@ def backtest(
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
 
-    import asyncio
-
     from console.views.model_cost import confirm_cost, show_model_cost
     from console.views.summary import show_summary
-    from steadyhand.market.recording import checked_span, read_market
-    from steadyhand.research import backtest as engine
+    from steadyhand.research.prepared_backtest import prepare_backtest
     from steadyhand.research.summary import summarize
 
-    settings, dates = settings_of(config, preset), (date_of(start), date_of(end))
-    market = read_market(data, settings)
-    span = checked_span(market, *dates)
+    prepared = prepare_backtest(settings_of(config, preset), data, date_of(start), date_of(end))
     if report:
         from steadyhand.research.report import check_destination, write_report
 
         check_destination(report)
-    confirm_cost([show_model_cost(settings, market, *span)], yes)
+    confirm_cost([show_model_cost(prepared.settings, prepared.market, prepared.start, prepared.end)], yes)
     with strategy_progress("Backtest") as advance:
-        run = asyncio.run(engine.backtest(settings, market, *span, advance))
+        run = prepared.run(advance)
     summary = summarize(run)
     # The file first, so that a pipe which closes early does not cost it; the figures even if it cannot be written.
     try:

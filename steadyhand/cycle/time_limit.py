@@ -1,8 +1,12 @@
 """A time limit for users' code that runs in this process, as it does in a backtest."""
 
+import ctypes
 import signal
+import sys
 import threading
 from collections.abc import Callable
+from math import inf
+from time import monotonic
 from types import FrameType
 from typing import NoReturn, Self, TypeVar
 
@@ -19,31 +23,33 @@ class _OutOfTime(BaseException):
 
 
 class TimeLimit:
-    """Interrupts with SIGALRM, which also ends a sleep or a regex. Python has signals only on the main thread."""
+    """Interrupts with SIGALRM, which also ends a sleep or a regex. Another thread than the main one has no signals."""
 
     def __enter__(self) -> Self:
         self._overdue: _OutOfTime | None = None
-        self._has_signals = threading.current_thread() is threading.main_thread()
-        if self._has_signals:
+        self._watchdog = None if threading.current_thread() is threading.main_thread() else _Watchdog()
+        if not self._watchdog:
             self._other_timer = signal.setitimer(signal.ITIMER_REAL, 0)
             self._other_handler = signal.signal(signal.SIGALRM, self._interrupt)
         return self
 
     def __exit__(self, *error: object) -> None:
-        if self._has_signals:
+        if self._watchdog:
+            self._watchdog.close()
+        else:
             signal.signal(signal.SIGALRM, self._other_handler)
             signal.setitimer(signal.ITIMER_REAL, *self._other_timer)
 
     def call(self, work: Callable[[], T], seconds: float) -> T:
         """Runs `work`. A timeout or `sys.exit` raises `AgentFailed`, and ordinary exceptions pass as they are."""
         try:
+            if self._watchdog:
+                return self._watchdog.call(work, seconds)
             try:
-                if self._has_signals:
-                    signal.setitimer(signal.ITIMER_REAL, seconds, _REPEAT_SECONDS)
+                signal.setitimer(signal.ITIMER_REAL, seconds, _REPEAT_SECONDS)
                 return work()
             finally:
-                if self._has_signals:
-                    signal.setitimer(signal.ITIMER_REAL, 0)
+                signal.setitimer(signal.ITIMER_REAL, 0)
                 if self._overdue:  # The user's code may have caught it, and then returned or raised something else.
                     raise self._overdue
         except _OutOfTime as error:
@@ -57,6 +63,39 @@ class TimeLimit:
     def _interrupt(self, number: int, frame: FrameType | None) -> NoReturn:
         self._overdue = _OutOfTime()
         raise self._overdue
+
+
+class _Watchdog:
+    """Raises `_OutOfTime` in the thread that made it, which takes effect when that thread next runs Python code."""
+
+    def __init__(self) -> None:
+        self._target, self._deadline, self._has_fired = ctypes.c_ulong(threading.get_ident()), inf, False
+        self._lock, self._closed = threading.Lock(), threading.Event()
+        self._thread = threading.Thread(target=self._watch, daemon=True)
+        self._thread.start()
+
+    def call(self, work: Callable[[], T], seconds: float) -> T:
+        self._has_fired = False
+        try:
+            self._deadline = monotonic() + seconds
+            return work()
+        finally:
+            self._deadline = inf
+            with self._lock:
+                monotonic()  # An interrupt that is on its way arrives at this call, and not in the caller's code.
+            if self._has_fired and not isinstance(sys.exception(), _OutOfTime):
+                raise _OutOfTime
+
+    def close(self) -> None:
+        self._closed.set()
+        self._thread.join()
+
+    def _watch(self) -> None:
+        while not self._closed.wait(_REPEAT_SECONDS):
+            with self._lock:
+                if monotonic() > self._deadline:
+                    self._has_fired = True
+                    ctypes.pythonapi.PyThreadState_SetAsyncExc(self._target, ctypes.py_object(_OutOfTime))
 
 
 def whole_history_seconds(timeout: float, window_seconds: float, windows: float) -> float:
