@@ -115,6 +115,11 @@ def rounded(values: Floats, most_decimals: Floats | int = _DECIMALS) -> Floats:
     return np.rint(values * scale) / scale
 
 
+def significant(prices: Floats) -> Floats:
+    """Rounds prices, or distances between prices, to `DIGITS` significant digits however small they are."""
+    return rounded(prices, _MOST_DECIMALS)
+
+
 def _most_decimals(history: History) -> Floats:
     """Returns the decimals to keep on each bar. They are more at a tiny price, so that it keeps its digits."""
     price = history.candles.close

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from steadyhand.errors import UserError
 from steadyhand.model.candles import Candles, Floats
-from steadyhand.strategies.agent import Agent, rounded
+from steadyhand.strategies.agent import Agent, significant
 
 LONGEST_LOOKBACK = 690
 """Kraken serves 720 bars. After this many, the slowest recursive indicator here (EMA 50) has settled to 11 digits."""
@@ -64,11 +64,14 @@ def mean(values: Floats, window: int, least: int | None = None) -> Floats:
     return np.where(count >= least, rolling(np.add, np.where(known, values, 0), window, 0) / count, np.nan)
 
 
-def deviation(values: Floats, window: int, least: int | None = None) -> Floats:
-    """Returns the rolling standard deviation, or NaN where it is too small to tell from rounding error."""
+def deviation(values: Floats, window: int, least: int | None = None, *, noise: float = 1e-12) -> Floats:
+    """Returns the rolling standard deviation, or NaN where it is too small to tell from rounding error.
+
+    `noise` is the error of values near zero, such as returns. Prices have none, however small they are.
+    """
     squares = mean(values * values, window, least)
     variance = squares - mean(values, window, least) ** 2
-    return np.sqrt(np.where(variance > 1e-14 * squares + 1e-24, variance, np.nan))
+    return np.sqrt(np.where(variance > 1e-14 * squares + noise**2, variance, np.nan))
 
 
 def median(values: Floats, window: int) -> Floats:
@@ -77,9 +80,9 @@ def median(values: Floats, window: int) -> Floats:
     return np.where(np.isnan(ordered[:, -1]), np.nan, (ordered[:, (window - 1) // 2] + ordered[:, window // 2]) / 2)
 
 
-def compare(values: Floats, level: Floats) -> Floats:
-    """Returns 1 above the level, -1 below and 0 at it. Values are rounded, so that the last bits decide nothing."""
-    return np.sign(rounded(values) - rounded(level))
+def compare(prices: Floats, level: Floats) -> Floats:
+    """Returns 1 above the level, -1 below and 0 at it. Prices are rounded, so that the last bits decide nothing."""
+    return np.sign(significant(prices) - significant(level))
 
 
 def valid_bars(candles: Candles) -> NDArray[np.bool_]:

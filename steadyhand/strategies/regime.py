@@ -9,7 +9,7 @@ import numpy as np
 from steadyhand.model.candles import Floats, History
 from steadyhand.model.money import ONE
 from steadyhand.model.signal import Mood
-from steadyhand.strategies.agent import Agent, Reading, rounded
+from steadyhand.strategies.agent import Agent, Reading, rounded, significant
 from steadyhand.strategies.indicators import LONGEST_LOOKBACK, median, restart_after_gaps
 from steadyhand.strategies.technical import ema_order, trend_indicators
 
@@ -32,7 +32,7 @@ class Regime(Agent):
     def analyze(self, history: History) -> Mapping[str, Floats]:
         """Classifies each bar on its own; `remember` decides whether the regime has changed."""
         columns = restart_after_gaps(history.candles, trend_indicators)
-        adx, atr, order = rounded(columns["adx"]), rounded(columns["atr"]), ema_order(columns)
+        adx, atr, order = rounded(columns["adx"]), significant(columns["atr"]), ema_order(columns)
         ratio = rounded(atr / median(atr, 100))
         trend = np.select(
             [np.isnan(order), (adx > 25) & (np.abs(order) == 1), adx < 20], [np.nan, order, RANGE], UNKNOWN

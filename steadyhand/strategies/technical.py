@@ -67,12 +67,14 @@ class Technical(Agent):
     def analyze(self, history: History) -> Mapping[str, Floats]:
         candles = history.candles
         columns = restart_after_gaps(candles, _indicators)
-        bollinger = 0.5 + (candles.close - mean(candles.close, BAND_BARS)) / (4 * deviation(candles.close, BAND_BARS))
+        width = 4 * deviation(candles.close, BAND_BARS, noise=0)
+        bollinger = 0.5 + (candles.close - mean(candles.close, BAND_BARS)) / width
+        macd, macd_signal = (rounded(columns[name] / candles.close) for name in ("macd", "macd_signal"))
         volume_ratio = candles.volume / mean(candles.volume, BAND_BARS)
         higher_trend = self._higher_trend(history)
         score = rounded(
             0.30 * ema_order(columns)
-            + 0.20 * compare(columns["macd"], columns["macd_signal"])
+            + 0.20 * np.sign(macd - macd_signal)
             + 0.15 * _outside(columns["rsi"], 45, 55)
             + 0.10 * _outside(bollinger, 0.25, 0.75)
             + 0.25 * higher_trend
