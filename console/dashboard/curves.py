@@ -21,7 +21,7 @@ async def curves_of(desk: DeskView, days: int | None = None) -> dict[str, Curve]
     # Of a universe, the first that it chose: its present members are those that have done well since.
     symbols = desk.settings.symbols or list(desk.ledger.instruments)[: desk.settings.symbol_count]
     series = {symbol: await _candles(desk, symbol, bars) for symbol in symbols}
-    market = RecordedMarket(desk.settings, series, {})
+    market = RecordedMarket(desk.settings.model_copy(update={"universe": None, "symbols": symbols}), series, {})
     return {DESK: equity, BENCHMARK: buy_and_hold(market, desk.settings.currency, equity)}
 
 

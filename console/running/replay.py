@@ -11,6 +11,7 @@ from console.connections import started_services
 from console.running.shutdown import stop_event
 from console.terminal import note, progress
 from console.views.summary import show_summary
+from steadyhand.council.panel import PANELS
 from steadyhand.cycle.outcomes import outcomes_of
 from steadyhand.cycle.roster import Roster
 from steadyhand.errors import UserError
@@ -83,9 +84,12 @@ async def stored_run(database: Database, desk: StoredDesk, market: RecordedMarke
     assert recording is not None
     cycles, skips = CycleStore(database, desk.ledger_id), Counter[str]()
     logs, journal = (await cycles.logs())[::-1], await store.journal()
+    unread = [name for name in desk.setup.lineup.strategies if name not in PANELS]
     for log in logs:
         answered = [agent for agent, result in log.results.items() if result.success]
-        skips.update(skip_codes(outcomes_of(await cycles.outputs(log.time, answered), log.failed_agents)))
+        outputs = await cycles.outputs(log.time, answered)
+        skips.update(skip_codes(outcomes_of(outputs, log.failed_agents)))
+        unread = [name for name in unread if not (name in outputs.analyses and outputs.analyses[name].readings)]
     results = [(agent, result) for log in logs for agent, result in log.results.items()]
     return Run(
         desk.settings,
@@ -102,4 +106,5 @@ async def stored_run(database: Database, desk: StoredDesk, market: RecordedMarke
         synthetic=recording.folder is None,
         spending=await PostgresCallLog(database, desk.ledger_id).spending(),
         skips=skips,
+        without_readings=unread,
     )

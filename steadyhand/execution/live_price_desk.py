@@ -47,8 +47,9 @@ class LivePriceDesk(Desk):
         adds_risk = step in ("record", "submit") and not proposal.reduces
         try:
             await asyncio.wait_for(recovery.search_if_needed(self), None if adds_risk else recovery.SEARCH_SECONDS)
-            if adds_risk and self.settings.universe:
-                await recovery.search_if_newly_joined(self, proposal.order.symbol)
+            may_be_new = adds_risk and self.settings.universe
+            if may_be_new and await recovery.finds_lost_orders_of_new_member(self, proposal.order.symbol):
+                return "abandon"
         except (Unavailable, Refused, TimeoutError) as error:
             if adds_risk and step == "record":
                 raise Unavailable(f"the venue's list of orders could not be read: {error}") from None

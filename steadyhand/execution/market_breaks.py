@@ -16,7 +16,6 @@ from steadyhand.portfolio.booking import sweep_dust
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.universe import note_break, traded_symbols
 from steadyhand.portfolio.write_downs import hand_to_owner
-from steadyhand.venues.paper.venue import LastPriceVenue, PaperVenue
 
 _CONVERSION = Context(prec=12)
 
@@ -26,10 +25,10 @@ async def settle_break(desk: Desk, found: MarketBreak) -> None:
     ledger, symbol = await desk.store.read(), found.symbol
     was_held = symbol in ledger.positions
     is_of_interest = found.known_at > ledger.opened and symbol in traded_symbols(ledger, desk.settings)
-    paper = desk.venue if isinstance(desk.venue, PaperVenue) else None
-    if paper and symbol in ledger.instruments:
+    instrument = ledger.instruments.get(symbol)
+    if paper := instrument and desk.venue.at_last_price(instrument, found.last_price):
         desk = copy(desk)
-        desk.venue = LastPriceVenue.of(paper, found.last_price, ledger.instruments[symbol])
+        desk.venue = paper
     # An exchange that changes a contract's size lists a new contract, so a real position in the old one stands.
     if paper or not desk.settings.perpetual:
         for intent in [intent for intent in ledger.intents.values() if intent.order.symbol == symbol]:

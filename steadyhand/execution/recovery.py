@@ -60,12 +60,15 @@ async def _first_search(desk: Desk) -> None:
     desk.recovery_state.guard_order_count = (await desk.store.read()).cursors.guard_order_count
 
 
-async def search_if_newly_joined(desk: Desk, symbol: str) -> None:
-    """Search a universe's member before its first entry, which a restored ledger may have made already."""
-    ledger = await desk.store.read()
-    joined = ledger.universe.joined.get(symbol)
-    if joined and ledger.cursors.orders_read_until.get(symbol, ledger.opened) < joined:
-        await recover_lost_orders(desk, [symbol])
+async def finds_lost_orders_of_new_member(desk: Desk, symbol: str) -> bool:
+    """Search a universe's member before its first entry, which a ledger from a backup may have made already."""
+    before = await desk.store.read()
+    joined = before.universe.joined.get(symbol)
+    if not joined or before.cursors.orders_read_until.get(symbol, before.opened) >= joined:
+        return False
+    recoveries = before.cursors.order_recoveries
+    await recover_lost_orders(desk, [symbol])
+    return (await desk.store.read()).cursors.order_recoveries > recoveries
 
 
 async def search_due_symbols(desk: Desk) -> None:

@@ -69,6 +69,10 @@ class BacktestPerformer(InProcessPerformer):
         notes = {name: f"; {feed.given_up}" for name, feed in self._feeds.items() if feed.given_up}
         return {agent: error + notes.get(agent, "") for agent, error in self._first_errors.items()}
 
+    @property
+    def without_readings(self) -> list[str]:
+        return [name for name, feed in self._feeds.items() if feed.has_readings is False]
+
     def begin_bar(self, now: datetime, second: int) -> None:
         context, positions = self.context, self.context.ledger.positions
         context.time = context.now = now

@@ -4,20 +4,26 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from steadyhand.council.panel import panel_of
+from steadyhand.market.coin_kinds import coin_kind
 from steadyhand.market.recorded import RecordedMarket
-from steadyhand.model.candles import Funding
+from steadyhand.model.candles import Candles, Funding
+from steadyhand.model.instrument import assets
 from steadyhand.model.money import plain
 from steadyhand.model.timeframe import DAY, epoch, utc
 from steadyhand.portfolio.book import unfunded_warnings
 from steadyhand.research.curve import benchmark_symbols
+from steadyhand.research.no_trades import why_nothing_traded
 from steadyhand.research.run import Run
 from steadyhand.settings.council import ModelSettings
 from steadyhand.settings.desk import Settings
 
+_MOST_NAMED = 10
+"""With more symbols than this, a note counts them where it would name each."""
+_FEW_DELISTINGS = 0.05
+
 
 def assumptions(run: Run) -> list[str]:
     settings, costs = run.settings, run.settings.costs
-    held = ", ".join(benchmark_symbols(run.market, settings.currency))
     lines = [
         f"The desk decides on closed {settings.timeframe} bars, and its orders fill at the next bar's open.",
         f"Each fill pays a fee of {plain(costs.fee_pct)}%. Slippage is {plain(costs.slippage_pct)}%, "
@@ -25,11 +31,15 @@ def assumptions(run: Run) -> list[str]:
         "A stop or a target fills at its price, or at the open of a bar that gaps past it. "
         "When one bar reaches both, the stop comes first.",
         "Equity and drawdown are measured at bar closes. Open positions count at the last close, before exit costs.",
-        f"Buy and hold puts equal parts into {held} at their first open, without costs, and never rebalances."
-        if held
-        else f"No symbol is quoted in {settings.currency}, so buy and hold stays in cash.",
+        _benchmark(run),
         "Sharpe and Sortino use daily returns, a year of 365 days and no risk-free rate.",
     ]
+    if universe := settings.universe:
+        lines.append(
+            f"The universe is the {universe.top} most traded of {len(run.market.series):,} candidates, by turnover "
+            f"over {universe.volume_days} days, chosen again every {universe.refresh_days} days. A coin can join "
+            f"{universe.min_age_days} days after its candles begin."
+        )
     if settings.perpetual:
         lines.append(f"Perpetuals have isolated margin at {settings.risk.leverage}× and pay the recorded funding.")
     if panel_of(settings.strategies) and not settings.models:
@@ -39,13 +49,21 @@ def assumptions(run: Run) -> list[str]:
     return lines
 
 
+def _benchmark(run: Run) -> str:
+    if run.settings.universe:
+        return (
+            "Buy and hold puts equal parts into the universe's members, without costs, "
+            "and divides its money anew whenever they change."
+        )
+    if not (symbols := benchmark_symbols(run.market, run.settings.currency)):
+        return f"No symbol is quoted in {run.settings.currency}, so buy and hold stays in cash."
+    held = ", ".join(symbols) if len(symbols) <= _MOST_NAMED else f"the {len(symbols)} symbols"
+    return f"Buy and hold puts equal parts into {held} at their first open, without costs, and never rebalances."
+
+
 def warnings(run: Run) -> list[str]:
     lines = data_warnings(run.settings, run.market, run.start, run.end) + unfunded_warnings(run.ledger, run.settings)
-    if run.settings.strategies and not (run.journal.intents or run.vetoes or run.skips or run.errors):
-        lines.append(
-            "No order was proposed. A strategy is not asked about a bar on which any of its columns is NaN; "
-            "`research lookahead` says whether it has readings."
-        )
+    lines += why_nothing_traded(run)
     lines += _model_warnings(run)
     entries = [intent for intent in run.journal.intents.values() if intent.proposal.role == "entry"]
     if missed := sum(
@@ -86,29 +104,78 @@ def cutoff_warnings(models: Sequence[ModelSettings], start: datetime, end: datet
 
 
 def data_warnings(settings: Settings, market: RecordedMarket, start: datetime, end: datetime) -> list[str]:
+    memberships, first, last = market.memberships(start, end), epoch(start), epoch(end)
+    symbols = list(dict.fromkeys(s for each in memberships for s in each.members) if memberships else market.series)
+    is_many = bool(memberships) or len(symbols) > _MOST_NAMED
     by_fault: dict[str, list[str]] = {}
-    for symbol in market.series:
-        faults = _coverage(market, symbol, epoch(start), epoch(end))
+    for symbol in symbols:
+        faults = (_brief_coverage if is_many else _coverage)(market.series[symbol], first, last)
         if settings.perpetual or "funding" in settings.strategies:
-            faults += _funding_coverage(
-                market.rates.get(symbol, Funding()).between(start, end), epoch(start), epoch(end)
-            )
+            rates = market.rates.get(symbol, Funding()).between(start, end)
+            faults += _funding_coverage(rates, first, last, dated=not is_many)
         for fault in faults:
             by_fault.setdefault(fault, []).append(symbol)
-    return [f"{', '.join(symbols)}: {fault}." for fault, symbols in by_fault.items()]
+    for symbol, candles in market.references.items():
+        for fault in _coverage(candles, first, last):
+            by_fault.setdefault(fault, []).append(f"the reference {symbol}")
+    lines = _survivors(market) if is_many else []
+    if (filled := next((each.time for each in memberships if each.members), start)) > start:
+        lines.append(f"The universe had no member until {filled:%F}: before that, no coin had enough history.")
+    lines += [f"{_named(symbols)}: {fault}." for fault, symbols in by_fault.items()]
+    return lines + _breaks(market, symbols, start, end)
 
 
-def _funding_coverage(rates: Funding, start: int, end: int) -> list[str]:
+def _named(symbols: Sequence[str]) -> str:
+    more = len(symbols) - _MOST_NAMED
+    return ", ".join(symbols[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def _survivors(market: RecordedMarket) -> list[str]:
+    coins = {symbol for symbol in market.series if coin_kind(assets(symbol)[0]) == "coin"}
+    ended = sum(found.new_price is None and found.symbol in coins for found in market.breaks)
+    flatters = "Coins that failed and were delisted are missing, which flatters a strategy that buys."
+    if not ended:
+        return [f"The data holds survivors only: all of its {len(coins):,} coins trade to its end. {flatters}"]
+    if ended < _FEW_DELISTINGS * len(coins):
+        return [f"The data holds almost only survivors: just {ended:,} of {len(coins):,} coins end early. {flatters}"]
+    return []
+
+
+def _breaks(market: RecordedMarket, symbols: Sequence[str], start: datetime, end: datetime) -> list[str]:
+    inside = [found for found in market.breaks if start < found.known_at <= end]
+    if lines := [found.description for found in inside if found.new_price]:
+        lines.append("At a jump, a position is closed at the last price before it, and the history starts anew.")
+    if ended := [f"{each.symbol} ({each.time:%F})" for each in inside if not each.new_price and each.symbol in symbols]:
+        lines.append(
+            f"{_named(ended)}: the candles end early, which counts as a delisting. "
+            "A position is closed at the last price, which a real one might not have got."
+        )
+    return lines
+
+
+def _funding_coverage(rates: Funding, start: int, end: int, *, dated: bool) -> list[str]:
     if not len(rates.time):
         return ["no funding rates in this span, so none were paid or read"]
     first, last = int(rates.time[0]), int(rates.time[-1])
     if first - start > DAY or end - last > DAY:
-        return [f"funding rates cover only {utc(first):%F} to {utc(last):%F}; outside that none were paid or read"]
+        covered = f"{utc(first):%F} to {utc(last):%F}" if dated else "part of the span"
+        return [f"funding rates cover only {covered}; outside that none were paid or read"]
     return []
 
 
-def _coverage(market: RecordedMarket, symbol: str, start: int, end: int) -> list[str]:
-    candles = market.series[symbol]
+def _brief_coverage(candles: Candles, start: int, end: int) -> list[str]:
+    """Names the faults without their dates, so that many symbols share one note."""
+    bars = candles[(candles.time >= start) & (candles.time < end)]
+    if not len(bars):
+        return ["no bars in this span"]
+    faults = {
+        "the data begins after the start, as for a late listing": candles.time[0] > start,
+        "the data has gaps, which `steadyhand data list` shows": (bars.time[1:] > bars.close_time[:-1]).any(),
+    }
+    return [fault for fault, holds in faults.items() if holds]
+
+
+def _coverage(candles: Candles, start: int, end: int) -> list[str]:
     bars = candles[(candles.time >= start) & (candles.time < end)]
     if not len(bars):
         return ["no bars in this span"]

@@ -38,6 +38,8 @@ class AgentFeed:
         self.agent, self._feeds, self._context, self._limit = agent, feeds, context, limit
         self.given_up: str | None = None
         """Why the agent is no longer run, if so."""
+        self.has_readings: bool | None = None
+        """Whether a strategy has had a reading so far. It is None until it has run."""
         self._analysis = Analysis()
         self._scans: list[_Scan] | None = None
         self._can_scan, self._has_answered, self._version = True, False, feeds.version
@@ -154,6 +156,8 @@ class AgentFeed:
     def _propose(self, strategy: Strategy) -> None:
         context, signals = self._context, self._analysis.signals
         signals.clear()
+        if not self.has_readings:
+            self.has_readings = any(strategy.name in readings for readings in context.readings.values())
         signals.update(ask_strategy(strategy, context.readings, context.time, context.ledger, context.settings))
         context.outputs.analyses[strategy.name] = self._analysis
 

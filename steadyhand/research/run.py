@@ -1,6 +1,7 @@
 """What a backtest or a replay leaves behind."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -33,6 +34,8 @@ class Run:
     """What was spent on language models."""
     skips: Counter[str] = field(default_factory=Counter)
     """The signals and rebalances that led to no order, by reason. It leaves out what befell an approved order."""
+    without_readings: Sequence[str] = ()
+    """The strategies that ran, and had no reading of any symbol on any bar."""
 
     @property
     def memberships(self) -> list[Membership]:

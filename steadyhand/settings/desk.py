@@ -13,12 +13,13 @@ from steadyhand.settings.operation import AlertSettings, RecordSettings
 from steadyhand.settings.rebalancing import Rebalancing
 from steadyhand.settings.risk import Limits, Mandate, Sizing
 from steadyhand.settings.section import Positive, Section
-from steadyhand.settings.universe import MOST_SYMBOLS, Universe
+from steadyhand.settings.universe import Universe
 
 SYMBOL_PATTERN = r"^[A-Z0-9]{1,20}/[A-Z0-9]{1,20}(:[A-Z0-9]{1,20})?$"
 Symbol = Annotated[str, Field(pattern=SYMBOL_PATTERN)]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,79}$")]
 
+MOST_SYMBOLS = 250
 _OPEN_MANDATE = Mandate()
 
 
@@ -30,7 +31,7 @@ class Settings(Section):
     mode: Literal["paper", "live"] = "paper"
     """`live` sends real orders, and also needs `run --live`."""
     symbols: tuple[Symbol, ...] = ()
-    """Up to 200 spot pairs such as `BTC/USDT`, or perpetuals such as `BTC/USDT:USDT`. Not with `[universe]`."""
+    """Up to 250 spot pairs such as `BTC/USDT`, or perpetuals such as `BTC/USDT:USDT`. Not with `[universe]`."""
     timeframe: Timeframe = "4h"
     """The length of a bar. The desk decides once a bar."""
     capital: dict[str, Positive] = Field(min_length=1)

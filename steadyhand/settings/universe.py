@@ -7,7 +7,7 @@ from pydantic import Field, field_validator
 
 from steadyhand.settings.section import Section
 
-MOST_SYMBOLS = 200
+MOST_MEMBERS = 200
 
 
 class Universe(Section):
@@ -29,8 +29,8 @@ class Universe(Section):
     @field_validator("top")
     @classmethod
     def _is_within_the_limit(cls, top: int) -> int:
-        if top > MOST_SYMBOLS:
-            raise ValueError(f"a desk trades at most {MOST_SYMBOLS} symbols, not {top:,}")
+        if top > MOST_MEMBERS:
+            raise ValueError(f"a universe has at most {MOST_MEMBERS} members, not {top:,}")
         return top
 
     @field_validator("exclude")

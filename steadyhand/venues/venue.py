@@ -97,4 +97,13 @@ class Venue(Protocol):
         """Return the average price around which the price band lies, if there is one. `again` reads it afresh."""
         return None
 
+    def at_last_price(self, instrument: Instrument, price: Decimal) -> "LastPriceVenue | None":
+        """Return this venue as it would fill at the price before a jump or a delisting. Only a paper one can."""
+        return None
+
     async def close(self) -> None: ...
+
+
+class LastPriceVenue(Venue, Protocol):
+    async def set_balances(self, amounts: Mapping[str, Decimal]) -> None:
+        """Replace these balances, as an exchange does when it converts a coin."""

@@ -28,6 +28,8 @@ class PublicExchange:
         """Funding by symbol. Each symbol quoted in USDT has a perpetual."""
         self.prices = dict(prices or {})
         """The ticker's price by symbol; otherwise it is the latest close."""
+        self.halted = set()
+        """The symbols that Binance lists with the status BREAK."""
         self.clock = clock
         self.half_spread = 0.0
         self.outage = None
@@ -74,7 +76,7 @@ class PublicExchange:
         symbol = symbols.get(name)
         match path:
             case "/api/v3/exchangeInfo":
-                return 200, {"symbols": [_binance_market(symbol) for symbol in symbols.values()]}
+                return 200, {"symbols": [_binance_market(s, s in self.halted) for s in symbols.values()]}
             case "/fapi/v1/exchangeInfo":
                 return 200, {"symbols": [_perpetual(symbol) for symbol in symbols.values() if symbol.endswith("USDT")]}
             case "/api/v3/klines" | "/fapi/v1/klines":
@@ -146,14 +148,15 @@ def _page(rows, query, time_of, default_limit):
     return rows[:limit] if "startTime" in query else rows[-limit:]
 
 
-def _binance_market(symbol):
+def _binance_market(symbol, halted=False):
     (base, quote), (tick, step) = assets(symbol), STEPS.get(symbol, OTHER_STEPS)
     filters = [
         {"filterType": "PRICE_FILTER", "tickSize": tick},
         {"filterType": "LOT_SIZE", "minQty": step, "stepSize": step},
         {"filterType": "NOTIONAL", "minNotional": "0.0001" if quote == "BTC" else "5"},
     ]
-    return {"symbol": base + quote, "status": "TRADING", "baseAsset": base, "quoteAsset": quote, "filters": filters}
+    status = "BREAK" if halted else "TRADING"
+    return {"symbol": base + quote, "status": status, "baseAsset": base, "quoteAsset": quote, "filters": filters}
 
 
 def _perpetual(symbol):

@@ -140,6 +140,7 @@ class Rig:
     def configure(self, **keys):
         """Writes the config, and gives the exchange synthetic candles for any symbol that it lacks."""
         self.keys = overlay(self.keys, keys)
+        self.keys.pop("symbols" if "universe" in keys else "universe" if "symbols" in keys else None, None)
         self.config.write_text("".join(f"{key} = {toml(value)}\n" for key, value in self.keys.items()))
         self.roster = assemble(load_settings(self.config))
         self.settings = settings = self.roster.settings

@@ -20,7 +20,7 @@ from steadyhand.portfolio.ledger import Ledger
 from steadyhand.risk.evidence import KnownPrice, could_be_a_jump
 from steadyhand.venues.paper.account import PaperAccount, PaperOrder, PaperStore
 from steadyhand.venues.paper.matching import Matcher
-from steadyhand.venues.venue import RoutineRead, Venue
+from steadyhand.venues.venue import LastPriceVenue, RoutineRead, Venue
 
 M = TypeVar("M", bound=Market)
 
@@ -61,10 +61,9 @@ class PaperVenue(Venue, Generic[M]):
     async def _funding_price(self, symbol: str, since: datetime, now: datetime) -> Decimal | None:
         """Return the price on which the funding since then is paid now, or None to pay it later."""
 
-    async def set_balances(self, amounts: Mapping[str, Decimal]) -> None:
-        """Replace these balances, as an exchange does when it converts a coin."""
-        async with self.store.edit() as account:
-            account.balances |= amounts
+    def at_last_price(self, instrument: Instrument, price: Decimal) -> LastPriceVenue:
+        matcher = replace(self.matcher, instruments=self.matcher.instruments | {instrument.symbol: instrument})
+        return _LastPricePaperVenue(self.store, self.market, matcher, self.clock, price=price)
 
     async def has_room_for(self, read: RoutineRead) -> bool:
         return True
@@ -243,15 +242,14 @@ class LivePricePaperVenue(PaperVenue[Market]):
 
 
 @dataclass
-class LastPriceVenue(PaperVenue[Market]):
+class _LastPricePaperVenue(PaperVenue[Market]):
     """The paper venue at the last price before a symbol's jump or delisting, for closing the position in it."""
 
     price: Decimal = field(kw_only=True)
 
-    @classmethod
-    def of(cls, venue: PaperVenue[M], price: Decimal, instrument: Instrument) -> "LastPriceVenue":
-        matcher = replace(venue.matcher, instruments=venue.matcher.instruments | {instrument.symbol: instrument})
-        return cls(venue.store, venue.market, matcher, venue.clock, price=price)
+    async def set_balances(self, amounts: Mapping[str, Decimal]) -> None:
+        async with self.store.edit() as account:
+            account.balances |= amounts
 
     async def _order_quote(self, symbol: str, now: datetime) -> Quote | None:
         return Quote(now, self.price, self.price, self.price)
