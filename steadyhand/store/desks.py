@@ -13,7 +13,7 @@ from steadyhand.portfolio.ledger import Ledger
 from steadyhand.risk.health import Health
 from steadyhand.settings.desk import Settings
 from steadyhand.store.database import Connection, Database, decode, encode
-from steadyhand.store.ledger import ledger_state
+from steadyhand.store.ledger import PostgresLedger, ledger_state
 from steadyhand.store.paper import paper_state
 from steadyhand.venues.paper.account import PaperAccount
 
@@ -62,6 +62,9 @@ async def create_desk(database: Database, setup: Setup, ledger: Ledger, resume_k
             "ON CONFLICT DO NOTHING RETURNING true",
             *(ledger.id, settings.name, kind, encode(setup), resume_key, ledger_state(ledger)),
         )
+        if made and ledger.journal:
+            async with PostgresLedger(database, ledger.id).edit_within(connection) as stored:
+                stored.journal += ledger.journal
         if made and kind != "live":
             account = paper_state(PaperAccount(dict(settings.capital)))
             await connection.execute("INSERT INTO paper_accounts VALUES ($1, $2)", ledger.id, account)

@@ -81,7 +81,7 @@ class PublicExchange:
                 return 200, {"symbols": [_perpetual(symbol) for symbol in symbols.values() if symbol.endswith("USDT")]}
             case "/api/v3/klines" | "/fapi/v1/klines":
                 length = SECONDS[query["interval"]] * 1000
-                bars = self._bars(symbol, query["interval"])
+                bars = self._bars(symbol, query["interval"], query)
                 rows = [[at * 1000, *rest, at * 1000 + length - 1, "0", 1, "0", "0", "0"] for at, *rest in bars]
                 return 200, _page(rows, query, lambda row: row[0], 500)
             case "/api/v3/ticker/24hr" | "/fapi/v1/ticker/24hr":
@@ -110,11 +110,13 @@ class PublicExchange:
         book = {} if path.startswith("/fapi") else {"bidPrice": bid, "askPrice": ask, "bidQty": "1"}
         return {"symbol": name, "lastPrice": last, "closeTime": int(self.clock() * 1000), **book}
 
-    def _bars(self, symbol, timeframe):
+    def _bars(self, symbol, timeframe, query=()):
         if symbol not in self.candles or SECONDS[timeframe] % SECONDS[self.candles[symbol].timeframe]:
             return []
         bars = self.candles[symbol].resample(timeframe)
         bars = bars[bars.time <= self.clock()]
+        if "limit" in query and not {"startTime", "endTime"} & query.keys():
+            bars = bars[-int(query["limit"]) :]
         columns = (map(str, column.tolist()) for column in (bars.open, bars.high, bars.low, bars.close, bars.volume))
         rows = list(zip(bars.time.tolist(), *columns, strict=True))
         if rows and symbol in self.prices and bars.close_time[-1] > self.clock():
