@@ -7,13 +7,14 @@ from steadyhand.store.desks import StoredDesk
 
 _BATCH = 500
 
-# A cycle that made an order keeps all that explains it. So does the latest, as a failed agent's fallback.
+# A cycle that made an order, or moved a stop or a target, keeps all that explains it. So does the latest, as a failed
+# agent's fallback.
 _PRUNE = """
 WITH old AS (
     UPDATE cycles SET pruned = true WHERE id IN (
         SELECT id FROM cycles AS c
         WHERE ledger_id = $1 AND started < $2 AND NOT pruned
-            AND NOT EXISTS (SELECT FROM intents WHERE cycle = c.id)
+            AND outcome IS DISTINCT FROM 'ordered' AND NOT EXISTS (SELECT FROM intents WHERE cycle = c.id)
             AND time < (SELECT max(time) FROM cycles WHERE ledger_id = $1)
         LIMIT $3 FOR UPDATE SKIP LOCKED
     ) RETURNING time
