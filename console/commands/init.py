@@ -17,7 +17,7 @@ currency = "USDT"  # equity and limits are measured in this
 # guard_seconds = {settings.guard_seconds:g}
 
 [exchange]
-id = "binance"  # paper trading reads its public prices, and needs no key
+id = "{settings.exchange.id}"  # paper trading reads its public prices, and needs no key
 
 [costs]
 # fee_pct = {settings.costs.fee_pct}

@@ -24,6 +24,20 @@ def describe_losses(lost_at: Sequence[str]) -> str:
 _MAJORS = ["BTC/USDT", "ETH/USDT", "XRP/USDT"]
 # BTC and ETH are correlated above the threshold on four days in five, so the rule would only halve everything.
 _UNCORRELATED = {"limit_correlation": False}
+_PERPETUALS = {"symbols": [f"{symbol}:USDT" for symbol in _MAJORS], "exchange": {"id": "binanceusdm"}}
+_MANDATES = {
+    "momentum": {"capital_pct": 30, "daily_loss_pct": 2},
+    "funding": {"capital_pct": 20, "daily_loss_pct": 1},
+    "swarm": {"capital_pct": 30, "daily_loss_pct": 2},
+    "trend": {"capital_pct": 60},
+}
+_SIZED_BY_THE_SWARM = {
+    # A perfect record then asks for the swarm's cap of 2%, and a new one for 0.5%, which is under the desk's 1%.
+    "parameters": {"swarm": {"risk_scale": 0.02}},
+    # Its size already follows strength, volatility and drawdown. The desk's factors would count each of them twice.
+    "sizing": {"by_confidence": False, "by_regime": False, "by_drawdown": False},
+    "risk": _UNCORRELATED,
+}
 
 PRESETS = {
     "trend": Preset(
@@ -51,21 +65,36 @@ PRESETS = {
     ),
     "arbitrated": Preset(
         "momentum, funding, swarm and trend, each under a mandate",
-        {
-            "symbols": _MAJORS,
-            "strategies": ["momentum", "funding", "swarm", "trend"],
-            "mandates": {
-                "momentum": {"capital_pct": 30, "daily_loss_pct": 2},
-                "funding": {"capital_pct": 20, "daily_loss_pct": 1},
-                "swarm": {"capital_pct": 30, "daily_loss_pct": 2},
-                "trend": {"capital_pct": 60},
-            },
-        },
+        {"symbols": _MAJORS, "strategies": list(_MANDATES), "mandates": _MANDATES},
         lost_at=("Kraken",),
     ),
     "council": Preset(
         "three trader styles, by their rules or by models, under a gate that learns",
         {"symbols": _MAJORS, "strategies": ["council"]},
         lost_at=("Kraken",),
+    ),
+    "swarm-long-short": Preset(
+        "the swarm on perpetuals, long and short, sized by its own record and the signal's strength",
+        {**_PERPETUALS, "strategies": ["swarm"], **_SIZED_BY_THE_SWARM},
+        lost_at=("Binance", "Kraken"),
+    ),
+    "arbitrated-long-short": Preset(
+        "momentum, funding, swarm and trend on perpetuals, long and short, each under a mandate",
+        {
+            **_PERPETUALS,
+            "strategies": list(_MANDATES),
+            # For the strategies that do not size themselves, half the position limit stands in for the desk's factors.
+            "mandates": {
+                name: mandate if name == "swarm" else mandate | {"max_position_pct": 10}
+                for name, mandate in _MANDATES.items()
+            },
+            **_SIZED_BY_THE_SWARM,
+        },
+        lost_at=("Kraken",),
+    ),
+    "council-long-short": Preset(
+        "the council's three trader styles on perpetuals, long and short",
+        {**_PERPETUALS, "strategies": ["council"]},
+        lost_at=("Binance", "Kraken"),
     ),
 }

@@ -56,6 +56,7 @@ class Swarm(Strategy):
     needs = MEMBERS
     parameters: ClassVar[Mapping[str, Parameter]] = {
         "stop_sigmas": Parameter(3, 2, 5, 1),
+        "risk_scale": Parameter(1, 1, 1, 1),
         **Hurst.parameters,
         **{f"weight_{member.name}": Parameter(1, 1, 1, 1) for member in MEMBERS},
     }
@@ -66,6 +67,7 @@ class Swarm(Strategy):
     def __init__(self, timeframe: Timeframe, values: Mapping[str, float] | None = None) -> None:
         super().__init__(timeframe, values)
         self._stop_sigmas = float_parameter(self, "stop_sigmas", 0.1, 100)
+        self._risk_scale = float_parameter(self, "risk_scale", 0.001, 1)
         self._members = [
             kind(timeframe, {name: self.values[name] for name in kind.parameters})
             for kind in MEMBERS
@@ -162,7 +164,7 @@ class Swarm(Strategy):
             strength=strength,
             stop=view.close * (1 - direction * distance),
             target=view.close * target,
-            risk_fraction=risk_fraction(view.record) * strength,
+            risk_fraction=risk_fraction(view.record, self._risk_scale) * strength,
         )
 
     def describe(self, reading: Reading) -> str:
