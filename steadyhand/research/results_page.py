@@ -54,7 +54,8 @@ def _opening(studies: Sequence[PresetResults], command: str) -> Iterator[Block]:
             "A desk keeps much of its money in cash, so compare Sharpe ratios before returns.",
             f"- **In sample.** The settings of `{DEFAULT}` were chosen on {CHOSEN_ON}, among {len(VARIANTS)} variants. "
             "Its figures for those years are in sample, so expect worse. `arbitrated` uses the same trend rule. "
-            "The other presets were not tuned: one variant each. The coins were picked knowing that they survived.",
+            "The other presets were not tuned: one variant each, but for two of `swarm-long-short` and three of "
+            "`arbitrated-long-short`, which differ in sizing. The coins were picked knowing that they survived.",
             "- **Walk-forward** picks parameters on past days and trades them on the next, so that choice is out of "
             "sample. The rules, the stops and the ranges searched are not. Each window starts flat, with fresh limits.",
             f"- **Intervals** hold {COVERAGE_PCT}% of {DRAWS:,} resamplings of the daily returns, in runs of "
@@ -77,6 +78,11 @@ def _preset(study: PresetResults) -> Iterator[Block]:
     )
     if share := study.settings.rebalancing.capital_pct:
         yield f"Its core holdings, {share}% of the capital, carry no stops and fall with the market."
+    if study.settings.perpetual:
+        yield (
+            "It trades perpetuals on the same candles as the spot presets, and pays the recorded funding. It is charged "
+            "the spot fees too, though exchanges usually ask less on perpetuals."
+        )
     rows = []
     for exchange, result in study.by_exchange.items():
         figures = _with_intervals(result, study.intervals[exchange])
