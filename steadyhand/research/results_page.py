@@ -80,8 +80,8 @@ def _preset(study: PresetResults) -> Iterator[Block]:
         yield f"Its core holdings, {share}% of the capital, carry no stops and fall with the market."
     if study.settings.perpetual:
         yield (
-            "It trades perpetuals on the same candles as the spot presets, and pays the recorded funding. It is charged "
-            "the spot fees too, though exchanges usually ask less on perpetuals."
+            "It trades perpetuals on the same candles as the spot presets, and pays the recorded funding. It is "
+            "charged the spot fees too, though exchanges usually ask less on perpetuals."
         )
     rows = []
     for exchange, result in study.by_exchange.items():

@@ -50,6 +50,27 @@ PRESETS = {
             "sizing": {"by_confidence": False, "by_regime": False, "by_drawdown": False, "stop_atr": 6},
         },
     ),
+    "broad": Preset(
+        "breakouts in the 20 most traded coins, when BTC's agree, within one risk budget",
+        {
+            "universe": {"top": 20},
+            "timeframe": "1d",
+            "strategies": ["broad"],
+            # The strategy sets its own sizes and stops, so no context is read and no trade of its own has this stop.
+            "context": [],
+            "sizing": {"stop_pct": 20, "min_change_pct": 25},
+            "risk": {
+                **_UNCORRELATED,
+                "risk_per_trade_pct": 2,
+                # The coins enter together and leave together, which is one decision and not a run of twenty.
+                "max_entries_per_day": 200,
+                "max_losses_in_a_row": 0,
+                # A drawdown of 10% is ordinary at this budget.
+                "close_only_drawdown_pct": 15,
+                "max_drawdown_pct": 20,
+            },
+        },
+    ),
     "thirds": Preset(
         "a third each in BTC, XRP and USDT with 70% of the capital, and the neutral trader with the rest",
         {

@@ -27,6 +27,14 @@ _LONGEST_WINDOW = 42
 """The slowest rule is 16 times the fastest, and has to fit in the lookback."""
 
 
+def breakouts(close: Floats, window: int) -> Floats:
+    """Returns 1 where a rule with this window enters, -1 where it exits, and 0 where it stays as it was."""
+    # A broken bar is skipped rather than waited out, since a rule must be able to leave on the next good one.
+    earlier = lagged(close)
+    goes_out = (np.arange(len(close)) < window) | (close < rolling(np.fmin, earlier, window // 2))
+    return np.where(goes_out, -1.0, close > rolling(np.fmax, earlier, window))
+
+
 class Trend(Strategy):
     name = "trend"
     parameters: ClassVar[Mapping[str, Parameter]] = {
@@ -48,15 +56,9 @@ class Trend(Strategy):
         self._yearly = sqrt(365 * DAY / self.bar_seconds)
 
     def analyze(self, history: History) -> Mapping[str, Floats]:
-        """Gives each rule a column: 1 where it enters, -1 where it exits, and 0 where it stays as it was."""
+        """Gives each rule a column of its `breakouts`."""
         close = valid_closes(history.candles)
-        # A broken bar is skipped rather than waited out, since a rule must be able to leave on the next good one.
-        earlier = lagged(close)
-        bars_before = np.arange(len(close))
-        columns = {}
-        for rule, window in zip(RULES, self.windows, strict=True):
-            goes_out = (bars_before < window) | (close < rolling(np.fmin, earlier, window // 2))
-            columns[rule] = np.where(goes_out, -1.0, close > rolling(np.fmax, earlier, window))
+        columns = {rule: breakouts(close, window) for rule, window in zip(RULES, self.windows, strict=True)}
         sigma = deviation(log_returns(close), 6 * self.windows[0], least=self.windows[0])
         return columns | {"volatility": np.where(np.isnan(close), np.nan, sigma * self._yearly)}
 
