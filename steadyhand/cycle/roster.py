@@ -22,6 +22,7 @@ from steadyhand.market.history import HistoryDepth, depth_of
 from steadyhand.model.timeframe import SECONDS
 from steadyhand.settings.desk import SYMBOL_PATTERN, Settings
 from steadyhand.strategies.agent import Agent, Parameter
+from steadyhand.strategies.broad import Broad
 from steadyhand.strategies.funding import FundingStrategy
 from steadyhand.strategies.market_data import MarketData
 from steadyhand.strategies.momentum import Momentum
@@ -32,7 +33,7 @@ from steadyhand.strategies.technical import Technical
 from steadyhand.strategies.trend import Trend
 
 ENTRY_POINTS = "steadyhand.strategies"
-_SINGLE: tuple[type[Strategy], ...] = (Trend, Momentum, FundingStrategy, Swarm)
+_SINGLE: tuple[type[Strategy], ...] = (Trend, Broad, Momentum, FundingStrategy, Swarm)
 BUILT_IN: dict[str, type[Strategy]] = {**{kind.name: kind for kind in _SINGLE}, **PANELS}
 _CONTEXT = {"technical": Technical, "regime": Regime}
 _RESERVED = {

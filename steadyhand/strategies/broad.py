@@ -93,7 +93,9 @@ class Broad(Strategy):
 
     def describe(self, reading: Reading) -> str:
         bitcoin = f" and {reading['btc_rules_in']:.0f} for BTC" if self.references else ""
-        return f"{reading['rules_in']:.0f} of 5 breakout rules in{bitcoin}, volatility {reading['volatility']:.0%} a year"
+        return (
+            f"{reading['rules_in']:.0f} of 5 breakout rules in{bitcoin}, volatility {reading['volatility']:.0%} a year"
+        )
 
 
 def _daily(history: History) -> Candles:
