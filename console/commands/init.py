@@ -11,7 +11,7 @@ mode = "paper"  # "live" sends real orders, and also needs `steadyhand run --liv
 capital = {{ USDT = 10000 }}  # what the desk may use, coins too, also when the account holds more
 currency = "USDT"  # equity and limits are measured in this
 
-# symbols = {symbols}
+{symbols}
 # timeframe = "{settings.timeframe}"
 # strategies = {strategies}  # or "module:Class" for a file beside this one; [] for manual orders only
 # guard_seconds = {settings.guard_seconds:g}
@@ -58,7 +58,11 @@ def init(config: Config = None, preset: Preset = None) -> None:
     text = (_TEMPLATE + _MODELS * bool(panel_of(settings.strategies))).format(
         settings=settings,
         summary=PRESETS[settings.preset].summary,
-        symbols=json.dumps(settings.symbols),
+        symbols=(
+            f"# universe = {{ top = {settings.universe.top} }}  # the most traded coins; or list them as symbols"
+            if settings.universe
+            else f"# symbols = {json.dumps(settings.symbols)}"
+        ),
         strategies=json.dumps(settings.strategies),
     )
     try:

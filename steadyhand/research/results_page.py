@@ -6,10 +6,22 @@ from statistics import median
 
 from steadyhand.research.bootstrap import BLOCK_DAYS, COVERAGE_PCT, DRAWS, Intervals
 from steadyhand.research.curve import Performance
-from steadyhand.research.results import PresetResults
+from steadyhand.research.results import OtherUniverse, PresetResults
 from steadyhand.research.summary import Summary
 from steadyhand.research.tables import Table, error_lines, gain, number, percent
-from steadyhand.research.variants import CHOSEN, CHOSEN_ON, DEFAULT, NEIGHBOURS, VARIANTS, Variant
+from steadyhand.research.variants import (
+    BROAD,
+    BROAD_CHOSEN_ON,
+    BROAD_SKETCHED,
+    BROAD_SKETCHES,
+    BROAD_TRIED,
+    CHOSEN,
+    CHOSEN_ON,
+    DEFAULT,
+    NEIGHBOURS,
+    VARIANTS,
+    Variant,
+)
 from steadyhand.settings.presets import FEES_PCT, PRESETS, describe_losses
 
 TITLE = "# Results"
@@ -35,6 +47,10 @@ def _opening(studies: Sequence[PresetResults], command: str) -> Iterator[Block]:
         preset, own = study.settings.preset, study.by_exchange[_USUAL]
         briefs = map(_brief, (*study.by_exchange.values(), own.benchmark))
         rows.append([f"[`{preset}`](#{preset})", _span(own), *briefs, _verdict(study)])
+        for other in study.other_universes:
+            usual = other.by_exchange[_USUAL]
+            briefs = map(_brief, (*other.by_exchange.values(), usual.benchmark))
+            rows.append([f"`{preset}` among {other.candidates} coins", _span(usual), *briefs, _verdict(other)])
     yield Table(["Preset", "Span", *(f"{name}'s fees" for name in FEES_PCT), "Buy and hold", "Verdict"], rows)
     last = max(study.by_exchange[_USUAL].end for study in studies)
     for study in studies:
@@ -54,6 +70,7 @@ def _opening(studies: Sequence[PresetResults], command: str) -> Iterator[Block]:
             "A desk keeps much of its money in cash, so compare Sharpe ratios before returns.",
             f"- **In sample.** The settings of `{DEFAULT}` were chosen on {CHOSEN_ON}, among {len(VARIANTS)} variants. "
             "Its figures for those years are in sample, so expect worse. `arbitrated` uses the same trend rule. "
+            f"Those of `{BROAD}` were chosen among {BROAD_TRIED} variants, and its figures are in sample too. "
             "The other presets were not tuned: one variant each, but for two of `swarm-long-short` and three of "
             "`arbitrated-long-short`, which differ in sizing. The coins were picked knowing that they survived.",
             "- **Walk-forward** picks parameters on past days and trades them on the next, so that choice is out of "
@@ -78,6 +95,8 @@ def _preset(study: PresetResults) -> Iterator[Block]:
     )
     if share := study.settings.rebalancing.capital_pct:
         yield f"Its core holdings, {share}% of the capital, carry no stops and fall with the market."
+    if study.settings.universe:
+        yield f"It chose among the {study.candidates} coins of its folder."
     if study.settings.perpetual:
         yield (
             "It trades perpetuals on the same candles as the spot presets, and pays the recorded funding. It is "
@@ -98,14 +117,33 @@ def _preset(study: PresetResults) -> Iterator[Block]:
     yield from _walk_forward(study)
     if study.variants:
         yield from _variants(study)
+    if study.neighbours:
+        yield from _neighbours(study)
     errors = own.errors | (study.walk_forward.errors if study.walk_forward else {})
     for result in study.by_exchange.values():
         errors |= result.errors
     for line in (*own.warnings, *error_lines(errors)):
         yield f"Note: {line}"
+    for other in study.other_universes:
+        yield from _other_universe(other)
 
 
-def _years(study: PresetResults) -> Table:
+def _other_universe(other: OtherUniverse) -> Iterator[Block]:
+    own = other.by_exchange[_USUAL]
+    yield f"### Among {other.candidates} coins"
+    yield f"With the same settings on another folder, from {_span(own)}, it **{_verdict(other)}**."
+    rows = [
+        [f"{exchange}'s fees", *_figures(result), f"{result.trades:,}", f"{result.halts} / {result.resets}"]
+        for exchange, result in other.by_exchange.items()
+    ]
+    yield Table(["", *_FIGURES, "Trades", "Halts / resets"], [*rows, [_HOLD, *_figures(own.benchmark), "", ""]])
+    yield _years(other)
+    errors = {agent: error for result in other.by_exchange.values() for agent, error in result.errors.items()}
+    for line in (*own.warnings, *error_lines(errors)):
+        yield f"Note: {line}"
+
+
+def _years(study: PresetResults | OtherUniverse) -> Table:
     rows = []
     for years in zip(*(summary.by_year for summary in study.by_exchange.values()), strict=True):
         first = years[0]
@@ -137,9 +175,7 @@ def _variants(study: PresetResults) -> Iterator[Block]:
     halved = next(tried[variant] for variant in NEIGHBOURS if variant.halves_in_drawdown)
     yield "### How it was chosen"
     yield (
-        f"The aim was a Sharpe ratio above {_AIM_SHARPE}, which it "
-        f"{'reaches' if own.sharpe > _AIM_SHARPE else '**misses**'}, with a drawdown under {_AIM_DRAWDOWN_PCT}%, which "
-        f"it {'keeps' if own.max_drawdown_pct < _AIM_DRAWDOWN_PCT else '**misses**'}. The {len(tried)} variants have "
+        f"{_aim(own)} The {len(tried)} variants have "
         f"Sharpe ratios from {number(min(sharpes))} to {number(max(sharpes))}, with a median of "
         f"{number(median(sharpes))}; {sum(sharpe > tried[CHOSEN].sharpe for sharpe in sharpes)} beat the preset. "
         "It was chosen for [its reasons](strategies.md#trend), not for its rank."
@@ -157,6 +193,30 @@ def _variants(study: PresetResults) -> Iterator[Block]:
     yield Table(["Variant", "Window", "Volatility target", "Band", "Stop, ATR", *_FIGURES[1:], "Trades"], rows)
 
 
+def _neighbours(study: PresetResults) -> Iterator[Block]:
+    own = study.by_exchange[_USUAL]
+    yield f"### How {BROAD} was chosen"
+    yield (
+        f"{_aim(own)} It was chosen for [its reasons](strategies.md#{BROAD}), on {BROAD_CHOSEN_ON}. **Its figures for "
+        "those years are in sample, and the 16 coins were picked knowing that they survived, so expect worse.**"
+    )
+    yield (
+        f"{BROAD_TRIED} variants were tried. The first {BROAD_SKETCHES} were sketches without stops or limits. "
+        f"{BROAD_SKETCHED} The others are backtests at {_USUAL}'s fees:"
+    )
+    tried = {"**the preset**": own, **study.neighbours}
+    rows = [[name, *_figures(summary)[1:], f"{summary.trades:,}"] for name, summary in tried.items()]
+    yield Table(["Variant", *_FIGURES[1:], "Trades"], rows)
+
+
+def _aim(own: Summary) -> str:
+    return (
+        f"The aim was a Sharpe ratio above {_AIM_SHARPE}, which it "
+        f"{'reaches' if own.sharpe > _AIM_SHARPE else '**misses**'}, with a drawdown under {_AIM_DRAWDOWN_PCT}%, which "
+        f"it {'keeps' if own.max_drawdown_pct < _AIM_DRAWDOWN_PCT else '**misses**'}."
+    )
+
+
 def _remark(variant: Variant) -> str:
     remarks = {
         "**the preset**": variant == CHOSEN,
@@ -167,7 +227,7 @@ def _remark(variant: Variant) -> str:
     return ", ".join(remark for remark, applies in remarks.items() if applies)
 
 
-def _verdict(study: PresetResults) -> str:
+def _verdict(study: PresetResults | OtherUniverse) -> str:
     return describe_losses([exchange for exchange, summary in study.by_exchange.items() if summary.return_pct < 0])
 
 

@@ -1,4 +1,4 @@
-"""Every version of the default preset that was backtested while its settings were chosen.
+"""Every version of the presets `trend` and `broad` that was tried while their settings were chosen.
 
 The more were tried, the less the chosen one's result means, so the results page lists them all. Add any new try here.
 """
@@ -70,3 +70,20 @@ VARIANTS = (
     *(Variant(window, 100, 0.25, 6, halves_in_drawdown=True) for window in (18, 24, 30, 36, 42)),
     Variant(30, 100, 0.25, 5, halves_in_drawdown=True),
 )
+
+BROAD = "broad"
+BROAD_CHOSEN_ON = "Binance's candles of 16 large coins from 2019 to 2023, and of about 180 from 2021 to September 2022"
+BROAD_SKETCHES = 15
+BROAD_SKETCHED = (
+    "They differed in the length of a bar, the windows, the part that BTC's trend plays, and how the budget is shared. "
+    "On the 16 coins they had Sharpe ratios from 1.56 to 1.81, and drawdowns from 8% to 22%."
+)
+"""The sketches were rough studies outside the backtest, without stops or limits, so no run repeats them."""
+
+BROAD_VARIANTS: dict[str, dict[str, float]] = {
+    **{f"`window_days` {days}": {"window_days": days} for days in (5, 6, 8, 9, 10)},
+    "`follow_btc` 0": {"follow_btc": 0},
+    "`risk_budget_pct` 30": {"risk_budget_pct": 30},
+}
+"""The parameters in which each differs from the preset."""
+BROAD_TRIED = BROAD_SKETCHES + 1 + len(BROAD_VARIANTS)

@@ -17,6 +17,14 @@ def results(
     start: Start = None,
     end: End = None,
     presets: Annotated[list[str] | None, typer.Option("--preset", metavar="NAME", help="Default: all.")] = None,
+    universes: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--universe",
+            metavar="DIR",
+            help="The candles for a preset that chooses its coins, if not --data. Further ones are shown beside it.",
+        ),
+    ] = None,
     train_days: Annotated[int, typer.Option(help="The days that walk-forward chooses on.")] = _DEFAULTS.train_days,
     test_days: Annotated[int, typer.Option(help="The days that it then trades.")] = _DEFAULTS.test_days,
     candidates: Annotated[int, typer.Option(help="The most sets of parameters that it tries.")] = _DEFAULTS.candidates,
@@ -37,10 +45,12 @@ def results(
             raise UserError(f"{out} is not a results page, and is left as it is; name another file")
     except OSError as error:
         raise UserError(f"cannot write {out}: {error.strerror}") from None
-    studies = study.results(names or list(PRESETS), data, date_of(start), date_of(end), search, jobs, note)
+    folders = universes or []
+    studies = study.results(names or list(PRESETS), data, date_of(start), date_of(end), search, jobs, note, folders)
 
     words = ["steadyhand", "research", "results", "--data", "DIR", "--out", out.name if out.is_absolute() else str(out)]
     options = [("start", start), ("end", end), *(("preset", name) for name in names)]
+    options += [("universe", f"COINS{number}") for number in range(1, len(folders) + 1)]
     for key in ("train_days", "test_days", "candidates"):
         if getattr(search, key) != getattr(_DEFAULTS, key):
             options.append((key.replace("_", "-"), str(getattr(search, key))))
