@@ -42,3 +42,10 @@ async def test_a_long_short_preset_sells_a_falling_perpetual_on_paper(rig, prese
     positions = await first_positions(rig, preset)
     assert all(position.quantity < 0 and position.symbol.endswith(":USDT") for position in positions)
     assert not [path for path, _ in rig.exchange.requests if not path.startswith("/fapi/")]
+
+
+async def test_broad_buys_the_exchanges_rising_coins_on_paper(rig):
+    list_coins(rig, ["BTC", "ETH", "SOL", "USDC"], "1d", np.tile([1.01, 1.03], 10))
+    await first_positions(rig, "broad")
+    status = await rig.status(lambda status: not status.running_cycle)
+    assert {position.symbol for position in status.positions} == {"BTC/USDT", "ETH/USDT", "SOL/USDT"}

@@ -15,7 +15,7 @@ from steadyhand.research import bootstrap
 from steadyhand.research.compare import compare
 from steadyhand.research.curve import Curve
 from steadyhand.research.tables import gain
-from steadyhand.research.variants import CHOSEN, VARIANTS
+from steadyhand.research.variants import BROAD_TRIED, BROAD_VARIANTS, CHOSEN, VARIANTS
 from steadyhand.settings.presets import PRESETS, describe_losses
 from tests.support.backtests import day
 
@@ -64,6 +64,7 @@ def test_the_page_gives_the_backtests_figures_and_the_command_that_made_it(stead
         ("--out notes.md", "not a results page"),
         ("--out .", "cannot write"),
         ("--out page.md --preset trends", "did you mean"),
+        ("--out page.md --preset trend --universe coins", "chooses its own coins"),
         ("--out page.md --start 2023-02-01", "XRP/BTC has no bars"),
     ],
 )
@@ -98,3 +99,28 @@ def test_init_says_that_a_preset_lost_money_when_the_page_does(steadyhand, prese
     said = re.search(rf"^\| \[`{preset}`\].* \| (.+) \|$", PAGE.read_text(), re.MULTILINE)[1]
     assert said == describe_losses(PRESETS[preset].lost_at)
     assert (said in steadyhand(f"init --preset {preset}").out) == said.startswith("lost")
+
+
+@pytest.mark.lengthy
+def test_a_preset_with_a_universe_is_shown_on_each_folder_of_coins(steadyhand, data, tmp_path, monkeypatch):
+    monkeypatch.setattr(bootstrap, "DRAWS", 20)
+    folders = {tmp_path / "few": (["BTC", "ETH"], 40), tmp_path / "more": (["BTC", "SOL", "XRP"], 30)}
+    for folder, (coins, last) in folders.items():
+        folder.mkdir()
+        for symbol in (f"{coin}/USDT" for coin in coins):
+            write_candles(folder, symbol, synthetic_candles(symbol, "1d", day(-150), day(last), 1))
+    options = "--start 2023-01-01 --preset broad --universe few --universe more"
+    steadyhand(f"research results --out page.md --jobs 1 {options} --data", data)
+    opening, broad = (tmp_path / "page.md").read_text().split("\n## broad")
+    sections = broad.split("### Among 3 coins")
+
+    desks = {fee: amend(load_settings(None, "broad"), {"costs": {"fee_pct": fee}}) for fee in ("0.1", "0.8")}
+    for folder, section in zip(folders, sections, strict=True):
+        binance, kraken = (desk.summary for desk in compare(desks, folder, day(0), None, jobs=1))
+        assert binance.return_pct > kraken.return_pct
+        assert f"| Binance's fees | {gain(binance.return_pct)} " in section
+        assert f"| Kraken's fees | {gain(kraken.return_pct)} " in section
+    assert "| `broad` among 3 coins | 2023-01-01 to 2023-01-30 |" in opening
+    assert "--universe COINS1 --universe COINS2\n" in opening
+    assert f"{BROAD_TRIED} variants were tried" in broad
+    assert all(f"| {variant} |" in broad for variant in BROAD_VARIANTS)
