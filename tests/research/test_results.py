@@ -65,7 +65,7 @@ def test_the_page_gives_the_backtests_figures_and_the_command_that_made_it(stead
         ("--out .", "cannot write"),
         ("--out page.md --preset trends", "did you mean"),
         ("--out page.md --preset trend --universe coins", "chooses its own coins"),
-        ("--out page.md --start 2023-02-01", "XRP/BTC has no bars"),
+        ("--out page.md --start 2023-02-01", "XRP/BTC have no days in common"),
     ],
 )
 def test_a_mistake_is_refused_before_any_backtest(steadyhand, data, tmp_path, options, message):

@@ -14,6 +14,7 @@ from steadyhand.research.backtest import backtest
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 FIRST = datetime(2023, 1, 1, tzinfo=UTC)
 DECIDERS = ("arbitration", "allocator", "rebalancer", "risk")
+_CANDIDATES = ("BTC/USDT", "ETH/USDT", "SOL/USDT", "XRP/USDT")
 
 _HEAD = """\
 from steadyhand import Parameter, Strategy
@@ -49,7 +50,7 @@ def own_desk(folder, body="", **keys):
 
 def synthetic_market(settings, days=120):
     """From `FIRST` on, after a warm-up."""
-    series, rates = _synthetic(settings.symbols, settings.timeframe, days)
+    series, rates = _synthetic(settings.symbols or _CANDIDATES, settings.timeframe, days)
     return RecordedMarket(settings, series, rates)
 
 
