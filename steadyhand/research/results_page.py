@@ -67,7 +67,7 @@ def _opening(studies: Sequence[PresetResults], command: str) -> Iterator[Block]:
             f"- **Costs.** A fill pays the entry tier's taker fee, {fees}, and "
             f"{studies[0].settings.costs.slippage_pct}% of slippage. The candles are the same for both.",
             "- **Buy and hold** puts equal parts into the preset's coins, pays nothing and is always fully invested. "
-            "A desk keeps much of its money in cash, so compare Sharpe ratios before returns.",
+            "In a universe it divides its money anew whenever the members change. A desk keeps much of its money in cash, so compare Sharpe ratios before returns.",
             f"- **In sample.** The settings of `{DEFAULT}` were chosen on {CHOSEN_ON}, among {len(VARIANTS)} variants. "
             "Its figures for those years are in sample, so expect worse. `arbitrated` uses the same trend rule. "
             f"Those of `{BROAD}` were chosen among {BROAD_TRIED} variants, and its figures are in sample too. "
@@ -207,6 +207,7 @@ def _neighbours(study: PresetResults) -> Iterator[Block]:
     tried = {"**the preset**": own, **study.neighbours}
     rows = [[name, *_figures(summary)[1:], f"{summary.trades:,}"] for name, summary in tried.items()]
     yield Table(["Variant", *_FIGURES[1:], "Trades"], rows)
+    yield "The chosen settings were also run on shorter bars and with less capital, as checks that changed nothing."
 
 
 def _aim(own: Summary) -> str:
