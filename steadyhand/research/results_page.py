@@ -67,7 +67,8 @@ def _opening(studies: Sequence[PresetResults], command: str) -> Iterator[Block]:
             f"- **Costs.** A fill pays the entry tier's taker fee, {fees}, and "
             f"{studies[0].settings.costs.slippage_pct}% of slippage. The candles are the same for both.",
             "- **Buy and hold** puts equal parts into the preset's coins, pays nothing and is always fully invested. "
-            "In a universe it divides its money anew whenever the members change. A desk keeps much of its money in cash, so compare Sharpe ratios before returns.",
+            "In a universe it divides its money anew whenever the members change. "
+            "A desk keeps much of its money in cash, so compare Sharpe ratios before returns.",
             f"- **In sample.** The settings of `{DEFAULT}` were chosen on {CHOSEN_ON}, among {len(VARIANTS)} variants. "
             "Its figures for those years are in sample, so expect worse. `arbitrated` uses the same trend rule. "
             f"Those of `{BROAD}` were chosen among {BROAD_TRIED} variants, and its figures are in sample too. "
