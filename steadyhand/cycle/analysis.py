@@ -1,7 +1,7 @@
 """Running one agent on the latest bar."""
 
 import json
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
@@ -48,12 +48,14 @@ class AnalysisContext:
     ledger: Ledger
     asks_for_signals: bool = True
     """Whether a strategy is asked for its signals, besides its readings."""
+    symbols: Sequence[str] | None = None
+    """The symbols to read, if not all that are traded."""
 
 
 async def analyse(
     agent: Agent, context: AnalysisContext, stored: Mapping[str, Memory], runner: AgentRunner
 ) -> AnalysisResult:
-    symbols, now = traded_symbols(context.ledger, context.settings), epoch(context.time)
+    symbols, now = context.symbols or traded_symbols(context.ledger, context.settings), epoch(context.time)
     reader = HistoryReader(context.prices, context.ledger.universe.jumps)
     memories = {symbol: stored[symbol] for symbol in symbols if symbol in stored}
     histories: dict[str, History] = {}

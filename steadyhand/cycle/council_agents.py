@@ -17,6 +17,7 @@ from steadyhand.council.model_selector import TraderReply
 from steadyhand.council.news.headlines import NewsReport, gather_news
 from steadyhand.cycle.context import CycleContext
 from steadyhand.cycle.log import AgentFailed
+from steadyhand.market.history import HistoryReader
 from steadyhand.portfolio.book import has_quote_coin
 from steadyhand.strategies.strategy import View
 
@@ -87,7 +88,13 @@ class CouncilAgents:
         """Scores the models. Their scorecards are remembered, and left out of the result."""
         time, replies = context.time, await self._replies(context)
         before = await self.memory.before(time, "model_selector", ModelRanking) or ModelRanking()
-        ranking = self.coordinator.rank(before, time, self._views(context), replies, context.ledger)
+        cards = {
+            model: replace(card, open={k: trade for k, trade in card.open.items() if _goes_on(k.split()[-1], context)})
+            for model, card in before.cards.items()
+        }
+        ranking = self.coordinator.rank(
+            replace(before, cards=cards), time, self._views(context), replies, context.ledger
+        )
         if self.remembers:
             await self.memory.remember(time, "model_selector", ranking)
         return replace(ranking, cards={})
@@ -113,17 +120,24 @@ class CouncilAgents:
         return self.coordinator.views(context.time, context.readings, context.ledger)
 
     def _model_calls(self, context: CycleContext) -> CouncilCalls:
-        return CouncilCalls(self.coordinator, self.caller, self.bank, context.prices, context.time)
+        prices = HistoryReader(context.prices, context.ledger.universe.jumps)
+        return CouncilCalls(self.coordinator, self.caller, self.bank, prices, context.time)
 
     async def _state(self, context: CycleContext) -> tuple[CouncilState, list[CouncilProblem]]:
         panel = self.coordinator.panel
         state = await self.memory.before(context.time, panel.name, CouncilState)
         if state is None or not state.fits(len(panel.styles)):
             return CouncilState(), [("memory_rebuilt", f"what {panel.name} had stored was corrupt, and begins afresh")]
-        return state, []
+        return replace(state, symbols={s: kept for s, kept in state.symbols.items() if _goes_on(s, context)}), []
 
     async def _replies(self, context: CycleContext) -> list[TraderReply]:
         if (briefing := context.outputs.briefing) is None:
             return []
         calls = await self.caller.log.at(context.time)
         return trader_replies(self.coordinator, calls, briefing.symbols, context.answered)
+
+
+def _goes_on(symbol: str, context: CycleContext) -> bool:
+    """Tells whether the traders' stances in a symbol still count: not once it has left the universe, or jumped."""
+    readings = context.readings.get(symbol)
+    return readings is not None and ("technical" in readings or symbol not in context.ledger.universe.jumps)

@@ -65,6 +65,9 @@ class HistoryReader:
         candles = since_last_jump(await self.past.candles(symbol, timeframe, now, count))
         return candles.since(epoch(self.jumps[symbol])) if symbol in self.jumps else candles
 
+    async def funding(self, symbol: str, after: datetime, until: datetime) -> Funding:
+        return await self.past.funding(symbol, after, until)
+
     async def history(self, symbol: str, depth: HistoryDepth, now: datetime) -> History:
         known = epoch(self.jumps[symbol]) if symbol in self.jumps else 0
         history = await self._read(symbol, depth, depth.bars[depth.timeframe], now, known)
@@ -98,7 +101,7 @@ class HistoryReader:
         if not (depth.funding and len(candles)):
             return History(symbol, candles, higher)
         after = utc(candles.time[0]) - FUNDING_LOOKBACK
-        return History(symbol, candles, higher, await self.past.funding(symbol, after, now))
+        return History(symbol, candles, higher, await self.funding(symbol, after, now))
 
 
 async def check_references(market: Market, depth: HistoryDepth) -> None:

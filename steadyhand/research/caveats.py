@@ -118,7 +118,7 @@ def data_warnings(settings: Settings, market: RecordedMarket, start: datetime, e
     for symbol, candles in market.references.items():
         for fault in _coverage(candles, first, last):
             by_fault.setdefault(fault, []).append(f"the reference {symbol}")
-    lines = _survivors(market) if is_many else []
+    lines = survivor_warnings(market)
     if (filled := next((each.time for each in memberships if each.members), start)) > start:
         lines.append(f"The universe had no member until {filled:%F}: before that, no coin had enough history.")
     lines += [f"{_named(symbols)}: {fault}." for fault, symbols in by_fault.items()]
@@ -130,7 +130,10 @@ def _named(symbols: Sequence[str]) -> str:
     return ", ".join(symbols[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
 
 
-def _survivors(market: RecordedMarket) -> list[str]:
+def survivor_warnings(market: RecordedMarket) -> list[str]:
+    """Says so if the candidates of a universe, or a long list of symbols, lack the coins that failed."""
+    if not market.has_universe and len(market.series) <= _MOST_NAMED:
+        return []
     coins = {symbol for symbol in market.series if coin_kind(assets(symbol)[0]) == "coin"}
     ended = sum(found.new_price is None and found.symbol in coins for found in market.breaks)
     flatters = "Coins that failed and were delisted are missing, which flatters a strategy that buys."

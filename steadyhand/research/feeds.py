@@ -1,6 +1,6 @@
 """The agents that read the market, as a backtest runs them: with the desk's results, and the desk's failures."""
 
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from functools import partial
 from time import perf_counter
 from typing import TypeVar
@@ -51,10 +51,10 @@ class AgentFeed:
         self._describes = type(agent).describe is not Agent.describe
 
     def run(self) -> Awaitable[None] | None:
-        if self._version != self._feeds.version:
-            self._follow_the_symbols()
         if self._scans is None:
             return self._run_as_on_a_desk()
+        if self._version != self._feeds.version:
+            return self._run_on_changed_symbols()
         if self.agent.built_in:
             self._run_from_scans()
         else:
@@ -84,12 +84,6 @@ class AgentFeed:
             for symbol in self._feeds.active:
                 symbol.readings.pop(agent.name, None)
 
-    def _follow_the_symbols(self) -> None:
-        """Drops the scans of symbols that have left. A symbol without a scan makes the agent run as on a desk."""
-        self._version, active = self._feeds.version, set(self._feeds.active)
-        scans = [each for each in self._scans or () if each.symbol in active]
-        self._scans = scans if self._scans is not None and len(scans) == len(active) else None
-
     def _run_from_scans(self) -> None:
         agent, name, scans = self.agent, self.agent.name, self._scans
         self._scans, remembered = None, {}  # A scan that raises cannot go on.
@@ -112,33 +106,57 @@ class AgentFeed:
             self._memories |= remembered
         self._has_answered = True
 
+    async def _run_on_changed_symbols(self) -> None:
+        """Drops the scans of the symbols that have left, and reads those that are new as a desk would."""
+        active = set(self._feeds.active)
+        kept, self._scans = {each.symbol: each for each in self._scans or () if each.symbol in active}, None
+        new, began = [symbol for symbol in self._feeds.active if symbol not in kept], perf_counter()
+        memories = await self._read_windows(new)
+        self._start_scans(new, perf_counter() - began, memories)
+        if self._scans is None:
+            await self._run_as_on_a_desk()
+            return
+        self._scans += kept.values()
+        self._limited(self._run_from_scans, self._seconds)
+        self._keep(memories)
+
     async def _run_as_on_a_desk(self) -> None:
-        agent, context, began = self.agent, self._context, perf_counter()
+        agent, symbols, began = self.agent, self._feeds.active, perf_counter()
         if self.given_up:
             raise AgentFailed(self.given_up)
+        memories = await self._read_windows(symbols)
+        if self._can_scan and not agent.warmup:
+            self._start_scans(symbols, perf_counter() - began, memories)
+        if self._strategy:
+            self._limited(partial(self._propose, self._strategy), self._seconds)
+        self._keep(memories)
+        if self._can_scan and agent.warmup:
+            self._start_scans(symbols, perf_counter() - began, memories)
+        self._has_answered = True
+
+    async def _read_windows(self, symbols: Sequence[SymbolFeed]) -> dict[str, Memory]:
+        """Takes these symbols' readings from the agent's lookback, and returns the memories after them."""
+        if not symbols:
+            return {}
+        agent, context, names = self.agent, self._context, [symbol.history.symbol for symbol in symbols]
         stored = {name: Memory(bar, kept.copy()) for name, (bar, kept) in self._memories.items()}
-        readings_only = AnalysisContext(
-            context.settings, context.prices, context.time, Outputs(), context.ledger, False
-        )
-        result = await analyse(agent, readings_only, stored, self._run_users_code)
-        for symbol in self._feeds.active:
+        given = AnalysisContext(context.settings, context.prices, context.time, Outputs(), context.ledger, False, names)
+        result = await analyse(agent, given, stored, self._run_users_code)
+        for symbol in symbols:
             symbol.readings.pop(agent.name, None)
             if (reading := result.analysis.readings.get(symbol.history.symbol)) is not None:
                 symbol.readings[agent.name] = reading
-        if self._can_scan and not agent.warmup:
-            self._start_scans(perf_counter() - began, {})
-        if self._strategy:
-            self._limited(partial(self._propose, self._strategy), self._seconds)
-        for name, memory in result.memories.items():
-            self._memories[name] = memory.bar, memory.reading
-        if self._can_scan and agent.warmup:
-            self._start_scans(perf_counter() - began, result.memories)
-        self._has_answered = True
+        return result.memories
 
-    def _start_scans(self, window_seconds: float, memories: Mapping[str, Memory]) -> None:
+    def _keep(self, memories: Mapping[str, Memory]) -> None:
+        self._memories |= {name: (memory.bar, memory.reading) for name, memory in memories.items()}
+
+    def _start_scans(
+        self, symbols: Sequence[SymbolFeed], window_seconds: float, memories: Mapping[str, Memory]
+    ) -> None:
         """An agent that fails on the whole history, as it may on one odd bar, goes on being run as on a desk."""
         scans = []
-        for symbol in self._feeds.active:
+        for symbol in symbols:
             history, memory = symbol.history, memories.get(symbol.history.symbol)
             try:
                 seconds = whole_history_seconds(
@@ -148,10 +166,9 @@ class AgentFeed:
             except Exception:
                 self._can_scan = False
                 return
-            scans.append(
-                _Scan(symbol, scan(self.agent, history, symbol.closed, memory.reading.copy() if memory else None))
-            )
-        self._scans = scans
+            remembered = memory.reading.copy() if memory else None
+            scans.append(_Scan(symbol, scan(self.agent, history, symbol.closed, remembered)))
+        self._scans, self._version = scans, self._feeds.version
 
     def _propose(self, strategy: Strategy) -> None:
         context, signals = self._context, self._analysis.signals

@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 from steadyhand.config import build_settings
+from steadyhand.council import deliberation
 from steadyhand.market.folder import list_series
+from steadyhand.market.merge import join_candles
 from steadyhand.market.recording import read_market
 from steadyhand.market.synthetic import synthetic_candles
 from steadyhand.model.candles import Funding
@@ -128,3 +130,19 @@ def test_real_coins_through_a_collapse_and_every_redenomination(tmp_path):
     assert luna == [("stop", True), ("price_jump", True)]
     assert len(events(result, "price_jump")) == 13
     assert max(trade.return_pct for trade in result.journal.trades) < 600
+
+
+def test_the_councils_traders_gain_nothing_from_a_jump(monkeypatch):
+    bars, moves = synthetic_candles("XRP/USDT", "4h", on(-150), on(150), 1), []
+    after = scaled(bars.since(epoch(on(10))), 1000)
+    update = deliberation.update_stances
+
+    def watched(before, styles, pitches, close, cost):
+        moves.append(close / before.close)
+        return update(before, styles, pitches, close, cost)
+
+    monkeypatch.setattr(deliberation, "update_stances", watched)
+    coins = {A: join_candles([bars[bars.time < after.time[0]], after])}
+    result = run(build_settings({"preset": "council", "symbols": [A]}), coins, on(0))
+    assert result.journal.bookings[-1].fill.price > 100
+    assert max(moves) < 1.2
