@@ -9,7 +9,7 @@ from steadyhand.model.money import ZERO, plain
 from steadyhand.research.curve import Performance, ratio
 from steadyhand.research.summary import Share, Summary
 
-_MOST_COINS = 6
+_MOST_ROWS, _MOST_COINS = 25, 6
 UNDEFINED = "n/a"
 SYNTHETIC = "The market is synthetic: these figures say nothing about real prices."
 
@@ -72,7 +72,7 @@ def side_by_side(columns: Mapping[str, Performance]) -> Table:
     return Table(["Performance", *columns], [[name, *map(show, columns.values())] for name, show in figures.items()])
 
 
-def tables(summary: Summary, most_rows: int = 25) -> list[Table]:
+def tables(summary: Summary, most_rows: int = _MOST_ROWS) -> list[Table]:
     """Returns the tables of a summary, less those that have no rows. `most_rows` shortens the long ones."""
     tagged = any(trade.entry_tag or trade.exit_tag for trade in summary.trade_list)
     every = [
@@ -94,10 +94,10 @@ def tables(summary: Summary, most_rows: int = 25) -> list[Table]:
 
 
 def _best_and_worst(shares: Sequence[Share], most: int) -> Sequence[Share]:
-    """Ranks a list of over `most` shares by profit, and adds up its middle in one row."""
-    if len(shares) <= most:
-        return shares
+    """Ranks a long list by profit, and if it has over `most` shares adds up its middle in one row."""
     ranked, ends = sorted(shares, key=lambda share: -share.pnl), (most - 1) // 2
+    if len(shares) <= most:
+        return ranked if len(shares) > _MOST_ROWS else shares
     middle = ranked[ends:-ends]
     trades, wins = sum(s.trades for s in middle), sum(s.trades * (s.win_rate_pct or 0) for s in middle)
     pnl, fees = sum((s.pnl for s in middle), ZERO), sum((s.fees for s in middle), ZERO)

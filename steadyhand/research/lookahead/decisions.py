@@ -24,6 +24,7 @@ from steadyhand.strategies.agent import Agent, columns_of
 from steadyhand.strategies.strategy import Strategy
 
 _MOST_TRACED = 8
+_FEWEST_FOR_A_SUSPECT = 20
 HistoryOf = Callable[[Agent, str, datetime], Awaitable[History]]
 
 
@@ -49,6 +50,8 @@ class DecisionCheck:
         repeated = self._answered_otherwise(loaded.strategy, questions)
         changes = Changes.between(self._as_imported(list(modules)) | before, after)
 
+        if changes.after:  # It keeps something, so it is asked more, in case that matters only now and then.
+            samples = max(4 * samples, _FEWEST_FOR_A_SUSPECT)
         drawn = [q for kept in recorder.by_sort.values() for q in random.sample(kept, min(samples, len(kept)))]
         restarted: list[Snapshot] = []
         for question in [*(question for question, _ in repeated), *drawn]:
