@@ -19,6 +19,7 @@ _FAULTS: dict[FindingKind, str] = {
     "peeks": "peeks at later bars",
     "history": "depends on how much history it is given",
     "state": "keeps state between calls",
+    "random": "answers differently each time",
     "error": "fails",
 }
 

@@ -152,13 +152,14 @@ def test_state_outside_its_code_is_found_by_asking_again(tmp_path, monkeypatch):
 )
 def test_chance_is_told_from_state(tmp_path, body):
     (finding,) = check(tmp_path, "", body).findings
-    assert finding.kind == "state" and "random numbers" in finding.message
+    assert finding.kind == "random" and "random numbers" in finding.message
 
 
 @pytest.mark.parametrize(
     "decides",
     [
         allowed_if("(CLOSES[view.symbol][view.time :].head(1) > view.close).any()"),
+        allowed_if("view.close < CLOSES[view.symbol].mean()"),
         allowed_if("CLOSES[view.symbol].get(view.time, 0) > view.close"),
         """
 def propose(self, view):
@@ -170,7 +171,7 @@ def propose(self, view):
     ],
 )
 def test_history_that_analyze_stored_is_a_peek(tmp_path, decides):
-    (finding,) = check(tmp_path, "CLOSES = {}", STASH + decides).findings
+    *_, finding = check(tmp_path, "CLOSES = {}", STASH + decides).findings
     assert finding.kind == "peeks" and "analyze stored (the global CLOSES of mine.py)" in finding.message
 
 
@@ -206,6 +207,12 @@ HARMLESS = {
     "a cache on self": (
         "",
         "@functools.cached_property\ndef table(self):\n    return [1]\n" + allowed_if("self.table"),
+    ),
+    "a cache of analyses": (
+        "COLUMNS = {}",
+        PLAIN
+        + "def analyze(self, history):\n"
+        + "    return COLUMNS.setdefault(history.candles.close.tobytes(), super().analyze(history))",
     ),
     "a lazy constant": (
         "TABLE = None",

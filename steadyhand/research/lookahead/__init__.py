@@ -46,7 +46,7 @@ async def lookahead(
             await ReadingCheck(partial(load, agent), histories, restarts, result).run(samples)
             # The council's decisions come from its traders and its vote, not from `propose`.
             if isinstance(agent, Strategy) and (entry := lineup.entries[agent.name]) not in PANELS:
-                if not (result.has("error") or result.has("state")):
+                if not result.has("error", "state", "random"):
                     await DecisionCheck(entry, settings, histories, restarts, result).run(samples)
                 if refusal := restarts.refusals.get(entry):
                     result.notes.append(f"Its code cannot be loaded twice, so restarts kept its globals: {refusal}")

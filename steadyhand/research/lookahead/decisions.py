@@ -11,14 +11,17 @@ from functools import partial
 from importlib import import_module
 from random import Random
 
-from steadyhand.cycle.roster import assemble
+from steadyhand.cycle.roster import Roster, assemble
+from steadyhand.market.history import depth_of
 from steadyhand.model.candles import History
+from steadyhand.model.timeframe import epoch
 from steadyhand.research.backtest import backtest
 from steadyhand.research.lookahead.findings import STORED_HISTORY_REMEDY, LookaheadResult, listed
 from steadyhand.research.lookahead.histories import Histories
 from steadyhand.research.lookahead.kept_state import Changes, Snapshot, is_attribute, snapshot
 from steadyhand.research.lookahead.questions import Failure, Question, Recorder, difference, method_of
 from steadyhand.research.lookahead.restarts import Loaded, Restarts, failure_text, limited
+from steadyhand.research.symbol_feeds import SymbolFeeds
 from steadyhand.settings.desk import Settings
 from steadyhand.strategies.agent import Agent, columns_of
 from steadyhand.strategies.strategy import Strategy
@@ -36,12 +39,13 @@ class DecisionCheck:
         self._restarts, self._result = restarts, result
         self._seconds = settings.health.agent_timeout_seconds
         self._backtested = restarts.load(entry)
+        self._roster = _alone(entry, self._backtested, settings)
 
     async def run(self, samples: int) -> None:
         """Asks restarted copies up to `samples` questions of each sort."""
         result, loaded = self._result, self._backtested
         before, recorder = snapshot(loaded.agents, self._restarts.modules()), Recorder(loaded.strategy)
-        if not await self._backtest(loaded, recorder):
+        if not await self._backtest(recorder):
             return
         modules = self._restarts.modules()
         after, random = snapshot(loaded.agents, modules), Random(0)
@@ -54,33 +58,31 @@ class DecisionCheck:
             samples = max(4 * samples, _FEWEST_FOR_A_SUSPECT)
         drawn = [q for kept in recorder.by_sort.values() for q in random.sample(kept, min(samples, len(kept)))]
         restarted: list[Snapshot] = []
+        traced = 0
         for question in [*(question for question, _ in repeated), *drawn]:
             copy, answer = await self._restart(question, self._histories.window)
             result.decisions += 1
             if difference(question, question.answer, answer):
                 await self._explain(question, answer, changes.places)
-                return
-            if changes.after:
+                traced += 1
+                # Stored history may show as a dependence on earlier bars before it shows as a peek.
+                if result.has("peeks", "state", "random") or traced == _MOST_TRACED:
+                    return
+            elif changes.after:
                 restarted.append(snapshot(copy.agents, self._restarts.modules(), changes.after))
         if repeated:
             question, answer = repeated[0]
             symbol, first, second = difference(question, question.answer, answer) or ("", "", "")
             message = f"{self._opening(question)} {first} in the backtest, and {second} when asked again"
             result.add_state(symbol, message, changes.places)
-        else:
+        elif not traced:
             self._report_what_changed_no_answer(changes.beyond_caches(restarted), recorder)
 
-    async def _backtest(self, loaded: Loaded, recorder: Recorder) -> bool:
-        """Runs the strategy alone, so that no rival takes its symbols and no model is paid. Returns if it ran well."""
-        settings, name, histories = self._settings, loaded.strategy.name, self._histories
-        own = {
-            key: {n: v for n, v in getattr(settings, key).items() if n == name} for key in ("mandates", "parameters")
-        }
-        health = settings.health.model_copy(update={"failures_to_open": 1})
-        alone = settings.model_copy(update={"strategies": (self._entry,), "models": (), "health": health, **own})
-        roster = assemble(alone, lambda *_: (loaded.strategy, loaded.needed))
+    async def _backtest(self, recorder: Recorder) -> bool:
+        """Returns whether the strategy ran without a failure."""
+        loaded, roster, histories = self._backtested, self._roster, self._histories
         with recorder:
-            run = await backtest(alone, histories.market, histories.start, histories.end, roster=roster)
+            run = await backtest(roster.settings, histories.market, histories.start, histories.end, roster=roster)
         for agent in loaded.agents:
             if error := run.errors.get(agent.name):
                 who = "it" if agent is loaded.strategy else f"its agent {agent.name}"
@@ -117,6 +119,13 @@ class DecisionCheck:
                     return loaded, Failure(failure_text(error))
         return loaded, self._ask(loaded.strategy, question)
 
+    async def _as_backtested(self, agent: Agent, symbol: str, now: datetime) -> History:
+        """Returns the history that the backtest had analysed when it decided at `now`."""
+        market, start, end = self._histories.market, self._histories.start, self._histories.end
+        feeds = SymbolFeeds(market, depth_of(self._roster.agents), len(market.timeline(start, end)), end)
+        await feeds.activate([symbol], epoch(now))
+        return feeds.active[0].history
+
     def _ask(self, strategy: Strategy, question: Question) -> object:
         try:
             return limited(strategy, partial(question.ask, strategy), self._seconds)
@@ -131,7 +140,7 @@ class DecisionCheck:
                 symbol, first, second = found
                 return result.add_randomness(symbol, f"{opening} {first} after one restart and {second} after another")
         symbol, first, second = difference(question, question.answer, restarted) or ("", "", "")
-        _, with_all = await self._restart(question, histories.whole)
+        _, with_all = await self._restart(question, self._as_backtested)
         if difference(question, question.answer, with_all):
             return result.add_state(symbol, f"{opening} {first} in the backtest, and {second} after a restart", places)
         _, with_the_past = await self._restart(question, histories.past)
@@ -158,3 +167,11 @@ class DecisionCheck:
     def _opening(self, question: Question) -> str:
         held = " with a position open" * any(view.position is not None for view in question.views)
         return f"at {question.time:%F %H:%M}{held}, {method_of(self._backtested.strategy)} gives"
+
+
+def _alone(entry: str, loaded: Loaded, settings: Settings) -> Roster:
+    """Returns a desk of this strategy alone, so that no rival takes its symbols and no model is paid."""
+    name, health = loaded.strategy.name, settings.health.model_copy(update={"failures_to_open": 1})
+    own = {key: {n: v for n, v in getattr(settings, key).items() if n == name} for key in ("mandates", "parameters")}
+    alone = settings.model_copy(update={"strategies": (entry,), "models": (), "health": health, **own})
+    return assemble(alone, lambda *_: (loaded.strategy, loaded.needed))

@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-FindingKind = Literal["peeks", "history", "state", "error"]
+FindingKind = Literal["peeks", "history", "state", "random", "error"]
 
 REMEDIES: dict[FindingKind, str] = {
     "peeks": "Look for shift(-n), center=True, bfill, a statistic of a whole column, or a longer bar without align.",
     "history": "Raise lookback (an EMA needs about 10 times its span), or move what never forgets into remember.",
     "state": "Return it as a column of analyze, or keep it in remember. "
     "For a position, use view.position's opened, bars_held, best_price and fills; for another symbol, references.",
+    "random": "Use view.time instead of the clock, and seed random numbers from the bar's time on each call.",
     "error": "Mend that line. A strategy gives no signal on a bar on which it fails.",
 }
 STORED_HISTORY_REMEDY = "Store nothing in analyze: return what is needed as a column, and read it from view.reading."
-RANDOM_REMEDY = "Use view.time instead of the clock, and seed random numbers from the bar's time on each call."
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,8 +38,8 @@ class LookaheadResult:
     notes: list[str] = field(default_factory=list)
     """What could not be checked, and what looks doubtful but changed no answer."""
 
-    def has(self, kind: FindingKind) -> bool:
-        return any(finding.kind == kind for finding in self.findings)
+    def has(self, *kinds: FindingKind) -> bool:
+        return any(finding.kind in kinds for finding in self.findings)
 
     def add(self, kind: FindingKind, symbol: str, message: str, remedy: str | None = None) -> None:
         if not self.has(kind):
@@ -51,7 +51,7 @@ class LookaheadResult:
         self.add("state", symbol, f"{message}; {f'it changes {listed(places)}' if places else unseen}")
 
     def add_randomness(self, symbol: str, message: str) -> None:
-        self.add("state", symbol, f"{message}, so it reads the clock, random numbers or a file", RANDOM_REMEDY)
+        self.add("random", symbol, f"{message}, so it reads the clock, random numbers or a file")
 
 
 def listed(places: Sequence[str]) -> str:

@@ -39,10 +39,6 @@ class Histories:
     async def past(self, agent: Agent, symbol: str, now: datetime) -> History:
         return await history_of(self.market, symbol, depth_of([agent], _ALL_BARS), now)
 
-    async def whole(self, agent: Agent, symbol: str, now: datetime) -> History:
-        """Returns what a backtest has analysed by `now`, which reaches to the symbol's next jump or to the end."""
-        return await self.past(agent, symbol, next(end for end in self.ends(symbol) if end >= now))
-
     def ends(self, symbol: str) -> list[datetime]:
         """Returns the times at which a history of the symbol ends: its jumps, and the end of the span."""
         jumps = self.market.jump_times(symbol)

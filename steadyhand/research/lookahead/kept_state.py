@@ -39,11 +39,11 @@ class Changes:
         return sorted(self.after, key=lambda place: place.startswith(_FUNCTION_CACHE))
 
     def beyond_caches(self, restarted: Sequence[Snapshot]) -> list[str]:
-        """Returns the places that are no caches. Whatever a restarted copy puts in a cache, the long run has too."""
+        """Returns the places that are no caches. In a cache, a restarted copy gives a key the long run's value."""
 
         def is_cache(place: str, final: Fingerprint) -> bool:
             filled = [each[place] for each in restarted if place in each and each[place] != self.before.get(place)]
-            return bool(filled) and all(_is_part(part, final) for part in filled)
+            return bool(filled) and all(_agree(part, final) for part in filled)
 
         return [p for p, final in self.after.items() if not (p.startswith(_FUNCTION_CACHE) or is_cache(p, final))]
 
@@ -150,5 +150,7 @@ def _fingerprint(value: object, modules: Collection[str], depth: int = 0) -> Fin
         return 0
 
 
-def _is_part(part: Fingerprint, whole: Fingerprint) -> bool:
-    return part.items() <= whole.items() if isinstance(part, dict) and isinstance(whole, dict) else part == whole
+def _agree(one: Fingerprint, other: Fingerprint) -> bool:
+    if isinstance(one, dict) and isinstance(other, dict):
+        return all(other.get(key, value) == value for key, value in one.items())
+    return one == other

@@ -35,7 +35,7 @@ class Loaded:
 
 
 class Restarts:
-    """Only the copy that was loaded last has its own modules. On leaving, `sys.modules` gets back what it had."""
+    """Only the copy that was loaded last has its own modules. On leaving, the earlier imports are back."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -47,13 +47,14 @@ class Restarts:
         """By entry, why a strategy's code cannot be loaded twice in one process."""
 
     def __enter__(self) -> Self:
-        self._earlier = set(sys.modules)
+        self._earlier, self._path = set(sys.modules), list(sys.path)
         self._put_aside()
         return self
 
     def __exit__(self, *error: object) -> None:
         self._unload()
         sys.modules.update(self._set_aside)
+        sys.path[:] = self._path
 
     def first_load(self, entry: str, settings: Settings) -> tuple[Strategy, list[Agent]]:
         """Loads an entry for the roster. Call it for each entry before `load`."""
@@ -78,8 +79,10 @@ class Restarts:
 
     def modules(self) -> dict[str, ModuleType]:
         """Returns the user's modules that are loaded now: also those from a folder that is on the path for them."""
-        folders = [folder for folder in sys.path if not _holds_libraries(folder)]
-        names = own_modules(sys.modules.keys() - self._earlier, [*self._folders, *folders], self._packages)
+        folders = [folder for folder in set(sys.path) if not _holds_libraries(folder)]
+        new = sys.modules.keys() - self._earlier
+        names = own_modules(new, [*self._folders, *folders], self._packages)
+        self._earlier |= new.difference(names)  # These are libraries, which need not be looked at again.
         return {name: sys.modules[name] for name in sorted(names)}
 
     def _unload(self) -> None:
