@@ -1,4 +1,4 @@
-"""The rule of examples/peer-momentum.toml for freqtrade, offline. peer.py runs this with freqtrade's own Python."""
+"""freqtrade offline, and the rule of examples/peer-momentum.toml for it. This runs with freqtrade's own Python."""
 
 import json
 import sys
@@ -7,8 +7,6 @@ from pathlib import Path
 import talib
 from freqtrade.strategy import IStrategy
 from pandas import DataFrame, read_csv
-
-COINS = ("BTC", "ETH", "XRP")
 
 
 class TwoAverages(IStrategy):
@@ -28,30 +26,18 @@ class TwoAverages(IStrategy):
 
 
 def convert(home: Path, data: Path) -> None:
-    """Gives freqtrade the candles as feather, which it reads fastest."""
-    for coin in COINS:
-        bars = read_csv(data / f"{coin}_USDT-1h.csv.gz", parse_dates=["timestamp"])
-        bars.rename(columns={"timestamp": "date"}).to_feather(home / f"{coin}_USDT-1h.feather")
-    at_market = {"price_side": "other"}
-    config = {
-        "exchange": {"name": "binance", "enable_ws": False, "pair_whitelist": [f"{coin}/USDT" for coin in COINS]},
-        "pairlists": [{"method": "StaticPairList"}],
-        "max_open_trades": len(COINS),
-        "stake_currency": "USDT",
-        "stake_amount": 1000,
-        "dry_run_wallet": 100000,
-        "dry_run": True,
-        "fee": 0.001,
-        "entry_pricing": at_market,
-        "exit_pricing": at_market,
-    }
-    (home / "config.json").write_text(json.dumps(config))
-    # freqtrade imports every file in its strategy folder, so this one gets a folder to itself.
+    """Gives freqtrade the candles as feather, which it reads fastest, and its strategies."""
+    for path in data.glob("*_USDT-1h.csv.gz"):
+        bars = read_csv(path, parse_dates=["timestamp"])
+        bars.rename(columns={"timestamp": "date"}).to_feather(home / path.name.replace(".csv.gz", ".feather"))
+    # freqtrade imports every file in its strategy folder, so these get a folder to themselves.
     (home / "strategies").mkdir()
-    (home / "strategies" / "two_averages.py").write_text(Path(__file__).read_text())
+    for path in Path(__file__).parent.glob("freqtrade_*.py"):
+        (home / "strategies" / f"copy_of_{path.name}").write_text(path.read_text())
 
 
-def backtest(home: Path, export: str) -> None:
+def backtest(home: Path, export: str, own: dict[str, object]) -> None:
+    """`own` has the `pairs`, their `step` and the run's own keys of freqtrade's config."""
     from ccxt.async_support import Exchange
     from freqtrade.main import main
 
@@ -63,17 +49,28 @@ def backtest(home: Path, export: str) -> None:
             "spot": True,
             "type": "spot",
             "info": {},
-            "precision": dict.fromkeys(("price", "amount"), 0.00001),
+            "precision": dict.fromkeys(("price", "amount"), own["step"]),
             "limits": dict.fromkeys(("price", "amount", "cost", "leverage"), dict.fromkeys(("min", "max"))),
         }
-        return exchange.set_markets([{"id": f"{c}USDT", "symbol": f"{c}/USDT", "base": c, **common} for c in COINS])
+        coins = [path.name.partition("_")[0] for path in home.glob("*.feather")]
+        return exchange.set_markets([{"id": f"{c}USDT", "symbol": f"{c}/USDT", "base": c, **common} for c in coins])
 
     Exchange.load_markets = known_markets
+    at_market = {"price_side": "other"}
+    config = {
+        "exchange": {"name": "binance", "enable_ws": False, "pair_whitelist": own["pairs"]},
+        "pairlists": [{"method": "StaticPairList"}],
+        "stake_currency": "USDT",
+        "dry_run": True,
+        "fee": 0.001,
+        "entry_pricing": at_market,
+        "exit_pricing": at_market,
+    }
+    (home / "config.json").write_text(json.dumps(config | own))
     options = {
         "config": home / "config.json",
         "userdir": home,
         "datadir": home,
-        "strategy": TwoAverages.__name__,
         "timerange": "20190101-20240101",
         "cache": "none",
         "export": export,
@@ -85,5 +82,5 @@ if __name__ == "__main__":
     match sys.argv[1:]:
         case ["convert", home, data]:
             convert(Path(home), Path(data))
-        case ["backtest", home, export]:
-            backtest(Path(home), export)
+        case ["backtest", home, export, own]:
+            backtest(Path(home), export, json.loads(own))

@@ -23,6 +23,16 @@ from targets import conclude
 
 ROOT = Path(__file__).resolve().parents[1]
 SAME_RULE = ("--config", ROOT / "examples" / "peer-momentum.toml")
+THEIR_RULE = json.dumps(
+    {
+        "strategy": "TwoAverages",
+        "pairs": ["BTC/USDT", "ETH/USDT", "XRP/USDT"],
+        "step": 0.00001,
+        "max_open_trades": 3,
+        "stake_amount": 1000,
+        "dry_run_wallet": 100000,
+    }
+)
 Command = Sequence[str | Path]
 
 
@@ -101,7 +111,7 @@ def main() -> None:
     with TemporaryDirectory() as folder:
         work = Path(folder)
         run([*freqtrade, "convert", work, data], work)
-        run([*freqtrade, "backtest", work, "trades"], work)
+        run([*freqtrade, "backtest", work, "trades", THEIR_RULE], work)
         theirs, own = their_answer(work), our_answer(data, work)
         filled = our_answer(with_gaps_filled(data, work / "filled"), work)
         print(f"{'':32}{'trades':>8}{'USDT':>10}{'same entry':>12}")
@@ -109,7 +119,7 @@ def main() -> None:
             print(f"{name:32}{answer.trades:8}{answer.profit:10.2f}{len(answer.entries & theirs.entries):12}")
 
         commands = {
-            "freqtrade": [*freqtrade, "backtest", work, "none"],
+            "freqtrade": [*freqtrade, "backtest", work, "none", THEIR_RULE],
             "Steadyhand": ours(data, *SAME_RULE),
             "Steadyhand, arbitrated": ours(data, "--preset", "arbitrated"),
         }
