@@ -46,4 +46,4 @@ class AlertSettings(Section):
 
 class RecordSettings(Section):
     keep_days: int = Field(90, ge=0, le=36_500)
-    """How long a cycle that made no order keeps its agents' outputs and its prompts. 0 keeps them for good."""
+    """How long a cycle that made no order and moved no level keeps its agents' outputs and prompts. 0 is for good."""

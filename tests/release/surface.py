@@ -33,11 +33,14 @@ def _python():
     for name in steadyhand.__all__:
         yield f"python {name}"
         if inspect.isclass(value := getattr(steadyhand, name)):
-            for member in {*dir(value), *_fields(value)}:
+            inherited = dir(Exception) if issubclass(value, Exception) else ()
+            for member in {*dir(value), *_fields(value)}.difference(inherited):
                 if not member.startswith("_"):
                     yield f"python {name}.{member}"
-                    if inspect.isroutine(method := getattr(value, member, None)):
+                    if inspect.isroutine(method := getattr(value, member, None)) and callable(method):
                         yield from _arguments(f"python {name}.{member}", method)
+        elif inspect.isfunction(value):
+            yield from _arguments(f"python {name}", value)
 
 
 def _arguments(prefix, method):
