@@ -11,6 +11,7 @@ from typing import Protocol, TypeVar
 from steadyhand.cycle.record import Analysis, Outputs
 from steadyhand.market.history import HistoryReader, PriceHistory, depth_of
 from steadyhand.model.candles import History
+from steadyhand.model.signal import describe_signal
 from steadyhand.model.timeframe import epoch
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.strategy_view import ask_strategy
@@ -118,5 +119,5 @@ def _analysis(
     if isinstance(agent, Strategy) and ledger:
         readings = {symbol: earlier.readings(symbol) | {agent.name: own} for symbol, own in analysis.readings.items()}
         for symbol, signal in ask_strategy(agent, readings, time, ledger, settings).items():
-            analysis.signals[symbol], analysis.views[symbol] = signal, signal.summary
+            analysis.signals[symbol], analysis.views[symbol] = signal, describe_signal(signal)
     return analysis, remembered

@@ -4,6 +4,7 @@ from steadyhand.council.coordinator import CouncilCoordinator, CouncilResult
 from steadyhand.council.stances import TraderState
 from steadyhand.council.styles import Pitch
 from steadyhand.cycle.record import Analysis
+from steadyhand.model.signal import describe_signal
 
 
 def council_record(coordinator: CouncilCoordinator, result: CouncilResult) -> Analysis:
@@ -11,7 +12,7 @@ def council_record(coordinator: CouncilCoordinator, result: CouncilResult) -> An
     for symbol, pitches in result.pitches.items():
         symbol_state, signal = result.state.symbols[symbol], result.signals.get(symbol)
         silence = "every trader abstains" if not any(pitches) else "no position is argued for"
-        analysis.views[symbol] = signal.summary if signal else basis + silence
+        analysis.views[symbol] = describe_signal(signal) if signal else basis + silence
         reading, voices = analysis.readings.setdefault(symbol, {}), analysis.voices.setdefault(symbol, {})
         for style, pitch, trader, weight in zip(
             coordinator.panel.styles, pitches, symbol_state.traders, symbol_state.weights, strict=True

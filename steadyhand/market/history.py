@@ -9,7 +9,7 @@ from steadyhand.errors import UserError
 from steadyhand.market.breaks import since_last_jump
 from steadyhand.market.jumps import find_jumps
 from steadyhand.market.market import Market
-from steadyhand.model.candles import Candles, Funding, History
+from steadyhand.model.candles import Candles, Funding, History, bars_at, bars_since
 from steadyhand.model.timeframe import SECONDS, Timeframe, epoch, utc
 from steadyhand.portfolio.correlation import correlated, correlation_bars
 from steadyhand.portfolio.ledger import Ledger
@@ -63,7 +63,7 @@ class HistoryReader:
 
     async def candles(self, symbol: str, timeframe: Timeframe, now: datetime, count: int) -> Candles:
         candles = since_last_jump(await self.past.candles(symbol, timeframe, now, count))
-        return candles.since(epoch(self.jumps[symbol])) if symbol in self.jumps else candles
+        return bars_since(candles, epoch(self.jumps[symbol])) if symbol in self.jumps else candles
 
     async def funding(self, symbol: str, after: datetime, until: datetime) -> Funding:
         return await self.past.funding(symbol, after, until)
@@ -82,7 +82,7 @@ class HistoryReader:
                 end = int(beside.close_time[-1])
                 count = (end - int(beside.time[0])) // SECONDS[depth.timeframe]
                 history = await self._read(symbol, depth, count, utc(end), 0)
-                self._references[key] = replace(history, candles=history.candles.at_times(beside.time))
+                self._references[key] = replace(history, candles=bars_at(history.candles, beside.time))
             else:
                 self._references[key] = History(symbol, beside)
         return self._references[key]
@@ -91,13 +91,13 @@ class HistoryReader:
         read = await self.past.candles(symbol, depth.timeframe, now, count)
         if jumps := find_jumps(read):
             since = max(since, jumps[-1].time + jumps[-1].inside_bar)
-        candles, higher = read.since(since), {}
+        candles, higher = bars_since(read, since), {}
         for timeframe, bars in depth.bars.items():
             if timeframe != depth.timeframe:
                 longer = await self.past.candles(symbol, timeframe, now, bars)
                 # Longer bars reach further back, where only they can show a jump.
                 older = [jump for jump in find_jumps(longer) if len(read) and jump.time <= read.time[0]]
-                higher[timeframe] = longer.since(max([since, *(jump.time + jump.inside_bar for jump in older)]))
+                higher[timeframe] = bars_since(longer, max([since, *(jump.time + jump.inside_bar for jump in older)]))
         if not (depth.funding and len(candles)):
             return History(symbol, candles, higher)
         after = utc(candles.time[0]) - FUNDING_LOOKBACK

@@ -15,7 +15,7 @@ from steadyhand.market.breaks import end_of_candles, without_mixed_bars
 from steadyhand.market.market import Quotes, missing_bar
 from steadyhand.market.recorded_steps import recorded_instrument
 from steadyhand.market.selection import Selection, days_needed, is_candidate, select
-from steadyhand.model.candles import Candles, Funding, Times
+from steadyhand.model.candles import Candles, Funding, Times, bars_since
 from steadyhand.model.instrument import Bar, Instrument, Quote, assets
 from steadyhand.model.journal import Event
 from steadyhand.model.money import exact
@@ -153,7 +153,7 @@ class RecordedMarket:
         since = jumps[passed - 1] if jumps and (passed := bisect_right(jumps, epoch(now) - self._bar)) else 0
         if (key := (symbol, timeframe, since)) not in self._longer:
             bars = self.series[symbol] if symbol in self.series else self.references[symbol]
-            self._longer[key] = bars.since(since).resample(timeframe)
+            self._longer[key] = bars_since(bars, since).resample(timeframe)
         return self._longer[key].closed_by(now, count)
 
     async def wait_for_bar(self, symbol: str, close: datetime) -> Event | None:

@@ -62,23 +62,6 @@ class Candles:
         end = self.count_closed(now)
         return self[max(0, end - count) : end]
 
-    def since(self, second: int) -> "Candles":
-        """Returns the bars that open at or after that time."""
-        return self if not len(self) or self.time[0] >= second else self[int(self.time.searchsorted(second)) :]
-
-    def at_times(self, time: Times) -> "Candles":
-        """Returns a bar for each time: NaN before the first bar, and in a gap the last close with no volume."""
-        if np.array_equal(self.time, time):
-            return self
-        rows = self.time.searchsorted(time, side="right")
-        exists, close = np.append(-1, self.time)[rows] == time, np.append(np.nan, self.close)[rows]
-
-        def column(values: Floats, in_gaps: Floats) -> Floats:
-            return np.where(exists, np.append(np.nan, values)[rows], in_gaps)
-
-        opens, highs, lows = (column(values, close) for values in (self.open, self.high, self.low))
-        return Candles(self.timeframe, time, opens, highs, lows, close, column(self.volume, 0 * close))
-
     def resample(self, timeframe: Timeframe) -> "Candles":
         """Returns longer bars. An incomplete first or last bar is left out; one with an outage inside is kept."""
         if timeframe == self.timeframe:
@@ -98,6 +81,27 @@ class Candles:
             np.add.reduceat(self.volume, first),
         )
         return longer[(time >= self.time[0]) & (time + length <= self.close_time[-1])]
+
+
+def bars_since(candles: Candles, second: int) -> Candles:
+    """Returns the bars that open at or after that time."""
+    return (
+        candles if not len(candles) or candles.time[0] >= second else candles[int(candles.time.searchsorted(second)) :]
+    )
+
+
+def bars_at(candles: Candles, time: Times) -> Candles:
+    """Returns a bar for each time: NaN before the first bar, and in a gap the last close with no volume."""
+    if np.array_equal(candles.time, time):
+        return candles
+    rows = candles.time.searchsorted(time, side="right")
+    exists, close = np.append(-1, candles.time)[rows] == time, np.append(np.nan, candles.close)[rows]
+
+    def column(values: Floats, in_gaps: Floats) -> Floats:
+        return np.where(exists, np.append(np.nan, values)[rows], in_gaps)
+
+    opens, highs, lows = (column(values, close) for values in (candles.open, candles.high, candles.low))
+    return Candles(candles.timeframe, time, opens, highs, lows, close, column(candles.volume, 0 * close))
 
 
 @dataclass(frozen=True, slots=True, eq=False)

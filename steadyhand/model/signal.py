@@ -130,30 +130,30 @@ class Signal:
         Signal(*(getattr(self, field.name) for field in fields(Signal)))
 
     @property
-    def is_adjustment(self) -> bool:
-        """Whether it comes from `adjust`, and so may change an open position but never open one."""
-        return self.moves_levels and self.weight is None
-
-    @property
-    def summary(self) -> str:
-        """What it asks for and why, in one line for the trading log."""
-        why, side = (
-            f"{self.thesis} [{self.tag}]" if self.tag else self.thesis,
-            "long" if self.direction > 0 else "short",
-        )
-        if self.is_adjustment:
-            changes = [f"{name} {level:f}" for name, level in (("stop", self.stop), ("target", self.target)) if level]
-            changes += [] if self.keeps_size else [f"exposure {self.exposure:.0%}"]
-            return f"adjust to {', '.join(changes) or 'no change'}: {why}"
-        if not self.direction:
-            return f"go flat: {why}"
-        if self.weight is not None:
-            return f"{side}: {why}"
-        return f"{side} at {self.exposure:.0%} of the limit, confidence {self.confidence:.2f}: {why}"
-
-    @property
     def id(self) -> str:
         return f"{self.strategy}-{self.symbol}-{self.time:%Y%m%dT%H%M}"
 
     def expired(self, now: datetime) -> bool:
         return now - self.time > timedelta(minutes=self.horizon_minutes)
+
+
+def is_adjustment(signal: Signal) -> bool:
+    """Tells whether it comes from `adjust`, and so may change an open position but never open one."""
+    return signal.moves_levels and signal.weight is None
+
+
+def describe_signal(signal: Signal) -> str:
+    """Says what it asks for and why, in one line for the trading log."""
+    why, side = (
+        f"{signal.thesis} [{signal.tag}]" if signal.tag else signal.thesis,
+        "long" if signal.direction > 0 else "short",
+    )
+    if is_adjustment(signal):
+        changes = [f"{name} {level:f}" for name, level in (("stop", signal.stop), ("target", signal.target)) if level]
+        changes += [] if signal.keeps_size else [f"exposure {signal.exposure:.0%}"]
+        return f"adjust to {', '.join(changes) or 'no change'}: {why}"
+    if not signal.direction:
+        return f"go flat: {why}"
+    if signal.weight is not None:
+        return f"{side}: {why}"
+    return f"{side} at {signal.exposure:.0%} of the limit, confidence {signal.confidence:.2f}: {why}"

@@ -7,7 +7,7 @@ from steadyhand.model.intent import Proposal
 from steadyhand.model.money import ZERO
 from steadyhand.model.outcome import Outcome, skip_of
 from steadyhand.model.position import Position
-from steadyhand.model.signal import Signal
+from steadyhand.model.signal import Signal, is_adjustment
 from steadyhand.portfolio.arbitration import Choice, why_nothing_to_adjust
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.levels import ignored_levels, level_changes
@@ -37,7 +37,7 @@ def is_met(signal: Signal, ledger: Ledger, settings: Settings) -> bool:
     """Tells, without sizing, whether a signal that has no rival asks only for what is already so."""
     position = ledger.positions.get(signal.symbol)
     if position is None:
-        asks = signal.is_adjustment or (signal.direction and signal.exposure)
+        asks = is_adjustment(signal) or (signal.direction and signal.exposure)
         return not asks and not ledger.working(signal.symbol, "entry")
     repeats = position.strategy == signal.strategy and position.exposure == signal.exposure
     return repeats and not (signal.stop or signal.target or may_trade(signal, ledger, settings))
@@ -65,7 +65,7 @@ def allocate(choices: Sequence[Choice], context: SizingContext, ledger: Ledger, 
 def _close_or_keep(signal: Signal, planner: Planner) -> bool:
     """Plans the whole exit that the signal calls for, if any, and tells whether it wants a position to be sized."""
     position = planner.ledger.positions.get(signal.symbol)
-    if signal.is_adjustment and (skip := why_nothing_to_adjust(signal, planner.ledger)):
+    if is_adjustment(signal) and (skip := why_nothing_to_adjust(signal, planner.ledger)):
         planner.outcomes.append(skip)
         return False
     if position and signal.strategy != position.strategy and signal.expired(planner.context.now):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from steadyhand.model.outcome import Outcome, met, skipped
 from steadyhand.model.position import MANUAL
-from steadyhand.model.signal import Signal
+from steadyhand.model.signal import Signal, is_adjustment
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.universe import traded_symbols, why_no_entry
 from steadyhand.settings.desk import Settings
@@ -78,7 +78,7 @@ def arbitrate(signals: Iterable[Signal], ledger: Ledger, settings: Settings) -> 
         if signal.symbol not in symbols:
             result.outcomes.append(_not_traded(signal, ledger, settings))
             continue
-        if signal.is_adjustment and (skip := why_nothing_to_adjust(signal, ledger)):
+        if is_adjustment(signal) and (skip := why_nothing_to_adjust(signal, ledger)):
             result.outcomes.append(skip)
             continue
         points = score(signal, settings)

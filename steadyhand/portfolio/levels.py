@@ -8,7 +8,7 @@ from steadyhand.model.money import exact, plain
 from steadyhand.model.orders import Order
 from steadyhand.model.outcome import Outcome, skip_of
 from steadyhand.model.position import Position
-from steadyhand.model.signal import Signal
+from steadyhand.model.signal import Signal, is_adjustment
 from steadyhand.portfolio.filters import allowed_stop
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.planner import Planner
@@ -81,7 +81,7 @@ def _level_change(
         facts_of(context.readings[symbol]["market_data"], context.time, planner.settings) if role == "widen" else None
     )
     # A target's tag says why the position is held, and would mislead as the tag of its stop.
-    tag = signal.tag if signal.is_adjustment else ""
+    tag = signal.tag if is_adjustment(signal) else ""
     return Proposal(
         order, role, position.strategy, "signal", context.now, ledger.marks[symbol],
         terms=EntryTerms(stop or position.stop, target), facts=facts, cycle=context.cycle, tag=tag,

@@ -8,7 +8,7 @@ from steadyhand.model.intent import EntryTerms, MarketFacts
 from steadyhand.model.money import HUNDRED, ZERO, exact
 from steadyhand.model.outcome import Outcome, met, skip_of
 from steadyhand.model.position import Position
-from steadyhand.model.signal import Signal
+from steadyhand.model.signal import Signal, is_adjustment
 from steadyhand.portfolio.arbitration import Choice, why_no_score
 from steadyhand.portfolio.ledger import credit
 from steadyhand.portfolio.levels import entry_stop
@@ -50,7 +50,7 @@ def size_target(
     if not choice.score:
         return why_no_score(signal, settings)
     target.terms = EntryTerms(stop, signal.target or (position.target if position else None), score=choice.score)
-    target.position_id = position.entry_id if position and signal.is_adjustment else None
+    target.position_id = position.entry_id if position and is_adjustment(signal) else None
     target.facts = facts_of(
         context.readings[symbol]["market_data"], context.time, settings, context.correlated.get(symbol, ())
     )

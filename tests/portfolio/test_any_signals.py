@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from steadyhand.model.candles import Funding
+from steadyhand.model.signal import is_adjustment
 from steadyhand.model.timeframe import epoch
 from steadyhand.research.backtest import execute
 from steadyhand.risk.controls import apply_command
@@ -152,7 +153,7 @@ async def trade_wildly(seed):
             for signal in signals
             if (position := bench.ledger.positions.get(signal.symbol))
             and (position.strategy == signal.strategy and position.direction != signal.direction)
-            and not (signal.is_adjustment and signal.direction)
+            and not (is_adjustment(signal) and signal.direction)
             and await bench.desk.market.order_quote(signal.symbol, bench.now)
         ]
         for verdict in verdicts:

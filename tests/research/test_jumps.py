@@ -11,7 +11,7 @@ from steadyhand.market.folder import list_series
 from steadyhand.market.merge import join_candles
 from steadyhand.market.recording import read_market
 from steadyhand.market.synthetic import synthetic_candles
-from steadyhand.model.candles import Funding
+from steadyhand.model.candles import Funding, bars_since
 from steadyhand.model.timeframe import epoch
 from steadyhand.research.caveats import warnings
 from tests.support.backtests import run_backtest
@@ -134,7 +134,7 @@ def test_real_coins_through_a_collapse_and_every_redenomination(tmp_path):
 
 def test_the_councils_traders_gain_nothing_from_a_jump(monkeypatch):
     bars, moves = synthetic_candles("XRP/USDT", "4h", on(-150), on(150), 1), []
-    after = scaled(bars.since(epoch(on(10))), 1000)
+    after = scaled(bars_since(bars, epoch(on(10))), 1000)
     update = deliberation.update_stances
 
     def watched(before, styles, pitches, close, cost):

@@ -8,7 +8,7 @@ from math import isclose
 from numbers import Real
 from random import Random
 
-from steadyhand.model.signal import Signal
+from steadyhand.model.signal import Signal, describe_signal
 from steadyhand.strategies.strategy import Strategy, View
 from steadyhand.strategies.target import Target
 
@@ -133,7 +133,7 @@ def _words(answer: object) -> str:
     if isinstance(answer, Failure):
         return f"nothing (it {answer.text})"
     if isinstance(answer, Signal):
-        return f'"{answer.summary:.120}"'
+        return f'"{describe_signal(answer):.120}"'
     if isinstance(answer, Mapping):
         return f"{len(answer)} target{'s' * (len(answer) != 1)}"
     return f"{answer!s:.160}"

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from steadyhand.cycle.log import AgentFailed
 from steadyhand.cycle.time_limit import TimeLimit
 from steadyhand.market.history import depth_of
-from steadyhand.model.candles import History
+from steadyhand.model.candles import History, bars_at
 from steadyhand.model.timeframe import utc
 from steadyhand.research.lookahead.findings import LookaheadResult
 from steadyhand.research.lookahead.histories import Histories
@@ -162,7 +162,7 @@ class ReadingCheck:
     def _reference_seen_early(self, whole: History, past: History, bar: int, reading: Reading | None) -> str:
         """Returns words that name the reference whose later bars change the reading, if there is one."""
         for name, known in past.references.items():
-            frozen = replace(known, candles=known.candles.at_times(whole.candles.time))
+            frozen = replace(known, candles=bars_at(known.candles, whole.candles.time))
             history = replace(whole, references={**whole.references, name: frozen})
             if _difference(reading, self._read(self._load(), history, bar)):
                 return f" of history.references[{name!r}]"
