@@ -100,12 +100,17 @@ class OpenDesk:
         """How long one cycle spends on choosing the universe, so that it still decides within its deadline."""
         return min(self.settings.health.cycle_deadline_seconds, self.settings.bar_seconds) * 0.4
 
+    def members_to_confirm(self, ledger: Ledger) -> Sequence[str]:
+        """Return the members that one reading of the exchange may not rule out as candidates."""
+        state = ledger.universe
+        return [symbol for symbol in state.members if symbol not in state.halted] if state.chosen_at else []
+
     async def check_listing(self, ledger: Ledger, lacking: Sequence[str]) -> Ledger:
         """Ask the exchange about the markets that lack their candles or were halted, and return the ledger."""
         own = {*self.settings.symbols, *traded_symbols(ledger, self.settings)}
         symbols, now = own.intersection((*lacking, *ledger.universe.halted)), wall_time()
         read_at, read_for = self._listing_read or (now, set())
-        # A removed market is read again at once, since a position in it waits for that second reading.
+        # A removed market is read again in each cycle, since a position in it waits for that second reading.
         is_urgent = symbols - read_for or (symbols & ledger.positions.keys()) - ledger.universe.delisted.keys()
         if symbols and (is_urgent or now - read_at >= _LISTING_INTERVAL):
             with suppress(Unavailable):
@@ -156,6 +161,9 @@ class OpenReplay(OpenDesk):
     @property
     def refresh_seconds(self) -> float | None:
         return None
+
+    def members_to_confirm(self, ledger: Ledger) -> Sequence[str]:
+        return []
 
     async def check_listing(self, ledger: Ledger, lacking: Sequence[str]) -> Ledger:
         """Ask nothing, since the guard knows where recorded candles end."""

@@ -21,7 +21,7 @@ async def refresh_universe(desk: OpenDesk, time: datetime, clock: Clock) -> Ledg
     refresh, problem = None, ""
     try:
         async with asyncio.timeout(desk.refresh_seconds):
-            refresh = await desk.candidates.refresh(universe, due, clock)
+            refresh = await desk.candidates.refresh(universe, due, clock, desk.members_to_confirm(ledger))
     except Unavailable as error:
         problem = str(error)
     except TimeoutError:

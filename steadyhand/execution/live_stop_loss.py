@@ -7,7 +7,7 @@ from decimal import Decimal
 from steadyhand.errors import Unavailable
 from steadyhand.execution.account import correct_shortfall
 from steadyhand.execution.filter_checks import HALTED, is_trading, nears_band, reference_price
-from steadyhand.execution.stop_loss import MarketState, StopPlacer, current_price, stop_fits
+from steadyhand.execution.stop_loss import MarketState, StopPlacer, covers, current_price, stop_fits
 from steadyhand.model.instrument import Instrument
 from steadyhand.model.intent import Intent
 from steadyhand.model.orders import Order
@@ -30,6 +30,8 @@ class LiveStopPlacer(StopPlacer):
         position, stop = ledger.positions.get(symbol), ledger.working(symbol, "stop")
         if position is None or (stop and stop_fits(ledger, stop, position)):
             return MarketState()
+        if stop and covers(ledger, stop, position) and not desk.venue.take_room_to_move_stop():
+            return MarketState(may_move_stop=False)
         # A ledger of release 0.1.0 has no filters.
         unknown = ledger.instruments[symbol].filters is None
         if (stop or unknown or desk.venue.is_halted(symbol)) and not await is_trading(desk, symbol):

@@ -16,8 +16,23 @@ from steadyhand.portfolio.booking import sweep_dust
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.universe import note_break, traded_symbols
 from steadyhand.portfolio.write_downs import hand_to_owner
+from steadyhand.risk.evidence import account_contradicts_jump
 
 _CONVERSION = Context(prec=12)
+
+
+async def is_real_move(desk: Desk, found: MarketBreak) -> bool:
+    """Tells whether a live account shows that what the candles take for a jump is a holder's real gain or loss."""
+    if desk.settings.mode != "live" or desk.settings.perpetual:
+        return False
+    ledger = await desk.store.read()
+    if ledger.holdings().get(ledger.instruments[found.symbol].base, ZERO) <= 0:
+        return False
+    # Only "converted" leads to what cannot be undone, so only that is read again.
+    for _ in range(2):
+        if account_contradicts_jump(ledger, found.symbol, await desk.venue.account()):
+            return True
+    return False
 
 
 async def settle_break(desk: Desk, found: MarketBreak) -> None:

@@ -10,12 +10,14 @@ from steadyhand.clock import wall_time
 from steadyhand.errors import Refused, Unavailable
 from steadyhand.execution import orders
 from steadyhand.execution.desk import Desk, Problem, problems_of
-from steadyhand.execution.market_breaks import settle_break
+from steadyhand.execution.market_breaks import is_real_move, settle_break
+from steadyhand.execution.pricing import Prices
 from steadyhand.execution.recovery import recover_lost_orders
 from steadyhand.model.intent import Intent, client_id_prefix
 from steadyhand.model.journal import EquityPoint
 from steadyhand.model.orders import VenueOrder
 from steadyhand.model.timeframe import epoch
+from steadyhand.model.universe_state import MarketBreak
 from steadyhand.portfolio.booking import book_charge, charge_key
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.shared_account import note_other_desks, stops_of_new_desks
@@ -45,7 +47,7 @@ async def observe(desk: Desk) -> list[Problem]:
     if settings.perpetual:
         problems += await problems_of("funding and liquidations", _book_charges(desk))
     for found in current.breaks:
-        if failed := await problems_of(found.symbol, settle_break(desk, found), of_one_symbol=True):
+        if failed := await problems_of(found.symbol, _settle_or_believe(desk, found, current), of_one_symbol=True):
             problems += failed
             current.believed.pop(found.symbol, None)
     if not (current.believed or current.disputed or current.breaks) and traded_symbols(ledger, settings):
@@ -54,6 +56,13 @@ async def observe(desk: Desk) -> list[Problem]:
     async with desk.store.edit() as ledger:
         mark_to_market(ledger, settings, current.believed, desk.clock.now())
     return problems
+
+
+async def _settle_or_believe(desk: Desk, found: MarketBreak, current: Prices) -> None:
+    if await is_real_move(desk, found):
+        current.believed[found.symbol] = current.after_jumps[found.symbol]
+    else:
+        await settle_break(desk, found)
 
 
 def mark_to_market(ledger: Ledger, settings: Settings, current: Mapping[str, Decimal], now: datetime) -> None:

@@ -31,6 +31,8 @@ class Prices:
     """These symbols' prices were read and are not believed, each for the reason given."""
     breaks: Sequence[MarketBreak] = ()
     """The jumps and delistings that the guard has to settle before it takes these symbols' prices."""
+    after_jumps: Mapping[str, Decimal] = field(default_factory=dict)
+    """The confirmed prices that those jumps hold back."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,7 +131,7 @@ async def book_prices(market: Market, ledger: Ledger, settings: Settings, now: d
     }
     second = await _read(market, list(unchecked), now, unchecked)
     others = {symbol: price for symbol, price in first.believed.items() if symbol not in unchecked}
-    return Prices(others | second.believed, first.disputed | second.disputed, first.breaks)
+    return Prices(others | second.believed, first.disputed | second.disputed, first.breaks, first.after_jumps)
 
 
 def known_prices(ledger: Ledger, settings: Settings) -> dict[str, KnownPrice]:
@@ -168,7 +170,7 @@ async def _without_jumps(market: Market, ledger: Ledger, settings: Settings, rea
         if found and is_new_break(ledger, found):
             del believed[symbol]
             breaks.append(found)
-    return Prices(believed, disputed, breaks)
+    return Prices(believed, disputed, breaks, {found.symbol: read.believed[found.symbol] for found in breaks})
 
 
 def _would_move_a_limit(ledger: Ledger, settings: Settings, current: Mapping[str, Decimal], now: datetime) -> bool:

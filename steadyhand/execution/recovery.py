@@ -17,7 +17,7 @@ from steadyhand.model.orders import OrderReport, VenueOrder
 from steadyhand.model.risk_state import EntryBlock
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.order_recovery import book_recovered_orders
-from steadyhand.portfolio.universe import traded_symbols
+from steadyhand.portfolio.universe import searched_symbols
 from steadyhand.settings.desk import Settings
 
 SEARCH_SECONDS = 3
@@ -77,7 +77,7 @@ async def search_due_symbols(desk: Desk) -> None:
         return
     ledger, tried = await desk.store.read(), desk.recovery_state.last_search
     read_until, opened = ledger.cursors.orders_read_until, ledger.opened
-    symbols = traded_symbols(ledger, desk.settings)
+    symbols = searched_symbols(ledger, desk.settings)
     last = {symbol: max(read_until.get(symbol, opened), tried.get(symbol, opened)) for symbol in symbols}
     due = sorted((symbol for symbol in last if wall_time() - last[symbol] > SEARCH_INTERVAL), key=last.__getitem__)
     if due and await desk.venue.has_room_for("search"):
@@ -87,7 +87,7 @@ async def search_due_symbols(desk: Desk) -> None:
 async def recover_lost_orders(desk: Desk, only: Sequence[str] | None = None, also: Sequence[VenueOrder] = ()) -> None:
     """Book the desk's own orders since the last search, and those in `also`. It places nothing."""
     ledger, began = await desk.store.read(), wall_time()
-    if not (symbols := only or traded_symbols(ledger, desk.settings)):
+    if not (symbols := only or searched_symbols(ledger, desk.settings)):
         return
     recoveries, first = ledger.cursors.order_recoveries, max(ledger.opened, began - _FIRST_SPAN)
     since = {symbol: ledger.cursors.orders_read_until.get(symbol, first) - _OVERLAP for symbol in symbols}
@@ -121,6 +121,9 @@ async def recover_lost_orders(desk: Desk, only: Sequence[str] | None = None, als
             unbooked = [seen for seen in lost if seen.order.client_id not in ended]
             book_recovered_orders(ledger, desk.settings, unbooked, reports, desk.clock.now())
         ledger.cursors.orders_read_until |= dict.fromkeys(found, began)
+        for symbol in ledger.universe.left.keys() & {*symbols}:
+            if ledger.universe.left[symbol] <= began:
+                del ledger.universe.left[symbol]
         cleared = found.keys() if only else ledger.instruments.keys() - delisted
         _block_delisted(ledger, desk.settings, delisted, cleared, desk.clock.now())
 

@@ -49,6 +49,8 @@ class MarketState:
     trading: bool = True
     band_centre: Decimal | None = None
     listed: Instrument | None = None
+    may_move_stop: bool = True
+    """If not, a stop that only has another price stays until a later round of the guard."""
 
 
 @dataclass
@@ -110,6 +112,8 @@ class StopPlacer:
             _adopt_trigger(ledger, position, stop, now)
             _lift_stops_failing_block(ledger)
             return None, True
+        if not market.may_move_stop and covers(ledger, stop, position):
+            return None, fits
         if instrument.filters and _still_serves(stop, position):
             centre, listed = market.band_centre or price, market.listed or instrument
             obstacle = stop_obstacle(position.quantity, position.stop, price, centre, listed)
@@ -198,6 +202,12 @@ def _still_serves(stop: Intent, position: Position) -> bool:
     if stop.state != "open" or stop.withdrawn or stop.triggered or stop.order.direction == position.direction:
         return False
     return stop.order.quantity - stop.filled <= abs(position.quantity)
+
+
+def covers(ledger: Ledger, stop: Intent, position: Position) -> bool:
+    """Tell whether the stop rests for the whole position, at whatever price."""
+    uncovered = abs(position.quantity) - (stop.order.quantity - stop.filled)
+    return _still_serves(stop, position) and uncovered < ledger.instruments[position.symbol].step
 
 
 def _keep_old_stop(ledger: Ledger, stop: Intent, obstacle: str, now: datetime) -> None:

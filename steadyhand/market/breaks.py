@@ -6,6 +6,7 @@ from math import sqrt
 
 import numpy as np
 
+from steadyhand.errors import Unavailable
 from steadyhand.market.jumps import Jump, find_jumps
 from steadyhand.market.market import Market
 from steadyhand.model.candles import Candles
@@ -14,6 +15,7 @@ from steadyhand.model.timeframe import SECONDS, Timeframe, utc
 from steadyhand.model.universe_state import MarketBreak
 
 _MINUTES_SEARCHED, _BARS_SEARCHED = 700, 200
+_MOST_READINGS = 3
 
 
 def since_last_jump(candles: Candles) -> Candles:
@@ -52,7 +54,18 @@ def end_of_candles(symbol: str, candles: Candles) -> MarketBreak:
 async def jump_between(
     market: Market, symbol: str, old: Decimal, new: Decimal, timeframe: Timeframe, now: datetime
 ) -> MarketBreak | None:
-    """Returns the jump that lies between two prices of a live market, if its closed or forming bars show one."""
+    """Returns the jump that lies between two prices of a live market, or None, once two readings of its bars agree."""
+    readings: list[MarketBreak | None] = []
+    for _ in range(_MOST_READINGS):
+        if (found := await _read_jump(market, symbol, old, new, timeframe, now)) in readings:
+            return found
+        readings.append(found)
+    raise Unavailable("the readings of its candles disagree")
+
+
+async def _read_jump(
+    market: Market, symbol: str, old: Decimal, new: Decimal, timeframe: Timeframe, now: datetime
+) -> MarketBreak | None:
     searches: dict[Timeframe, int] = {timeframe: _BARS_SEARCHED, "1m": _MINUTES_SEARCHED}
     for searched, count in reversed(searches.items()):
         bars = await market.candles(symbol, searched, now + timedelta(seconds=SECONDS[searched]), count)

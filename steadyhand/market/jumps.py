@@ -6,7 +6,6 @@ import numpy as np
 
 from steadyhand.market.checks import stamp
 from steadyhand.model.candles import Candles
-from steadyhand.model.timeframe import SECONDS
 
 _PAUSE_SECONDS = 6 * 3600
 _AFTER_A_PAUSE = 4
@@ -44,16 +43,17 @@ class Jump:
 
 
 def find_jumps(candles: Candles) -> list[Jump]:
-    """Returns the jumps, oldest first. Each follows from two neighbouring bars, so later bars never change one.
+    """Returns the jumps, oldest first. Each follows from its bar and earlier ones, so later bars never change one.
 
     The bars are compared by their opens and closes together, so that one stray trade is no jump.
     """
     top, bottom = np.maximum(candles.open, candles.close), np.minimum(candles.open, candles.close)
     rise, fall = bottom[1:] / top[:-1], bottom[:-1] / top[1:]
-    pause = np.diff(candles.time) - SECONDS[candles.timeframe]
-    flat, traded = candles.high == candles.low, candles.volume > 0
-    # Some sources fill a pause with flat bars that have no volume.
-    paused = (pause >= _PAUSE_SECONDS) | (flat[:-1] & ~traded[:-1] & traded[1:])
+    flat, traded, close_time = candles.high == candles.low, candles.volume > 0, candles.close_time
+    # Some sources fill a pause with flat bars that have no volume. A thin market has a few of those at any time.
+    last_trade = np.maximum.accumulate(np.where(flat & ~traded, candles.time[:1], close_time))
+    pause = candles.time[1:] - np.where(traded[1:], last_trade[:-1], close_time[:-1])
+    paused = pause >= _PAUSE_SECONDS
     between = (
         (paused & (np.maximum(rise, fall) >= _AFTER_A_PAUSE))
         | (rise >= _UP_BETWEEN_BARS)

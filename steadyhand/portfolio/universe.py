@@ -55,6 +55,11 @@ def priced_symbols(ledger: Ledger, settings: Settings) -> Sequence[str]:
     return [*traded, *sorted(left.difference(traded, ledger.universe.delisted))]
 
 
+def searched_symbols(ledger: Ledger, settings: Settings) -> Sequence[str]:
+    """Returns the traded symbols, and the former members whose orders have not been searched since they left."""
+    return list(dict.fromkeys((*traded_symbols(ledger, settings), *ledger.universe.left)))
+
+
 def why_no_entry(symbol: str, ledger: Ledger, settings: Settings) -> str | None:
     """Returns why the symbol takes no entries, or None if it does."""
     state = ledger.universe

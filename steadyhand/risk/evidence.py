@@ -178,6 +178,16 @@ def orders_contradict_shortfall(ledger: Ledger, key: str, account: Account, rest
     return account.balances.get(key, ZERO) < locked
 
 
+def account_contradicts_jump(ledger: Ledger, symbol: str, account: Account) -> bool:
+    """Returns whether the account still has about as many coins as before, so that the new price is theirs.
+
+    An exchange that redenominates or renames a coin changes its balances by as much as the price, or removes them.
+    """
+    coin = ledger.instruments[symbol].base
+    before = ledger.holdings().get(coin, ZERO) + max(ZERO, ledger.account.surpluses.get(coin, [ZERO])[-1])
+    return before / 2 < account.balances.get(coin, ZERO) < before * 2
+
+
 def owner_sold(ledger: Ledger, symbol: str, amount: Decimal, orders: Iterable[VenueOrder]) -> bool:
     """Returns whether the owner's trades since the account last agreed used up the surplus and `amount` more."""
     position, instrument = ledger.positions[symbol], ledger.instruments[symbol]

@@ -67,18 +67,25 @@ class LimitedBinance(SignedVenue):
         return not self._seconds_until_room({"REQUEST_WEIGHT": 0}, _SHARES[read])
 
     async def wait_for_room(self) -> None:
-        while True:
-            self._entries = [began for began in self._entries if time.monotonic() - began < _ENTRY_SECONDS]
-            count = len(self._entries) + 1
-            needs: Mapping[Counter, int] = {"REQUEST_WEIGHT": count * _ENTRY_WEIGHT, "ORDERS": 2 * count}
-            wait = self._seconds_until_room(needs, _ENTRY_SHARE)
-            # One entry at a time always fits into a new window, however small the limit.
-            if not wait or (count == 1 and not self._seconds_until_room({"ORDERS": 0, "REQUEST_WEIGHT": 0}, 0.3)):
-                self._entries.append(time.monotonic())
-                return
-            if wait > _LONGEST_WAIT_SECONDS and count == 1:
+        while wait := self._take_room():
+            if wait > _LONGEST_WAIT_SECONDS and not self._entries:
                 return  # The day's count is running out, for which `submit` refuses an entry.
             await asyncio.sleep(min(wait, _ENTRY_SECONDS / 4))
+
+    def take_room_to_move_stop(self) -> bool:
+        return not self._take_room()
+
+    def _take_room(self) -> float:
+        """Reserve the calls of an entry or a stop's move and return zero, or return the seconds until they fit."""
+        self._entries = [began for began in self._entries if time.monotonic() - began < _ENTRY_SECONDS]
+        count = len(self._entries) + 1
+        needs: Mapping[Counter, int] = {"REQUEST_WEIGHT": count * _ENTRY_WEIGHT, "ORDERS": 2 * count}
+        wait = self._seconds_until_room(needs, _ENTRY_SHARE)
+        # One at a time always fits into a new window, however small the limit.
+        if wait and (count > 1 or self._seconds_until_room({"ORDERS": 0, "REQUEST_WEIGHT": 0}, 0.3)):
+            return wait
+        self._entries.append(time.monotonic())
+        return 0
 
     async def current_instrument(self, symbol: str) -> Instrument | None:
         with suppress(Refused, Unavailable, TimeoutError):

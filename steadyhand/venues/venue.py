@@ -41,6 +41,10 @@ class Venue(Protocol):
     async def wait_for_room(self) -> None:
         """Wait until the rate limit leaves enough calls to read a new entry's fills and place its stop."""
 
+    def take_room_to_move_stop(self) -> bool:
+        """Reserve the calls for replacing a stop that still protects, if the rate limit can spare them now."""
+        return True
+
     async def submit(self, order: Order, not_after: datetime) -> OrderReport:
         """Send the order once, in a request that the venue drops after `not_after` (by this machine's clock).
 

@@ -1,11 +1,13 @@
 """A strategy moves its stop and changes its size on each live venue."""
 
+import asyncio
 from dataclasses import replace
 from decimal import Decimal as D
 
 from steadyhand.model.timeframe import epoch
 from steadyhand.portfolio.planner import SizingContext
 from tests.exchanges.clients import on
+from tests.live.bench import live_bench
 from tests.support.adjusting import adjustment
 
 
@@ -54,3 +56,20 @@ async def test_a_wider_stop_outside_the_price_band_is_skipped_and_the_old_one_st
     await bench.buy()
     assert await adjust(bench, stop=1500) == ["venue_filter"]
     assert (bench.stops, bench.exchange.seen("cancel")) == ([(1, 1900)], [])
+
+
+@on("binance")
+async def test_stops_that_move_together_are_cancelled_only_as_far_as_the_rate_limit_takes_new_ones(exchange):
+    exchange.limits.orders = {86_400: 1000}
+    async with live_bench(exchange, ("ETH", "SOL", "XRP", "BNB")) as bench:
+        symbols = bench.desk.settings.symbols
+        for symbol in symbols:
+            await bench.order("buy", symbol, 1000, bench.ledger.marks[symbol] * D("0.9"))
+        for _ in range(1000 - 7):
+            exchange.limits.count_order()
+        await bench.desk.venue.cancel(bench.ledger.working(symbols[0], "stop").order)
+        await bench.guard()  # The new stop's reply tells the desk how many orders are left.
+        for symbol, held in bench.ledger.positions.items():
+            bench.ledger.positions[symbol] = replace(held, stop=bench.ledger.marks[symbol] * D("0.95"))
+        await asyncio.gather(*map(bench.desk.place_stop, symbols), return_exceptions=True)
+        assert (len(bench.stops), exchange.limits.refused) == (4, {})

@@ -6,6 +6,8 @@ from steadyhand.market.jumps import find_jumps
 from steadyhand.model.candles import Candles
 from tests.support.shared import shared_data
 
+EMPTY = [(hour, 101, 101, 0) for hour in range(1, 7)]
+
 
 def hourly(*bars):
     """Each bar is its hour, open and close, and perhaps its volume."""
@@ -28,7 +30,8 @@ def test_a_ticker_that_returns_at_another_price_is_named_by_its_first_bar():
     ("bars", "found"),
     [
         pytest.param([(0, 100, 101), (50, 20, 21)], [1], id="a split of one into five"),
-        pytest.param([(0, 100, 101), (1, 101, 101, 0), (2, 20, 21)], [2], id="a pause filled with empty bars"),
+        pytest.param([(0, 100, 101), *EMPTY, (7, 20, 21)], [7], id="a pause filled with empty bars"),
+        pytest.param([(0, 100, 101), *EMPTY[:5], (6, 20, 21)], [], id="a crash after some quiet bars"),
         pytest.param([(0, 1, 1.1), (1, 11, 10)], [1], id="ten into one with no pause"),
         pytest.param([(0, 100, 101), (1, 1, 1.1)], [1], id="one into a hundred with no pause"),
         pytest.param([(0, 100, 101), (50, 40, 41)], [], id="a fall of 60% during an outage"),

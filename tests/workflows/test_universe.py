@@ -131,6 +131,22 @@ async def test_the_members_stay_while_the_candidates_cannot_be_read(rig, exchang
     assert (await rig.store.read()).universe.members == [C, A]
 
 
+async def test_one_reading_that_lacks_a_member_does_not_end_its_membership(rig, exchange):
+    exchange.candles |= {f"C{n}/USDT": until_today([10] * 20, 1e3) for n in range(10)}
+    exchange.prices |= dict.fromkeys(exchange.candles, 10)
+    await rig.open(universe=RULE)
+    await rig.start_worker()
+    async with rig.store.edit() as ledger:
+        ledger.universe.chosen_at -= timedelta(days=1)
+    exchange.outage = lambda path, query: (
+        (200, []) if (query.get("symbol"), query.get("interval")) == ("AAAUSDT", "1d") else None
+    )
+    await rig.cycle()
+    assert (await rig.store.read()).universe.members == [A, B]
+    await rig.cycle()
+    assert (await rig.store.read()).universe.members == [B, C]
+
+
 @pytest.mark.slow
 async def test_a_halted_market_takes_no_entries_and_a_removed_one_ends_its_paper_position(rig, exchange):
     await rig.start(symbols=[A, B])
@@ -149,6 +165,10 @@ async def test_a_halted_market_takes_no_entries_and_a_removed_one_ends_its_paper
     exchange.outage = None
     exchange.halted.remove(B)
     await rig.cycle(bars_ago=2)
+    async with rig.store.edit() as ledger:
+        assert not ledger.universe.delisted, "so soon, the second reading may be the first one's reply"
+        ledger.universe.removed[A] -= timedelta(minutes=5)
+    await rig.cycle(bars_ago=3)
     ledger = await rig.ledger(lambda ledger: not ledger.positions)
     assert (list(ledger.universe.halted), list(ledger.universe.delisted)) == ([A], [A])
     assert [(trade.exit_reason, trade.exit_price) for trade in await rig.store.trades()] == [
