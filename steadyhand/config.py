@@ -22,6 +22,19 @@ _IN_TOML_TERMS = {
     **dict.fromkeys(("dict_type", "model_type"), "must be a [table] of keys"),
     **dict.fromkeys(("decimal_parsing", "float_parsing", "int_parsing"), "must be a plain number, without a unit"),
 }
+_FREQTRADE_KEYS = {
+    "max_open_trades": "risk.max_positions",
+    "stake_amount": "sizing.stake",
+    "stake_currency": "currency",
+    "dry_run": "mode",
+    "dry_run_wallet": "capital",
+    "available_capital": "capital",
+    "pair_whitelist": "symbols",
+    "pair_blacklist": "universe.exclude",
+    "pairlists": "[universe]",
+    "stoploss": "sizing.stop_pct, in percent",
+    "trailing_stop": "sizing.trailing_pct, in percent",
+}
 
 
 def load_settings(path: Path | None = None, preset: str | None = None, *, without: tuple[str, ...] = ()) -> Settings:
@@ -171,6 +184,8 @@ def _explain(problem: ErrorDetails) -> str:
 
 def _hint(key: str, table: type[BaseModel]) -> str:
     """Suggests what an unknown key meant. In TOML a right key in the wrong table is as common as a typo."""
+    if key in _FREQTRADE_KEYS:
+        return f" (that is freqtrade's name; use {_FREQTRADE_KEYS[key]})"
     near = get_close_matches(key, list(table.model_fields), 1, 0.8)
     if not near and key in Settings.model_fields:
         return " (it belongs at the top of the file, above every [table])"

@@ -87,7 +87,7 @@ class Signal:
             )
         if not (-inf < expected_return < inf and 0.0 < horizon_minutes < inf):
             raise ValueError("a signal needs a finite expected return and a horizon above zero")
-        if len(thesis) < 5:
+        if not isinstance(thesis, str) or len(thesis) < 5:
             raise ValueError("a signal's thesis has at least 5 characters")
         for level in (stop, target):
             if level is not None and not (level.is_finite() and level > 0):

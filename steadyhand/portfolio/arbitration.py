@@ -58,7 +58,8 @@ def is_short_on_spot(signal: Signal, ledger: Ledger) -> bool:
     """Tells whether the signal asks for a short where none can be opened, and no long is held for it to close."""
     symbol = signal.symbol
     is_short = signal.direction < 0 and signal.exposure > 0
-    return is_short and symbol not in ledger.positions and not ledger.instruments[symbol].perpetual
+    instrument = ledger.instruments.get(symbol)  # A target can name any symbol.
+    return is_short and symbol not in ledger.positions and instrument is not None and not instrument.perpetual
 
 
 def why_nothing_to_adjust(signal: Signal, ledger: Ledger) -> Outcome | None:

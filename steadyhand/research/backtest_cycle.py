@@ -21,8 +21,10 @@ from steadyhand.portfolio.allocator import Allocation, is_met
 from steadyhand.portfolio.arbitration import Arbitration, is_short_on_spot
 from steadyhand.portfolio.best_price import with_best_price
 from steadyhand.research.feeds import AgentFeed
+from steadyhand.research.strategy_notes import columns_without_values, unknown_symbols, unread_attributes
 from steadyhand.research.symbol_feeds import SymbolFeeds
 from steadyhand.store.memory import InMemoryLedgerStore
+from steadyhand.strategies.strategy import Strategy
 
 if TYPE_CHECKING:
     from steadyhand.research.council import BacktestCouncil
@@ -62,6 +64,7 @@ class BacktestPerformer(InProcessPerformer):
         self.vetoes: Counter[str] = Counter()
         self.skips: Counter[str] = Counter()
         self._first_errors: dict[str, str] = {}
+        self._not_traded: dict[str, set[str]] = {}
 
     @property
     def errors(self) -> dict[str, str]:
@@ -72,6 +75,15 @@ class BacktestPerformer(InProcessPerformer):
     @property
     def without_readings(self) -> list[str]:
         return [name for name, feed in self._feeds.items() if feed.has_readings is False]
+
+    def strategy_notes(self, start: datetime) -> list[str]:
+        notes = []
+        for name, feed in self._feeds.items():
+            if isinstance(feed.agent, Strategy) and not feed.agent.built_in:
+                notes += unread_attributes(feed.agent)
+                notes += columns_without_values(name, feed.analysed(), start)
+                notes += unknown_symbols(name, self._not_traded.get(name, set()), self._symbols.candidates)
+        return notes
 
     def begin_bar(self, now: datetime, second: int) -> None:
         context, positions = self.context, self.context.ledger.positions
@@ -93,6 +105,9 @@ class BacktestPerformer(InProcessPerformer):
         outputs = self.context.outputs
         if (outputs.arbitration is not _NO_CHOICES or outputs.rebalancer) and not fallbacks.cycle_error:
             self.skips.update(skip_codes(outcomes_of(outputs, fallbacks.failed)))
+            for outcome in outputs.arbitration.outcomes:
+                if outcome.code == "not_traded":
+                    self._not_traded.setdefault(outcome.strategy, set()).add(outcome.symbol)
 
     def arbitration(self) -> None:
         ledger, outputs, shorts = self.context.ledger, self.context.outputs, 0

@@ -36,7 +36,8 @@ def assumptions(run: Run) -> list[str]:
     ]
     if universe := settings.universe:
         lines.append(
-            f"The universe is the {universe.top} most traded of {len(run.market.series):,} candidates, by turnover "
+            f"The universe is the {min(universe.top, len(run.market.series))} most traded of "
+            f"{len(run.market.series):,} candidates, by turnover "
             f"over {universe.volume_days} days, chosen again every {universe.refresh_days} days. A coin can join "
             f"{universe.min_age_days} days after its candles begin."
         )
@@ -64,6 +65,13 @@ def _benchmark(run: Run) -> str:
 def warnings(run: Run) -> list[str]:
     lines = data_warnings(run.settings, run.market, run.start, run.end) + unfunded_warnings(run.ledger, run.settings)
     lines += why_nothing_traded(run)
+    lines += run.strategy_notes
+    if without_stop := run.skips["no_stop"]:
+        lines.append(
+            f"Entries were skipped for lack of a stop (no_stop {without_stop:,}×). The default stop needs the "
+            "technical agent, which has no reading in a symbol's first 50 bars or more. "
+            "Give the entry a stop, or set sizing.stop_pct."
+        )
     lines += _model_warnings(run)
     entries = [intent for intent in run.journal.intents.values() if intent.proposal.role == "entry"]
     if missed := sum(

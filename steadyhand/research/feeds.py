@@ -11,6 +11,7 @@ from steadyhand.cycle.log import AgentFailed
 from steadyhand.cycle.record import Analysis, Outputs
 from steadyhand.cycle.run import FAILURE_POLICIES
 from steadyhand.cycle.time_limit import TimeLimit, whole_history_seconds
+from steadyhand.model.candles import Floats, History
 from steadyhand.portfolio.strategy_view import ask_strategy
 from steadyhand.research.symbol_feeds import SymbolFeed, SymbolFeeds
 from steadyhand.strategies.agent import Agent, Reading, columns_of
@@ -60,6 +61,10 @@ class AgentFeed:
         else:
             self._limit.call(self._run_from_scans, self._seconds)
         return None
+
+    def analysed(self) -> list[tuple[History, Mapping[str, Floats]]]:
+        """Returns the whole history and the agent's columns of each symbol that it is reading in one pass."""
+        return [(each.symbol.history, columns_of(self.agent, each.symbol.history)) for each in self._scans or ()]
 
     def note_failure(self, error: Exception) -> None:
         """Counts an agent's failure, and gives the agent up where a replay would time out or fail to the end."""

@@ -33,8 +33,8 @@ def _without_answers(run: Run) -> list[str]:
     causes = [f"{agent} failed ({error})" for agent, error in run.errors.items()]
     bars = max(candles.count_closed(run.end) for candles in run.market.series.values())
     return causes + [
-        f"{strategy} never had a reading, since on every bar one of its columns was NaN, as during a warm-up "
-        f"that takes more than the {bars:,} bars which the data has"
+        f"{strategy} never had a reading, since on every bar one of its columns was NaN or infinite, as in a "
+        f"warm-up that takes more than the {bars:,} bars which the data has"
         for strategy in run.without_readings
         if strategy not in run.errors
     ]

@@ -36,6 +36,8 @@ class Run:
     """The signals and rebalances that led to no order, by reason. It leaves out what befell an approved order."""
     without_readings: Sequence[str] = ()
     """The strategies that ran, and had no reading of any symbol on any bar."""
+    strategy_notes: Sequence[str] = ()
+    """What the user's strategies asked for or declared, and what took no effect."""
 
     @property
     def memberships(self) -> list[Membership]:

@@ -46,6 +46,11 @@ class SymbolFeeds:
         self._symbols: Sequence[str] = ()
         self._valid_until = inf
 
+    @property
+    def candidates(self) -> list[str]:
+        """The config's symbols, or all that a universe could choose."""
+        return list(self._market.series)
+
     def is_outdated(self, symbols: Sequence[str], second: int) -> bool:
         return second >= self._valid_until or (symbols is not self._symbols and symbols != self._symbols)
 

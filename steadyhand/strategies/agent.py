@@ -88,14 +88,32 @@ class Agent:
         if key not in history.analyses:
             with np.errstate(all="ignore"):
                 decimals = _most_decimals(history)
-                analysis = self.analyze(history) if len(history.candles) else {}
-                columns = {str(name): np.asarray(column, np.float64) for name, column in analysis.items()}
+                columns = _as_columns(self.analyze(history)) if len(history.candles) else {}
                 for name, column in columns.items():
                     if column.shape != history.candles.time.shape:
                         raise ValueError(f"column {name!r} has {column.size} values for {len(history.candles)} bars")
                     columns[name] = rounded(column, decimals)
             history.analyses[key] = columns
         return history.analyses[key]
+
+
+def _as_columns(analysis: "Mapping[str, ArrayLike] | DataFrame") -> dict[str, Floats]:
+    """Returns what `analyze` returned as arrays of floats, or raises an error that says what is wrong with it."""
+    if not (isinstance(analysis, Mapping) or hasattr(analysis, "columns")):
+        kind = "None" if analysis is None else f"a {type(analysis).__name__}"
+        raise TypeError(f"analyze must return a DataFrame or a dict of columns, not {kind}")
+    columns = {}
+    for name, column in analysis.items():
+        try:
+            columns[str(name)] = np.asarray(column, np.float64)
+        except (TypeError, ValueError):
+            raise TypeError(
+                f"column {name!r} must hold numbers or booleans; leave it out of what analyze returns, "
+                "and give a text as a signal's tag"
+            ) from None
+    if not columns:
+        raise ValueError("analyze must return at least one column")
+    return columns
 
 
 def columns_of(agent: Agent, history: History) -> Mapping[str, Floats]:

@@ -87,8 +87,11 @@ class Strategy(Agent):
         tag: str = "",
     ) -> Signal:
         """Builds a signal whose confidence and expected return follow from `strength` unless they are given."""
-        bar_minutes = self.bar_seconds / 60
-        horizon = bar_minutes if horizon_minutes is None else horizon_minutes
+        if direction not in (-1, 0, 1):
+            raise ValueError(f"a signal's direction is -1, 0 or 1, not {direction!r:.40}; its size is the exposure")
+        # A position's amounts are Decimals, so what a strategy computes from them often is one too.
+        strength, bar_minutes = float(strength), self.bar_seconds / 60
+        horizon = bar_minutes if horizon_minutes is None else float(horizon_minutes)
         if expected_return is None:
             expected_return = 0.1 * strength * view.sigma * sqrt(horizon / bar_minutes)
         return Signal(
@@ -97,18 +100,18 @@ class Strategy(Agent):
             view.time,
             exact(view.close),
             int(direction),
-            exposure if direction else 0.0,
-            0.5 + 0.4 * strength if confidence is None else confidence,
-            expected_return,
+            float(exposure) if direction else 0.0,
+            0.5 + 0.4 * strength if confidence is None else float(confidence),
+            float(expected_return),
             horizon,
             view.liquidity,
             mood or view.mood,
             thesis,
             None if stop is None else price_level(stop),
             None if target is None else price_level(target),
-            leverage,
-            risk_fraction,
-            time_limit_minutes,
+            None if leverage is None else float(leverage),
+            None if risk_fraction is None else float(risk_fraction),
+            None if time_limit_minutes is None else float(time_limit_minutes),
             invalidation,
             None,
             tag,
@@ -117,12 +120,16 @@ class Strategy(Agent):
 
 def price_level(price: float) -> Decimal:
     """Returns a stop or a target as a price of eight digits."""
-    return Decimal(f"{price:.8g}")
+    try:
+        return Decimal(f"{price:.8g}")
+    except (TypeError, ValueError):
+        raise TypeError(f"a signal's stop and target are prices, not {price!r:.40}") from None
 
 
 def ask_for_signal(strategy: Strategy, view: View | None) -> Signal | None:
     if view is None or (signal := strategy.propose(view)) is None:
         return None
     if not isinstance(signal, Signal) or signal.strategy != strategy.name or signal.symbol != view.symbol:
-        raise TypeError(f"propose must return None or a Signal from {strategy.name} for {view.symbol}")
+        hint = "; a Target is for the method targets" if isinstance(signal, Target) else ""
+        raise TypeError(f"propose must return None or a Signal from {strategy.name} for {view.symbol}{hint}")
     return signal
