@@ -7,7 +7,7 @@ from math import sqrt
 import numpy as np
 
 from steadyhand.errors import Unavailable
-from steadyhand.market.jumps import Jump, find_jumps
+from steadyhand.market.jumps import Jump, find_jumps, first_new_price
 from steadyhand.market.market import Market
 from steadyhand.model.candles import Candles
 from steadyhand.model.money import exact, plain
@@ -39,7 +39,7 @@ def without_mixed_bars(symbol: str, candles: Candles, timeframe: Timeframe) -> t
     breaks = {}
     for start, jump in sorted(starts.items()):
         if 0 < (row := int(np.searchsorted(bars.time, start))) < len(bars):
-            last, first = exact(bars.close.item(row - 1)), exact(bars.open.item(row))
+            last, first = exact(bars.close.item(row - 1)), exact(first_new_price(bars, row))
             opened = bars.time.item(row)
             breaks[row] = MarketBreak(symbol, utc(opened), utc(opened + length), last, first, jump.describe(symbol))
     return bars, list(breaks.values())

@@ -73,6 +73,15 @@ def find_jumps(candles: Candles) -> list[Jump]:
     ]
 
 
+def first_new_price(candles: Candles, row: int) -> float:
+    """Returns the price at which a holder's value goes on after a jump, given the first bar that has the new price.
+
+    It is the open, unless that was only the exchange's starting price: the new LUNA opened at 1 and closed at 8.87.
+    """
+    opened, closed = candles.open.item(row), candles.close.item(row)
+    return closed if closed >= _AFTER_A_PAUSE * opened else opened
+
+
 def jump_notes(symbol: str, candles: Candles) -> tuple[str, ...]:
     return tuple(jump.describe(symbol) for jump in find_jumps(candles))
 

@@ -91,7 +91,8 @@ async def backtest(
     run = Run(
         roster.settings, market, start, end, store.ledger, store.journal,
         len(timeline), failed_cycles, agents, performer.vetoes, performer.errors, skips=performer.skips,
-        without_readings=performer.without_readings, strategy_notes=performer.strategy_notes(start),
+        without_readings=performer.without_readings, empty_columns=performer.empty_columns,
+        strategy_notes=performer.strategy_notes(start, bool(store.journal.bookings)),
     )  # fmt: skip
     if council:
         await council.agents.caller.clients.close()

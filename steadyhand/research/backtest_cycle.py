@@ -21,7 +21,7 @@ from steadyhand.portfolio.allocator import Allocation, is_met
 from steadyhand.portfolio.arbitration import Arbitration, is_short_on_spot
 from steadyhand.portfolio.best_price import with_best_price
 from steadyhand.research.feeds import AgentFeed
-from steadyhand.research.strategy_notes import columns_without_values, unknown_symbols, unread_attributes
+from steadyhand.research.strategy_notes import columns_without_values, empty_column, unknown_symbols, unread_attributes
 from steadyhand.research.symbol_feeds import SymbolFeeds
 from steadyhand.store.memory import InMemoryLedgerStore
 from steadyhand.strategies.strategy import Strategy
@@ -76,12 +76,20 @@ class BacktestPerformer(InProcessPerformer):
     def without_readings(self) -> list[str]:
         return [name for name, feed in self._feeds.items() if feed.has_readings is False]
 
-    def strategy_notes(self, start: datetime) -> list[str]:
+    @property
+    def empty_columns(self) -> dict[str, str]:
+        return {
+            name: column for name in self.without_readings if (column := empty_column(self._feeds[name].analysed()))
+        }
+
+    def strategy_notes(self, start: datetime, has_traded: bool) -> list[str]:
         notes = []
         for name, feed in self._feeds.items():
             if isinstance(feed.agent, Strategy) and not feed.agent.built_in:
                 notes += unread_attributes(feed.agent)
-                notes += columns_without_values(name, feed.analysed(), start)
+                # Otherwise the note on a run without trades names the column.
+                if feed.has_readings or has_traded:
+                    notes += columns_without_values(name, feed.analysed(), start)
                 notes += unknown_symbols(name, self._not_traded.get(name, set()), self._symbols.candidates)
         return notes
 

@@ -10,6 +10,7 @@ from typing import Literal
 
 import numpy as np
 
+from steadyhand.market.jumps import first_new_price
 from steadyhand.market.recorded import RecordedMarket
 from steadyhand.model.candles import Floats, Times
 from steadyhand.model.instrument import assets
@@ -139,7 +140,7 @@ def growth_of_holding(market: RecordedMarket, symbol: str, time: Times) -> Float
     growth = np.append(1.0, bars.close / bars.open[:1])
     for row in bars.time.searchsorted(market.jump_times(symbol)):
         if 0 < row < len(bars):
-            growth[row + 1 :] *= bars.close[row - 1] / bars.open[row]
+            growth[row + 1 :] *= bars.close[row - 1] / first_new_price(bars, row)
     return growth[bars.close_time.searchsorted(time, side="right")]
 
 

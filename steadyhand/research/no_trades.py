@@ -33,11 +33,15 @@ def _without_answers(run: Run) -> list[str]:
     causes = [f"{agent} failed ({error})" for agent, error in run.errors.items()]
     bars = max(candles.count_closed(run.end) for candles in run.market.series.values())
     return causes + [
-        f"{strategy} never had a reading, since on every bar one of its columns was NaN or infinite, as in a "
+        f"{strategy} never had a reading, since on every bar {_column_of(strategy, run)} was NaN or infinite, as in a "
         f"warm-up that takes more than the {bars:,} bars which the data has"
         for strategy in run.without_readings
         if strategy not in run.errors
     ]
+
+
+def _column_of(strategy: str, run: Run) -> str:
+    return f"its column {run.empty_columns[strategy]!r}" if strategy in run.empty_columns else "one of its columns"
 
 
 def _without_orders(run: Run) -> list[str]:

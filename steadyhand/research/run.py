@@ -1,7 +1,7 @@
 """What a backtest or a replay leaves behind."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -36,6 +36,8 @@ class Run:
     """The signals and rebalances that led to no order, by reason. It leaves out what befell an approved order."""
     without_readings: Sequence[str] = ()
     """The strategies that ran, and had no reading of any symbol on any bar."""
+    empty_columns: Mapping[str, str] = field(default_factory=dict)
+    """For each of those strategies, a column that never had a value, where one is known."""
     strategy_notes: Sequence[str] = ()
     """What the user's strategies asked for or declared, and what took no effect."""
 

@@ -66,6 +66,12 @@ def columns_without_values(
     return [note] if most else []
 
 
+def empty_column(analysed: Iterable[tuple[History, Mapping[str, Floats]]]) -> str | None:
+    """Returns the name of a column that has no value on any bar of a symbol."""
+    empty = (name for _, columns in analysed for name, column in columns.items() if not np.isfinite(column).any())
+    return next(empty, None)
+
+
 def unknown_symbols(strategy: str, not_traded: Set[str], candidates: Sequence[str]) -> list[str]:
     """Names the symbols in a strategy's targets that the desk could never have traded."""
     if not (unknown := sorted(not_traded - set(candidates))):

@@ -1,4 +1,4 @@
-"""A mistake in a strategy or in its config gives an error or a note that names the cause."""
+"""A mistake in a strategy or its config is named, and a trap in the data changes no figure."""
 
 from decimal import Decimal
 
@@ -91,3 +91,16 @@ def test_freqtrades_timerange_and_keys_are_refused_by_name():
         run(start="20210205-20210208")
     with pytest.raises(UserError, match=r"use risk\.max_positions"):
         run({"max_open_trades": 3})
+
+
+def test_a_column_that_never_has_a_value_is_named():
+    (note,) = run(analyze=lambda self, history: history.candles.frame().assign(slow=np.nan)).summary["warnings"]
+    assert "on every bar its column 'slow' was NaN" in note
+
+
+@pytest.mark.parametrize(("first_close", "held_pct"), [(1.5, 50), (8.87, 0)])
+def test_buy_and_hold_gains_nothing_from_the_starting_price_of_a_new_coin(first_close, held_pct):
+    new = pd.DataFrame(dict.fromkeys(FLAT, first_close), pd.date_range("2021-02-20", periods=5))
+    new.loc[new.index[0], ["open", "low"]] = 1
+    result = backtest(CONFIG, {SYMBOL: pd.concat([FLAT * 1e-6, new])})
+    assert result.summary["benchmark"]["return_pct"] == pytest.approx(held_pct)
