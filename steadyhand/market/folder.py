@@ -81,11 +81,13 @@ def read_candles(folder: Path, symbol: str, timeframe: Timeframe) -> Candles:
     if source is None:
         held = [series for series in list_series(folder) if series.timeframe]
         names = ", ".join(series.path.name for series in held[:12]) + (", ..." if len(held) > 12 else "")
+        own = [series.timeframe for series in held if series.symbol == symbol.partition(":")[0]]
         raise UserError(
             f"The data folder {folder} has no {timeframe} candles for {symbol}: it needs "
             f"{Series(folder, symbol, timeframe).path.name}, or finer bars that divide {timeframe}. "
             f"It holds {names or 'no candle files'}. "
-            "Add them with `steadyhand data download` or `steadyhand data import`."
+            "Add them with `steadyhand data download` or `steadyhand data import`"
+            + (f', or set timeframe = "{own[0]}" in the config.' if own else ".")
         )
     series = Series(folder, symbol, source)
     rows, where = _read(series, CANDLE_COLUMNS)

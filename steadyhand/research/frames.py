@@ -56,7 +56,7 @@ class Frames:
             held = ", ".join(sorted(self._candles)[:12]) + (", ..." if len(self._candles) > 12 else "")
             raise UserError(
                 f"data has no DataFrame for {symbol}, which the desk needs; it has {held or 'none'}. "
-                'To trade other symbols, name them in the config, as in {"preset": "trend", "symbols": [...]}.'
+                'Add it. The config names what is traded, as in {"preset": "trend", "symbols": [...]}.'
             )
         source = f"the DataFrame of {symbol}"
         frame = _flat(self._candles[_pair(symbol)], source)

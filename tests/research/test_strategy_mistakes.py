@@ -7,6 +7,9 @@ import pandas as pd
 import pytest
 
 from steadyhand import Strategy, StrategyError, Target, UserError, backtest
+from steadyhand.market.folder import write_candles
+from steadyhand.market.synthetic import synthetic_candles
+from tests.support.backtests import day
 
 SYMBOL = "AAA/USDT"
 CONFIG = {"symbols": [SYMBOL], "timeframe": "1d", "costs": {"fee_pct": 0, "slippage_pct": 0}}
@@ -104,3 +107,9 @@ def test_buy_and_hold_gains_nothing_from_the_starting_price_of_a_new_coin(first_
     new.loc[new.index[0], ["open", "low"]] = 1
     result = backtest(CONFIG, {SYMBOL: pd.concat([FLAT * 1e-6, new])})
     assert result.summary["benchmark"]["return_pct"] == pytest.approx(held_pct)
+
+
+def test_a_folder_of_longer_bars_suggests_their_timeframe(tmp_path):
+    write_candles(tmp_path, "BTC/USDT", synthetic_candles("BTC/USDT", "1d", day(0), day(5), 1))
+    with pytest.raises(UserError, match='or set timeframe = "1d"'):
+        backtest({"universe": {}}, tmp_path)
