@@ -38,7 +38,7 @@ PRINTS = {
     "steadyhand data download": ["XRP/USDT: 3,294 4h bars"],
     "steadyhand data import": ["186 new"],
     "steadyhand backtest": [r"Trades / fills +[1-9].*Wrote report.html"],
-    "steadyhand research lookahead": [r"above +\d+ +no fault found"],
+    "steadyhand research lookahead": [r"above +\d+ +\d+ +no fault found"],
     "steadyhand research walk-forward": [r"[1-9]\d* trades.*\[parameters.above\]"],
     "steadyhand reconfigure": ["strategies: .*above:Above", "max_position_pct: 20 -> 10"],
     "steadyhand advise": [r"\n4 calls"],
