@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 FOLDER = Path(__file__).parents[1] / "benchmarks"
-NOT_COMMANDS = {"freqtrade_side", "targets"}
+NOT_COMMANDS = {"freqtrade_ports", "freqtrade_side", "targets"}
 
 
 @pytest.mark.parametrize("name", sorted({path.stem for path in FOLDER.glob("*.py")} - NOT_COMMANDS))

@@ -95,14 +95,16 @@ def _plan_signal(choice: Choice, planner: Planner, notes: list[str]) -> None:
 
 def _plan_unless_a_purchase(choice: Choice, planner: Planner, notes: list[str]) -> TargetPosition | None:
     """Plans the sale and the new levels of a target or an adjustment. A purchase is returned, to wait for its turn."""
-    signal = choice.signal
+    signal, told = choice.signal, len(planner.outcomes)
     target = size_target(choice, _kept_position(signal.symbol, planner), planner, notes)
     if isinstance(target, TargetPosition) and not target.terms:
         planner.plan(target)
     position = _kept_position(signal.symbol, planner)
     changes = list(level_changes(signal, position, planner)) if position else []
-    if isinstance(target, Outcome) and not (target.kind == "met" and changes):
-        changes.append(target)
+    if isinstance(target, Outcome):
+        planner.outcomes.append(target)
+    if changes:
+        planner.outcomes[told:] = (outcome for outcome in planner.outcomes[told:] if outcome.kind != "met")
     planner.proposals += (change for change in changes if isinstance(change, Proposal))
     planner.outcomes += (change for change in changes if isinstance(change, Outcome))
     return target if isinstance(target, TargetPosition) and target.terms else None

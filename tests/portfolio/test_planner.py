@@ -142,7 +142,12 @@ async def test_each_signal_has_one_outcome(seed):
         for signal in signals:
             # A reversal is an exit and an entry.
             reverses = bench.desk.settings.perpetual and sides.get(signal.symbol) == -signal.direction
-            assert counts[signal.symbol, signal.strategy] in (1, 1 + reverses)
+            own = [o for o in outcomes if (o.symbol, o.strategy) == (signal.symbol, signal.strategy)]
+            # Moving a stop or a target is a wish of its own, and a signal with one is not met yet.
+            moves = sum("move the " in outcome.message for outcome in own)
+            assert moves <= 2 * signal.moves_levels
+            assert counts[signal.symbol, signal.strategy] - moves in (not moves, 1, 1 + reverses)
+            assert not (moves and any(outcome.kind == "met" for outcome in own))
         traded = {each.fill.symbol for each in bench.journal.bookings[booked:] if each.role != "stop"}
         assert traded <= {outcome.symbol for outcome in outcomes if outcome.kind == "order"}
         assert all(outcome.code for outcome in outcomes if outcome.kind in ("skip", "veto"))

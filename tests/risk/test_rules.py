@@ -228,7 +228,9 @@ async def test_a_manual_order_meets_every_limit(order, code):
 
 
 async def test_a_stop_that_rounds_onto_the_price_is_vetoed():
-    bench = await open_desk({"PEPE/USDT": [0.00000015]}, volume=1e15, sizing={"stop_pct": 5})
+    bench = await open_desk(
+        {"PEPE/USDT": [0.00000015]}, volume=1e15, sizing={"stop_pct": 5}, steps={"PEPE/USDT": {"tick": 1e-8}}
+    )
     assert codes(bench.verdicts(bench.signal("PEPE/USDT"))[0]) == ["stop_wrong_side"]
 
 

@@ -58,15 +58,16 @@ class DecisionCheck:
             samples = max(4 * samples, _FEWEST_FOR_A_SUSPECT)
         drawn = [q for kept in recorder.by_sort.values() for q in random.sample(kept, min(samples, len(kept)))]
         restarted: list[Snapshot] = []
-        traced = 0
+        differed = False
         for question in [*(question for question, _ in repeated), *drawn]:
-            copy, answer = await self._restart(question, self._histories.window)
+            # Stored history may show as a dependence on earlier bars first. What is left to find then is a peek.
+            history_of = self._histories.past if result.has("history") else self._histories.window
+            copy, answer = await self._restart(question, history_of)
             result.decisions += 1
             if difference(question, question.answer, answer):
-                await self._explain(question, answer, changes.places)
-                traced += 1
-                # Stored history may show as a dependence on earlier bars before it shows as a peek.
-                if result.has("peeks", "state", "random") or traced == _MOST_TRACED:
+                await self._explain(question, answer, history_of, changes.places)
+                differed = True
+                if result.has("peeks", "state", "random"):
                     return
             elif changes.after:
                 restarted.append(snapshot(copy.agents, self._restarts.modules(), changes.after))
@@ -75,7 +76,7 @@ class DecisionCheck:
             symbol, first, second = difference(question, question.answer, answer) or ("", "", "")
             message = f"{self._opening(question)} {first} in the backtest, and {second} when asked again"
             result.add_state(symbol, message, changes.places)
-        elif not traced:
+        elif not differed:
             self._report_what_changed_no_answer(changes.beyond_caches(restarted), recorder)
 
     async def _backtest(self, recorder: Recorder) -> bool:
@@ -132,11 +133,11 @@ class DecisionCheck:
         except Exception as error:
             return Failure(failure_text(error))
 
-    async def _explain(self, question: Question, restarted: object, places: list[str]) -> None:
+    async def _explain(self, question: Question, restarted: object, history_of: HistoryOf, places: list[str]) -> None:
         """Tells why a restarted copy answered otherwise: chance, what `analyze` stored, or the earlier questions."""
         result, histories, opening = self._result, self._histories, self._opening(question)
         for _ in range(_MOST_TRACED):
-            if found := difference(question, restarted, (await self._restart(question, histories.window))[1]):
+            if found := difference(question, restarted, (await self._restart(question, history_of))[1]):
                 symbol, first, second = found
                 return result.add_randomness(symbol, f"{opening} {first} after one restart and {second} after another")
         symbol, first, second = difference(question, question.answer, restarted) or ("", "", "")
