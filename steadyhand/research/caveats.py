@@ -129,6 +129,8 @@ def data_warnings(settings: Settings, market: RecordedMarket, start: datetime, e
     lines = survivor_warnings(market)
     if (filled := next((each.time for each in memberships if each.members), start)) > start:
         lines.append(f"The universe had no member until {filled:%F}: before that, no coin had enough history.")
+    if unused := [symbol for symbol in settings.steps if symbol not in market.series]:
+        by_fault["[steps] has no effect, since the desk has no symbol of that name"] = unused
     lines += [f"{_named(symbols)}: {fault}." for fault, symbols in by_fault.items()]
     return lines + _breaks(market, symbols, start, end)
 

@@ -113,3 +113,8 @@ def test_a_folder_of_longer_bars_suggests_their_timeframe(tmp_path):
     write_candles(tmp_path, "BTC/USDT", synthetic_candles("BTC/USDT", "1d", day(0), day(5), 1))
     with pytest.raises(UserError, match='or set timeframe = "1d"'):
         backtest({"universe": {}}, tmp_path)
+
+
+def test_steps_for_a_symbol_that_the_desk_lacks_are_named():
+    said = notes({"steps": {"AAB/USDT": {"tick": 1}, SYMBOL: {"tick": 1}}})
+    assert "\nAAB/USDT: [steps] has no effect" in f"\n{said}"
