@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import nullcontext
 from datetime import datetime
 
 from pydantic import AliasChoices, Field
@@ -20,6 +21,9 @@ from workflows.labels import label_outcome, order_id, reason, root_cause
 from workflows.order import start_order
 from workflows.resets import ResetDetector
 from workflows.timing import timing_of
+
+_SAGAS_AT_ONCE = 8
+"""All sagas share the ledger's lock, so with many more a filled entry would wait behind the others for its stop."""
 
 
 class CycleStart(Message):
@@ -94,7 +98,7 @@ class CycleWorkflow:
         state, began = self._state, workflow.now()
         state.phase, state.running = "executing", ["executor"]
         batches = self._timing.order_batches(orders)
-        ends = [end for batch in batches for end in await asyncio.gather(*map(self._order, batch))]
+        ends = [end for batch in batches for end in await self._order_batch(batch)]
         error = next((line for line, failed in ends if failed), None)
         latency_ms = (workflow.now() - began).total_seconds() * 1000
         state.running = []
@@ -117,6 +121,18 @@ class CycleWorkflow:
             return AgentResult(False, latency_ms, error=reason(error), timed_out=late)
         finally:
             self._state.running.remove(agent)
+
+    async def _order_batch(self, batch: Sequence[Proposal]) -> list[tuple[str, bool]]:
+        """Starts every exit at once, and the other sagas a few at a time."""
+        # A cycle that release 0.1.0 began has started all of its sagas together.
+        is_paced = len(batch) > _SAGAS_AT_ONCE and workflow.patched("paced-sagas")
+        turns = asyncio.Semaphore(_SAGAS_AT_ONCE if is_paced else len(batch))
+
+        async def in_turn(proposal: Proposal) -> tuple[str, bool]:
+            async with nullcontext() if proposal.role == "exit" else turns:
+                return await self._order(proposal)
+
+        return await asyncio.gather(*map(in_turn, batch))
 
     async def _order(self, proposal: Proposal) -> tuple[str, bool]:
         """Runs the order's saga, and returns a line about its end and whether it failed."""

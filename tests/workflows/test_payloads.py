@@ -2,6 +2,8 @@
 
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from itertools import accumulate
+from operator import sub
 
 import pytest
 from temporalio.client import WorkflowFailureError
@@ -9,6 +11,7 @@ from temporalio.client import WorkflowFailureError
 from activities.messages import DeskRef
 from steadyhand.model.intent import Proposal
 from steadyhand.model.orders import Order
+from tests.support.backtests import write_strategy
 from tests.support.interference import Around
 from tests.support.rig import BTC, candles_until_now, until
 from tests.support.strategies import AlwaysLong, named
@@ -27,6 +30,21 @@ async def test_fifty_symbols_keep_every_payload_small(rig):
     assert cycle.outcome == "vetoed"
     for handle in (rig.handle, rig.client.get_workflow_handle(cycle.id)):
         assert max(event.ByteSize() for event in (await handle.fetch_history()).events) < 256 * 1024
+
+
+async def test_a_cycle_runs_eight_entries_at_a_time_so_that_none_waits_long_for_its_stop(rig, tmp_path):
+    symbols = [f"COIN{number}/USDT" for number in range(12)]
+    rig.exchange.candles = dict.fromkeys(symbols, candles_until_now(BTC, "1d", 300))
+    body = 'def propose(self, view):\n    return self.signal(view, 1, "always")'
+    keys = {"sizing": {"stake": 1000, "stop_pct": 5}, "risk": {"limit_correlation": False}, "capital": {"USDT": 50_000}}
+    await rig.open(symbols=symbols, context=[], **keys, **write_strategy(tmp_path, body))
+    await rig.start_worker()
+    await rig.start_desk()
+    cycle = (await rig.status(lambda status: status.last_cycle)).last_cycle
+    events = (await rig.client.get_workflow_handle(cycle.id).fetch_history()).events
+    started = [event.HasField("start_child_workflow_execution_initiated_event_attributes") for event in events]
+    ended = [event.HasField("child_workflow_execution_completed_event_attributes") for event in events]
+    assert (sum(ended), max(accumulate(map(sub, started, ended)))) == (12, 8)
 
 
 @pytest.mark.parametrize("kind", ["Desk", "TradingCycle", "Order"])
