@@ -74,10 +74,15 @@ def list_series(folder: Path) -> list[Series]:
     ]
 
 
+def stored_timeframe(folder: Path, symbol: str, timeframe: Timeframe) -> Timeframe | None:
+    """Return that timeframe if the symbol has a file of it, or else the coarsest finer one that divides it."""
+    usable = [finer for finer in SECONDS if SECONDS[timeframe] % SECONDS[finer] == 0]
+    return next((finer for finer in reversed(usable) if Series(folder, symbol, finer).files), None)
+
+
 def read_candles(folder: Path, symbol: str, timeframe: Timeframe) -> Candles:
     """Read the file of that timeframe, or else resample the coarsest finer one that divides it."""
-    usable = [finer for finer in SECONDS if SECONDS[timeframe] % SECONDS[finer] == 0]
-    source = next((finer for finer in reversed(usable) if Series(folder, symbol, finer).files), None)
+    source = stored_timeframe(folder, symbol, timeframe)
     if source is None:
         held = [series for series in list_series(folder) if series.timeframe]
         names = ", ".join(series.path.name for series in held[:12]) + (", ..." if len(held) > 12 else "")

@@ -1,13 +1,13 @@
 """Which recorded market, and which span of it, a backtest or a replay runs on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
 
 from steadyhand.errors import UserError
-from steadyhand.market.folder import list_series, read_candles, read_funding
+from steadyhand.market.folder import list_series, read_candles, read_funding, stored_timeframe
 from steadyhand.market.recorded import RecordedMarket, SeriesReader
 from steadyhand.market.selection import is_candidate
 from steadyhand.market.synthetic import COINS, synthetic_candles, synthetic_funding
@@ -44,19 +44,16 @@ class Recording:
 
 def read_market(folder: Path, settings: Settings) -> RecordedMarket:
     """Read the config's symbols, or for a universe every candidate in the folder. References are read when needed."""
-    timeframes: dict[str, list[Timeframe]] = {}
-    for series in list_series(folder):
-        if series.timeframe:
-            timeframes.setdefault(series.symbol, []).append(series.timeframe)
     symbols: Sequence[str] = settings.symbols
     if universe := settings.universe:
-        symbols = [symbol for symbol in timeframes if is_candidate(symbol, universe)]
+        held = dict.fromkeys(series.symbol for series in list_series(folder) if series.timeframe)
+        symbols = [symbol for symbol in held if is_candidate(symbol, universe)]
         if len(symbols) > MOST_CANDIDATES:
             raise UserError(
                 f"The data folder {folder} has {len(symbols):,} candidates, and a universe takes at most "
                 f"{MOST_CANDIDATES:,}. Move some files away, or name them in universe.exclude."
             )
-    return market_from(settings, symbols, partial(_read_series, folder, settings.timeframe, timeframes))
+    return market_from(settings, symbols, partial(_read_series, folder, settings.timeframe))
 
 
 def market_from(settings: Settings, symbols: Sequence[str], read: SeriesReader) -> RecordedMarket:
@@ -65,12 +62,10 @@ def market_from(settings: Settings, symbols: Sequence[str], read: SeriesReader) 
     return RecordedMarket(settings, {s: found[s][0] for s in found}, {s: found[s][1] for s in found}, read)
 
 
-def _read_series(
-    folder: Path, timeframe: Timeframe, held: Mapping[str, list[Timeframe]], symbol: str
-) -> tuple[Candles, Funding]:
+def _read_series(folder: Path, timeframe: Timeframe, symbol: str) -> tuple[Candles, Funding]:
     """Read the bars as they are stored, since the market looks for jumps before it resamples them."""
-    usable = [finer for finer in held.get(symbol.partition(":")[0], ()) if SECONDS[timeframe] % SECONDS[finer] == 0]
-    return read_candles(folder, symbol, usable[-1] if usable else timeframe), read_funding(folder, symbol)
+    stored = stored_timeframe(folder, symbol, timeframe) or timeframe
+    return read_candles(folder, symbol, stored), read_funding(folder, symbol)
 
 
 def checked_span(market: RecordedMarket, start: datetime | None, end: datetime | None) -> tuple[datetime, datetime]:
