@@ -130,6 +130,12 @@ class RecordedMarket:
                 found.append(Membership(now, members))
         return found
 
+    def symbols_in(self, memberships: Iterable[Membership]) -> list[str]:
+        """Return the config's symbols, or each symbol of a universe's memberships, in the order of joining."""
+        if not self.has_universe:
+            return list(self.series)
+        return list(dict.fromkeys(symbol for membership in memberships for symbol in membership.members))
+
     def jump_times(self, symbol: str) -> list[int]:
         """Return the opens of the bars at which a symbol's or a reference's history starts anew."""
         return self._jumps.get(symbol, [])

@@ -12,6 +12,7 @@ from steadyhand.model.money import plain
 from steadyhand.model.timeframe import DAY, epoch, utc
 from steadyhand.portfolio.book import unfunded_warnings
 from steadyhand.research.curve import benchmark_symbols
+from steadyhand.research.name_lists import first_few
 from steadyhand.research.no_trades import why_nothing_traded
 from steadyhand.research.run import Run
 from steadyhand.settings.council import ModelSettings
@@ -113,7 +114,7 @@ def cutoff_warnings(models: Sequence[ModelSettings], start: datetime, end: datet
 
 def data_warnings(settings: Settings, market: RecordedMarket, start: datetime, end: datetime) -> list[str]:
     memberships, first, last = market.memberships(start, end), epoch(start), epoch(end)
-    symbols = list(dict.fromkeys(s for each in memberships for s in each.members) if memberships else market.series)
+    symbols = market.symbols_in(memberships)
     is_many = bool(memberships) or len(symbols) > _MOST_NAMED
     by_fault: dict[str, list[str]] = {}
     for symbol in symbols:
@@ -131,13 +132,8 @@ def data_warnings(settings: Settings, market: RecordedMarket, start: datetime, e
         lines.append(f"The universe had no member until {filled:%F}: before that, no coin had enough history.")
     if unused := [symbol for symbol in settings.steps if symbol not in market.series]:
         by_fault["[steps] has no effect, since the desk has no symbol of that name"] = unused
-    lines += [f"{_named(symbols)}: {fault}." for fault, symbols in by_fault.items()]
+    lines += [f"{first_few(symbols, _MOST_NAMED)}: {fault}." for fault, symbols in by_fault.items()]
     return lines + _breaks(market, symbols, start, end)
-
-
-def _named(symbols: Sequence[str]) -> str:
-    more = len(symbols) - _MOST_NAMED
-    return ", ".join(symbols[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def survivor_warnings(market: RecordedMarket) -> list[str]:
@@ -160,7 +156,7 @@ def _breaks(market: RecordedMarket, symbols: Sequence[str], start: datetime, end
         lines.append("At a jump, a position is closed at the last price before it, and the history starts anew.")
     if ended := [f"{each.symbol} ({each.time:%F})" for each in inside if not each.new_price and each.symbol in symbols]:
         lines.append(
-            f"{_named(ended)}: the candles end early, which counts as a delisting. "
+            f"{first_few(ended, _MOST_NAMED)}: the candles end early, which counts as a delisting. "
             "A position is closed at the last price, which a real one might not have got."
         )
     return lines

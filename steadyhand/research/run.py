@@ -49,6 +49,4 @@ class Run:
     @property
     def symbols(self) -> list[str]:
         """The config's symbols, or each symbol that was ever in the universe, in the order of joining."""
-        if self.settings.universe is None:
-            return list(self.market.series)
-        return list(dict.fromkeys(symbol for membership in self.memberships for symbol in membership.members))
+        return self.market.symbols_in(self.memberships)

@@ -7,6 +7,7 @@ from decimal import Decimal
 from steadyhand.model.instrument import assets
 from steadyhand.model.money import ZERO, plain
 from steadyhand.research.curve import Performance, ratio
+from steadyhand.research.name_lists import first_few
 from steadyhand.research.summary import Share, Summary
 
 _MOST_ROWS, _MOST_COINS = 25, 6
@@ -181,8 +182,7 @@ def _universe(summary: Summary, most: int) -> Table:
 
 def _coins(symbols: Sequence[str], without: Sequence[str]) -> str:
     others = set(without)
-    coins = [assets(symbol)[0] for symbol in symbols if symbol not in others]
-    return ", ".join(coins[:_MOST_COINS]) + (f" and {len(coins) - _MOST_COINS} more" * (len(coins) > _MOST_COINS))
+    return first_few([assets(symbol)[0] for symbol in symbols if symbol not in others], _MOST_COINS)
 
 
 def _positions(summary: Summary, most: int) -> Table:

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from steadyhand.research.name_lists import first_few
+
 FindingKind = Literal["peeks", "history", "state", "random", "error"]
 
 REMEDIES: dict[FindingKind, str] = {
@@ -55,4 +57,4 @@ class LookaheadResult:
 
 
 def listed(places: Sequence[str]) -> str:
-    return ", ".join(places[:5]) + (f" and {len(places) - 5} more" if len(places) > 5 else "")
+    return first_few(places, 5)

@@ -21,8 +21,7 @@ class Histories:
         self.window_seconds: dict[str, float] = {}
         """The longest that each agent has taken over one window."""
         self._memberships = market.memberships(start, end)
-        chosen = dict.fromkeys(symbol for membership in self._memberships for symbol in membership.members)
-        self.symbols = list(chosen if market.has_universe else market.series)
+        self.symbols = market.symbols_in(self._memberships)
 
     def decided_bars(self, history: History) -> NDArray[np.intp]:
         """Returns the indices of the bars that close in the span, and while the symbol is in the universe."""
