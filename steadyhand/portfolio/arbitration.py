@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from math import inf
 from typing import NamedTuple
 
-from steadyhand.model.outcome import Outcome, met, skipped
+from steadyhand.model.outcome import Outcome, met, skip_of, skipped
 from steadyhand.model.position import MANUAL
 from steadyhand.model.signal import Signal, is_adjustment
 from steadyhand.portfolio.ledger import Ledger
@@ -67,7 +67,7 @@ def why_nothing_to_adjust(signal: Signal, ledger: Ledger) -> Outcome | None:
     position = ledger.positions.get(signal.symbol)
     if position and position.strategy == signal.strategy and signal.direction != -position.direction:
         return None
-    return skipped(signal.symbol, signal.strategy, "no_position", "adjust changes an open position, and it has none")
+    return skip_of(signal, "no_position", "adjust changes an open position, and it has none")
 
 
 def arbitrate(signals: Iterable[Signal], ledger: Ledger, settings: Settings) -> Arbitration:

@@ -111,20 +111,23 @@ class Planner:
     def shared_room(self, target: TargetPosition) -> Iterator[SharedRoom]:
         """Yields each limit that the target's purchase shares with others."""
         symbol, book, ledger = target.symbol, self.book, self.ledger
-        mark, percent = ledger.marks[symbol], book.equity / 100 * HEADROOM
-        unit, price = mark * ledger.rate(symbol), max(mark, self.limit_price(symbol, 1 if target.quantity > 0 else -1))
+        unit, percent = ledger.marks[symbol] * ledger.rate(symbol), book.equity / 100 * HEADROOM
         free = self.settings.risk.max_exposure_pct * percent - book.exposure(symbol, ZERO)
         yield SharedRoom(free, unit, "exposure_limit", "risk.max_exposure_pct")
         if capital_pct := self.settings.mandate(target.strategy).capital_pct:
             free = capital_pct * percent - book.used_by(target.strategy)
             yield SharedRoom(free, unit, "mandate_capital", "the mandate's capital_pct")
         cash = f"the trading book's free {ledger.instruments[symbol].quote}"
-        yield SharedRoom(book.buying_power(symbol) * HEADROOM, price, "no_cash", cash)
+        yield SharedRoom(book.buying_power(symbol) * HEADROOM, self._highest_price(target), "no_cash", cash)
 
     def limit_price(self, symbol: str, direction: int, *, core: bool = False) -> Decimal:
         """Returns the worst price at which an entry, or an order of the core holdings, may fill."""
         cap_pct = ZERO if self._rests(core) else self.settings.risk.price_cap_pct
         return price_cap(self.ledger.marks[symbol], direction, cap_pct, self.ledger.instruments[symbol])
+
+    def _highest_price(self, target: TargetPosition) -> Decimal:
+        """Returns the most that one unit of the target's entry can be worth: its limit, or the market's price."""
+        return max(self.ledger.marks[target.symbol], self.limit_price(target.symbol, 1 if target.quantity > 0 else -1))
 
     def _order_for(self, target: TargetPosition, *, shares_room: bool = True) -> Proposal | Outcome:
         symbol, ledger = target.symbol, self.ledger
@@ -213,8 +216,7 @@ class Planner:
         for free, unit, code, name in self.shared_room(target) if shares_room else ():
             yield Room(free / unit, code, name)
         symbol = target.symbol
-        price = max(self.ledger.marks[symbol], self.limit_price(symbol, 1 if target.quantity > 0 else -1))
-        if largest := largest_position(self.ledger.instruments[symbol], price):
+        if largest := largest_position(self.ledger.instruments[symbol], self._highest_price(target)):
             yield Room(largest - abs(self.book.quantity(symbol)), "venue_filter", "the venue's largest position")
 
     def _core_limits(self, target: TargetPosition, change: Decimal) -> Iterator[Room]:

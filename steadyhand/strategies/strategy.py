@@ -126,8 +126,8 @@ def price_level(price: float) -> Decimal:
         raise TypeError(f"a signal's stop and target are prices, not {price!r:.40}") from None
 
 
-def ask_for_signal(strategy: Strategy, view: View | None) -> Signal | None:
-    if view is None or (signal := strategy.propose(view)) is None:
+def ask_for_signal(strategy: Strategy, view: View) -> Signal | None:
+    if (signal := strategy.propose(view)) is None:
         return None
     if not isinstance(signal, Signal) or signal.strategy != strategy.name or signal.symbol != view.symbol:
         hint = "; a Target is for the method targets" if isinstance(signal, Target) else ""
