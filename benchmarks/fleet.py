@@ -205,7 +205,9 @@ async def fleet(stack: Stack, desks: int) -> tuple[bool, float, float]:
     return len(both) == len(one) == desks, temporal, postgres
 
 
-async def main(desks: int) -> bool:
+@asynccontextmanager
+async def running_stack() -> AsyncIterator[Stack]:
+    """Temporal, Postgres and a loopback exchange, in a home of their own that sends no alerts."""
     with tempfile.TemporaryDirectory() as folder, PublicExchange() as exchange:
         home = Path(folder).resolve()
         os.environ["STEADYHAND_HOME"] = str(home)
@@ -213,16 +215,20 @@ async def main(desks: int) -> bool:
             os.environ.pop(variable, None)
         with running_services(home) as endpoints:
             async with open_database(endpoints.database_url) as database:
-                stack = Stack(home, await connect(endpoints.temporal_address), database, exchange)
-                complete, temporal, postgres = await fleet(stack, desks)
-                a_round = await one_desk(stack)
+                yield Stack(home, await connect(endpoints.temporal_address), database, exchange)
+
+
+async def main(desks: int) -> bool:
+    async with running_stack() as stack:
+        complete, temporal, postgres = await fleet(stack, desks)
+        a_round = await one_desk(stack)
         a_cycle = temporal - a_round * BAR / 30
         in_temporal, in_postgres = ROUNDS_A_MONTH * a_round + CYCLES_A_MONTH * a_cycle, CYCLES_A_MONTH * postgres
         print(
             f"In 30 days a 4h desk adds {in_temporal / 1e6:.0f} MB to Temporal, {in_postgres / 1e6:.1f} MB to Postgres"
         )
         if not complete:
-            print("\n".join((home / "workers.log").read_text().splitlines()[-40:]), file=sys.stderr)
+            print("\n".join((stack.home / "workers.log").read_text().splitlines()[-40:]), file=sys.stderr)
         return complete
 
 

@@ -17,7 +17,7 @@ import time
 from datetime import timedelta
 from pathlib import Path
 
-from benchmarks.fleet import Stack, memory
+from benchmarks.fleet import Stack, memory, running_stack
 from benchmarks.targets import conclude
 from steadyhand.clock import wall_time
 from steadyhand.config import amend, load_settings
@@ -28,12 +28,8 @@ from steadyhand.model.timeframe import utc
 from steadyhand.research.backtest import backtest
 from steadyhand.research.summary import summarize
 from steadyhand.store.cycles import CycleStore
-from steadyhand.store.database import open_database
 from steadyhand.store.desks import desk_named, find_desk
 from steadyhand.store.ledger import PostgresLedger
-from tests.support.public_exchange import PublicExchange
-from tests.support.services import running_services
-from workers.connection import connect
 from workers.launch import handle_of
 
 ROTATION = Path(__file__).resolve().parents[1] / "examples" / "rotation.toml"
@@ -124,14 +120,8 @@ async def paper_desk(stack: Stack) -> dict[str, bool]:
 
 
 async def desk() -> dict[str, bool]:
-    with tempfile.TemporaryDirectory() as folder, PublicExchange() as exchange:
-        home = Path(folder).resolve()
-        os.environ["STEADYHAND_HOME"] = str(home)
-        for variable in ("STEADYHAND_ALERT_URLS", "STEADYHAND_HEARTBEAT_URL"):
-            os.environ.pop(variable, None)
-        with running_services(home) as endpoints:
-            async with open_database(endpoints.database_url) as database:
-                return await paper_desk(Stack(home, await connect(endpoints.temporal_address), database, exchange))
+    async with running_stack() as stack:
+        return await paper_desk(stack)
 
 
 def main() -> None:

@@ -1,22 +1,18 @@
 """A market gives the same result whatever the unit of its price."""
 
-from dataclasses import replace
-
 import pytest
 
 from steadyhand.config import build_settings
 from steadyhand.market.recorded import RecordedMarket
 from tests.support.backtests import run_backtest, synthetic_market
+from tests.support.coins import scaled
 
 
 def result(preset, unit):
     """Runs the preset on a market whose first price is `unit`."""
     candles = synthetic_market(build_settings({"symbols": ["ETH/USDT"]})).series["ETH/USDT"]
-    factor = unit / candles.close[0]
-    prices = {name: getattr(candles, name) * factor for name in ("open", "high", "low", "close")}
     settings = build_settings({"preset": preset, "symbols": ["TINY/USDT"], "timeframe": candles.timeframe})
-    scaled = replace(candles, **prices, volume=candles.volume / factor)
-    run = run_backtest(settings, RecordedMarket(settings, {"TINY/USDT": scaled}, {}))
+    run = run_backtest(settings, RecordedMarket(settings, {"TINY/USDT": scaled(candles, unit / candles.close[0])}, {}))
     return [(booking.fill.time, booking.fill.side) for booking in run.journal.bookings], float(run.ledger.equity())
 
 
