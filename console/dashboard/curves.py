@@ -33,7 +33,7 @@ async def sparkline(desk: DeskView) -> str:
 
 
 def _current_equity(desk: DeskView) -> float:
-    return float(desk.ledger.equity() + desk.ledger.withdrawn)
+    return float(desk.ledger.unit_value())
 
 
 async def _equity(desk: DeskView) -> Curve:

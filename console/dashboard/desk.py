@@ -74,7 +74,7 @@ class DeskView:
 
     @property
     def return_pct(self) -> float:
-        return float(100 * self.status.pnl / self.ledger.capital)
+        return self.ledger.return_pct()
 
     @property
     def is_replay(self) -> bool:

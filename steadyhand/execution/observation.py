@@ -113,7 +113,7 @@ def mark_to_market(ledger: Ledger, settings: Settings, current: Mapping[str, Dec
     check_loss_limits(ledger, settings, equity, now)
     if (bar := epoch(now) // settings.bar_seconds) > ledger.cursors.last_equity_bar:
         ledger.cursors.last_equity_bar = bar
-        whole = equity + ledger.value(ledger.core) + ledger.withdrawn
+        whole = ledger.unit_value(equity + ledger.value(ledger.core))
         ledger.journal.append(EquityPoint(now, whole, bool(ledger.positions) or len(ledger.core) > 1))
 
 

@@ -1,11 +1,11 @@
-"""The permanent record of a ledger: its orders, fills, payments, trades, events and equity."""
+"""The permanent record of a ledger: its orders, fills, payments, trades, transfers, events and equity."""
 
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 from steadyhand.model.intent import Intent, OrderRole
 from steadyhand.model.orders import Fill, Payment
@@ -32,10 +32,41 @@ class Booking:
     """The price of the fill's quote currency in the desk's."""
 
 
+TransferReason = Literal["command", "write_down", "write_down_undone", "handed_over"]
+
+
+@record
+class Transfer:
+    """An amount that joined or left the desk without a trade, so it is neither a gain nor a loss.
+
+    The owner's `capital add` and `capital remove` have the reason "command", and never touch a position. The others
+    are the desk's own corrections, and may take a position's coins. Version 0.1.0 recorded none of them.
+    """
+
+    id: str
+    time: datetime
+    asset: str
+    amount: Decimal
+    """It is negative for what left."""
+    value: Decimal
+    """The amount in the desk's currency, with the same sign. An undone write-down returns at the value it left at."""
+    unit_value: Decimal
+    """`Ledger.unit_value` after the transfer."""
+    reason: TransferReason = "command"
+
+    @property
+    def price(self) -> Decimal:
+        return self.value / self.amount
+
+
 class EquityPoint(NamedTuple):
     time: datetime
     equity: Decimal
-    """The equity of both books, with the owner's withdrawals added back, so that only trading moves it."""
+    """`Ledger.unit_value`: what the opening capital has become, which only trading moves.
+
+    It is the equity of both books until the first transfer. After that its ratios are returns, but its differences are
+    not money: the desk then has `Transfer.value / Transfer.unit_value` more units, having opened with one.
+    """
     invested: bool
 
 
@@ -73,7 +104,7 @@ class EquityHistory:
         return len(self.values)
 
 
-JournalEntry = Intent | Booking | Payment | Trade | Event | EquityPoint
+JournalEntry = Intent | Booking | Payment | Trade | Transfer | Event | EquityPoint
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -86,3 +117,4 @@ class Journal:
     trades: list[Trade] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
     equity: EquityHistory = field(default_factory=EquityHistory)
+    transfers: list[Transfer] = field(default_factory=list)

@@ -13,11 +13,20 @@ from steadyhand.model.intent import TRANSITIONS, WORKING, Intent, IntentState, O
 from steadyhand.model.journal import Event, JournalEntry
 from steadyhand.model.money import ONE, SATOSHI, ZERO, round_down
 from steadyhand.model.position import Position, TrackRecord
-from steadyhand.model.records import changed
+from steadyhand.model.records import changed, record
 from steadyhand.model.risk_state import EntryBlock, RiskState, Watermarks
 from steadyhand.model.timeframe import DAY, epoch
 from steadyhand.model.universe_state import UniverseState
 from steadyhand.settings.desk import Settings
+
+
+@record
+class Units:
+    """A desk's shares, as in a fund. It opens with one, and a transfer buys or sells some at their present value."""
+
+    count: Decimal
+    last_value: Decimal
+    """One unit's value at the latest transfer. It stands while there are no units."""
 
 
 @dataclass(slots=True)
@@ -35,7 +44,13 @@ class Ledger:
     capital: Decimal = ZERO
     """The equity when the ledger was opened."""
     withdrawn: Decimal = ZERO
-    """The value of what the owner has taken from the desk since then."""
+    """The value of what the owner has taken from the desk since then, less what the owner has added."""
+    opening_prices: dict[str, Decimal] = field(default_factory=dict)
+    """The prices at which `capital` was valued. `opening_holdings` also copes with older ledgers, which have none."""
+    units: Units | None = None
+    """None until the first transfer."""
+    retired: datetime | None = None
+    """The time at which the owner ended the desk for good."""
     cash: dict[str, Decimal] = field(default_factory=dict)
     positions: dict[str, Position] = field(default_factory=dict)
     dust: dict[str, Decimal] = field(default_factory=dict)
@@ -99,10 +114,27 @@ class Ledger:
     def equity(self) -> Decimal:
         return self.book_equity() + self.value(self.core)
 
+    def put_in(self) -> Decimal:
+        """Returns the opening capital and every addition, less every removal, each at its value at the time."""
+        return self.capital - self.withdrawn
+
+    def profit(self) -> Decimal:
+        return self.equity() + self.withdrawn - self.capital
+
+    def unit_value(self, equity: Decimal | None = None) -> Decimal:
+        """Returns what the opening capital has become. Returns are measured by this, since no transfer moves it."""
+        equity = self.equity() if equity is None else equity
+        if self.units is None:
+            return equity + self.withdrawn  # Version 0.1.0 added its write-downs back, and counted no units.
+        return equity / self.units.count if self.units.count > 0 else self.units.last_value
+
+    def return_pct(self) -> float:
+        return float(100 * (self.unit_value() - self.capital) / self.capital)
+
     def strategy_pnl(self, strategy: str) -> Decimal:
-        record = self.records.get(strategy)
+        closed = self.records.get(strategy)
         running = (self.position_pnl(held) for held in self.positions.values() if held.strategy == strategy)
-        return sum(running, record.pnl if record else ZERO)
+        return sum(running, closed.pnl if closed else ZERO)
 
     def holdings(self) -> dict[str, Decimal]:
         """Returns the desk's part of the venue's balances. It is negative in an asset that only paid fees."""
@@ -159,6 +191,7 @@ def open_ledger(
         ledger.mark(symbol, marks[symbol])
     ledger.cash = dict(settings.capital)
     ledger.capital = ledger.value(ledger.cash)
+    ledger.opening_prices = {asset: ledger.prices[asset] for asset in ledger.cash}
     if share := settings.rebalancing.capital_pct:
         trading = min(ledger.cash.get(currency, ZERO), round_down(ledger.capital * (100 - share) / 100, SATOSHI))
         ledger.core, ledger.cash = ledger.cash, {currency: trading}

@@ -105,7 +105,7 @@ def _equity_columns(run: Run) -> tuple[Sequence[float], Sequence[Decimal]]:
         values.insert(0, run.ledger.capital)
     if seconds[-1] < run.end.timestamp():
         seconds.append(run.end.timestamp())
-        values.append(run.ledger.equity() + run.ledger.withdrawn)
+        values.append(run.ledger.unit_value())
     return seconds, values
 
 

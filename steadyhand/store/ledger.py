@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from steadyhand.model.intent import Intent
-from steadyhand.model.journal import Booking, EquityHistory, EquityPoint, Event, Journal, JournalEntry
+from steadyhand.model.journal import Booking, EquityHistory, EquityPoint, Event, Journal, JournalEntry, Transfer
 from steadyhand.model.orders import Payment
 from steadyhand.model.position import Trade
 from steadyhand.portfolio.ledger import Ledger
@@ -104,6 +104,7 @@ class PostgresLedger:
             await self.trades(),
             [event for _, event in await self.events()],
             EquityHistory.of(EquityPoint(*row) for row in equity),
+            await self.transfers(),
         )
 
     async def bookings(self) -> list[Booking]:
@@ -116,6 +117,9 @@ class PostgresLedger:
 
     async def trades(self) -> list[Trade]:
         return await self._bodies("trades", Trade)
+
+    async def transfers(self) -> list[Transfer]:
+        return await self._bodies("transfers", Transfer)
 
     async def events(self, after: int = 0) -> list[tuple[int, Event]]:
         """Returns the events whose sequence number is above `after`, each with that number."""
@@ -152,6 +156,8 @@ class PostgresLedger:
                 values = (entry.symbol, entry.payment_id, encode(entry))
             case Trade():
                 into, values = "trades (ledger_id, body) VALUES ($1, $2)", (encode(entry),)
+            case Transfer():
+                into, values = "transfers (ledger_id, id, body) VALUES ($1, $2, $3)", (entry.id, encode(entry))
             case Event():
                 into = "events (ledger_id, time, kind, message, alert) VALUES ($1, $2, $3, $4, $5)"
                 values = (entry.time, entry.kind, storable(entry.message), entry.alert)

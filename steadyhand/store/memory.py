@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Self
 
 from steadyhand.model.intent import WORKING, Intent
-from steadyhand.model.journal import Booking, EquityPoint, Journal
+from steadyhand.model.journal import Booking, EquityPoint, Journal, Transfer
 from steadyhand.model.orders import Payment
 from steadyhand.model.position import Trade
 from steadyhand.portfolio.ledger import Ledger
@@ -67,6 +67,8 @@ class InMemoryLedgerStore:
                 journal.trades.append(entry)
             elif isinstance(entry, Payment):
                 journal.payments.append(entry)
+            elif isinstance(entry, Transfer):
+                journal.transfers.append(entry)
             else:
                 journal.events.append(entry)
         self.ledger.journal.clear()
