@@ -1,5 +1,14 @@
 """The chaos run. It goes in acts: each trades under some faults, lets the desk come to rest, and audits the exchange.
 
+- calm: no fault, and two symbols trade at once.
+- weather: all eight trade. One request in ten is dropped, cut, garbled, answered with a 5xx or rate limited. Reads lag
+  by up to 2 s, orders fill in part, and prices jump past stops.
+- kill: a worker gets SIGKILL between a request and its reply.
+- freeze: a worker gets SIGSTOP for 16 s, in weather.
+- restart: Temporal or Postgres gets SIGKILL and is started again, in weather.
+- lies, reset and commands: see `scenes.py`.
+
+The exchange enforces its filters and its rate limits at their real scale, which for Kraken is the strictest tier.
 The seed fixes the acts and the choices of each symbol's trader. Which request meets which fault depends on timing too.
 """
 

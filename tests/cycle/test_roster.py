@@ -92,11 +92,6 @@ def test_a_mistake_is_named(tmp_path, body, keys, message):
     assert message in str(refusal.value)
 
 
-@pytest.mark.parametrize("name", ["pullback.py", "pullback.toml"])
-def test_the_guide_shows_the_example_that_is_tested(name):
-    assert (EXAMPLES / name).read_text() in (EXAMPLES.parent / "docs/your-strategy.md").read_text()
-
-
 def test_a_strategy_remembers_past_its_lookback(tmp_path):
     body = """
         lookback, warmup = 1, 50

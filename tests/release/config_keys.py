@@ -11,7 +11,6 @@ from typing import Literal, get_args, get_origin
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from steadyhand.cycle.roster import BUILT_IN
 from steadyhand.settings.desk import Settings
 from steadyhand.settings.presets import PRESETS
 from tests.support.rig import toml
@@ -50,16 +49,6 @@ def reference():
                 ("required" if table.heading else "the preset's") if field.is_required() else _value(field.default)
             )
             lines.append(f"| `{name}` | {default} | {_allowed(field)} | {table.meanings.get(name)} |")
-    lines += [
-        "",
-        "## `[parameters.<strategy>]`",
-        "",
-        "| Strategy | Key | Default | Searched |",
-        "|---|---|---|---|",
-    ]
-    for strategy, kind in BUILT_IN.items():
-        for name, known in kind.parameters.items():
-            lines.append(f"| `{strategy}` | `{name}` | {known.default:g} | {known.low:g} to {known.high:g} |")
     lines += ["", "## What each preset sets"]
     for name, preset in PRESETS.items():
         lines += ["", f"`{name}`: {preset.summary}.", "", "```toml"]
