@@ -208,6 +208,8 @@ class SwitchCall(UpdateCall):
     switch: Switch
     signal_number: int | None = None
     """How many signals of this name the run had before the one that asks for this."""
+    halt_id: str | None = None
+    """A reset lifts only the halt with this id."""
 
 
 class ForgetCall(UpdateCall):

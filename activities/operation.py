@@ -32,7 +32,14 @@ from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.snapshot import Snapshot, snapshot
 from steadyhand.portfolio.universe import note_new_config
 from steadyhand.risk.commands import Command
-from steadyhand.store.commands import apply_command_once, delete_agent_memory, later_command, record_command
+from steadyhand.store.commands import (
+    apply_command_once,
+    delete_agent_memory,
+    halt_id,
+    is_recorded,
+    later_command,
+    record_command,
+)
 from steadyhand.store.database import Connection, storable
 from steadyhand.store.desks import Setup, save_health, save_setup
 
@@ -92,7 +99,9 @@ class Operation:
         else:
             command = await signal_command(self.desks.database, call.switch, call.signal_number)
         async with (await self.desks.open(call.desk)).ledger.transaction() as (ledger, connection):
-            if call.switch == "reset":
+            if call.switch == "reset" and not await is_recorded(connection, ledger.id, command.id):
+                if call.halt_id and call.halt_id != (present := await halt_id(connection, ledger)):
+                    raise refusal("the desk was halted again since you looked" if present else "the desk is not halted")
                 await _refuse_if_overruled(connection, ledger, command)
             await apply_command_once(connection, ledger, call.switch, command, clock_of(call.desk).now())
         return snapshot(ledger, wall_time())

@@ -55,6 +55,8 @@ class OrderRequest(ManualOrder):
 
 class ResetRequest(Message):
     agent: str | None = None
+    halt_id: str | None = None
+    """The reset is refused unless the halt with this id is the present one."""
 
 
 @workflow.defn(name="Desk")
@@ -241,7 +243,7 @@ class DeskWorkflow:
     async def reset(self, request: ResetRequest | None = None) -> None:
         loop = await self._loop_for_update()
         if request is None or request.agent is None:
-            await self._apply_command("reset")
+            await self._apply_command("reset", request.halt_id if request else None)
             return
         agents = loop.plan.agents
         if request.agent not in agents:
@@ -313,7 +315,7 @@ class DeskWorkflow:
             await asyncio.sleep(0)
         return loop
 
-    async def _apply_command(self, switch: Switch) -> None:
+    async def _apply_command(self, switch: Switch, halt_id: str | None = None) -> None:
         """Store an operator's command, in the order of arrival, however long Postgres is away."""
         self._pending_commands.append(switch)
         origin = {"update_id": _update_id()} if switch == "reset" else {"signal_number": self._signal_counts[switch]}
@@ -323,7 +325,7 @@ class DeskWorkflow:
             self._loop.cancel_cycle()
         async with self._command_lock:
             loop = await self._loaded_loop()
-            call = SwitchCall.model_validate({"desk": loop.ref, "switch": switch, **origin})
+            call = SwitchCall.model_validate({"desk": loop.ref, "switch": switch, "halt_id": halt_id, **origin})
             try:
                 loop.update_snapshot(await _store_command(call))
             finally:

@@ -1,18 +1,20 @@
-"""Applies a strategy's change of an open position's stop or target."""
+"""Applies a change of an open position's stop or target, which its strategy or the operator has asked for."""
 
 from dataclasses import replace
+from datetime import datetime
 from decimal import Decimal
 
 from steadyhand.execution.desk import Desk
 from steadyhand.execution.saga import OrderProgress
 from steadyhand.execution.stop_loss import current_price, is_breached, record_exit
 from steadyhand.model.intent import Proposal
-from steadyhand.model.money import ZERO
-from steadyhand.model.position import Position
+from steadyhand.model.money import ZERO, plain
+from steadyhand.model.position import MANUAL, Position
 from steadyhand.model.records import changed
 from steadyhand.portfolio.book import Book
 from steadyhand.portfolio.booking import sellable
 from steadyhand.portfolio.ledger import Ledger
+from steadyhand.portfolio.manual_stop import manual_stop_at, manual_stop_objection, report_replaced_manual_stop
 from steadyhand.risk.approval import approval_problem
 from steadyhand.risk.review import denials_for
 
@@ -23,8 +25,8 @@ async def adjust(desk: Desk, proposal: Proposal) -> None:
     async with desk.store.edit() as ledger:
         position = _position_of(ledger, proposal)
         if position and not _is_applied(position, proposal):
-            problem = _problem(desk, ledger, proposal)
-            position = None if problem else _apply(ledger, position, proposal)
+            problem = _problem(desk, ledger, position, proposal)
+            position = None if problem else _apply(ledger, position, proposal, now)
         else:
             problem = None if position else "the position has closed"
         if problem:
@@ -57,6 +59,8 @@ def _position_of(ledger: Ledger, proposal: Proposal) -> Position | None:
 
 
 def _is_applied(position: Position, proposal: Proposal) -> bool:
+    if proposal.reason == MANUAL:
+        return position.manual_stop is not None and position.manual_stop.time >= proposal.time
     stop, target = proposal.order.trigger, proposal.terms and proposal.terms.target
     if position.adjusted is None or position.adjusted < proposal.time:
         return False
@@ -72,8 +76,11 @@ def _has_stop(position: Position, stop: Decimal | None, proposal: Proposal) -> b
     )
 
 
-def _problem(desk: Desk, ledger: Ledger, proposal: Proposal) -> str | None:
+def _problem(desk: Desk, ledger: Ledger, position: Position, proposal: Proposal) -> str | None:
     """Check a wider stop again under the lock. Any other change needs no approval."""
+    stop = proposal.order.trigger
+    if stop and proposal.reason != MANUAL and (objection := manual_stop_objection(position, stop)):
+        return objection
     if proposal.reduces:
         return None
     now = desk.clock.now()
@@ -82,10 +89,17 @@ def _problem(desk: Desk, ledger: Ledger, proposal: Proposal) -> str | None:
     return failed or approval_problem(proposal, desk.settings, desk.signing_key, now)
 
 
-def _apply(ledger: Ledger, position: Position, proposal: Proposal) -> Position:
+def _apply(ledger: Ledger, position: Position, proposal: Proposal, now: datetime) -> Position:
     stop, target = proposal.order.trigger, proposal.terms and proposal.terms.target
-    position = replace(position, adjusted=proposal.time)
+    position = replace(position, adjusted=max(proposal.time, position.adjusted or proposal.time))
+    if stop and proposal.reason == MANUAL:
+        position = replace(position, manual_stop=manual_stop_at(position, stop, proposal.time))
     if stop and not _has_stop(position, stop, proposal):
+        if proposal.reason == MANUAL:
+            move = f"from {plain(position.stop)} to {plain(stop)}"
+            ledger.log_event(now, "stop_moved", f"the operator moved the stop of {position.symbol} {move}")
+        else:
+            report_replaced_manual_stop(ledger, position, stop, proposal.strategy, now)
         position = replace(position, stop=stop, stop_tag=proposal.tag)
         if not proposal.reduces and (resting := ledger.working(position.symbol, "stop")):
             ledger.save_intent(changed(resting, superseded=True))

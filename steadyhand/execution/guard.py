@@ -12,6 +12,7 @@ from steadyhand.model.intent import WORKING, Intent, Proposal
 from steadyhand.model.position import Position
 from steadyhand.portfolio.booking import sellable
 from steadyhand.portfolio.ledger import Ledger
+from steadyhand.portfolio.manual_stop import manual_stop_objection, report_replaced_manual_stop
 from steadyhand.portfolio.trailing import trailed_stop
 from steadyhand.settings.desk import Settings
 
@@ -110,7 +111,9 @@ def _manage_position(desk: Desk, ledger: Ledger, position: Position, bars: Seque
             record_exit(ledger, position, "target", now, desk.pricing.target_fill_price(price))
             return
         trailing_pct, instrument = desk.settings.sizing.trailing_pct, ledger.instruments[symbol]
-        if trailing_pct and (stop := trailed_stop(position, bar.best(direction), trailing_pct, instrument)):
+        stop = trailing_pct and trailed_stop(position, bar.best(direction), trailing_pct, instrument)
+        if stop and not manual_stop_objection(position, stop):
+            report_replaced_manual_stop(ledger, position, stop, "the trailing stop", now)
             position = ledger.positions[symbol] = position.with_changes(stop=stop, stop_tag="")
     if ledger.risk.flattening:
         record_exit(ledger, position, "flatten", now)

@@ -49,6 +49,9 @@ async def record(desk: Desk, proposal: Proposal) -> Intent:
         intent = Intent(proposal, order)
         if other := ledger.working(order.symbol, proposal.role):
             return _abandon(ledger, intent, f"order {other.id} is already doing this", now)
+        held = ledger.positions.get(order.symbol)
+        if held and proposal.position_id not in (None, held.entry_id):
+            return _abandon(ledger, intent, "the position that it was meant for has closed", now)
         if proposal.role == "entry":
             ledger.risk.entries_today += 1
             ledger.risk.last_entry[order.symbol] = now

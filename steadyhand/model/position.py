@@ -13,6 +13,16 @@ MANUAL = "manual"
 """The strategy of a position that the operator opened."""
 
 
+@dataclass(frozen=True, slots=True)
+class ManualStop:
+    """The stop that the operator last set for a position."""
+
+    price: Decimal
+    replaced: Decimal
+    """The last stop that the desk had set by itself before."""
+    time: datetime
+
+
 @dataclass(frozen=True)
 class Position(Changing):
     """A holding of the trading book. Amounts are in the symbol's quote currency."""
@@ -54,6 +64,7 @@ class Position(Changing):
     stop_tag: str = ""
     target_tag: str = ""
     """These are the tags of the adjustments that set the stop and the target, and become the exit's tag."""
+    manual_stop: ManualStop | None = None
 
     @property
     def direction(self) -> int:

@@ -11,6 +11,7 @@ from steadyhand.model.orders import Fill, OrderReport, Payment
 from steadyhand.model.position import Position, TrackRecord, Trade
 from steadyhand.model.records import changed
 from steadyhand.portfolio.ledger import Ledger, credit
+from steadyhand.portfolio.manual_stop import report_replaced_manual_stop
 
 _SPANS_KEPT = 20
 _LATE_CHARGE = timedelta(seconds=5)
@@ -167,10 +168,12 @@ def _increase(ledger: Ledger, proposal: Proposal, fill: Fill) -> None:
             best_price=fill.price,
         )
         ledger.allocation.owner_scores[fill.symbol] = terms.score
+    stop = (max if fill.side == "buy" else min)(position.stop, terms.stop)
+    report_replaced_manual_stop(ledger, position, stop, "an add", fill.time)
     ledger.positions[fill.symbol] = position.with_changes(
         quantity=position.quantity + quantity,
         cost=position.cost + fill.direction * fill.value,
-        stop=(max if fill.side == "buy" else min)(position.stop, terms.stop),
+        stop=stop,
         target=terms.target or position.target,
         exposure=proposal.exposure,
         cash_flow=position.cash_flow + flow,

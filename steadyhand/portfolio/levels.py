@@ -11,6 +11,7 @@ from steadyhand.model.position import Position
 from steadyhand.model.signal import Signal, is_adjustment
 from steadyhand.portfolio.filters import allowed_stop
 from steadyhand.portfolio.ledger import Ledger
+from steadyhand.portfolio.manual_stop import manual_stop_objection
 from steadyhand.portfolio.planner import Planner
 from steadyhand.portfolio.stops import closing_side, on_tick
 from steadyhand.settings.desk import Settings
@@ -36,6 +37,8 @@ def entry_stop(signal: Signal, planner: Planner) -> Decimal | Outcome:
             stop = signal.stop or holding.stop
         else:
             stop = holding.stop if stop is None else (max if direction > 0 else min)(stop, holding.stop)
+        if (position := ledger.positions.get(symbol)) and manual_stop_objection(position, stop):
+            stop = holding.stop
     if stop is None:
         return skip_of(signal, "no_stop", "no stop can be set without a technical reading")
     return on_tick(stop, direction, instrument)
@@ -46,6 +49,9 @@ def level_changes(signal: Signal, position: Position, planner: Planner) -> Itera
     symbol, direction, ledger = position.symbol, position.direction, planner.ledger
     instrument = ledger.instruments[symbol]
     stop = on_tick(signal.stop, direction, instrument) if signal.stop else position.stop
+    if objection := manual_stop_objection(position, stop):
+        yield skip_of(signal, "stop_ignored", f"the stop is not moved to {plain(stop)}: {objection}")
+        stop = position.stop
     tighter = stop if (stop - position.stop) * direction > 0 else None
     target = signal.target if signal.target != position.target else None
     if tighter or target:
@@ -64,8 +70,9 @@ def ignored_levels(signal: Signal, position: Position, adds: bool, ledger: Ledge
     """Yields a skip for each level of the signal that the open position does not have and will not get."""
     stop, target, only = signal.stop, signal.target, "without adjust, levels take effect only with an entry or an add"
     differs = stop is not None and abs(stop - position.stop) >= ledger.instruments[signal.symbol].tick_at(stop)
-    if stop is not None and differs and (not adds or (stop - position.stop) * position.direction < 0):
-        why = "an add never moves it further away" if adds else only
+    objection = manual_stop_objection(position, stop) if stop is not None and adds else None
+    if stop is not None and differs and (objection or not adds or (stop - position.stop) * position.direction < 0):
+        why = objection or ("an add never moves it further away" if adds else only)
         yield skip_of(signal, "stop_ignored", f"the stop stays at {plain(position.stop)}, not {plain(stop)}: {why}")
     if target is not None and target != position.target and not adds:
         yield skip_of(signal, "target_ignored", f"the take-profit is not set to {plain(target)}: {only}")

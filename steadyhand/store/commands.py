@@ -1,6 +1,7 @@
 """The record of the operator's commands. Its times are Postgres's own, which every machine shares."""
 
 from datetime import datetime
+from hashlib import sha256
 
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.risk.commands import Command, overruled_by
@@ -17,6 +18,20 @@ async def record_command(connection: Connection, ledger_id: str, command: Comman
     """Stores the command, and returns whether it is new."""
     query = "INSERT INTO commands VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING RETURNING true"
     return bool(await connection.fetchval(query, ledger_id, storable(command.id), command.name, command.issued))
+
+
+async def is_recorded(database: Database | Connection, ledger_id: str, command_id: str) -> bool:
+    query = "SELECT true FROM commands WHERE ledger_id = $1 AND id = $2"
+    return bool(await database.fetchval(query, ledger_id, storable(command_id)))
+
+
+async def halt_id(database: Database | Connection, ledger: Ledger) -> str | None:
+    """Returns an id of the present halt, if there is one. Each further halt or flatten gives it a new id."""
+    if (halt := ledger.risk.halt) is None:
+        return None
+    query = "SELECT max(issued) FROM commands WHERE ledger_id = $1 AND name IN ('halt', 'flatten')"
+    latest = await database.fetchval(query, ledger.id)
+    return sha256(f"{ledger.id} {halt.by} {halt.since.timestamp()} {latest}".encode()).hexdigest()[:16]
 
 
 async def later_command(connection: Connection, ledger: Ledger, command: Command) -> str | None:
