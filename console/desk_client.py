@@ -22,17 +22,28 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from activities.commands import COMMAND_ID
 from console.connections import as_user_errors, connect_temporal, open_postgres
+from console.desk_results import (
+    CommandResult,
+    NotDelivered,
+    OrderResult,
+    PresentHalt,
+    RequestRefused,
+    ResetResult,
+    StopResult,
+    Unconfirmed,
+)
 from steadyhand.clock import wall_time
 from steadyhand.errors import Unavailable, UserError
 from steadyhand.execution.manual_order import ManualOrder
-from steadyhand.model.intent import Intent
+from steadyhand.execution.saga import OrderProgress
 from steadyhand.model.timeframe import utc
+from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.snapshot import snapshot
 from steadyhand.portfolio.universe import universe_status
 from steadyhand.risk.commands import Command
 from steadyhand.risk.controls import Switch
 from steadyhand.settings.desk import Settings
-from steadyhand.store.commands import apply_command_once, database_time
+from steadyhand.store.commands import apply_command_once, database_time, halt_id, is_recorded
 from steadyhand.store.cycles import CycleStore
 from steadyhand.store.database import Database
 from steadyhand.store.desks import StoredDesk, desk_named
@@ -45,49 +56,25 @@ from workflows.status import Status, status_of
 
 _ORDER_VALID_FOR = timedelta(seconds=60)
 _WORKER_TIMEOUT = timedelta(seconds=20)
+_DESCRIBE_TIMEOUT = timedelta(seconds=3)
 _FLATTEN_SECONDS = 60
 _SIGNAL_DELAY_SECONDS = 1
 """How long a signal waits for Postgres, so that the desk usually finds the command stored when it wakes."""
 _STORE_SECONDS_IF_SIGNALLED, _STORE_SECONDS_IF_NOT = 4, 20
-
-
-class RequestRefused(UserError):
-    """The desk received a request and rejected it."""
-
-
-class NotDelivered(UserError):
-    """Neither Postgres nor Temporal took a command."""
-
-    def __init__(self, command: Switch, problems: str) -> None:
-        super().__init__(f"the {command} was not delivered: {problems}")
-        self.problems = problems
-
-
-@dataclass(frozen=True, slots=True)
-class CommandResult:
-    """What became of a pause, resume, halt or flatten. It holds if it was stored or signalled."""
-
-    command: Switch
-    stored: bool
-    signalled: bool
-    problems: str
-    paused: bool | None = None
-    """This and the next fields are the desk's state afterwards, or None if it was not read from Postgres."""
-    halted: bool | None = None
-    open_symbols: list[str] | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class OrderResult:
-    intent: Intent
-    detail: str | None
-    succeeded: bool
-    """Whether an entry got a fill and its saga ended well, or a close left no position."""
+_UNANSWERED = (
+    RPCStatusCode.UNAVAILABLE,
+    RPCStatusCode.DEADLINE_EXCEEDED,
+    RPCStatusCode.CANCELLED,
+    RPCStatusCode.UNKNOWN,
+)
 
 
 @dataclass(frozen=True, slots=True)
 class DeskClient:
-    """Queries and controls one desk. It prints nothing: each method returns a value or raises UserError."""
+    """Queries and controls one desk. It prints nothing: each method returns a value or raises UserError.
+
+    Requests that are given the same `request_id` act once between them.
+    """
 
     name: str
     postgres: Callable[[], AbstractAsyncContextManager[Database]] = open_postgres
@@ -121,39 +108,70 @@ class DeskClient:
         stored = status_of(self.name, desk.kind, seen, desk.health, last)
         return replace(stored, stale=not desk.finished, universe=universe), problem
 
-    async def pause(self) -> CommandResult:
-        return await self._send_and_read("pause")
+    async def pause(self, request_id: str | None = None) -> CommandResult:
+        return await self.send("pause", request_id)
 
-    async def resume(self) -> CommandResult:
-        return await self._send_and_read("resume")
+    async def resume(self, request_id: str | None = None) -> CommandResult:
+        return await self.send("resume", request_id)
 
-    async def halt(self) -> CommandResult:
-        return await self._send_and_read("halt")
+    async def halt(self, request_id: str | None = None) -> CommandResult:
+        return await self.send("halt", request_id)
 
-    async def flatten(self) -> CommandResult:
+    async def flatten(self, request_id: str | None = None) -> CommandResult:
         """Halts the desk and, if a worker answers, waits up to a minute for the positions to close."""
-        return await self._send_and_read("flatten")
+        return await self.wait_until_flat(await self.send("flatten", request_id))
 
-    async def send(self, command: Switch) -> CommandResult:
+    async def send(self, command: Switch, request_id: str | None = None) -> CommandResult:
         """Stores and signals a command under one id, so that it acts once and either service may be down or frozen."""
-        command_id = secrets.token_hex(16)
+        command_id = request_id or secrets.token_hex(16)
         storing = asyncio.create_task(self._store(command, command_id, monotonic()))
         await asyncio.wait([storing], timeout=_SIGNAL_DELAY_SECONDS)
-        if storing.done():
-            storing.result()  # If `postgres` raised a refusal of the caller's own, no signal is sent.
+        # If `postgres` raised a refusal of the caller's own, `result` raises it, and no signal is sent.
+        if storing.done() and (early := storing.result()).repeated:
+            return early
         not_signalled = await self._signal(command, command_id)
         await asyncio.wait([storing], timeout=_STORE_SECONDS_IF_NOT if not_signalled else _STORE_SECONDS_IF_SIGNALLED)
         # The cancelled task is not awaited, because asyncpg would wait for a frozen server to confirm the cancel.
-        not_stored = "Postgres does not answer" if storing.cancel() else storing.result()
-        problems = "; ".join(text.rstrip(".") for text in (not_stored, not_signalled) if text)
-        if not_stored and not_signalled:
-            raise NotDelivered(command, f"{problems}.")
-        return CommandResult(command, not not_stored, not not_signalled, problems and f"{problems}.")
+        if storing.cancel():
+            result = CommandResult(self.name, command, False, problems="Postgres does not answer")
+        else:
+            result = storing.result()
+        problems = "; ".join(text.rstrip(".") for text in (result.problems, not_signalled) if text)
+        if not_signalled and not result.stored:
+            raise NotDelivered(self.name, command, f"{problems}.")
+        # A command that is found stored by now may have been stored through this very signal.
+        return replace(result, signalled=not not_signalled, problems=problems and f"{problems}.", repeated=False)
 
-    async def reset(self, agent: str | None = None) -> None:
-        """Lifts a halt or a close-only state. With `agent`, it only clears what that agent has learned."""
-        async with self._stored_desk(), self._updating() as handle:
-            await handle.execute_update(DeskWorkflow.reset, ResetRequest(agent=agent))
+    async def wait_until_flat(self, sent: CommandResult) -> CommandResult:
+        """Follows a flatten for up to a minute, if a worker answers, and returns the last state that could be read."""
+        if not (sent.signalled and sent.open_symbols):
+            return sent
+        with suppress(UserError, TimeoutError):
+            sent = replace(sent, worker_answers=await query_status(await self._handle()) is not None)
+            async with asyncio.timeout(_FLATTEN_SECONDS), self._stored_desk() as (database, desk):
+                while True:
+                    sent = _with_state(sent, await PostgresLedger(database, desk.ledger_id).read())
+                    if not (sent.open_symbols and sent.halted and sent.worker_answers):
+                        break
+                    await asyncio.sleep(0.2)
+        return sent
+
+    async def present_halt(self) -> PresentHalt | None:
+        async with self._stored_desk() as (database, desk):
+            ledger = await PostgresLedger(database, desk.ledger_id).read()
+            halt, known_as = ledger.risk.halt, await halt_id(database, ledger)
+        return PresentHalt(known_as, halt.by, halt.since) if halt and known_as else None
+
+    async def reset(
+        self, agent: str | None = None, *, halt_id: str | None = None, request_id: str | None = None
+    ) -> ResetResult:
+        """Lifts a halt or a close-only state, and with `halt_id` only that halt. With `agent`, it clears its memory."""
+        async with self._stored_desk() as (database, desk):
+            await _refuse_if_repeated(database, desk, "reset", request_id)
+            risk = (await PostgresLedger(database, desk.ledger_id).read()).risk
+        async with self._updating() as handle:
+            await handle.execute_update(DeskWorkflow.reset, ResetRequest(agent=agent, halt_id=halt_id), id=request_id)
+        return ResetResult(self.name, agent, bool(risk.halt), risk.paused)
 
     async def reconfigure(self, settings: Settings) -> list[str]:
         """Applies the settings, and returns a line for each key that changed."""
@@ -165,42 +183,51 @@ class DeskClient:
         async with self._updating(require_worker=False) as handle:
             await handle.execute_update(DeskWorkflow.reconfigure, settings)
 
-    async def start_order(self, order: ManualOrder) -> str:
-        """Starts a manual entry or close, through risk, and returns the id of the order's workflow."""
-        async with self._stored_desk() as (_, desk):
+    async def close(self, symbol: str, *, position_id: str | None = None, request_id: str | None = None) -> OrderResult:
+        """Closes a position at market and waits for that. With `position_id`, its `entry_id`, it closes no other."""
+        order = ManualOrder(action="close", symbol=symbol, position_id=position_id)
+        return await self.wait_for_order(await self.start_order(order, request_id))
+
+    async def start_order(self, order: ManualOrder, request_id: str | None = None) -> str:
+        """Starts a manual entry, close or move of a stop, through risk, and returns the id of its workflow."""
+        async with self._stored_desk() as (database, desk):
             if (symbols := desk.settings.symbols) and order.symbol not in symbols:
                 raise UserError(f"{order.symbol} is not one of this desk's symbols: {', '.join(symbols)}")
-            async with self._updating() as handle:
-                request = OrderRequest(**dict(order), valid_until=wall_time() + _ORDER_VALID_FOR)
-                return await handle.execute_update(DeskWorkflow.order, request)
+            await _refuse_if_repeated(database, desk, "order", request_id)
+        async with self._updating() as handle:
+            request = OrderRequest(**dict(order), valid_until=wall_time() + _ORDER_VALID_FOR)
+            return await handle.execute_update(DeskWorkflow.order, request, id=request_id)
 
     async def wait_for_order(self, workflow_id: str) -> OrderResult:
         client_id = workflow_id.removeprefix("order-")
-        with as_user_errors():
-            failure = await _wait_for_workflow(await self.temporal(), workflow_id)
-        async with self._stored_desk() as (database, desk):
-            ledger = await PostgresLedger(database, desk.ledger_id).read(client_id)
+        ended, ledger = await self._end_of_saga(workflow_id)
+        failure = ended if isinstance(ended, str) else None
         if (intent := ledger.intents.get(client_id)) is None:
             raise RequestRefused(failure or "the order was not recorded")
-        closed, entered = intent.order.symbol not in ledger.positions, bool(intent.filled) and not failure
-        return OrderResult(intent, failure or intent.note, closed if intent.proposal.reduces else entered)
+        held = ledger.positions.get(intent.order.symbol)
+        closed, entered = held is None, bool(intent.filled) and not failure
+        return OrderResult(self.name, intent, failure or intent.note, closed if intent.proposal.reduces else entered)
 
-    async def _send_and_read(self, command: Switch) -> CommandResult:
-        if not (sent := await self.send(command)).stored:
-            return sent
-        async with self._stored_desk() as (database, desk):
-            store = PostgresLedger(database, desk.ledger_id)
-            if command == "flatten" and sent.signalled and await query_status(await self._handle()):
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(_FLATTEN_SECONDS):
-                        while (await store.read()).positions:
-                            await asyncio.sleep(0.2)
-            ledger = await store.read()
-        risk = ledger.risk
-        return replace(sent, paused=risk.paused, halted=bool(risk.halt), open_symbols=list(ledger.positions))
+    async def wait_for_stop(self, workflow_id: str, symbol: str) -> StopResult:
+        """Waits for the workflow of a `move_stop` order, and reads where the stop is then."""
+        ended, ledger = await self._end_of_saga(workflow_id)
+        moved, detail = (False, ended) if isinstance(ended, str) else (ended.state == "adjusted", ended.note or None)
+        held, order = ledger.positions.get(symbol), ledger.working(symbol, "stop")
+        resting = order.order.trigger if order and order.state == "open" else None
+        return StopResult(self.name, symbol, moved, detail, held.stop if held else None, resting)
 
-    async def _store(self, switch: Switch, command_id: str, began: float) -> str | None:
-        """Applies the command to the ledger, and returns why that failed, if it did."""
+    async def _end_of_saga(self, workflow_id: str) -> tuple[OrderProgress | str, Ledger]:
+        """Waits for an order's workflow. Returns its result or why it failed, and the ledger afterwards."""
+        try:
+            with as_user_errors():
+                ended = await _wait_for_workflow(await self.temporal(), workflow_id)
+            async with self._stored_desk() as (database, desk):
+                return ended, await PostgresLedger(database, desk.ledger_id).read(workflow_id.removeprefix("order-"))
+        except UserError as error:
+            raise Unconfirmed(f"the desk {self.name} took the order, whose result cannot be read: {error}") from None
+
+    async def _store(self, switch: Switch, command_id: str, began: float) -> CommandResult:
+        """Applies the command to the ledger, and returns the desk's state afterwards, or why it failed."""
         try:
             async with (
                 self._stored_desk() as (database, desk),
@@ -212,10 +239,11 @@ class DeskClient:
                 if desk.kind == "replay":
                     now = utc(ledger.cursors.last_equity_bar * desk.settings.bar_seconds)
                 command = Command(f"{switch} {command_id}", switch, earliest, latest)
+                repeated = await is_recorded(connection, ledger.id, command.id)
                 await apply_command_once(connection, ledger, switch, command, now)
         except (UserError, Unavailable) as error:
-            return str(error)
-        return None
+            return CommandResult(self.name, switch, False, problems=str(error))
+        return _with_state(CommandResult(self.name, switch, True, repeated=repeated), ledger)
 
     async def _signal(self, command: Switch, command_id: str) -> str | None:
         """Signals the command to the desk's workflow, and returns why that failed, if it did."""
@@ -224,8 +252,7 @@ class DeskClient:
         except UserError as error:
             return str(error)
         except RPCError as error:
-            missing = error.status == RPCStatusCode.NOT_FOUND
-            return "the desk's workflow is not running" if missing else f"Temporal failed: {error.message}"
+            return _temporal_problem(error)
         return None
 
     async def _handle(self) -> DeskHandle:
@@ -242,14 +269,43 @@ class DeskClient:
         """Yields the handle for a workflow update, and turns the update's failure into a UserError."""
         handle = await self._handle()
         if require_worker and await query_status(handle, _WORKER_TIMEOUT) is None:
-            raise UserError(f"no worker answers for the desk {self.name!r}; start one with `steadyhand run`")
+            raise UserError(await self._why_no_answer(handle))
         try:
-            with as_user_errors():
-                yield handle
+            yield handle
         except WorkflowUpdateFailedError as error:
             raise RequestRefused(reason(error.cause)) from None
-        except WorkflowUpdateRPCTimeoutOrCancelledError:
-            raise UserError("the desk has not confirmed the request, and may still carry it out") from None
+        except (WorkflowUpdateRPCTimeoutOrCancelledError, RPCError) as error:
+            if isinstance(error, RPCError) and error.status not in _UNANSWERED:
+                raise UserError(_temporal_problem(error)) from None
+            raise Unconfirmed(
+                f"the desk {self.name} has not confirmed the request, and may still carry it out"
+            ) from None
+
+    async def _why_no_answer(self, handle: DeskHandle) -> str:
+        try:
+            await handle.describe(rpc_timeout=_DESCRIBE_TIMEOUT)
+        except RPCError as error:
+            if error.status != RPCStatusCode.NOT_FOUND:
+                return _temporal_problem(error)
+        return f"no worker answers for the desk {self.name!r}; start one with `steadyhand run`"
+
+
+def _with_state(result: CommandResult, ledger: Ledger) -> CommandResult:
+    entries = [i.order.symbol for i in ledger.intents.values() if i.working and i.proposal.role == "entry"]
+    paused, halted = ledger.risk.paused, bool(ledger.risk.halt)
+    return replace(result, paused=paused, halted=halted, open_symbols=list(ledger.positions), resting_entries=entries)
+
+
+def _temporal_problem(error: RPCError) -> str:
+    if error.status == RPCStatusCode.NOT_FOUND:
+        return "the desk's workflow is not running"
+    return "Temporal does not answer" if error.status in _UNANSWERED else f"Temporal failed: {error.message}"
+
+
+async def _refuse_if_repeated(database: Database, desk: StoredDesk, update: str, request_id: str | None) -> None:
+    """Refuses a request that the desk has recorded. Temporal notices a repeated update only within one run."""
+    if request_id and await is_recorded(database, desk.ledger_id, f"{update} {request_id}"):
+        raise RequestRefused("the desk has had this same request before, and does not carry it out twice")
 
 
 async def query_status(handle: DeskHandle, timeout: timedelta = RPC_TIMEOUT) -> Status | None:
@@ -266,16 +322,16 @@ async def query_status(handle: DeskHandle, timeout: timedelta = RPC_TIMEOUT) -> 
     return None
 
 
-async def _wait_for_workflow(client: Client, workflow_id: str) -> str | None:
-    """Waits for the workflow to end, through a restart of Temporal, and returns why it failed, if it did."""
-    for attempts_left in reversed(range(30)):
+async def _wait_for_workflow(client: Client, workflow_id: str) -> OrderProgress | str:
+    """Waits for an order's workflow, through a restart of Temporal, and returns its result or why it failed."""
+    attempts_left = 30
+    while True:
         try:
-            await client.get_workflow_handle(workflow_id).result()
-            break
+            progress: OrderProgress = await client.get_workflow_handle(workflow_id, result_type=OrderProgress).result()
+            return progress
         except WorkflowFailureError as error:
             return reason(error.cause)
         except RPCError:
-            if not attempts_left:
+            if not (attempts_left := attempts_left - 1):
                 raise
             await asyncio.sleep(1)
-    return None

@@ -8,5 +8,4 @@ async def halt(config: Config = None, desk: DeskName = None, as_json: Json = Fal
     from console.desk_client import DeskClient
     from console.views.command_result import show_command_result
 
-    result = await DeskClient(desk_name_of(config, desk)).halt()
-    show_command_result(result, "Halted: no new entries until `steadyhand reset`. The stops stay.", as_json)
+    show_command_result(await DeskClient(desk_name_of(config, desk)).halt(), as_json)

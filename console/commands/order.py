@@ -33,7 +33,7 @@ async def enter(
     as_json: Json = False,
 ) -> None:
     given = {"notional": notional, "stop": stop, "limit": limit, "target": target}
-    amounts = {name: _amount(name, text) for name, text in given.items() if text is not None}
+    amounts = {name: _amount(f"--{name}", text) for name, text in given.items() if text is not None}
     await _send(desk_name_of(config, desk), as_json, action=context.info_name, symbol=symbol.upper(), **amounts)
 
 
@@ -44,23 +44,42 @@ async def close(symbol: Symbol, config: Config = None, desk: DeskName = None, as
     await _send(desk_name_of(config, desk), as_json, action="close", symbol=symbol.upper())
 
 
+@app.command("move-stop")
+@async_command
+async def move_stop(
+    symbol: Symbol,
+    price: Annotated[str, typer.Argument(metavar="PRICE", help="The new stop.")],
+    config: Config = None,
+    desk: DeskName = None,
+    as_json: Json = False,
+) -> None:
+    """Move the position's stop. A tighter one passes in any state of the desk, and a wider one goes through risk."""
+    stop = _amount("PRICE", price)
+    await _send(desk_name_of(config, desk), as_json, action="move_stop", symbol=symbol.upper(), stop=stop)
+
+
 async def _send(desk: str, as_json: bool, **fields: object) -> None:
     """Sends the order, waits for it and prints its result. Exits 1 unless it succeeded."""
-    from console.desk_client import DeskClient, RequestRefused
+    from console.desk_client import DeskClient
+    from console.desk_results import OrderResult, RequestRefused, StopResult
+    from console.views.command_result import action_of, reply_to, reply_to_failure
     from steadyhand.execution.manual_order import ManualOrder
-    from steadyhand.model.money import plain
 
-    client = DeskClient(desk)
+    client, order = DeskClient(desk), ManualOrder.model_validate(fields)
+    result: OrderResult | StopResult
     try:
-        saga = await client.start_order(ManualOrder.model_validate(fields))
+        saga = await client.start_order(order)
         note(f"Waiting for {saga}. Ctrl-C leaves it running.")
-        result = await client.wait_for_order(saga)
+        if order.action == "move_stop":
+            result = await client.wait_for_stop(saga, order.symbol)
+            figures: dict[str, object] = {"stop": result.stop, "resting": result.resting}
+        else:
+            result = await client.wait_for_order(saga)
+            figures = {"state": result.intent.state, "filled": result.intent.filled}
     except RequestRefused as refusal:
-        print_result(f"Refused: {refusal}", as_json, refused=True)
+        print_result(reply_to_failure(desk, action_of(order), refusal), as_json, desk=desk, refused=True)
         raise typer.Exit(1) from None
-    intent, detail = result.intent, f": {result.detail}" if result.detail else ""
-    message = f"{intent.proposal}: {intent.state}, {plain(intent.filled)} filled{detail}"
-    print_result(message, as_json, saga=saga, state=intent.state, filled=intent.filled, refused=not result.succeeded)
+    print_result(reply_to(result), as_json, desk=desk, saga=saga, **figures, refused=not result.succeeded)
     if not result.succeeded:
         raise typer.Exit(1)
 
@@ -69,4 +88,4 @@ def _amount(name: str, text: str) -> Decimal:
     with suppress(InvalidOperation):
         if Decimal("1e-15") <= (amount := Decimal(text)) <= Decimal("1e15"):
             return amount
-    raise UserError(f"--{name} must be a number above zero, such as 1250.50, not {text!r}")
+    raise UserError(f"{name} must be a number above zero, such as 1250.50, not {text!r}")

@@ -8,4 +8,4 @@ async def pause(config: Config = None, desk: DeskName = None, as_json: Json = Fa
     from console.desk_client import DeskClient
     from console.views.command_result import show_command_result
 
-    show_command_result(await DeskClient(desk_name_of(config, desk)).pause(), "Paused: no new entries.", as_json)
+    show_command_result(await DeskClient(desk_name_of(config, desk)).pause(), as_json)

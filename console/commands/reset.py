@@ -16,6 +16,7 @@ async def reset(
 ) -> None:
     """Lift a halt or a close-only state, and measure drawdown from here."""
     from console.desk_client import DeskClient
+    from console.views.command_result import reply_to
 
-    await DeskClient(desk_name_of(config, desk)).reset(agent)
-    print_result(f"{agent} starts afresh." if agent else "Reset: drawdown is measured from here.", as_json)
+    result = await DeskClient(desk_name_of(config, desk)).reset(agent)
+    print_result(reply_to(result), as_json, desk=result.desk)

@@ -9,7 +9,8 @@ from fastapi.responses import RedirectResponse
 
 from console.dashboard.connections import connections_of
 from console.dashboard.rendering import problem
-from console.desk_client import DeskClient, NotDelivered
+from console.desk_client import DeskClient
+from console.desk_results import NotDelivered
 from steadyhand.store.database import Database, storable
 from steadyhand.store.desks import find_desk
 

@@ -8,7 +8,8 @@ from pathlib import Path
 from time import monotonic
 from typing import Any, TypeVar
 
-from console.desk_client import DeskClient, RequestRefused
+from console.desk_client import DeskClient
+from console.desk_results import RequestRefused
 from console.options import config_path
 from console.terminal import note
 from steadyhand.clock import wall_time

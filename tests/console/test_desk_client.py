@@ -6,7 +6,8 @@ from decimal import Decimal
 
 import pytest
 
-from console.desk_client import DeskClient, NotDelivered, RequestRefused
+from console.desk_client import DeskClient
+from console.desk_results import NotDelivered, RequestRefused
 from steadyhand.config import amend
 from steadyhand.errors import UserError
 from steadyhand.execution.manual_order import ManualOrder
