@@ -103,9 +103,12 @@ class DeskClient:
             if live:
                 health = replace(desk.health, level=live.degradation, breakers=live.breakers)
                 progress = live.last_cycle, live.running_cycle, live.next_bar
-                return replace(status_of(live.desk, live.mode, seen, health, *progress), universe=universe), None
+                entries = replace(desk, health=health).entries(ledger, seen.taken)
+                status = status_of(live.desk, live.mode, seen, health, entries, *progress)
+                return replace(status, universe=universe), None
             last = next((replace(log, results={}) for log in await CycleStore(database, desk.ledger_id).logs(1)), None)
-        stored = status_of(self.name, desk.kind, seen, desk.health, last)
+        entries = desk.entries(ledger, seen.taken, worker_answers=False)
+        stored = status_of(self.name, desk.kind, seen, desk.health, entries, last)
         return replace(stored, stale=not desk.finished, universe=universe), problem
 
     async def pause(self, request_id: str | None = None) -> CommandResult:

@@ -19,6 +19,7 @@ from steadyhand.model.intent import Proposal
 from steadyhand.model.journal import Event
 from steadyhand.portfolio.snapshot import Snapshot
 from steadyhand.risk.controls import Switch
+from steadyhand.risk.entry_status import EntryStatus, replay_ended
 from steadyhand.risk.health import Health
 from steadyhand.settings.desk import Settings
 from workflows import policies
@@ -27,7 +28,7 @@ from workflows.desk_loop import DeskLoop, loop_for
 from workflows.guard_watch import GuardWatcher
 from workflows.labels import order_id, reason, root_cause
 from workflows.resets import ResetDetector
-from workflows.status import Status, latest_snapshot, status_of
+from workflows.status import Status, latest_entries, latest_snapshot, status_of
 from workflows.timing import BAR_DELAY, timing_of
 
 MOST_EVENTS = 500
@@ -98,7 +99,7 @@ class DeskWorkflow:
         else:
             await self._trade(loop)
         await workflow.wait_condition(workflow.all_handlers_finished)
-        return self._status(loop, loop.snapshot)
+        return self._status(loop, loop.snapshot, replay_ended(loop.ref.name))
 
     async def _load(self) -> LoadedDesk:
         """Load the desk from Postgres. A desk that has been running waits however long Postgres is away."""
@@ -212,16 +213,17 @@ class DeskWorkflow:
     def status(self) -> Status:
         if (loop := self._loop) is None:
             raise ApplicationError("the desk is still loading its ledger")
-        return self._status(loop, latest_snapshot(loop.ref, loop.snapshot))
-
-    def _status(self, loop: DeskLoop, snapshot: Snapshot) -> Status:
+        snapshot = latest_snapshot(loop.ref, loop.snapshot)
         for switch in self._pending_commands:
             if switch in ("pause", "resume"):
                 snapshot = replace(snapshot, paused=switch == "pause")
             elif switch != "reset":
                 snapshot = replace(snapshot, halted_by="operator")
-        health, name = self._breakers.health, loop.ref.name
-        return status_of(name, loop.plan.mode, snapshot, health, loop.last_cycle, loop.running_cycle, loop.next_close())
+        return self._status(loop, snapshot, latest_entries(loop.ref, snapshot, self._breakers.health))
+
+    def _status(self, loop: DeskLoop, snapshot: Snapshot, entries: EntryStatus) -> Status:
+        progress = loop.last_cycle, loop.running_cycle, loop.next_close()
+        return status_of(loop.ref.name, loop.plan.mode, snapshot, self._breakers.health, entries, *progress)
 
     @workflow.signal(unfinished_policy=_LEFT_TO_THE_WATCHDOG)
     async def pause(self) -> None:

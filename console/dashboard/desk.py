@@ -49,7 +49,8 @@ class DeskView:
         running = logs[0].id if logs and logs[0].outcome == "running" else None
         ended = next((log for log in logs if log.outcome != "running"), None)
         seen = snapshot(ledger, wall_time())
-        status = status_of(stored.settings.name, stored.kind, seen, stored.health, ended, running)
+        entries = stored.entries(ledger, seen.taken)
+        status = status_of(stored.settings.name, stored.kind, seen, stored.health, entries, ended, running)
         return cls(database, stored, ledger, status)
 
     @property

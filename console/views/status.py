@@ -18,14 +18,15 @@ def show_status(status: Status, as_json: bool) -> None:
         say("STALE: no worker answers, so nothing guards this desk. This is what Postgres holds.", style="bold red")
     by = f" by the {status.halted_by}" if status.halted_by else ""
     say(f"{status.desk} ({status.mode}): {status.state}{by}", style="bold")
+    say(status.entries.summary, style="green" if status.entries.may_open else "yellow")
+    for obstacle in status.entries.obstacles:
+        say(f"  {obstacle}", soft_wrap=True)
     equity = f"{status.equity:,.2f} {status.currency}"
     say(f"Equity {equity}, profit {status.pnl:+,.2f}, drawdown {status.drawdown_pct:.1f}%")
     say(f"Degradation level {status.degradation}: {status.degradation_means}")
     for name, breaker in status.breakers.items():
         if breaker.error:
             say(f"  {name}: breaker {breaker.state.replace('_', ' ')}; last error: {breaker.error}")
-    for restriction in status.restrictions:
-        say(f"Restricted: {restriction}")
     if status.running_cycle:
         say(f"Running cycle: {status.running_cycle}")
     if last := status.last_cycle:

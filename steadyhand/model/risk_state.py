@@ -46,6 +46,8 @@ class RiskState:
     paused: bool = False
     halt: Halt | None = None
     flattening: bool = False
+    flatten_asked: datetime | None = None
+    """When the latest flatten began, by which one that is stuck is told from one that is under way."""
     losses_in_a_row: int = 0
     cooldown_until: datetime | None = None
     entries_today: int = 0

@@ -1,7 +1,19 @@
-"""Cleans text from outside, such as a headline or a model's reply."""
+"""Cleans text from outside, such as a headline or a model's reply, and quotes the commands that messages suggest."""
+
+import shlex
 
 
 def one_line(text: str, limit: int) -> str:
     """Returns the text as one line of at most `limit` printable characters."""
     line = " ".join("".join(char if char.isprintable() else " " for char in text[: 4 * limit]).split())
     return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def desk_command(desk: str, *words: str) -> str:
+    """Returns a command for a message to suggest. Without `--desk` it would act on the desk of the reader's folder."""
+    return f"`{shlex.join(('steadyhand', *words, '--desk', desk))}`"
+
+
+def config_command(desk: str, *words: str) -> str:
+    """Returns a command for a message to suggest, of those that find their desk by its config and take no `--desk`."""
+    return f"`{shlex.join(('steadyhand', *words))}` with the config of {desk}"

@@ -29,5 +29,5 @@ def apply_command(ledger: Ledger, switch: Switch, now: datetime) -> None:
             risk.halt = Halt("operator", now)
             ledger.log_event(now, "halt", "the operator halted the desk", alert=True)
         if switch == "flatten" and not risk.flattening:
-            risk.flattening = True
+            risk.flattening, risk.flatten_asked = True, now
             ledger.log_event(now, "flatten", "the operator asked to close every position", alert=True)

@@ -48,10 +48,20 @@ class Health:
     def down(self) -> list[str]:
         return [name for name, breaker in self.breakers.items() if breaker.down]
 
+    def outages(self, exchange: str) -> list[str]:
+        """Returns a line for each breaker that is not closed, with its last error."""
+        return [f"{subject_of(name, exchange)} is down: {self.breakers[name].error}" for name in self.down]
+
 
 def breaker_of(agent: str) -> str:
     """Returns the name of an agent's circuit breaker. All calls to one model, named `role.model`, share one."""
     return f"model {agent.partition('.')[2]}" if "." in agent else agent
+
+
+def subject_of(breaker: str, exchange: str) -> str:
+    """Returns what a breaker watches, in the owner's words. The error of `symbol` begins with the symbol's name."""
+    subjects = {"venue": f"the connection to {exchange}", "market_data": f"market_data from {exchange}"}
+    return (subjects | {"symbol": f"a market on {exchange}"}).get(breaker, breaker)
 
 
 def is_advisory(breaker: str) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from steadyhand.model.intent import EntryTerms, Proposal
+from steadyhand.model.intent import EntryTerms, MarketFacts, Proposal
 from steadyhand.model.money import ZERO
 from steadyhand.model.position import MANUAL
 from steadyhand.model.records import changed, record
@@ -58,9 +58,20 @@ def denials_for(
     """Returns a denial for every rule that the order fails."""
     if proposal.reduces:
         return ()
-    order, ledger, limits = proposal.order, book.ledger, book.settings.risk
     if proposal.facts is None or (proposal.role == "entry" and proposal.terms is None):
         return (Denial("incomplete", "an entry needs a stop and the facts of the market"),)
+    entry, limits = proposed_entry(proposal, proposal.facts, book, now, level, entry_block_reason), book.settings.risk
+    denials: tuple[Denial, ...] = ()
+    for rule in rules_for(proposal):
+        if denial := rule(entry, book, limits):
+            denials += (Denial(denial.code, denial.message, rule.__name__),)
+    return denials
+
+
+def proposed_entry(
+    proposal: Proposal, facts: MarketFacts, book: Book, now: datetime, level: int, entry_block_reason: str | None
+) -> ProposedEntry:
+    order, ledger = proposal.order, book.ledger
     direction, quantity, price = order.direction, order.quantity, proposal.price
     if order.kind == "limit":
         # A limit that rests on the better side of the market can only fill there.
@@ -71,29 +82,24 @@ def denials_for(
         # Measured from the price alone, a stop could be moved away for ever as the loss grows.
         if position := ledger.positions.get(order.symbol):
             risked_from = (max if direction > 0 else min)(price, position.entry_price)
-    entry = ProposedEntry(
+    return ProposedEntry(
+        ledger.risk,
+        now,
+        level,
+        entry_block_reason,
         proposal,
         proposal.terms or _NO_TERMS,
-        proposal.facts,
+        facts,
         order.symbol,
         direction,
         quantity,
         price,
         ledger.instruments[order.symbol],
         book.settings.mandate(proposal.strategy),
-        ledger.risk,
-        now,
-        level,
-        entry_block_reason,
         risked_from,
         abs(book.quantity(order.symbol) + direction * quantity),
         ledger.rate(order.symbol),
     )
-    denials: tuple[Denial, ...] = ()
-    for rule in rules_for(proposal):
-        if denial := rule(entry, book, limits):
-            denials += (Denial(denial.code, denial.message, rule.__name__),)
-    return denials
 
 
 def review(

@@ -29,7 +29,18 @@ class Denial:
 
 
 @dataclass(slots=True)
-class ProposedEntry:
+class DeskContext:
+    """What a rule needs that judges the desk, whatever the order."""
+
+    risk: RiskState
+    now: datetime
+    level: int
+    entry_block_reason: str | None
+    """The reason why this cycle may open nothing, such as a failed agent."""
+
+
+@dataclass(slots=True)
+class ProposedEntry(DeskContext):
     """An order that adds risk, with what it is judged against. A wider stop is an entry of no quantity."""
 
     proposal: Proposal
@@ -41,11 +52,6 @@ class ProposedEntry:
     price: Decimal
     instrument: Instrument
     mandate: Mandate
-    risk: RiskState
-    now: datetime
-    level: int
-    entry_block_reason: str | None
-    """The reason why this cycle may open nothing, such as a failed agent."""
     risked_from: Decimal
     """The price from which the loss at the stop is measured."""
     held_after: Decimal
@@ -57,7 +63,7 @@ class ProposedEntry:
 Rule = Callable[[ProposedEntry, Book, Limits], Denial | None]
 
 
-def desk_running(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
+def desk_running(entry: DeskContext, book: Book, limits: Limits) -> Denial | None:
     return halt_or_pause(entry.risk)
 
 
@@ -67,7 +73,7 @@ def halt_or_pause(risk: RiskState) -> Denial | None:
     return Denial("paused", "the desk is paused") if risk.paused else None
 
 
-def agents_healthy(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
+def agents_healthy(entry: DeskContext, book: Book, limits: Limits) -> Denial | None:
     if entry.level >= 2:
         return Denial("degraded", f"at degradation level {entry.level} the desk only holds and closes")
     return Denial("agent_failed", entry.entry_block_reason) if entry.entry_block_reason else None
@@ -75,10 +81,18 @@ def agents_healthy(entry: ProposedEntry, book: Book, limits: Limits) -> Denial |
 
 def not_blocked(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
     for key, block in entry.risk.blocks.items():
-        if key == entry.symbol or "/" not in key:
+        if key == entry.symbol or blocks_every_symbol(key):
             return Denial(block.code, block.message)
-    for key in entry.risk.shortfall_since:
-        if key in entry.instrument.balance_keys:
+    return shortfall(entry.risk, entry.instrument) if entry.risk.shortfall_since else None
+
+
+def blocks_every_symbol(key: str) -> bool:
+    return "/" not in key
+
+
+def shortfall(risk: RiskState, instrument: Instrument) -> Denial | None:
+    for key in risk.shortfall_since:
+        if key in instrument.balance_keys:
             return Denial("shortfall", f"the account shows less {key} than the desk's ledger")
     return None
 
@@ -214,21 +228,21 @@ def correlation(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | No
     return None
 
 
-def daily_loss(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
+def daily_loss(entry: DeskContext, book: Book, limits: Limits) -> Denial | None:
     marks = entry.risk.book
     if marks.day_lost or book.equity <= loss_threshold(marks.day_start, limits.daily_loss_pct):
         return Denial("daily_loss", f"the book has lost {limits.daily_loss_pct}% today")
     return None
 
 
-def weekly_loss(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
+def weekly_loss(entry: DeskContext, book: Book, limits: Limits) -> Denial | None:
     marks = entry.risk.book
     if marks.week_lost or book.equity <= loss_threshold(marks.week_start, limits.weekly_loss_pct):
         return Denial("weekly_loss", f"the book has lost {limits.weekly_loss_pct}% this week")
     return None
 
 
-def drawdown(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
+def drawdown(entry: DeskContext, book: Book, limits: Limits) -> Denial | None:
     line = min(limits.close_only_drawdown_pct, limits.max_drawdown_pct)
     if book.equity <= loss_threshold(entry.risk.book.peak, line):
         return Denial("drawdown", f"the book is {line}% or more below its peak")
@@ -283,7 +297,7 @@ def mandate_losses(entry: ProposedEntry, book: Book, limits: Limits) -> Denial |
     return None
 
 
-def cooled_down(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
+def cooled_down(entry: DeskContext, book: Book, limits: Limits) -> Denial | None:
     if (until := entry.risk.cooldown_until) and entry.now < until:
         return Denial("cooldown", f"{limits.max_losses_in_a_row} losses in a row: no entries until {until:%F %H:%M}")
     # The last loss may be this cycle's own exit, which the guard has not yet turned into a cooldown.
@@ -299,18 +313,22 @@ def entry_interval(entry: ProposedEntry, book: Book, limits: Limits) -> Denial |
     return None
 
 
-def entries_per_day(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
+def entries_per_day(entry: DeskContext, book: Book, limits: Limits) -> Denial | None:
     if entry.risk.entries_today + book.entries >= limits.max_entries_per_day:
         return Denial("too_many_entries", f"there have been {limits.max_entries_per_day} entries today")
     return None
 
 
-def trading_hours(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
-    (first, end), hour = limits.trading_hours, entry.now.hour
-    inside = first <= hour < end if first <= end else hour >= first or hour < end
-    if not inside or _WEEKDAYS[entry.now.weekday()] not in limits.trading_days:
+def trading_hours(entry: DeskContext, book: Book, limits: Limits) -> Denial | None:
+    if not in_trading_hours(entry.now, limits):
         return Denial("outside_hours", f"{entry.now:%A %H:%M} UTC is outside the trading hours")
     return None
+
+
+def in_trading_hours(time: datetime, limits: Limits) -> bool:
+    (first, end), hour = limits.trading_hours, time.hour
+    inside = first <= hour < end if first <= end else hour >= first or hour < end
+    return inside and _WEEKDAYS[time.weekday()] in limits.trading_days
 
 
 def _value(entry: ProposedEntry, quantity: Decimal) -> Decimal:

@@ -9,7 +9,9 @@ import asyncpg
 from steadyhand.cycle.roster import Lineup
 from steadyhand.errors import UserError
 from steadyhand.market.recording import Recording
+from steadyhand.model.timeframe import utc
 from steadyhand.portfolio.ledger import Ledger
+from steadyhand.risk.entry_status import EntryStatus, entry_status, replay_ended
 from steadyhand.risk.health import Health
 from steadyhand.settings.desk import Settings
 from steadyhand.store.database import Connection, Database, decode, encode
@@ -50,6 +52,21 @@ class StoredDesk:
         """Returns whether the guard's last round, or `grace_from`, is recent, allowing a missed and a slow round."""
         longest_gap = timedelta(seconds=2 * self.settings.guard_seconds + 60)
         return any(time and now - time <= longest_gap for time in (self.last_guard_round, grace_from))
+
+    def entries(self, ledger: Ledger, now: datetime, *, worker_answers: bool = True) -> EntryStatus:
+        """Returns whether the desk may open a position. A replay is judged at its own market time."""
+        settings, since = self.settings, self.last_guard_round or self.created
+        if self.finished:
+            return replay_ended(settings.name)
+        no_worker = None if worker_answers else "no worker answers for the desk"
+        if self.kind == "replay":
+            now = max(ledger.opened, utc(ledger.cursors.last_equity_bar * settings.bar_seconds))
+        elif not self.is_guarded(now, grace_from=since):
+            no_worker = (
+                f"the guard has not run since {since:%F %H:%M} UTC, so nothing takes targets, trails stops or checks "
+                "the loss limits"
+            )
+        return entry_status(ledger, settings, self.health, now, no_worker)
 
 
 async def create_desk(database: Database, setup: Setup, ledger: Ledger, resume_key: str | None = None) -> StoredDesk:
