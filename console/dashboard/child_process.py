@@ -1,23 +1,18 @@
 """Runs the dashboard of `run` or `demo` in a child process, so that no page can slow or stop trading."""
 
-import logging
 import os
 import select
 import socket
-import subprocess
 import sys
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from console.dashboard.listener import listen, url_of
+from console.running.child_process import child_process, exit_with_parent
 from console.terminal import note
 from steadyhand.errors import UserError
 
 _NICENESS = 5
-_POLL_SECONDS = 1
-_MAX_BACKOFF_SECONDS = 60
 
 
 @contextmanager
@@ -33,55 +28,13 @@ def dashboard_process() -> Iterator[str | None]:
         return
     with listener:
         note(f"The dashboard is at {url_of(listener)}")
-        stopping = threading.Event()
-        supervisor = threading.Thread(target=_keep_running, args=(listener, stopping), daemon=True)
-        supervisor.start()
-        try:
+        # This process keeps the socket, so a request waits for a restart of the child.
+        with child_process("The dashboard", __name__, [str(listener.fileno())], [listener.fileno()]):
             yield url_of(listener)
-        finally:
-            stopping.set()
-            supervisor.join()
-
-
-def _keep_running(listener: socket.socket, stopping: threading.Event) -> None:
-    """Restarts the child when it dies. This process keeps the socket, so a request waits for the restart."""
-    backoff = 1
-    while True:
-        try:
-            with _start(listener) as process:
-                while process.poll() is None:
-                    if stopping.wait(_POLL_SECONDS):
-                        process.kill()
-                        return
-            cause = f"ended with status {process.returncode}"
-        except OSError as error:
-            cause = f"did not start ({error})"
-        note(f"The dashboard {cause}. It starts again in {backoff} s, and the desk goes on.", logging.WARNING)
-        if stopping.wait(backoff):
-            return
-        backoff = min(2 * backoff, _MAX_BACKOFF_SECONDS)
-
-
-def _start(listener: socket.socket) -> subprocess.Popen[bytes]:
-    path = os.pathsep.join(filter(None, [str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH")]))
-    return subprocess.Popen(
-        # -P keeps a user's own console.py, in the working folder, from being taken for this package.
-        [sys.executable, "-P", "-m", __name__, str(listener.fileno())],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        pass_fds=[listener.fileno()],
-        env=os.environ | {"PYTHONPATH": path},
-        start_new_session=True,
-    )
-
-
-def _exit_with_parent() -> None:
-    os.read(sys.stdin.fileno(), 1)
-    os._exit(0)
 
 
 def _main(listener: socket.socket) -> None:
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    exit_with_parent()
     # Until somebody visits, the web server and its libraries take no time or memory.
     select.select([listener], [], [])
     os.nice(_NICENESS)
