@@ -38,6 +38,8 @@ _FREQTRADE_KEYS = {
     "pairlists": "[universe]",
     "stoploss": "sizing.stop_pct, in percent",
     "trailing_stop": "sizing.trailing_pct, in percent",
+    "chat_id": "telegram.allowed_users",
+    "authorized_users": "telegram.allowed_users",
     "enable_ws": "exchange.streams",
 }
 

@@ -39,6 +39,7 @@ def home(tmp_path_factory):
                     "STEADYHAND_HEARTBEAT_",
                     "STEADYHAND_LOG_",
                     "STEADYHAND_DASHBOARD_",
+                    "STEADYHAND_TELEGRAM_",
                     "STEADYHAND_TEMPORAL_",
                     "ANTHROPIC_",
                     "OPENAI_",

@@ -26,7 +26,7 @@ from workers.services.postgres import Postgres
 
 T = TypeVar("T")
 
-_KEYS_NOT_NEEDED_TO_GUARD = ("strategies", "strategy_folder", "parameters", "mandates", "models", "council")
+_KEYS_NOT_NEEDED_TO_GUARD = ("strategies", "strategy_folder", "parameters", "mandates", "models", "council", "telegram")
 """A worker needs none of these keys from its own config, since an open desk has them stored."""
 _RETRY_SECONDS = 60
 """Strategies that did not load are tried again this often, and as soon as one of their files changes."""

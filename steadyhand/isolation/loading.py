@@ -21,7 +21,7 @@ _START_SECONDS = 120
 """Python and our own modules may take this long to start on a busy machine. No user code runs in that time."""
 _SECRETS = (
     *("STEADYHAND_EXCHANGE_", "STEADYHAND_SIGNING_", "STEADYHAND_ALERT_", "STEADYHAND_HEARTBEAT_"),
-    *("STEADYHAND_DASHBOARD_", "STEADYHAND_TEMPORAL_", "TEMPORAL_"),
+    *("STEADYHAND_DASHBOARD_", "STEADYHAND_TELEGRAM_", "STEADYHAND_TEMPORAL_", "TEMPORAL_"),
 )
 """The environment variables that begin with these are withheld from users' code."""
 _DATABASE_SECRETS = ("DATABASE_URL", "PGPASSWORD", "POSTGRES_PASSWORD")
@@ -116,5 +116,5 @@ def _import_all(modules: tuple[str, ...]) -> None:
 def _without_secrets(settings: Settings) -> Mapping[str, str]:
     alerts = settings.alerts
     named = {alerts.urls_env, alerts.heartbeat_url_env, *(model.key_variable for model in settings.models)}
-    named.update(_DATABASE_SECRETS, (model.headers_env for model in settings.models))
+    named.update(_DATABASE_SECRETS, [settings.telegram.token_env], (model.headers_env for model in settings.models))
     return {name: value for name, value in os.environ.items() if name not in named and not name.startswith(_SECRETS)}

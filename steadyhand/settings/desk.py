@@ -22,6 +22,7 @@ from steadyhand.settings.operation import AlertSettings, RecordSettings
 from steadyhand.settings.rebalancing import Rebalancing
 from steadyhand.settings.risk import Limits, Mandate, Sizing
 from steadyhand.settings.section import Positive, Section
+from steadyhand.settings.telegram import TelegramSettings
 from steadyhand.settings.universe import Universe
 
 SYMBOL_PATTERN = r"^[A-Z0-9]{1,20}/[A-Z0-9]{1,20}(:[A-Z0-9]{1,20})?$"
@@ -85,6 +86,7 @@ class Settings(Section):
     """The language models that the traders ask. With none, they follow their plain rules."""
     council: CouncilSettings = CouncilSettings()
     alerts: AlertSettings = AlertSettings()
+    telegram: TelegramSettings = TelegramSettings()
     records: RecordSettings = RecordSettings()
     mandates: dict[str, Mandate] = {}
     parameters: dict[str, dict[str, ParameterValue]] = {}

@@ -9,7 +9,7 @@ from steadyhand.settings.section import Section
 
 def _names_a_variable(name: str) -> str:
     if not (name.isascii() and name.isidentifier() and name.isupper()):
-        raise ValueError("must be the name of an environment variable, in capitals, and not the URL itself")
+        raise ValueError("must be the name of an environment variable, in capitals, and not the secret itself")
     return name
 
 

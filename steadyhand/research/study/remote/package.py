@@ -20,6 +20,7 @@ from steadyhand.research.study.remote.versions import versions
 from steadyhand.settings.council import NewsSettings
 from steadyhand.settings.desk import Settings
 from steadyhand.settings.operation import AlertSettings
+from steadyhand.settings.telegram import TelegramSettings
 
 MOST_CANDLE_BYTES = 8 * 10**9
 MOST_USERS_BYTES = 10**9
@@ -106,6 +107,7 @@ def _portable(settings: Settings, strategies: Sequence[str]) -> Settings:
             "strategies": tuple(strategies),
             "strategy_folder": None,
             "alerts": AlertSettings(),
+            "telegram": TelegramSettings(),
             "exchange": settings.exchange.model_copy(update={"base_url": None}),
             "council": settings.council.model_copy(update={"news": NewsSettings(), "policies": policies}),
         }
