@@ -1,6 +1,7 @@
 """Ends a position at the last price before its symbol's jump or delisting, so that neither makes a profit or loss."""
 
 from copy import copy
+from datetime import datetime
 from decimal import Context
 from functools import partial
 
@@ -10,6 +11,7 @@ from steadyhand.execution.desk import Desk
 from steadyhand.execution.executor import perform
 from steadyhand.execution.saga import run_saga
 from steadyhand.execution.stop_loss import record_exit
+from steadyhand.model.account import Correction
 from steadyhand.model.money import ZERO, plain
 from steadyhand.model.universe_state import MarketBreak
 from steadyhand.portfolio.booking import sweep_dust
@@ -62,7 +64,7 @@ async def settle_break(desk: Desk, found: MarketBreak) -> None:
                 "whatever the exchange gave for the coins is yours to sell, and has no stop."
             )
         if found.new_price and symbol in ledger.marks:
-            converted = _convert_holdings(ledger, found)
+            converted = _convert_holdings(ledger, found, now)
             if paper and converted:
                 await paper.set_balances({asset: ledger.holdings().get(asset, ZERO) for asset in converted})
         note_break(ledger, found)
@@ -84,15 +86,18 @@ async def _sell(desk: Desk, found: MarketBreak) -> None:
         raise Unavailable(f"its position could not be closed at the last price, {plain(found.last_price)}")
 
 
-def _convert_holdings(ledger: Ledger, found: MarketBreak) -> list[str]:
+def _convert_holdings(ledger: Ledger, found: MarketBreak, now: datetime) -> list[str]:
     """Takes the new price, and converts what is held outside positions so that it keeps its value."""
     assert found.new_price is not None
     ledger.mark(found.symbol, found.last_price)
-    before, converted = dict(ledger.prices), []
+    before, held, converted = dict(ledger.prices), ledger.holdings(), []
     ledger.mark(found.symbol, found.new_price)
     for asset in (asset for asset, price in before.items() if price != ledger.prices[asset]):
         for amounts in (ledger.cash, ledger.dust, ledger.core):
             if amounts.get(asset):
                 amounts[asset] = _CONVERSION.divide(amounts[asset] * before[asset], ledger.prices[asset])
                 converted.append(asset)
+        if asset in converted and asset in held:
+            after = ledger.holdings().get(asset, ZERO)
+            ledger.account.corrections.append(Correction(now, asset, held[asset], after, ZERO))
     return converted

@@ -40,6 +40,22 @@ class WriteDown:
     """The time since which the account has shown the missing amount again."""
 
 
+@record
+class Correction:
+    """A change of a quantity that was neither a fill nor a transfer.
+
+    Either a perpetual position was closed outside the desk, or a coin was converted to a new unit at a price jump.
+    """
+
+    time: datetime
+    key: str
+    """The perpetual's symbol, or the coin."""
+    before: Decimal
+    after: Decimal
+    cash: Decimal
+    """What the ledger's cash gained by it: the closed contracts' value at the last price, negative for a short."""
+
+
 @dataclass(slots=True)
 class AccountRecord:
     id: str | None = None
@@ -56,6 +72,8 @@ class AccountRecord:
     """The shortfalls that the venue has confirmed by refusing an exit."""
     write_downs: list[WriteDown] = field(default_factory=list)
     """The write-downs that the operator has not yet accepted with a `reset`, oldest first."""
+    corrections: list[Correction] = field(default_factory=list)
+    """Every one that stands, oldest first. Without them the fills would not add up to what is held."""
     overclaimed: dict[str, datetime | None] = field(default_factory=dict)
     """The time since which desks have claimed more of each asset than there is, or None once that is alerted."""
     netted_positions: dict[str, Decimal] = field(default_factory=dict)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 from decimal import Decimal
 
-from steadyhand.model.account import WriteDown, WrittenOffPosition
+from steadyhand.model.account import Correction, WriteDown, WrittenOffPosition
 from steadyhand.model.money import ZERO, plain, round_down
 from steadyhand.model.orders import Account, Fill
 from steadyhand.model.risk_state import EntryBlock
@@ -104,6 +104,7 @@ def undo_write_downs(ledger: Ledger, key: str, now: datetime) -> None:
             _reopen(ledger, part, now)
         ledger.withdrawn -= each.value
         record.write_downs.remove(each)
+        record.corrections = [kept for kept in record.corrections if (kept.time, kept.key) != (each.time, key)]
         undone += abs(each.amount)
     _restore_watermarks(ledger, first, now)
     still_short = {symbol for each in record.write_downs for symbol in _symbols_of(ledger, each.key)}
@@ -121,7 +122,9 @@ def drop_accepted_write_downs(ledger: Ledger) -> None:
 def _remove_from_books(ledger: Ledger, key: str, amount: Decimal, now: datetime) -> None:
     """Removes the amount at the last price, so it is neither a profit nor a loss. Positions are reduced last."""
     if key in ledger.positions:
-        _close_part(ledger, key, amount, now)
+        held, direction = ledger.positions[key].quantity, ledger.positions[key].direction
+        cash = direction * _close_part(ledger, key, amount, now)
+        ledger.account.corrections.append(Correction(now, key, held, held - direction * amount, cash))
         return
     before, book_before = ledger.equity(), ledger.book_equity()
     owed = ZERO if key == ledger.currency else min(amount, max(ZERO, -ledger.cash.get(key, ZERO)))
