@@ -1,4 +1,4 @@
-"""The checks that a price, report or balance must pass before the desk acts on it. docs/failures.md lists them.
+"""The checks that a price, report or balance must pass before the desk acts on it. docs/failures.md sums them up.
 
 Selling, cancelling a stop, writing something off and moving the peak cannot be undone, so none of them may follow
 from one reply that disagrees with the rest of what the desk knows.

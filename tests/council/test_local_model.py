@@ -1,4 +1,9 @@
-"""A real model from end to end. It proves the plumbing, and nothing about trading."""
+"""A real model from end to end. It proves the plumbing, and nothing about trading.
+
+`make test-local-model` needs `llama-server` on the PATH or in LLAMA_SERVER (conda-forge has it as `llama.cpp`), and a
+STEADYHAND_TEST_DATA folder with `candles/` and `news/headlines.csv.gz`. It takes half an hour on one busy core. The
+chat template leads SmolLM2-135M-Instruct into calling a tool, so this does not show that a model chooses to.
+"""
 
 from collections import Counter
 from datetime import UTC, datetime
