@@ -5,7 +5,7 @@ from console.terminal import print_json
 
 @async_command
 async def trades(config: Config = None, name: DeskName = None, as_json: Json = False) -> None:
-    """List the closed trades."""
+    """List the closed trades and the open positions, with their fees and funding. The JSON has the closed ones."""
     from console.connections import stored_desk
     from console.views.trades import show_trades
     from steadyhand.store.ledger import PostgresLedger

@@ -8,6 +8,7 @@ from console.views.explanation import decision_lines, symbols_of
 from steadyhand.cycle.record import CycleRecord
 from steadyhand.cycle.roster import Lineup
 from steadyhand.portfolio.arbitration import Choice
+from steadyhand.risk.review import Verdict
 
 _MARKET, _SIGNALS = "What the agents saw", "What the strategies proposed"
 _STAGES = {
@@ -35,7 +36,9 @@ class SymbolDecision:
     symbol: str
     stages: dict[str, list[Line]]
     verdict: str | None
-    """Risk's verdict, `approved` or `vetoed`, or None if there was no order."""
+    """Risk's verdict on the chosen signal's orders: `approved`, `partly vetoed`, `vetoed`, or None without an order."""
+    rebalance_verdict: str | None
+    """The same for the rebalancer's orders, which have nothing to do with the signal."""
     choice: Choice | None
     """The signal that led to the order."""
     rounds: list[Round]
@@ -45,7 +48,7 @@ class SymbolDecision:
 def symbol_decisions(record: CycleRecord, lineup: Lineup) -> list[SymbolDecision]:
     """Returns each symbol's decision, those with a verdict first."""
     decisions = (symbol_decision(record, lineup, symbol) for symbol in symbols_of(record))
-    return sorted(decisions, key=lambda decision: not decision.verdict)
+    return sorted(decisions, key=lambda decision: not (decision.verdict or decision.rebalance_verdict))
 
 
 def symbol_decision(record: CycleRecord, lineup: Lineup, symbol: str) -> SymbolDecision:
@@ -61,8 +64,13 @@ def symbol_decision(record: CycleRecord, lineup: Lineup, symbol: str) -> SymbolD
         elif agent != "executor":
             stages.setdefault(known.get(agent, _SIGNALS), []).append(line := Line(agent, text))
     verdicts = [verdict for verdict in record.outputs.risk.verdicts if verdict.proposal.order.symbol == symbol]
-    approved = any(not verdict.denials for verdict in verdicts)
-    acted = any(verdict.proposal.role != "rebalance" for verdict in verdicts)
-    choice = next((each for each in record.outputs.arbitration.choices if acted and each.signal.symbol == symbol), None)
-    ruling = "approved" if approved else "vetoed" if verdicts else None
-    return SymbolDecision(symbol, stages, ruling, choice, rounds_of(record, symbol), outline(record, symbol))
+    own = _ruling([verdict for verdict in verdicts if verdict.proposal.role != "rebalance"])
+    rebalance = _ruling([verdict for verdict in verdicts if verdict.proposal.role == "rebalance"])
+    choice = next((each for each in record.outputs.arbitration.choices if own and each.signal.symbol == symbol), None)
+    return SymbolDecision(symbol, stages, own, rebalance, choice, rounds_of(record, symbol), outline(record, symbol))
+
+
+def _ruling(verdicts: list[Verdict]) -> str | None:
+    if not (vetoed := sum(bool(verdict.denials) for verdict in verdicts)):
+        return "approved" if verdicts else None
+    return "vetoed" if vetoed == len(verdicts) else "partly vetoed"

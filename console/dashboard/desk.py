@@ -12,10 +12,10 @@ from console.dashboard.rendering import duration
 from steadyhand.clock import wall_time
 from steadyhand.council.panel import panel_of
 from steadyhand.execution.stop_loss import is_protected
+from steadyhand.model.money import money_for
 from steadyhand.model.timeframe import epoch, utc
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.snapshot import snapshot
-from steadyhand.research.tables import money_for
 from steadyhand.settings.desk import Settings
 from steadyhand.store.candles import StoredMarket
 from steadyhand.store.cycles import CycleStore

@@ -15,10 +15,12 @@ from console.dashboard.decision import symbol_decision, symbol_decisions
 from console.dashboard.desk import Desk, DeskView
 from console.dashboard.limits import desk_limits, mandate_limits, model_budget
 from console.dashboard.rendering import render
-from console.dashboard.trades import orders_of, with_fills
+from console.dashboard.trades import last_stop, newest_first, orders_of, statement_of, with_fills
 from console.views.conversation import aliases_of, lookups_of
 from console.views.model_calls import call_groups
 from steadyhand.cycle.log import CycleOutcome
+from steadyhand.model.instrument import assets
+from steadyhand.model.money import money_for
 from steadyhand.model.timeframe import epoch
 from steadyhand.portfolio.universe import traded_symbols, universe_status
 from steadyhand.store.council import CouncilStore
@@ -34,6 +36,7 @@ _LATEST_ROWS = 6
 _BARS_AROUND_A_TRADE = 24
 
 PageNumber = Annotated[int, Query(alias="page", ge=1, le=10**7)]
+FillsPage = Annotated[int, Query(ge=1, le=10**7)]
 
 router = APIRouter()
 
@@ -107,7 +110,7 @@ async def trades(request: Request, desk: Desk, number: PageNumber = 1) -> Respon
 
 
 @router.get("/desks/{name}/trades/{entry_id}")
-async def trade(request: Request, desk: Desk, entry_id: str, number: PageNumber = 1) -> Response:
+async def trade(request: Request, desk: Desk, entry_id: str, number: PageNumber = 1, fills: FillsPage = 1) -> Response:
     """Shows a trade or an open position, which keeps this address once it has closed."""
     held = next((each for each in desk.ledger.positions.values() if each.entry_id == entry_id), None)
     closed = None if held else await desk.history.trade(storable(entry_id))
@@ -123,6 +126,7 @@ async def trade(request: Request, desk: Desk, entry_id: str, number: PageNumber 
         cycle = intent.proposal.cycle
         if intent.proposal.role != "stop" and cycle and (record := await cycles.record(cycle)):
             reasons[end] = (record.log, symbol_decision(record, desk.stored.setup.lineup, subject.symbol))
+    statement, (first_fill, _) = await statement_of(desk, subject), page_window(fills)
     margin = _BARS_AROUND_A_TRADE * desk.settings.bar_seconds
     return render(
         request,
@@ -133,6 +137,11 @@ async def trade(request: Request, desk: Desk, entry_id: str, number: PageNumber 
         position=next((view for view in desk.status.positions if held and view.symbol == held.symbol), None),
         orders=Page(number, await with_fills(desk, orders[::-1][skip : skip + count])),
         reasons=reasons,
+        statement=statement,
+        entries=Page(fills, newest_first(statement)[first_fill : first_fill + count]),
+        quote=assets(subject.symbol)[1],
+        in_quote=money_for(desk.ledger.capital / statement.rate, more_decimals=2),
+        last_stop=last_stop(orders),
         span={"since": epoch(subject.opened) - margin, "opened": epoch(subject.opened)}
         | ({"until": epoch(closed.closed) + margin, "closed": epoch(closed.closed)} if closed else {}),
     )

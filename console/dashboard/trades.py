@@ -1,12 +1,14 @@
-"""Reads the orders and fills of a trade or an open position."""
+"""Reads the orders, fills and funding of a trade or an open position."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from console.dashboard.desk import DeskView
 from steadyhand.model.intent import Intent
 from steadyhand.model.journal import Booking, Journal
-from steadyhand.model.position import Trade
+from steadyhand.model.orders import Payment
+from steadyhand.model.position import Position, Trade
+from steadyhand.portfolio.statement import Statement, statements
 
 _MAX_TRADES = 1000
 
@@ -32,6 +34,26 @@ async def orders_of(desk: DeskView, symbol: str, entry_id: str, trade: Trade | N
     following = entries[entries.index(entry_id) + 1 :] if entry_id in entries else []
     orders = await desk.history.orders_between(symbol, entry_id, next(iter(following), None))
     return [order for order in orders if order.proposal.time <= trade.closed]
+
+
+async def statement_of(desk: DeskView, subject: Trade | Position) -> Statement:
+    # A stop on recorded bars has the time of its bar's open, so an earlier fill may have a later time.
+    until = subject.closed + timedelta(seconds=desk.settings.bar_seconds) if isinstance(subject, Trade) else None
+    bookings = await desk.history.fills_from(subject.symbol, subject.entry_id, until)
+    payments = await desk.history.payments_between(subject.symbol, subject.opened, until)
+    return next(statements(desk.ledger, [subject], bookings, payments))
+
+
+def newest_first(statement: Statement) -> list[Booking | Payment]:
+    """Returns a statement's fills and payments in one list. A payment in a fill's instant came before that fill."""
+    entries: list[Booking | Payment] = [*statement.payments, *statement.bookings]
+    return sorted(entries, key=lambda entry: (entry.fill if isinstance(entry, Booking) else entry).time)[::-1]
+
+
+def last_stop(orders: list[Intent]) -> Intent | None:
+    """Returns the stop that filled or, if none did, the last one that the venue took."""
+    stops = [order for order in orders if order.order.trigger and order.state not in ("refused", "abandoned")]
+    return next(reversed([stop for stop in stops if stop.filled] or stops), None)
 
 
 async def journal_between(desk: DeskView, symbol: str, since: datetime, until: datetime) -> Journal:

@@ -90,6 +90,8 @@ def decision_lines(record: CycleRecord, symbol: str) -> Iterator[tuple[str, str]
     for held in outputs.position_tracker.positions if outputs.position_tracker else ():
         if held.symbol == symbol:
             yield "position", f"{plain(held.quantity)} of {held.strategy}, stop {held.stop}, profit {held.pnl:+,.2f}"
+            if held.pnl_parts:
+                yield "", ", ".join(f"{amount:+,.2f} {name}" for name, amount in held.pnl_parts.terms().items())
     for agent, analysis in outputs.analyses.items():
         if view := analysis.views.get(symbol):
             yield agent, view

@@ -128,7 +128,7 @@ def _portfolio(book: Snapshot, ledger: Ledger) -> PromptFacts:
             held.symbol: {
                 "strategy": held.strategy,
                 "quantity": six_digits(held.quantity),
-                "entry": six_digits(held.entry_price),
+                "entry": six_digits(ledger.positions.get(held.symbol, held).entry_price),
                 "stop": (held.stop and six_digits(held.stop)) or None,
                 "profit": six_digits(held.pnl),
             }

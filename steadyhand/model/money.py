@@ -1,5 +1,6 @@
 """Decimal amounts: rounding, formatting, and conversion from the floats of market data."""
 
+from collections.abc import Callable
 from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
 from functools import lru_cache
 
@@ -36,3 +37,27 @@ def rounded_price(price: Decimal, precision: Decimal) -> Decimal:
 def plain(amount: Decimal) -> str:
     """Formats an amount without an exponent or trailing zeros."""
     return format(amount.normalize() + 0, "f")
+
+
+def short_price(price: Decimal) -> str:
+    """Formats a price to eight digits, as every table and page shows it."""
+    return plain(Decimal(f"{price:.8g}"))
+
+
+def money_for(capital: Decimal, more_decimals: int = 0) -> Callable[..., str]:
+    """Returns a formatter for amounts. Two decimals would round away the profit of a desk that counts in BTC."""
+    decimals = (2 if capital >= 100 else 6) + more_decimals
+
+    def money(amount: Decimal | None, signed: bool = False) -> str:
+        return "n/a" if amount is None else f"{amount:{'+' if signed and amount else ''}z,.{decimals}f}"
+
+    return money
+
+
+def told_apart(one: float | Decimal, other: float | Decimal, precision: int = 2, kind: str = "f") -> tuple[str, str]:
+    """Formats two numbers that a message compares, with as many more digits as it takes for them to differ."""
+    for digits in range(precision, precision + 16):
+        texts = f"{one:.{digits}{kind}}", f"{other:.{digits}{kind}}"
+        if one == other or float(texts[0].rstrip("%")) != float(texts[1].rstrip("%")):
+            break
+    return texts

@@ -5,12 +5,14 @@ from datetime import datetime
 from decimal import Decimal
 from math import sqrt
 
-from steadyhand.model.money import ZERO
+from steadyhand.model.money import ONE, ZERO, plain, rounded_price
 from steadyhand.model.records import Changing, record
 from steadyhand.model.timeframe import epoch
 
 MANUAL = "manual"
 """The strategy of a position that the operator opened."""
+PRICE_PRECISION = Decimal("1e-12")
+_FUNDING_PRECISION = Decimal("1e-16")
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +74,7 @@ class Position(Changing):
 
     @property
     def entry_price(self) -> Decimal:
+        """What each unit that is still held cost."""
         return self.cost / self.quantity
 
     def bars_closed_by(self, time: datetime, bar_seconds: int) -> int:
@@ -85,9 +88,38 @@ class Position(Changing):
         return self.exposure * float(abs(self.quantity) / whole) if whole > 0 else self.exposure
 
 
+def average_entry(position: Position) -> Decimal:
+    """Returns the average price of all of a position's entry fills, which its trade will have as the entry price."""
+    price = position.entered_value / position.entered if position.entered else position.entry_price
+    return rounded_price(price, PRICE_PRECISION)
+
+
+def funding_of(perpetual: Position, direction: int) -> Decimal:
+    """Returns the funding that a perpetual has received: the part of its cash flow that is no fill's and no fee's."""
+    traded = direction * (perpetual.exited_value - perpetual.entered_value)
+    return Decimal(plain((perpetual.cash_flow - traded + perpetual.fees).quantize(_FUNDING_PRECISION)))
+
+
+@record
+class ProfitParts:
+    """An open position's profit in the desk's currency, which is `unrealized + realized - fees + funding`."""
+
+    unrealized: Decimal
+    """The quantity held, times the move from the average entry to the latest price."""
+    realized: Decimal
+    """What its partial exits gained over the average entry, before fees."""
+    fees: Decimal
+    funding: Decimal
+
+    def terms(self) -> dict[str, Decimal]:
+        """Returns the amounts that add up to the profit, by the words that follow them, without those that are zero."""
+        others = {"from earlier exits": self.realized, "in fees": -self.fees, "in funding": self.funding}
+        return {"on what is held": self.unrealized} | {name: amount for name, amount in others.items() if amount}
+
+
 @record
 class Trade:
-    """A position from flat to flat. `pnl` is after fees and funding; it and `fees` are in the desk's currency."""
+    """A position from flat to flat. `pnl` is after `fees` and `funding`, and all three are in the desk's currency."""
 
     symbol: str
     strategy: str
@@ -106,6 +138,15 @@ class Trade:
     entry_tag: str = ""
     exit_tag: str = ""
     """The tag of the signal that closed it, or of the one that set the stop or target which did."""
+    funding: Decimal = ZERO
+    """The funding that was booked while it was open: negative when the desk paid."""
+    rate: Decimal = ONE
+    """The price of the symbol's quote currency in the desk's, at the close."""
+
+    @property
+    def gross_pnl(self) -> Decimal:
+        """The profit before fees and funding."""
+        return self.pnl + self.fees - self.funding
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,13 +8,13 @@ from steadyhand.model.intent import Intent, Proposal
 from steadyhand.model.journal import Booking
 from steadyhand.model.money import SATOSHI, ZERO, plain, round_down, rounded_price
 from steadyhand.model.orders import Fill, OrderReport, Payment
-from steadyhand.model.position import Position, TrackRecord, Trade
+from steadyhand.model.position import PRICE_PRECISION, Position, TrackRecord, Trade, average_entry, funding_of
 from steadyhand.model.records import changed
 from steadyhand.portfolio.ledger import Ledger, credit
 from steadyhand.portfolio.manual_stop import report_replaced_manual_stop
 
 _SPANS_KEPT = 20
-_LATE_CHARGE = timedelta(seconds=5)
+LATE_CHARGE = timedelta(seconds=5)
 """A liquidation's own fee is stamped a moment after its trade."""
 
 
@@ -58,7 +58,7 @@ def book_charge(ledger: Ledger, charge: Fill | Payment) -> None:
     if position and charge.time < position.opened:
         position = None
     spans = ledger.cursors.closed_position_spans.get(charge.symbol, ())
-    if not position and not any(opened <= charge.time <= closed + _LATE_CHARGE for opened, closed in spans):
+    if not position and not any(opened <= charge.time <= closed + LATE_CHARGE for opened, closed in spans):
         return
     ledger.cursors.booked_charges[key] = charge.time
     if isinstance(charge, Payment):
@@ -229,8 +229,8 @@ def _close(
         now,
         position.entry_id,
         position.entered,
-        rounded_price(position.entered_value / position.entered, _PRICE_PRECISION),
-        rounded_price(position.exited_value / position.exited, _PRICE_PRECISION) if position.exited else price,
+        average_entry(position),
+        rounded_price(position.exited_value / position.exited, PRICE_PRECISION) if position.exited else price,
         position.first_stop,
         profit * rate,
         position.fees * rate,
@@ -238,15 +238,14 @@ def _close(
         reason,
         position.tag,
         tag,
+        funding_of(position, direction) if ledger.instruments[symbol].perpetual else ZERO,
+        rate,
     )
     ledger.journal.append(trade)
     so_far = ledger.records.get(trade.strategy) or TrackRecord()
     ledger.records[trade.strategy] = _record_with_trade(so_far, trade, ledger)
     risk = ledger.risk
     risk.losses_in_a_row = risk.losses_in_a_row + 1 if profit < 0 else 0
-
-
-_PRICE_PRECISION = Decimal("1e-12")
 
 
 def _record_with_trade(record: TrackRecord, trade: Trade, ledger: Ledger) -> TrackRecord:

@@ -1,12 +1,13 @@
 """A summary of a ledger, for `status`, the dashboard and the daily alert."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from datetime import datetime
 from decimal import Decimal
 
-from steadyhand.model.money import SATOSHI, plain, rounded_price
-from steadyhand.model.position import Position
+from steadyhand.model.money import plain
+from steadyhand.model.position import Position, ProfitParts, average_entry
 from steadyhand.portfolio.ledger import Ledger
+from steadyhand.portfolio.statement import profit_parts
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,6 +16,7 @@ class PositionView:
     strategy: str
     quantity: Decimal
     entry_price: Decimal
+    """The average of all its entry fills, before fees."""
     price: Decimal
     stop: Decimal | None
     """The trigger of the stop that rests at the venue, or None while there is none."""
@@ -22,6 +24,8 @@ class PositionView:
     value: Decimal
     pnl: Decimal
     opened: datetime
+    pnl_parts: ProfitParts | None = None
+    """None only in what version 0.1.0 wrote."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,13 +86,14 @@ def _position(ledger: Ledger, position: Position) -> PositionView:
         position.symbol,
         position.strategy,
         _normalized(position.quantity),
-        _normalized(rounded_price(position.entry_price, SATOSHI)),
+        _normalized(average_entry(position)),
         _normalized(ledger.marks[position.symbol]),
         _normalized(stop.order.trigger) if stop and stop.state == "open" and stop.order.trigger else None,
         position.target,
         _normalized(ledger.position_value(position)),
         _normalized(ledger.position_pnl(position)),
         position.opened,
+        ProfitParts(*map(_normalized, astuple(profit_parts(ledger, position)))),
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 
 from steadyhand.model.instrument import assets
-from steadyhand.model.money import ZERO, plain
+from steadyhand.model.money import ZERO, money_for, plain, short_price
 from steadyhand.model.records import record
 from steadyhand.research.curve import Performance, ratio
 from steadyhand.research.instructions import InstructionsComparison
@@ -37,18 +37,11 @@ def gain(value: float | None) -> str:
     return number(value, "+z,.2f", "%") if value != 0 else "0.00%"
 
 
-def price(value: Decimal) -> str:
-    return plain(Decimal(f"{value:.8g}"))
+price = short_price
 
 
 def money_of(summary: Summary) -> Callable[..., str]:
     return money_for(summary.capital)
-
-
-def money_for(capital: Decimal) -> Callable[..., str]:
-    """Returns a formatter for amounts. Two decimals would round away the profit of a desk that counts in BTC."""
-    decimals = 2 if capital >= 100 else 6
-    return lambda amount, signed=False: number(amount, f"{'+' if signed and amount else ''}z,.{decimals}f")
 
 
 def headline(summary: Summary) -> str:

@@ -100,7 +100,7 @@ class PostgresLedger:
         return Journal(
             {intent.id: intent for intent in await self._bodies("intents", Intent)},
             await self.bookings(),
-            await self._bodies("payments", Payment),
+            await self.payments(),
             await self.trades(),
             [event for _, event in await self.events()],
             EquityHistory.of(EquityPoint(*row) for row in equity),
@@ -114,6 +114,9 @@ class PostgresLedger:
         """Returns the booked fills whose sequence number is above `after`, each with that number."""
         query = "SELECT seq, body FROM fills WHERE ledger_id = $1 AND seq > $2 ORDER BY seq"
         return [(seq, decode(Booking, body)) for seq, body in await self.database.fetch(query, self.ledger_id, after)]
+
+    async def payments(self) -> list[Payment]:
+        return await self._bodies("payments", Payment)
 
     async def trades(self) -> list[Trade]:
         return await self._bodies("trades", Trade)

@@ -9,6 +9,7 @@ import numpy as np
 from steadyhand.model.candles import Floats, Times
 from steadyhand.model.intent import Intent
 from steadyhand.model.journal import Booking, Event
+from steadyhand.model.orders import Payment
 from steadyhand.model.position import Trade
 from steadyhand.store.database import Database, decode, fetch_documents
 
@@ -38,9 +39,21 @@ _FILLS_BETWEEN = """
 SELECT body FROM fills WHERE ledger_id = $1 AND symbol = $2 AND (body->'fill'->>'time')::timestamptz BETWEEN $3 AND $4
 ORDER BY seq
 """
+_FILLS_FROM = """
+SELECT body FROM fills WHERE ledger_id = $1 AND symbol = $2
+AND seq >= coalesce((SELECT min(seq) FROM fills WHERE ledger_id = $1 AND client_id = $3), 0)
+AND ($4::timestamptz IS NULL OR (body->'fill'->>'time')::timestamptz <= $4)
+ORDER BY seq
+"""
+_PAYMENTS_BETWEEN = """
+SELECT body FROM payments WHERE ledger_id = $1 AND symbol = $2
+AND (body->>'time')::timestamptz BETWEEN $3 AND coalesce($4::timestamptz, 'infinity')
+ORDER BY seq
+"""
 _TOTALS = """
-SELECT count(*), count(*) FILTER (WHERE pnl > 0), coalesce(sum(pnl), 0), coalesce(sum(fees), 0)
-FROM (SELECT (body->>'pnl')::numeric AS pnl, (body->>'fees')::numeric AS fees FROM trades WHERE ledger_id = $1) AS each
+SELECT count(*), count(*) FILTER (WHERE pnl > 0),
+       coalesce(sum(pnl), 0), coalesce(sum(fees), 0), coalesce(sum(funding), 0)
+FROM trades, json_to_record(body) AS trade (pnl numeric, fees numeric, funding numeric) WHERE ledger_id = $1
 """
 
 
@@ -61,6 +74,7 @@ class TradeTotals:
     wins: int
     pnl: Decimal
     fees: Decimal
+    funding: Decimal
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,3 +145,10 @@ class LedgerHistory:
 
     async def fills_between(self, symbol: str, since: datetime, until: datetime) -> list[Booking]:
         return await fetch_documents(self.database, Booking, _FILLS_BETWEEN, self.ledger_id, symbol, since, until)
+
+    async def fills_from(self, symbol: str, entry_id: str, until: datetime | None) -> list[Booking]:
+        """Returns the symbol's fills from that order's first on, in the order of booking."""
+        return await fetch_documents(self.database, Booking, _FILLS_FROM, self.ledger_id, symbol, entry_id, until)
+
+    async def payments_between(self, symbol: str, since: datetime, until: datetime | None) -> list[Payment]:
+        return await fetch_documents(self.database, Payment, _PAYMENTS_BETWEEN, self.ledger_id, symbol, since, until)

@@ -21,7 +21,7 @@ async def test_trades_says_what_the_models_leave_of_the_profit(rig, steadyhand):
     for each in (call, replace(call, role="aggressive")):
         await PostgresCallLog(rig.database, rig.desk.ledger_id).reserve(each, Decimal(5))
     assert (await asyncio.to_thread(steadyhand, "trades")).out.splitlines()[-2:] == [
-        "1 trade, +2.00 USDT after fees",
+        "1 closed trade, +2.00 USDT after fees of 2.00",
         "2 calls to models cost $2.50, which leaves -0.50 USDT",
     ]
 
