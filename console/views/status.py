@@ -1,10 +1,7 @@
 """Prints a desk's status."""
 
-from decimal import Decimal
-
-from rich.table import Table
-
 from console.terminal import print_json, stdout
+from console.views.positions import show_positions
 from steadyhand.model.money import plain
 from workflows.status import Status
 
@@ -39,21 +36,9 @@ def show_status(status: Status, as_json: bool) -> None:
         for label, symbols in (("Left the universe, still held", universe.only_held), ("Halted", universe.halted)):
             if symbols:
                 say(f"{label}: {', '.join(symbols)}")
-    say(_positions(status) if status.positions else "No open positions.")
+    show_positions(status.positions, status.equity)
     for order in status.orders:
         say(f"Order {order.client_id}: {order.description}: {order.state}, {plain(order.filled)} filled")
     for label, amounts in (("Cash", status.cash), ("Core holdings", status.core), ("Dust", status.dust)):
         if amounts:
             say(f"{label}: {', '.join(f'{plain(amount)} {asset}' for asset, amount in amounts.items())}")
-
-
-def _positions(status: Status) -> Table:
-    table = Table("Symbol", "Strategy", "Quantity", "Entry", "Price", "Stop", "Target", "Profit", box=None)
-    for held in status.positions:
-        levels = (_price(held.entry_price), _price(held.price), _price(held.stop, "NONE"), _price(held.target))
-        table.add_row(held.symbol, held.strategy, plain(held.quantity), *levels, f"{held.pnl:+,.2f}")
-    return table
-
-
-def _price(price: Decimal | None, absent: str = "") -> str:
-    return absent if price is None else plain(price)
