@@ -11,7 +11,7 @@ from steadyhand.errors import UserError
 
 @async_command
 async def export(
-    what: Annotated[Literal["fills", "trades"], typer.Argument(metavar="fills|trades")] = "fills",
+    what: Annotated[Literal["fills", "trades", "funding"], typer.Argument(metavar="fills|trades|funding")] = "fills",
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write to this file, not to stdout.")] = None,
     start: Annotated[str | None, typer.Option(metavar="DATE", help="UTC. A trade counts when it closed.")] = None,
     end: End = None,
@@ -19,7 +19,7 @@ async def export(
     name: DeskName = None,
     as_json: Json = False,
 ) -> None:
-    """Print the fills, or the closed trades, as CSV."""
+    """Print the fills, the closed trades or the funding payments as CSV."""
     from console.connections import stored_desk
     from console.csv_export import as_csv, read_table
 
@@ -36,7 +36,7 @@ async def export(
             out.write_text(as_csv(table), encoding="utf-8", newline="")
         except OSError as error:
             raise UserError(f"cannot write {out}: {error.strerror}") from None
-        note(f"Wrote {len(table.rows):,} {what} to {out}.")
+        note(f"Wrote {len(table.rows):,} {'payments' if what == 'funding' else what} to {out}.")
     if as_json:
         print_json([dict(zip(table.header, row, strict=True)) for row in table.rows])
     elif not out:
