@@ -33,6 +33,7 @@ from steadyhand.portfolio.snapshot import Snapshot, snapshot
 from steadyhand.portfolio.universe import note_new_config
 from steadyhand.risk.commands import Command
 from steadyhand.store.commands import (
+    NO_HALT,
     apply_command_once,
     delete_agent_memory,
     halt_id,
@@ -100,7 +101,7 @@ class Operation:
             command = await signal_command(self.desks.database, call.switch, call.signal_number)
         async with (await self.desks.open(call.desk)).ledger.transaction() as (ledger, connection):
             if call.switch == "reset" and not await is_recorded(connection, ledger.id, command.id):
-                if call.halt_id and call.halt_id != (present := await halt_id(connection, ledger)):
+                if call.halt_id and call.halt_id != ((present := await halt_id(connection, ledger)) or NO_HALT):
                     raise refusal("the desk was halted again since you looked" if present else "the desk is not halted")
                 await _refuse_if_overruled(connection, ledger, command)
             await apply_command_once(connection, ledger, call.switch, command, clock_of(call.desk).now())

@@ -23,9 +23,7 @@ async def explain(
 
     if cycle is None:
         async with stored_desk(desk_name_of(config, name)) as (database, desk):
-            cycles = CycleStore(database, desk.ledger_id)
-            latest = next((log for log in await cycles.logs(2) if log.outcome != "running"), None)
-            record = latest and await cycles.record(latest.id)
+            record = await CycleStore(database, desk.ledger_id).last_finished()
         if not record:
             raise UserError(f"the desk {desk.settings.name!r} has finished no cycle yet")
     else:

@@ -11,7 +11,7 @@ from steadyhand.model.money import plain
 from steadyhand.model.text import one_line
 
 
-def show_record(record: CycleRecord, as_json: bool, symbol: str | None = None) -> None:
+def show_record(record: CycleRecord, as_json: bool, symbol: str | None = None, *, with_prompts: bool = True) -> None:
     if as_json:
         print_json(record)
         return
@@ -28,7 +28,7 @@ def show_record(record: CycleRecord, as_json: bool, symbol: str | None = None) -
             say(f"{agent} failed: {result.error}", style="red")
     for _, problem in outputs.briefing.troubles if outputs.briefing else ():
         say(f"briefing: {problem}", style="yellow")
-    show_calls(record, with_prompts=symbol is None)
+    show_calls(record, with_prompts=with_prompts and symbol is None)
     _show_preparation(record)
     if outputs.rebalancer:
         say(f"rebalancer: drift {outputs.rebalancer.drift_pct:.1f} points, urgency {outputs.rebalancer.urgency}")

@@ -8,6 +8,9 @@ from steadyhand.risk.commands import Command, overruled_by
 from steadyhand.risk.controls import Switch, apply_command
 from steadyhand.store.database import Connection, Database, storable
 
+NO_HALT = "none"
+"""The halt id with which a reset is asked for a desk that was not halted, so that it lifts no halt that came since."""
+
 
 async def database_time(database: Database | Connection) -> datetime:
     now: datetime = await database.fetchval("SELECT clock_timestamp()")

@@ -55,6 +55,10 @@ class CycleStore:
         query = "SELECT count(ended) FROM cycles WHERE ledger_id = $1"
         return int(await self.database.fetchval(query, self.ledger_id))
 
+    async def last_finished(self) -> CycleRecord | None:
+        latest = next((log for log in await self.logs(2) if log.outcome != "running"), None)
+        return await self.record(latest.id) if latest else None
+
     async def record(self, cycle: str) -> CycleRecord | None:
         row = await self.database.fetchrow(f"{_LOGS} AND id = $2", self.ledger_id, cycle)
         if row is None:
