@@ -12,7 +12,8 @@ import pytest
 
 from steadyhand.market.backoff import backoff_for
 from steadyhand.market.binance_markets import market_list
-from tests.support.services import running_services
+from tests.support.services import running_services, use_spare_ports
+from workers import services
 
 pytest_plugins = ["tests.support.service_marker"]
 pytest.register_assert_rewrite("tests.support.parity")
@@ -76,6 +77,14 @@ def endpoints(home, needs_services):
     """The home's Temporal and Postgres. Tests share them, each with a desk and queues of its own."""
     with running_services(home) as endpoints:
         yield endpoints
+
+
+@pytest.fixture
+def own_home(tmp_path, needs_services):
+    """A home whose services the test starts for itself."""
+    use_spare_ports(home := tmp_path / "home")
+    yield home
+    services.down(home)
 
 
 @pytest.fixture

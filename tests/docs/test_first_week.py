@@ -22,7 +22,6 @@ from tests.exchanges.binance import BinanceSpot
 from tests.support.inbox import Inbox
 from tests.support.models import ModelServer
 from tests.support.public_exchange import PublicExchange
-from tests.support.services import use_spare_ports
 from workers import services
 
 pytestmark = pytest.mark.slow
@@ -81,13 +80,6 @@ def clone(tmp_path):
     with zipfile.ZipFile(clone / "BTCUSDT-4h-2024-01.zip", "w") as archive:
         archive.writestr("BTCUSDT-4h-2024-01.csv", "".join(",".join(map(str, row)) + "\n" for row in rows))
     return clone
-
-
-@pytest.fixture
-def own_home(tmp_path, needs_services):
-    use_spare_ports(home := tmp_path / "home")
-    yield home
-    services.down(home)
 
 
 @pytest.fixture

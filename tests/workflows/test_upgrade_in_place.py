@@ -2,31 +2,25 @@
 
 import os
 import secrets
-import shutil
 from dataclasses import replace
 from decimal import Decimal
-from pathlib import Path
 
 import pytest
 
 from tests.support.histories import replay_history
-from tests.support.rig import Rig, finish, until
+from tests.support.old_versions import FIRST_RELEASE, checked_out
+from tests.support.rig import Rig, until
 from tests.workflows.test_quiet_history import assert_takes_the_target, events_added, raise_price
 from workers.launch import handle_of
 
 pytestmark = pytest.mark.slow
 
-COMMITS = {"0.1.0": "3a77f9c", "the last with an activity for each round": "0e5f79b"}
+COMMITS = {"0.1.0": FIRST_RELEASE, "the last with an activity for each round": "0e5f79b"}
 
 
 @pytest.fixture(params=COMMITS)
-async def old_source(request, tmp_path):
-    archive, repository = tmp_path / "old.tar", Path(__file__).parents[2]
-    command = ("git", "archive", "--output", archive, COMMITS[request.param])
-    if not shutil.which("git") or (await finish(*command, cwd=repository)).code:
-        pytest.skip("this checkout lacks the project's Git history")
-    shutil.unpack_archive(archive, tmp_path / "old", filter="data")
-    return tmp_path / "old"
+def old_source(request, tmp_path):
+    return checked_out(COMMITS[request.param], tmp_path)
 
 
 async def test_a_running_desk_keeps_its_run_and_its_position_and_turns_quiet(rig, old_source):
