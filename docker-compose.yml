@@ -121,6 +121,7 @@ services:
       STEADYHAND_EXCHANGE_SECRET: ${STEADYHAND_EXCHANGE_SECRET:-}
       STEADYHAND_EXCHANGE_PASSPHRASE: ${STEADYHAND_EXCHANGE_PASSPHRASE:-}
       STEADYHAND_EXCHANGE_WALLET: ${STEADYHAND_EXCHANGE_WALLET:-}
+      STEADYHAND_TELEGRAM_TOKEN: ${STEADYHAND_TELEGRAM_TOKEN:-}
     ports: ["127.0.0.1:9465:9464"]
     # So that it is stopped first, while the desk's worker can still see its orders through.
     depends_on:

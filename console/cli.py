@@ -16,7 +16,7 @@ from workers import logs
 _COMMANDS = (
     *("demo", "init", "run", "worker", "replay", "backtest", "up", "down", "doctor", "test_alert", "backup", "restore"),
     *("status", "pause", "resume", "halt", "flatten", "reset", "reconfigure"),
-    *("advise", "explain", "trades", "export", "dashboard"),
+    *("advise", "explain", "trades", "export", "dashboard", "telegram"),
 )
 """Each is a module of `console.commands` and the function in it, in the order of `--help`."""
 _GROUPS = ("order", "data", "research")

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from console.options import Config, Live, MetricsHost, MetricsPort, Preset, Queue
+from console.options import Config, Live, MetricsHost, MetricsPort, Preset, Queue, config_path
 
 Dashboard = Annotated[bool, typer.Option(help="Serve the dashboard too, on loopback.")]
 
@@ -22,7 +22,8 @@ def run(
     from console.dashboard.child_process import dashboard_process
     from console.running.desk import run_desk
     from console.running.worker import prepare_worker
+    from console.telegram.child_process import telegram_process
 
     setup = prepare_worker(config, preset, queue or [], live, metrics_host, metrics_port, hosts_desk=True)
-    with dashboard_process() if dashboard else nullcontext():
+    with dashboard_process() if dashboard else nullcontext(), telegram_process(config_path(config)):
         run_async(run_desk(setup))

@@ -1,0 +1,1 @@
+"""The Telegram bot, through which listed users see and control their desks."""
