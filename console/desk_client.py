@@ -27,6 +27,7 @@ from console.desk_results import (
     NotDelivered,
     OrderResult,
     PresentHalt,
+    Repeated,
     RequestRefused,
     ResetResult,
     StopResult,
@@ -280,9 +281,8 @@ class DeskClient:
         except (WorkflowUpdateRPCTimeoutOrCancelledError, RPCError) as error:
             if isinstance(error, RPCError) and error.status not in _UNANSWERED:
                 raise UserError(_temporal_problem(error)) from None
-            raise Unconfirmed(
-                f"the desk {self.name} has not confirmed the request, and may still carry it out"
-            ) from None
+            doubt = f"the desk {self.name} has not confirmed the request, and may still carry it out"
+            raise Unconfirmed(doubt) from None
 
     async def _why_no_answer(self, handle: DeskHandle) -> str:
         try:
@@ -308,7 +308,7 @@ def _temporal_problem(error: RPCError) -> str:
 async def _refuse_if_repeated(database: Database, desk: StoredDesk, update: str, request_id: str | None) -> None:
     """Refuses a request that the desk has recorded. Temporal notices a repeated update only within one run."""
     if request_id and await is_recorded(database, desk.ledger_id, f"{update} {request_id}"):
-        raise RequestRefused("the desk has had this same request before, and does not carry it out twice")
+        raise Repeated("the desk has had this same request before, and does not carry it out twice")
 
 
 async def query_status(handle: DeskHandle, timeout: timedelta = RPC_TIMEOUT) -> Status | None:

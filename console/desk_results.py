@@ -13,6 +13,10 @@ class RequestRefused(UserError):
     """The desk received a request and rejected it."""
 
 
+class Repeated(RequestRefused):
+    """The desk has had a request with this id before."""
+
+
 class Unconfirmed(UserError):
     """A request was sent, and it is not known what became of it."""
 

@@ -1,13 +1,11 @@
-from contextlib import suppress
-from decimal import Decimal, InvalidOperation
 from typing import Annotated
 
 import typer
 
+from console.amounts import amount_of
 from console.commands import async_command
 from console.options import Config, DeskName, Json, desk_name_of
 from console.terminal import note, print_result
-from steadyhand.errors import UserError
 
 app = typer.Typer(help="Send a manual order, through risk.", no_args_is_help=True)
 
@@ -33,7 +31,7 @@ async def enter(
     as_json: Json = False,
 ) -> None:
     given = {"notional": notional, "stop": stop, "limit": limit, "target": target}
-    amounts = {name: _amount(f"--{name}", text) for name, text in given.items() if text is not None}
+    amounts = {name: amount_of(f"--{name}", text) for name, text in given.items() if text is not None}
     await _send(desk_name_of(config, desk), as_json, action=context.info_name, symbol=symbol.upper(), **amounts)
 
 
@@ -54,7 +52,7 @@ async def move_stop(
     as_json: Json = False,
 ) -> None:
     """Move the position's stop. A tighter one passes in any state of the desk, and a wider one goes through risk."""
-    stop = _amount("PRICE", price)
+    stop = amount_of("PRICE", price)
     await _send(desk_name_of(config, desk), as_json, action="move_stop", symbol=symbol.upper(), stop=stop)
 
 
@@ -82,10 +80,3 @@ async def _send(desk: str, as_json: bool, **fields: object) -> None:
     print_result(reply_to(result), as_json, desk=desk, saga=saga, **figures, refused=not result.succeeded)
     if not result.succeeded:
         raise typer.Exit(1)
-
-
-def _amount(name: str, text: str) -> Decimal:
-    with suppress(InvalidOperation):
-        if Decimal("1e-15") <= (amount := Decimal(text)) <= Decimal("1e15"):
-            return amount
-    raise UserError(f"{name} must be a number above zero, such as 1250.50, not {text!r}")

@@ -2,18 +2,17 @@
 
 import hmac
 from collections.abc import Awaitable, Callable
-from urllib.parse import parse_qs
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
+from console.dashboard.forms import Form
 from console.dashboard.listener import TOKEN_VARIABLE, is_loopback
 from console.dashboard.rendering import problem, render
 
 _COOKIE = "steadyhand"
 _MONTH = 30 * 86_400
-_MAX_FORM_BYTES = 4096
-_PUBLIC_PATHS = ("/login", "/static/")
+_PUBLIC_PATHS = ("/login", "/logout", "/static/")
 _HEADERS = {
     # Plotly styles its charts inline.
     "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
@@ -26,6 +25,7 @@ router = APIRouter()
 
 
 async def check_access(request: Request, call_next: Callable[[Request], Awaitable[Response]]) -> Response:
+    request.state.signed_in = _is_signed_in(request)
     response = _refusal(request) or await call_next(request)
     response.headers.update(_HEADERS)
     response.headers.setdefault("Cache-Control", "no-store")
@@ -38,12 +38,7 @@ async def login_form(request: Request) -> Response:
 
 
 @router.post("/login")
-async def login(request: Request) -> Response:
-    body = b""
-    async for chunk in request.stream():
-        if len(body := body + chunk) > _MAX_FORM_BYTES:
-            return problem(request, 413, "Too long", f"A token has at most {_MAX_FORM_BYTES} characters.")
-    form = {name: values[0] for name, values in parse_qs(body.decode(errors="replace")).items()}
+async def login(request: Request, form: Form) -> Response:
     to = form.get("to", "")
     to = to if to.startswith(("/desks/", "/cycles/")) else "/"
     secret = request.app.state.token
@@ -52,6 +47,13 @@ async def login(request: Request) -> Response:
     response = RedirectResponse(to, 303)
     secure = request.headers.get("origin", "").startswith("https:")
     response.set_cookie(_COOKIE, _session_cookie(secret), _MONTH, httponly=True, secure=secure, samesite="lax")
+    return response
+
+
+@router.post("/logout")
+async def logout() -> Response:
+    response = RedirectResponse("/login", 303)
+    response.delete_cookie(_COOKIE)
     return response
 
 

@@ -15,14 +15,15 @@ from fastapi.middleware.gzip import GZipMiddleware
 from fastapi.responses import FileResponse
 from starlette.exceptions import HTTPException
 
-from console.dashboard import access, buttons, charts, monitoring, pages
+from console.dashboard import access, buttons, charts, confirmations, monitoring, pages
 from console.dashboard.connections import Connections
 from console.dashboard.listener import token
-from console.dashboard.rendering import problem
+from console.dashboard.rendering import problem, render
+from console.dashboard.replies import Replies
 from steadyhand.errors import Unavailable
 from steadyhand.store.database import DATABASE_ERRORS
 
-ROUTERS = (access.router, charts.router, monitoring.router, pages.router, buttons.router)
+ROUTERS = (access.router, charts.router, monitoring.router, pages.router, confirmations.router, buttons.router)
 _STATIC = {path.name: path for path in Path(__file__).with_name("static").iterdir()}
 _PLOTLY = "plotly.min.js"
 _STATIC[_PLOTLY] = Path(str(files("plotly") / "package_data" / _PLOTLY))
@@ -30,7 +31,7 @@ _STATIC[_PLOTLY] = Path(str(files("plotly") / "package_data" / _PLOTLY))
 
 def create_app(secret: str | None) -> FastAPI:
     app = FastAPI(openapi_url=None, lifespan=_lifespan)
-    app.state.token, app.state.connections = secret, Connections()
+    app.state.token, app.state.connections, app.state.replies = secret, Connections(), Replies()
     for router in ROUTERS:
         app.include_router(router)
     app.get("/static/{name}")(_static)
@@ -70,10 +71,12 @@ async def _static(name: str) -> Response:
 
 async def _error_page(request: Request, error: Exception) -> Response:
     match error:
+        case HTTPException(status_code=405):
+            return problem(request, 405, "Nothing was changed", "This address does not take that kind of request.")
         case HTTPException(status_code=code):
             return problem(request, code, "Not found" if code == 404 else "Refused", error.detail)
         case RequestValidationError():
             why = "; ".join(f"{mistake['loc'][-1]}: {mistake['msg']}" for mistake in error.errors())
             return problem(request, 400, "That address is not valid", why)
         case _:
-            return problem(request, 503, "Postgres does not answer", str(error) or "It took too long.")
+            return render(request, "no_postgres.html", 503, cause=str(error) or "It took too long.")

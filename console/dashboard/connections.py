@@ -13,7 +13,7 @@ from temporalio.service import RPCError
 
 from steadyhand.errors import Unavailable, UserError
 from steadyhand.home import home
-from steadyhand.store.database import Database, is_reachable, open_database
+from steadyhand.store.database import DATABASE_ERRORS, Database, is_reachable, open_database
 from workers import services
 from workers.connection import connect
 from workers.services.temporal import Temporal
@@ -21,6 +21,9 @@ from workers.services.temporal import Temporal
 UI_VARIABLE = "STEADYHAND_TEMPORAL_UI_URL"
 _CHECK_INTERVAL = timedelta(seconds=3)
 _RETRY_TIMEOUT_SECONDS = 10
+_PATIENCE_SECONDS, _PATIENCE_SECONDS_IF_FROZEN = 12, 2
+"""How long a page waits for Postgres. It must answer before the browser gives up and blames the dashboard."""
+_DESK_NAMES = "SELECT desk FROM ledgers WHERE kind <> 'replay' ORDER BY desk"
 
 
 class Connections:
@@ -32,29 +35,58 @@ class Connections:
         self._workflows_url: str | None = None
         self._database: Database | None = None
         self._url: str | None = None
-        self._opened, self._opening = AsyncExitStack(), asyncio.Lock()
+        self._opened = AsyncExitStack()
+        self._check: asyncio.Task[Database | str] | None = None
+        self._seems_frozen = False
+        self.desk_names: list[str] = []
+        """The desks that Postgres had when it last answered, so that they can still be halted while it does not."""
 
     async def database(self) -> Database:
-        """Returns a pool that has just answered. A restarted Postgres may have another port, so that is read again."""
-        if (known := self._database) and await is_reachable(known, self._check_seconds):
-            return known
-        async with self._opening:
-            try:
-                url = await asyncio.to_thread(services.database_url, home())
-                # At the same address the pool connects again by itself, and other pages may be reading from it.
-                if self._database is None or url != self._url:
-                    await self.close()
-                    self._database, self._url = await self._opened.enter_async_context(open_database(url)), url
-            except UserError as error:
-                raise Unavailable(str(error)) from None
-            database = self._database
-        if database is known and not await is_reachable(database, _RETRY_TIMEOUT_SECONDS):
-            raise Unavailable("It is down, or too busy.")
-        return database
+        """Returns a pool that has just answered. Requests share one check, so that none queues behind a slow one."""
+        if self._check is None or self._check.done():
+            self._check = asyncio.create_task(self._database_or_problem())
+        check = self._check
+        await asyncio.wait([check], timeout=_PATIENCE_SECONDS_IF_FROZEN if self._seems_frozen else _PATIENCE_SECONDS)
+        self._seems_frozen = not check.done()
+        found = check.result() if check.done() else "It is frozen, or too busy."
+        if isinstance(found, str):
+            raise Unavailable(found)
+        return found
+
+    async def temporal(self) -> Client:
+        """Returns a client for a button's command. It tries to connect even if the last background check failed."""
+        try:
+            return self._client or await self._connect()
+        except UserError:
+            raise UserError("Temporal does not answer") from None
 
     async def close(self) -> None:
-        self._database = None
+        if self._check:
+            self._check.cancel()
         await self._opened.aclose()
+
+    async def _database_or_problem(self) -> Database | str:
+        try:
+            database = await self._reachable_database()
+            self.desk_names = [name for (name,) in await database.fetch(_DESK_NAMES, timeout=_RETRY_TIMEOUT_SECONDS)]
+        except (UserError, Unavailable, *DATABASE_ERRORS) as error:
+            return str(error) or "It took too long."
+        return database
+
+    async def _reachable_database(self) -> Database:
+        """A restarted Postgres may have another port, so after a failure its address is read again."""
+        if (known := self._database) and await is_reachable(known, self._check_seconds):
+            return known
+        url = await asyncio.to_thread(services.database_url, home())
+        # At the same address the pool connects again by itself, and other pages may be reading from it.
+        if known is None or url != self._url:
+            self._database = None
+            await self._opened.aclose()
+            self._database, self._url = await self._opened.enter_async_context(open_database(url)), url
+            return self._database
+        if not await is_reachable(known, _RETRY_TIMEOUT_SECONDS):
+            raise Unavailable("It is down, or too busy.")
+        return known
 
     async def watch_temporal(self) -> None:
         while True:

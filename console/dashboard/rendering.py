@@ -1,5 +1,6 @@
 """Renders the templates. Jinja escapes everything that it prints."""
 
+import secrets
 from datetime import datetime
 from decimal import Decimal
 from functools import partial
@@ -22,7 +23,7 @@ def render(request: Request, template: str, code: int = 200, **values: object) -
 
 
 def problem(request: Request, code: int, title: str, why: str) -> HTMLResponse:
-    return render(request, "problem.html", code, title=title, why=why, temporary=code == 503)
+    return render(request, "problem.html", code, title=title, why=why)
 
 
 def duration(seconds: float) -> str:
@@ -32,7 +33,7 @@ def duration(seconds: float) -> str:
 
 def _link(request: Request, **changes: object) -> str:
     """Returns this page's URL with changed query parameters. A value of None removes one."""
-    url = request.url.remove_query_params([*changes, "stored"])
+    url = request.url.remove_query_params([*changes, "reply"])
     url = url.include_query_params(**{name: value for name, value in changes.items() if value is not None})
     return f"{url.path}?{url.query}" if url.query else url.path
 
@@ -57,6 +58,7 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
+_templates.globals["new_request_id"] = partial(secrets.token_hex, 16)
 _templates.filters |= {
     "dollars": lambda amount: f"${amount:,.{2 if amount >= 1 else 4}f}",
     "or_dash": lambda value, *form: "–" if value is None else tables.number(value, *form),

@@ -3,7 +3,15 @@
 The command line, the dashboard and the chat all reply with these sentences.
 """
 
-from console.desk_results import CommandResult, NotDelivered, OrderResult, ResetResult, StopResult, Unconfirmed
+from console.desk_results import (
+    CommandResult,
+    NotDelivered,
+    OrderResult,
+    Repeated,
+    ResetResult,
+    StopResult,
+    Unconfirmed,
+)
 from console.terminal import note, print_result
 from steadyhand.errors import UserError
 from steadyhand.execution.manual_order import ManualOrder
@@ -30,7 +38,9 @@ def reply_to(result: Result, reset_with: str | None = None) -> str:
 def reply_to_failure(desk: str, action: str, error: UserError) -> str:
     """Returns the reply when `DeskClient` raised. `action` is what was asked for, such as "close BTC/USDT"."""
     if isinstance(error, NotDelivered):
-        return f"The desk {desk} did not get the command to {action}. {_sentence(error.problems)} Send it again."
+        return f"The {action} was not delivered to the desk {desk}. {_sentence(error.problems)} Send it again."
+    if isinstance(error, Repeated):
+        return f"The desk {desk} has had this request to {action} before, and does not carry it out twice."
     if isinstance(error, Unconfirmed):
         return f"{_sentence(str(error))} Look at the desk before you ask again to {action}."
     return f"The desk {desk} did not {action}: {str(error).rstrip('.')}."
@@ -104,9 +114,9 @@ def _flatten(result: CommandResult) -> list[str]:
     if result.worker_answers is False:
         waiting = "No worker answers, so nothing is being closed until one runs, as with `steadyhand run`."
     else:
-        waiting = "The flatten is waiting for a worker to close them."
+        waiting = "The flatten is waiting for a worker to close every position."
     return [
-        f"The desk {result.desk} is halted. Its positions in {', '.join(result.open_symbols)} are still open.",
+        f"The desk {result.desk} is halted, and still holds {', '.join(result.open_symbols)}.",
         waiting,
     ]
 
@@ -133,9 +143,7 @@ def _stop(result: StopResult) -> list[str]:
     stop = plain(result.stop)
     if result.succeeded:
         return [f"{desk} has moved the stop of {symbol}, which now rests at {stop}."]
-    rests = (
-        f"The stop at the venue rests at {plain(result.resting)}" if result.resting else "No stop rests at the venue"
-    )
+    rests = f"The venue's stop rests at {plain(result.resting)}" if result.resting else "No stop rests at the venue"
     if result.moved:
         return [f"{desk} has set the stop of {symbol} to {stop}.", f"{rests} until the guard can place the new one."]
     return [_sentence(f"{desk} did not finish moving the stop of {symbol}: {result.detail}"), f"{rests}."]

@@ -1,8 +1,9 @@
 """The operator's own orders."""
 
+from contextlib import suppress
 from datetime import timedelta
 
-from steadyhand.errors import Refused
+from steadyhand.errors import Refused, Unavailable
 from steadyhand.execution.desk import Desk
 from steadyhand.execution.manual_order import ManualOrder
 from steadyhand.execution.pricing import known_prices
@@ -45,7 +46,7 @@ async def _exit(desk: Desk, request: ManualOrder, request_id: str) -> Proposal:
 
 
 async def _stop_move(desk: Desk, request: ManualOrder, request_id: str) -> Proposal:
-    """Propose the new stop. A tighter one needs no market data, so an outage of the market cannot hold it up."""
+    """Propose the new stop. A tighter one needs no candles, so an outage of the market cannot hold it up."""
     assert request.stop
     ledger, symbol, now = await desk.store.read(), request.symbol, desk.clock.now()
     position, instrument, price = _position_meant(ledger, request), ledger.instruments[symbol], ledger.marks[symbol]
@@ -58,7 +59,8 @@ async def _stop_move(desk: Desk, request: ManualOrder, request_id: str) -> Propo
             raise Refused(f"a stop at {plain(stop)} is outside the venue's price limits")
         facts = await _market_facts(desk, symbol)
     elif (price - stop) * direction <= 0:
-        price = await current_price(desk, symbol) or price
+        with suppress(Unavailable):
+            price = await current_price(desk, symbol) or price
         if (price - stop) * direction <= 0:
             raise Refused(
                 f"{symbol} is at {plain(price)}, so a stop at {plain(stop)} would close the position at once. "

@@ -66,7 +66,12 @@ async def test_manual_orders_the_switches_and_the_trades(rig):
     assert (position["symbol"], position["stop"]) == (BTC, str(buy[-1]))
     assert Decimal(status["equity"]) == 10_000 + Decimal(status["pnl"]) < 10_000
 
-    assert "flat" in (await rig.command("flatten")).out
+    moved = await rig.command("order", "move-stop", BTC, buy[-1] + 10, "--json")
+    assert (moved.code, moved.json["resting"], moved.json["desk"]) == (0, str(buy[-1] + 10), rig.name)
+    assert "approved move the stop" in (await rig.events("manual_order"))[-1].message
+
+    flattened = (await rig.command("flatten")).out
+    assert f"{rig.name} is halted, and flat" in flattened and f"reset --desk {rig.name}" in flattened
     assert (await rig.command("order", "close", BTC)).code == 1
     assert (await rig.command("reset")).code == 0
     assert (await rig.status()).halted_by is None

@@ -71,6 +71,24 @@ class Visitor:
     async def sees(self, text, within="main"):
         await self.page.locator(within).get_by_text(text).first.wait_for()
 
+    async def reply(self):
+        """The last reply to the button that was pressed, and whether it says that all was done."""
+        reply = self.page.locator("#reply:is([data-state=done], [data-state=unfinished], [data-state=failed])")
+        return await reply.get_attribute("data-state"), await reply.locator("p").inner_text()
+
+    async def tap(self, role, name):
+        """Presses a button on a phone, where it has to be on the screen and large enough for a finger."""
+        await self.page.set_viewport_size({"width": WIDTHS["phone"], "height": 640})
+        button = self.page.get_by_role(role, name=name, exact=True).first
+        await button.scroll_into_view_if_needed()
+        box = await button.bounding_box()
+        assert box["height"] >= 44 and 0 <= box["x"] <= WIDTHS["phone"] - box["width"], (name, box)
+        await until(partial(self.page.evaluate, f"document.documentElement.scrollWidth <= {WIDTHS['phone']}"), 30)
+        await button.click()
+
+    async def another_tab(self):
+        return Visitor(await self.page.context.browser.new_page(), self.url)
+
     async def inspect(self):
         """What holds on every page. Returns its text, with everything unfolded."""
         page = self.page

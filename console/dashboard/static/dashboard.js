@@ -1,5 +1,7 @@
 const REFRESH_MS = 5000;
+const REFRESH_MS_WHILE_WAITING = 1500;
 const TIMEOUT_MS = 20000;
+const PROBE_MS = 5000;
 const PLOTLY = { displayModeBar: false, responsive: true, showTips: false };
 const byId = (id) => document.getElementById(id);
 const get = (url) => fetch(url, { signal: AbortSignal.timeout(TIMEOUT_MS) });
@@ -69,25 +71,69 @@ function morph(old, fresh) {
 
 let updated = new Date();
 
-async function refresh() {
-  const address = location.href;
+const isWaiting = () => byId("reply").dataset.state === "running";
+
+// A command that is still running is followed from page to page. Its last reply is shown once, until it is dismissed.
+function follow(request) {
+  if (isWaiting()) sessionStorage.setItem("request", request);
+  else sessionStorage.removeItem("request");
+}
+
+function takeReplyFromAddress() {
+  const address = new URL(location.href);
+  if (!address.searchParams.has("reply")) return;
+  follow(address.searchParams.get("reply"));
+  address.searchParams.delete("reply");
+  history.replaceState(null, "", address);
+}
+
+// A static file needs no database, so it tells a dashboard that is gone from a page that hangs.
+async function whyNoUpdate() {
   try {
-    const fresh = new DOMParser().parseFromString(await (await get(address)).text(), "text/html");
+    if ((await fetch("/static/icon.svg", { cache: "no-store", signal: AbortSignal.timeout(PROBE_MS) })).ok) {
+      return "The dashboard is running, but could not read this page's figures from Postgres.";
+    }
+  } catch {}
+  return "The dashboard does not answer.";
+}
+
+async function refresh() {
+  const [address, asked, request] = [location.href, new URL(location.href), sessionStorage.getItem("request")];
+  if (request) asked.searchParams.set("reply", request);
+  try {
+    const fresh = new DOMParser().parseFromString(await (await get(asked)).text(), "text/html");
     if (address !== location.href) return;
     morph(byId("page"), fresh.getElementById("page"));
+    if (request && request === sessionStorage.getItem("request")) {
+      morph(byId("reply"), fresh.getElementById("reply"));
+      follow(request);
+    }
     [document.title, updated, byId("lost").hidden] = [fresh.title, new Date(), true];
   } catch {
+    byId("lost").querySelector("span").textContent = await whyNoUpdate();
     byId("lost").querySelector("time").textContent = updated.toISOString().slice(0, 19).replace("T", " ");
     byId("lost").hidden = false;
   }
   document.querySelectorAll("[data-chart]").forEach(draw);
 }
 
-async function keepFresh() {
-  if (!document.hidden && "refresh" in byId("page").dataset) await refresh();
-  setTimeout(keepFresh, REFRESH_MS);
+function keepFresh() {
+  setTimeout(async () => {
+    if (!document.hidden && "refresh" in byId("page").dataset) await refresh();
+    keepFresh();
+  }, isWaiting() ? REFRESH_MS_WHILE_WAITING : REFRESH_MS);
 }
 
+document.addEventListener("submit", ({ target: form }) => {
+  if (!form.elements.request) return;
+  sessionStorage.removeItem("request");
+  if (form.popover) form.hidePopover();
+  byId("reply").querySelector("p").textContent = "Sending your command. It is not confirmed yet.";
+  [byId("reply").dataset.state, byId("reply").hidden] = ["sending", false];
+});
+// The browser's Back button can bring a page back as it was left.
+addEventListener("pageshow", (event) => event.persisted && location.reload());
+byId("reply").querySelector("button").addEventListener("click", () => (byId("reply").hidden = true));
 document.addEventListener("click", (event) => {
   const link = event.target.closest("a[data-swap]");
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
@@ -97,4 +143,5 @@ document.addEventListener("click", (event) => {
 });
 document.addEventListener("visibilitychange", () => document.hidden || ("refresh" in byId("page").dataset && refresh()));
 document.querySelectorAll("[data-chart]").forEach(draw);
-setTimeout(keepFresh, REFRESH_MS);
+takeReplyFromAddress();
+keepFresh();

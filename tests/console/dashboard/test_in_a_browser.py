@@ -50,7 +50,7 @@ async def test_follow_a_trade_to_its_reasons_then_pause_resume_and_flatten(rig, 
     assert link == f"{rig.endpoints.ui_url}/namespaces/default/workflows/{cycle}"
 
     await visitor.click("button", "Pause")
-    await visitor.sees("It opens nothing new")
+    await visitor.sees("is paused: it opens nothing new", within="#reply")
     await rig.status(lambda status: status.state == "paused")
     await visitor.click("button", "Resume")
     await page.get_by_role("button", name="Pause").wait_for()

@@ -52,7 +52,7 @@ async def test_without_temporal_and_workers_it_shows_postgres_says_so_and_stores
             assert news in page
         assert f"{ledger.equity():,.2f}" in page
         assert (await site.get("/healthz")).json() == {"status": "ok", "postgres": True, "temporal": False}
-        assert "Stored" in (await site.post(f"/desks/{rig.name}/halt", follow_redirects=True)).text
+        assert (await site.post(f"/desks/{rig.name}/halt")).status_code == 303
         assert (await rig.store.read()).risk.halt.by == "operator"
         metrics = {name.removeprefix("steadyhand_desk_"): n for name, n in (await measured(site, rig.name)).items()}
 
@@ -81,8 +81,10 @@ async def test_without_postgres_a_halt_is_still_signalled_and_the_page_says_so(r
     await rig.start()
     monkeypatch.setenv("DATABASE_URL", f"postgresql://desk@{dead_address}/desk")
     async with serving_dashboard() as site:
-        assert "The halt is sent, and not yet stored" in (await site.post(f"/desks/{rig.name}/halt")).text
-        assert "The halt was not delivered" in (await site.post("/desks/no-such-desk/halt")).text
+        sent, lost = await site.post(f"/desks/{rig.name}/halt"), await site.post("/desks/no-such-desk/halt")
+        assert (sent.status_code, lost.status_code) == (202, 502)
+        assert "is sent, and not yet stored" in sent.text
+        assert "The halt was not delivered" in lost.text
     await rig.ledger(lambda ledger: ledger.risk.halt)
 
 
