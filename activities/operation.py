@@ -128,6 +128,9 @@ class Operation:
                 await _refuse_if_overruled(connection, ledger, command)
             if await record_command(connection, ledger.id, command):
                 ledger.log_event(wall_time(), "manual_order", str(verdict))
+        if verdict.denials and verdict.proposal.role == "widen":
+            reasons = "; ".join(f"{denial.message} ({denial.code})" for denial in verdict.denials)
+            raise refusal(f"risk vetoed the wider stop, because {reasons}")
         if verdict.denials:
             raise refusal(verdict)
         return verdict.proposal

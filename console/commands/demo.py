@@ -23,6 +23,9 @@ def demo(preset: Preset = None, as_json: Json = False) -> None:
     note("This market is synthetic, made from a seed. Its result says nothing about real ones.")
     interactive = sys.stdin.isatty() and sys.stdout.isatty() and not as_json
     with dashboard_process() as dashboard:
-        prompt = "Ctrl-C ends the demo." + (f" Until then the dashboard is at {dashboard}" if dashboard else "")
+
+        def prompt(name: str) -> str:
+            return "Ctrl-C ends the demo." + (f" Until then it is at {dashboard}/desks/{name}" if dashboard else "")
+
         market = recording.load(roster.settings)
         run_async(run_replay(roster, recording, market, as_json, prompt if interactive else None))

@@ -28,7 +28,7 @@ _REPLY_SECONDS = 3
 """A command that takes longer goes on in the background, while the page says what it is waiting for."""
 _ID = re.compile(r"[\w-]{1,64}", re.ASCII)
 _SYMBOL = re.compile(r"[^\s\0]{1,100}")
-_LIFTS_A_HALT = "“Lift the halt”"
+_LIFTS_A_HALT = "the button on its page"
 
 router = APIRouter()
 

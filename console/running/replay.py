@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 
 from temporalio.client import Client, WorkflowFailureError
@@ -33,9 +34,13 @@ from workflows.labels import desk_id, reason
 
 
 async def run_replay(
-    roster: Roster, recording: Recording, market: RecordedMarket, as_json: bool, exit_prompt: str | None = None
+    roster: Roster,
+    recording: Recording,
+    market: RecordedMarket,
+    as_json: bool,
+    exit_prompt: Callable[[str], str] | None = None,
 ) -> None:
-    """Runs the replay and prints its summary. With `exit_prompt`, it then prints that and waits for Ctrl-C."""
+    """Runs the replay and prints its summary. It then shows any `exit_prompt`, given its name, until Ctrl-C."""
     async with started_services() as (client, database, endpoints):
         desk = await open_replay(database, roster, recording, market)
         name = desk.settings.name
@@ -50,7 +55,7 @@ async def run_replay(
             show_summary(summarize(await stored_run(database, desk, market)), as_json)
             note(f"`steadyhand explain --desk {name}` shows its last decision, and `trades` its trades.")
             if exit_prompt:
-                note(exit_prompt)
+                note(exit_prompt(name))
                 await stop_event().wait()
         if endpoints.ui_url:
             note("Temporal and Postgres keep running; `steadyhand down` stops them.")

@@ -83,6 +83,7 @@ async def test_every_action_on_a_phone(rig, visitor):
     assert f"now rests at {wider}" in (await press("button", "Yes, move the stop"))[1]
 
     await visitor.click("link", BTC, within="table")
+    await visitor.sees("Why it opened")
     assert f"{desk} closed its position in {BTC}" in (await press("link", "Close", "Yes, close"))[1]
     await rig.buy()
     await page.reload()

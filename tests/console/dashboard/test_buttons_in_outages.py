@@ -16,7 +16,11 @@ from workers import services
 
 pytestmark = pytest.mark.slow
 
-WHY_NOT = {"postgres": "Postgres does not answer", "temporal": "Temporal does not answer", "worker": "no worker answers"}
+WHY_NOT = {
+    "postgres": "Postgres does not answer",
+    "temporal": "Temporal does not answer",
+    "worker": "no worker answers",
+}
 
 
 @asynccontextmanager
@@ -117,7 +121,9 @@ async def test_each_button_says_what_did_not_happen_and_only_the_stored_ones_act
         assert (state, f"The desk {rig.name} did not" in said, WHY_NOT[service] in said) == ("failed", True, True), said
     assert flattened[0] == "unfinished"
     assert rig.name in switched[1] and rig.name in flattened[1]
-    assert {"postgres": "not yet stored", "temporal": "could not be told", "worker": "is paused"}[service] in switched[1]
+    assert {"postgres": "not yet stored", "temporal": "could not be told", "worker": "is paused"}[service] in switched[
+        1
+    ]
     waits_for = {"postgres": "no position is closed", "temporal": "waiting for a worker", "worker": "No worker answers"}
     assert waits_for[service] in flattened[1]
     assert not any(raw in page for raw in ("Errno", "Method Not Allowed", "The dashboard does not answer"))
