@@ -17,7 +17,7 @@ from steadyhand.store.desks import StoredDesk
 from steadyhand.store.ledger import PostgresLedger
 
 RecordKind = Literal["fills", "trades", "funding"]
-Cell = str | Decimal | datetime
+Cell = str | int | Decimal | datetime | None
 Row = tuple[Cell, ...]
 
 _FILL_COLUMNS = (
@@ -107,6 +107,10 @@ def as_csv(table: CsvTable) -> str:
 
 
 def _format_cell(cell: Cell) -> str:
+    if cell is None:
+        return ""
+    if isinstance(cell, int):
+        return str(cell)
     if isinstance(cell, Decimal):
         return plain(cell)
     if isinstance(cell, datetime):

@@ -55,6 +55,10 @@ class Correction:
     cash: Decimal
     """What the ledger's cash gained by it: the closed contracts' value at the last price, negative for a short."""
 
+    @property
+    def is_conversion(self) -> bool:
+        return "/" not in self.key
+
 
 @dataclass(slots=True)
 class AccountRecord:

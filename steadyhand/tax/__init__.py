@@ -1,0 +1,1 @@
+"""Gains by lot, worked out from a desk's journal."""

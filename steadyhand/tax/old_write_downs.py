@@ -1,0 +1,56 @@
+"""Works out the write-downs of version 0.1.0, which left only an alert in the journal.
+
+That version sent the same alert when it merely doubted a balance. So the alerts give the dates, and the amounts are
+limited to what the ledger really lacks. Only the total of their values is known.
+"""
+
+import re
+from datetime import datetime
+from decimal import Decimal
+
+from steadyhand.model.account import Correction
+from steadyhand.model.instrument import assets
+from steadyhand.model.journal import Journal, Transfer
+from steadyhand.model.money import ZERO
+from steadyhand.portfolio.ledger import Ledger
+from steadyhand.settings.desk import Settings
+from steadyhand.tax.balances import journal_balances, ledger_balances
+
+_ALERT = re.compile(r"the account holds ([\d.]+) (\S+) less than the desk's ledger")
+
+
+def old_write_downs(ledger: Ledger, settings: Settings, journal: Journal) -> list[Transfer] | list[Correction]:
+    """Returns those of coins and of perpetuals. Cash has no lots, so its write-downs do not matter."""
+    held = ledger_balances(ledger)
+    lacking = {asset: n - held.get(asset, ZERO) for asset, n in journal_balances(ledger, settings, journal).items()}
+    # What left in all, less the cash that is missing, is the coins' value, or what the closed contracts brought in.
+    total = ledger.withdrawn + sum(each.value for each in journal.transfers) - lacking.pop(ledger.currency, ZERO)
+    found = _dated(lacking, ledger, journal)
+    values = [quantity * _likely_price(key, time, ledger, journal) for time, key, quantity in found[1:]]
+    valued = zip(found, [total - sum(values), *values], strict=False)
+    if settings.perpetual:
+        return [Correction(time, symbol, quantity, ZERO, value) for (time, symbol, quantity), value in valued]
+    return [Transfer("", time, coin, -quantity, -value, ZERO, "write_down") for (time, coin, quantity), value in valued]
+
+
+def _dated(lacking: dict[str, Decimal], ledger: Ledger, journal: Journal) -> list[tuple[datetime, str, Decimal]]:
+    """Divides what is lacking among the alerts, from the latest back, since a doubt comes before its write-down."""
+    recorded = {(each.time, each.asset) for each in journal.transfers}
+    recorded |= {(each.time, each.key) for each in ledger.account.corrections}
+    found = []
+    for event in reversed(journal.events):
+        if (alert := _ALERT.match(event.message)) and (event.time, key := alert[2]) not in recorded:
+            asset = assets(key)[0]
+            left, can_be_short = lacking.get(asset, ZERO), key != asset
+            if left > 0 or (left and can_be_short):
+                quantity = min(Decimal(alert[1]), abs(left)).copy_sign(left)
+                lacking[asset] -= quantity
+                found.append((event.time, key, quantity))
+    return found
+
+
+def _likely_price(key: str, time: datetime, ledger: Ledger, journal: Journal) -> Decimal:
+    """Returns the price of the fill in that coin or perpetual that is nearest in time."""
+    pair = assets(key)[0], ledger.currency
+    fills = [booking.fill for booking in journal.bookings if assets(booking.fill.symbol) == pair]
+    return min(fills, key=lambda fill: abs(fill.time - time)).price if fills else ledger.prices[pair[0]]
