@@ -102,7 +102,7 @@ def _limits_reached(desk: DeskView) -> set[object]:
     """Returns what a reset would lift, apart from a halt."""
     risk = desk.ledger.risk
     close_only = (marks.close_only_since for marks in (risk.book, *risk.mandates.values()))
-    return {*close_only, risk.cooldown_until, *risk.blocks} - {None}
+    return set(filter(None, (*close_only, risk.cooldown_until, *risk.blocks)))
 
 
 async def _worded(client: DeskClient, action: str, request: Awaitable[Result]) -> Reply:

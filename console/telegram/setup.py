@@ -37,7 +37,7 @@ class BotToken:
 def bot_settings(config: Path | None) -> Settings:
     """Loads only the keys that the bot needs, so that no other mistake in the config keeps a halt from the desk."""
     keys = read_keys(config, without=("strategy_folder",)) if config else {}
-    needed = {key: keys[key] for key in ("name", "mode", "telegram") if key in keys}
+    needed = {key: value for key, value in keys.items() if key in ("name", "mode", "telegram")}
     return build_settings(needed, str(config or "the config"))
 
 
