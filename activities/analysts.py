@@ -18,6 +18,7 @@ from steadyhand.cycle.log import AgentFailed
 from steadyhand.cycle.outputs import Outputs
 from steadyhand.errors import Unavailable
 from steadyhand.isolation.agents import LoadFailed
+from steadyhand.store.checkpoints import CheckpointStore
 from steadyhand.strategies.strategy import Strategy
 
 _MOST_PROBLEMS = 10
@@ -35,6 +36,9 @@ class Analysts:
         with heartbeating():
             clock = clock_of(call.desk)
             ledger = await refresh_universe(desk, call.time, clock) if call.cycle else await desk.ledger.read()
+            if call.cycle:
+                checkpoints = CheckpointStore(self.desks.database, ledger.id)
+                await checkpoints.save_if_due(call.time, ledger.universe.members)
             copied = await copy_market(desk, ledger, call.time)
             if call.cycle:
                 ledger = await desk.check_listing(ledger, [symbol for symbol, problem in copied.items() if problem])

@@ -1,11 +1,13 @@
 """The agents that turn signals into approved orders, and the cycle's log."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from temporalio import activity
 
 from activities.desks import Desks, clock_of
 from activities.inputs import context_of, load_context, load_outputs, market_agents
+from activities.market_data import copy_for_drift
 from activities.messages import AgentCall, AgentReport, CycleEnd
 from activities.reporting import AgentReporter
 from steadyhand.cycle import stages
@@ -70,6 +72,7 @@ class Deciders:
             async with desk.ledger.edit() as ledger:
                 ledger.journal.extend(end.alerts)
         await desk.cycles.end(end.log)
+        await desk.after_cycle(partial(copy_for_drift, desk, end.log.time))
 
 
 def _skips(outcomes: list[Outcome]) -> list[str]:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -36,7 +36,7 @@ from steadyhand.settings.exchange import ExchangeSettings
 from steadyhand.store.candles import StoredMarket
 from steadyhand.store.council import CouncilStore
 from steadyhand.store.cycles import CycleStore
-from steadyhand.store.database import Database
+from steadyhand.store.database import DATABASE_ERRORS, Database
 from steadyhand.store.desks import StoredDesk, desk_of_ledger, record_guard_round
 from steadyhand.store.ledger import PostgresLedger
 from steadyhand.store.lessons import PostgresLessonStore
@@ -89,6 +89,7 @@ class OpenDesk:
     recovery_state: RecoveryState = field(default_factory=RecoveryState)
     _listing_read: tuple[datetime, set[str]] | None = None
     """When the list of markets was last read, and for which symbols."""
+    _after_cycle: asyncio.Task[None] | None = None
     reads_feeds: ClassVar[bool] = True
 
     @property
@@ -153,6 +154,21 @@ class OpenDesk:
     async def record_guard_round(self) -> None:
         await record_guard_round(self.ledger.database, self.stored.ledger_id)
 
+    async def after_cycle(self, work: Callable[[], Awaitable[None]]) -> None:
+        """Start work that nothing waits for, unless that of the cycle before is still under way."""
+
+        async def unless_postgres_fails() -> None:
+            with suppress(*DATABASE_ERRORS):
+                await work()
+
+        if self._after_cycle is None or self._after_cycle.done():
+            self._after_cycle = asyncio.create_task(unless_postgres_fails())
+
+    async def close(self) -> None:
+        if self._after_cycle:
+            self._after_cycle.cancel()
+        await self.agents.close()
+
     def _paper(self) -> PostgresPaper:
         return PostgresPaper(self.ledger.database, self.stored.ledger_id)
 
@@ -200,6 +216,10 @@ class OpenReplay(OpenDesk):
 
     async def record_guard_round(self) -> None:
         """Record nothing, since no watchdog looks after a replay."""
+
+    async def after_cycle(self, work: Callable[[], Awaitable[None]]) -> None:
+        """Do it at once, since a recorded market keeps nobody waiting and the next cycle follows at once."""
+        await work()
 
 
 class _VenueWithoutKey:
@@ -263,7 +283,7 @@ class Desks:
         elif settings.exchange.streams and not setup.recording:
             desk.streams = self._stream_watch(settings.exchange, ledger, keyed if account else None)
         if replaced:
-            await replaced.agents.close()
+            await replaced.close()
             if replaced.streams and replaced.streams is not desk.streams:
                 await replaced.streams.close()
         return desk
@@ -292,7 +312,7 @@ class Desks:
         return self._exchanges[settings]
 
     async def close(self) -> None:
-        await asyncio.gather(*(desk.agents.close() for desk in self._open.values()))
+        await asyncio.gather(*(desk.close() for desk in self._open.values()))
         await asyncio.gather(*(desk.streams.close() for desk in self._open.values() if desk.streams))
         await asyncio.gather(*(streams.close() for streams in self._price_streams.values()))
         await self._models.close()

@@ -1,12 +1,13 @@
-"""What the `market_data` agent does before it reads: choosing the symbols, and copying their candles to Postgres."""
+"""Choosing a desk's symbols and copying their candles to Postgres, which the `market_data` agent does first."""
 
 import asyncio
 from collections.abc import Collection, Sequence
-from datetime import datetime
+from contextlib import suppress
+from datetime import datetime, timedelta
 
 from activities.desks import OpenDesk
 from steadyhand.clock import Clock
-from steadyhand.errors import Unavailable
+from steadyhand.errors import Unavailable, UserError
 from steadyhand.market.market import missing_bar
 from steadyhand.model.journal import Event
 from steadyhand.portfolio.ledger import Ledger
@@ -67,3 +68,24 @@ async def _copy(desk: OpenDesk, symbol: str, time: datetime, beside: Sequence[st
     except Unavailable as error:
         return Event(time, "stale_data", f"no funding rates for {symbol}: {error}", alert=True)
     return None
+
+
+async def copy_for_drift(desk: OpenDesk, time: datetime) -> None:
+    """Copies what only the backtest of the desk's days reads, one request at a time, and leaves out what fails.
+
+    That is the bars in which a universe's former members were last traded, and funding rates that no agent uses.
+    """
+    settings, depth = desk.settings, desk.stored.setup.lineup.depth
+    needs_rates = settings.perpetual and not depth.funding and time.minute == 0
+    if not (settings.universe or needs_rates):
+        return
+    traded, earlier = traded_symbols(await desk.ledger.read(), settings), dict[str, str]()
+    if settings.universe:
+        for before in (time, time - timedelta(seconds=settings.bar_seconds)):
+            earlier |= (await desk.cycles.previous(before, "market_data")).views
+    for symbol in dict.fromkeys((*traded, *earlier)):
+        with suppress(Unavailable, UserError):
+            if symbol not in traded:
+                await desk.past.copy_candles(desk.market, symbol, depth, time)
+            if settings.perpetual and (needs_rates or symbol not in traded):
+                await desk.past.copy_funding(desk.market, symbol, depth, time)

@@ -1,4 +1,4 @@
-"""A worker's background tasks: sending alerts, the watchdog, the heartbeat, pruning, and a clean stop."""
+"""A worker's background tasks: sending alerts, the watchdog, the heartbeat, pruning, drift, and a clean stop."""
 
 import asyncio
 import logging
@@ -16,6 +16,7 @@ from steadyhand.alerts.sender import AlertSender
 from steadyhand.clock import wall_time
 from steadyhand.errors import Unavailable
 from steadyhand.execution.stop_loss import is_protected
+from steadyhand.research.drift.daily import measure_if_due
 from steadyhand.settings.desk import Settings
 from steadyhand.store.database import DATABASE_ERRORS, Database
 from steadyhand.store.desks import all_desks, desks_on_queue, find_desk
@@ -29,6 +30,7 @@ HEARTBEATS = Counter("steadyhand_heartbeats", "Calls to the heartbeat URL.", ["o
 FINISH_ORDERS_SECONDS = 20
 """How long a stopping worker goes on working for orders that are under way."""
 _LAST_ALERTS_SECONDS = 5
+_DRIFT_CHECK_SECONDS = 600
 _STARTUP_GRACE = timedelta(minutes=2)
 """How long a new worker waits before it alerts about late guards, which it is about to run itself."""
 
@@ -82,6 +84,25 @@ async def running_watchdog(
     finally:
         task.cancel()
         watchdog.stop()
+
+
+@asynccontextmanager
+async def measuring_drift(database: Database, settings: Settings) -> AsyncIterator[None]:
+    """Measures the drift of the desks on the config's queues, one at a time, beside the workflows and not in them."""
+
+    async def measure_all() -> None:
+        for desk in await desks_on_queue(database, settings.task_queue):
+            await measure_if_due(database, desk, wall_time())
+
+    async def after_the_start() -> None:
+        await asyncio.sleep(_STARTUP_GRACE.total_seconds())
+        await _every(_DRIFT_CHECK_SECONDS, measure_all)
+
+    task = asyncio.create_task(after_the_start())
+    try:
+        yield
+    finally:
+        task.cancel()
 
 
 async def heartbeat(database: Database, name: str, url: str) -> None:

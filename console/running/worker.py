@@ -20,7 +20,7 @@ from steadyhand.errors import UserError
 from steadyhand.settings.desk import Settings
 from steadyhand.store.database import DATABASE_ERRORS, Database
 from steadyhand.store.desks import StoredDesk, find_desk
-from workers.background import background_tasks, check_environment, finish_orders, running_watchdog
+from workers.background import background_tasks, check_environment, finish_orders, measuring_drift, running_watchdog
 from workers.monitoring import Monitoring, serving_health_and_metrics
 from workers.queues import ROLES, WorkerRole, queues_of
 from workers.telemetry import export_sdk_metrics
@@ -71,6 +71,8 @@ async def running_worker(
             background_tasks(database, settings),
             serving(client, database, queues, accounts=accounts) as desks,
             running_watchdog(client, desks, settings, queues),
+            # Only a worker of this role runs users' strategies.
+            measuring_drift(database, settings) if "desk" in queues.values() else nullcontext(),
         ):
             yield desks, stop
             await finish_orders(database, settings.task_queue)

@@ -10,6 +10,7 @@ from steadyhand.council.gates.weights import GatePolicy
 from steadyhand.council.instructions_trial import InstructionsTrial
 from steadyhand.council.model_selector import TraderReply
 from steadyhand.council.panel import Panel, panel_of, styles_of
+from steadyhand.council.recorded_pitches import BarPitches
 from steadyhand.council.spending import dollar_price
 from steadyhand.model.signal import Signal
 from steadyhand.model.timeframe import epoch
@@ -36,9 +37,11 @@ class CouncilCoordinator:
     settings: Settings
     panel: Panel
     rules: CouncilRules
+    recorded: Mapping[datetime, BarPitches] | None = None
+    """The pitches that a desk's models made on each bar, if these stand in for their replies."""
 
     @classmethod
-    def of(cls, settings: Settings) -> "CouncilCoordinator":
+    def of(cls, settings: Settings, recorded: Mapping[datetime, BarPitches] | None = None) -> "CouncilCoordinator":
         kind = panel_of(settings.strategies)
         if kind is None:
             raise LookupError("this desk has neither the council nor the trader")
@@ -46,7 +49,7 @@ class CouncilCoordinator:
         panel = kind(settings.timeframe)
         panel.styles = styles_of(settings)
         rules = CouncilRules(panel.styles, settings.council, settings.models, settings.bar_seconds, cost, shorts)
-        return cls(settings, panel, rules)
+        return cls(settings, panel, rules, recorded)
 
     def views(self, time: datetime, readings: Mapping[str, Mapping[str, Reading]], ledger: Ledger) -> dict[str, View]:
         """Returns a view of each symbol that has indicators. `readings` are by symbol, then by agent."""
@@ -103,7 +106,7 @@ class CouncilCoordinator:
     ) -> CouncilResult:
         """Returns the signals and the next state. A problem is an alert only on the bar where it begins."""
         rules, by_rule = self.rules, not self.settings.models
-        pitches = rules.pitches_by_rule(views) if by_rule else rules.pitches_by_vote(list(views), replies, ranking)
+        pitches = rules.pitches_by_rule(views) if by_rule else self._pitches_of_models(time, views, replies, ranking)
         state, notices = rules.next_state(before, time, views, pitches, policies)
         signals = {
             symbol: signal
@@ -114,6 +117,14 @@ class CouncilCoordinator:
         alerts += [("gate", notice) for notice in notices]
         state = replace(state, problems=tuple(problems)) if problems else state
         return CouncilResult(state, pitches, signals, alerts, replies, ranking)
+
+    def _pitches_of_models(
+        self, time: datetime, views: Mapping[str, View], replies: Sequence[TraderReply], ranking: ModelRanking | None
+    ) -> Pitches:
+        if self.recorded is None:
+            return self.rules.pitches_by_vote(list(views), replies, ranking)
+        bar, styles = self.recorded.get(time) or BarPitches((), {}), self.rules.styles
+        return {symbol: bar.of_styles(symbol, styles) or [None] * len(styles) for symbol in views}
 
 
 def _closes(views: Mapping[str, View]) -> dict[str, float]:

@@ -58,8 +58,8 @@ class BacktestPerformer(InProcessPerformer):
             self.council = council.BacktestCouncil(context, store.journal, desk.signing_key, clients)
         self.steps = roster.steps
         super().__init__(context, self.steps, self.council.agents if self.council else None, desk.signing_key)
-        self._feeds = {agent.name: AgentFeed(agent, self._symbols, context, limit) for agent in roster.agents}
-        self.agents |= {name: feed.run for name, feed in self._feeds.items()}
+        self.feeds = {agent.name: AgentFeed(agent, self._symbols, context, limit) for agent in roster.agents}
+        self.agents |= {name: feed.run for name, feed in self.feeds.items()}
         self.agents["position_tracker"] = lambda: None  # The guard has just valued the ledger.
         if self.council:
             self.agents[self.council.name] = self.council.decide
@@ -67,7 +67,7 @@ class BacktestPerformer(InProcessPerformer):
         self._why_no_skipping = why_no_skipping(roster)
         self.skipper: BarSkipper | None = None
         if skips_bars and not self._why_no_skipping and roster.strategies[0].decides_on is not None:
-            self.skipper = BarSkipper(roster.strategies[0], self._feeds, symbols, context, limit)
+            self.skipper = BarSkipper(roster.strategies[0], self.feeds, symbols, context, limit)
         self.has_ordered, self._idle_shorts = False, 0
         self.vetoes: Counter[str] = Counter()
         self.skips: Counter[str] = Counter()
@@ -77,7 +77,7 @@ class BacktestPerformer(InProcessPerformer):
     @property
     def errors(self) -> dict[str, str]:
         """The first error of each agent that had one, and whether the agent was given up."""
-        notes = {name: f"; {feed.given_up}" for name, feed in self._feeds.items() if feed.given_up}
+        notes = {name: f"; {feed.given_up}" for name, feed in self.feeds.items() if feed.given_up}
         return {agent: error + notes.get(agent, "") for agent, error in self._first_errors.items()}
 
     @property
@@ -87,17 +87,15 @@ class BacktestPerformer(InProcessPerformer):
 
     @property
     def without_readings(self) -> list[str]:
-        return [name for name, feed in self._feeds.items() if feed.has_readings is False]
+        return [name for name, feed in self.feeds.items() if feed.has_readings is False]
 
     @property
     def empty_columns(self) -> dict[str, str]:
-        return {
-            name: column for name in self.without_readings if (column := empty_column(self._feeds[name].analysed()))
-        }
+        return {name: column for name in self.without_readings if (column := empty_column(self.feeds[name].analysed()))}
 
     def strategy_notes(self, start: datetime, has_traded: bool) -> list[str]:
         notes = []
-        for name, feed in self._feeds.items():
+        for name, feed in self.feeds.items():
             if isinstance(feed.agent, Strategy) and not feed.agent.built_in:
                 notes += unread_attributes(feed.agent)
                 # Otherwise the note on a run without trades names the column.
@@ -128,9 +126,9 @@ class BacktestPerformer(InProcessPerformer):
             symbol.cycled = symbol.closed
 
     def failed(self, agent: str, error: Exception) -> AgentResult:
-        if agent in self._feeds:
-            self._feeds[agent].note_failure(error)
-            if isinstance(self._feeds[agent].agent, Strategy):
+        if agent in self.feeds:
+            self.feeds[agent].note_failure(error)
+            if isinstance(self.feeds[agent].agent, Strategy):
                 self._idle_shorts = 0
         failure = super().failed(agent, error)
         self._first_errors.setdefault(agent, failure.error or "")

@@ -147,7 +147,7 @@ class AgentFeed:
             return
         self._scans |= kept
         self._limited(self._run_from_scans, self._seconds)
-        self._keep(memories)
+        self.remember(memories)
 
     async def _run_as_on_a_desk(self) -> None:
         agent, symbols, began = self.agent, self._feeds.active, perf_counter()
@@ -158,7 +158,7 @@ class AgentFeed:
             self._start_scans(symbols, perf_counter() - began, memories)
         if self._strategy:
             self._limited(partial(self._propose, self._strategy), self._seconds)
-        self._keep(memories)
+        self.remember(memories)
         if self._can_scan and agent.warmup:
             self._start_scans(symbols, perf_counter() - began, memories)
         self._has_answered = True
@@ -177,7 +177,8 @@ class AgentFeed:
                 symbol.readings[agent.name] = reading
         return result.memories
 
-    def _keep(self, memories: Mapping[str, Memory]) -> None:
+    def remember(self, memories: Mapping[str, Memory]) -> None:
+        """Keeps these memories by symbol, which the next run as on a desk goes on from."""
         self._memories |= {name: (memory.bar, memory.reading) for name, memory in memories.items()}
 
     def _start_scans(

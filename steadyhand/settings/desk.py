@@ -16,6 +16,7 @@ from pydantic import (
 from steadyhand.model.instrument import assets
 from steadyhand.model.timeframe import SECONDS, Timeframe
 from steadyhand.settings.council import CouncilSettings, Models, voters
+from steadyhand.settings.drift import DriftSettings
 from steadyhand.settings.exchange import Costs, ExchangeSettings, Steps
 from steadyhand.settings.health import HealthSettings
 from steadyhand.settings.operation import AlertSettings, RecordSettings
@@ -88,6 +89,7 @@ class Settings(Section):
     alerts: AlertSettings = AlertSettings()
     telegram: TelegramSettings = TelegramSettings()
     records: RecordSettings = RecordSettings()
+    drift: DriftSettings = DriftSettings()
     mandates: dict[str, Mandate] = {}
     parameters: dict[str, dict[str, ParameterValue]] = {}
     """Each strategy's own values, as `[parameters.<strategy>]`."""

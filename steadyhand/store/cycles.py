@@ -1,7 +1,7 @@
 """Each cycle's record, and what the agents remember between cycles."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -108,13 +108,7 @@ class CycleStore:
             "SELECT symbol, bar, reading, parameters FROM agent_memory WHERE ledger_id = $1 AND agent = $2",
             *(self.ledger_id, agent.name),
         )
-        # Release 0.1.0 wrote a whole number from a config as 20.0.
-        own = json.dumps(json.loads(json.dumps(agent.values), parse_int=float))
-        return {
-            symbol: Memory(bar, json.loads(reading))
-            for symbol, bar, reading, parameters in rows
-            if json.dumps(json.loads(parameters, parse_int=float)) == own
-        }
+        return usable_memories(agent, map(tuple, rows))
 
     async def save_memories(self, agent: Agent, memories: Mapping[str, Memory]) -> None:
         await self.database.executemany(
@@ -125,6 +119,17 @@ class CycleStore:
                 for symbol, memory in memories.items()
             ],
         )
+
+
+def usable_memories(agent: Agent, rows: Iterable[tuple[str, int, str, str]]) -> dict[str, Memory]:
+    """Returns the memories made with the agent's parameters. A row has the symbol, bar, reading and parameters."""
+    # Release 0.1.0 wrote a whole number from a config as 20.0.
+    own = json.dumps(json.loads(json.dumps(agent.values), parse_int=float))
+    return {
+        symbol: Memory(bar, json.loads(reading))
+        for symbol, bar, reading, parameters in rows
+        if json.dumps(json.loads(parameters, parse_int=float)) == own
+    }
 
 
 async def find_cycle(database: Database, workflow_id: str) -> tuple[str, str] | None:
