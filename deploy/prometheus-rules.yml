@@ -21,13 +21,20 @@ groups:
         expr: steadyhand_desk_guard_age_seconds > 2 * steadyhand_desk_guard_interval_seconds + 60
         labels: { severity: critical }
         annotations:
-          summary: "Nothing guards {{ $labels.desk }}. Run `steadyhand doctor`."
+          summary: "Nothing guards {{ $labels.desk }}. Run `steadyhand doctor` with its config."
 
       - alert: SteadyhandHalted
         expr: steadyhand_desk_state{state="halted"} == 1
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.desk }} is halted."
+
+      - alert: SteadyhandEntriesStopped
+        expr: steadyhand_desk_entry_obstacle{severity!="routine", code!~"paused|halted|degraded|no_worker"} == 1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.code }} stops entries. See `steadyhand status --desk {{ $labels.desk }}`."
 
       - alert: SteadyhandDegraded
         expr: steadyhand_desk_degradation_level >= 2

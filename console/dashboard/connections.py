@@ -11,9 +11,11 @@ from fastapi import Depends, Request
 from temporalio.client import Client
 from temporalio.service import RPCError
 
+from console.dashboard.worker_watch import WorkerWatch
 from steadyhand.errors import Unavailable, UserError
 from steadyhand.home import home
 from steadyhand.store.database import DATABASE_ERRORS, Database, is_reachable, open_database
+from steadyhand.store.desks import StoredDesk
 from workers import services
 from workers.connection import connect
 from workers.services.temporal import Temporal
@@ -32,6 +34,7 @@ class Connections:
         self.temporal_up: bool | None = None
         """The result of the last background check, or None before the first. Pages never wait for Temporal."""
         self._client: Client | None = None
+        self._workers = WorkerWatch()
         self._workflows_url: str | None = None
         self._database: Database | None = None
         self._url: str | None = None
@@ -96,6 +99,9 @@ class Connections:
             except (UserError, RPCError):
                 self._client, self.temporal_up = None, False
             await asyncio.sleep(_CHECK_INTERVAL.total_seconds())
+
+    def worker_answers(self, desk: StoredDesk) -> bool:
+        return self._workers.answers(self._client, desk)
 
     def workflow_url(self, workflow_id: str) -> str | None:
         """Returns the workflow's page in Temporal's Web UI, if that is up and its address is known."""

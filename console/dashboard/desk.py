@@ -1,13 +1,14 @@
-"""A desk's current state as the pages show it, read from Postgres alone."""
+"""A desk's current state as the pages show it. It is read from Postgres, so no page waits for Temporal."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated
 
-from fastapi import Depends, HTTPException
+from fastapi import Depends, HTTPException, Request
 
-from console.dashboard.connections import Postgres
+from console.dashboard.connections import Connections, Postgres, connections_of
+from console.dashboard.notices import Notice, health_notices, stop_notices
 from console.dashboard.rendering import duration
 from steadyhand.clock import wall_time
 from steadyhand.council.panel import panel_of
@@ -16,6 +17,7 @@ from steadyhand.model.money import money_for
 from steadyhand.model.timeframe import epoch, utc
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.snapshot import snapshot
+from steadyhand.risk.obstacles import Obstacle
 from steadyhand.settings.desk import Settings
 from steadyhand.store.candles import StoredMarket
 from steadyhand.store.cycles import CycleStore
@@ -29,29 +31,30 @@ _SLOW_ROUND_SECONDS = 15
 
 
 @dataclass(frozen=True, slots=True)
-class Notice:
-    severe: bool
-    title: str
-    detail: str
-
-
-@dataclass(frozen=True, slots=True)
 class DeskView:
     database: Database
     stored: StoredDesk
     ledger: Ledger
     status: Status
+    decided: datetime | None
+    """When the last cycle ended. Its bar may have closed long before the desk was made."""
+    temporal_down: bool
 
     @classmethod
-    async def of(cls, database: Database, stored: StoredDesk) -> "DeskView":
+    async def of(cls, database: Database, stored: StoredDesk, connections: Connections | None = None) -> "DeskView":
+        """With `connections`, the view also takes in what the dashboard has heard from Temporal."""
         ledger = await PostgresLedger(database, stored.ledger_id).read()
-        logs = await CycleStore(database, stored.ledger_id).logs(2)
+        cycles = CycleStore(database, stored.ledger_id)
+        logs = await cycles.logs(2)
         running = logs[0].id if logs and logs[0].outcome == "running" else None
         ended = next((log for log in logs if log.outcome != "running"), None)
         seen = snapshot(ledger, wall_time())
-        entries = stored.entries(ledger, seen.taken)
+        entries = stored.entries(
+            ledger, seen.taken, worker_answers=not connections or connections.worker_answers(stored)
+        )
         status = status_of(stored.settings.name, stored.kind, seen, stored.health, entries, ended, running)
-        return cls(database, stored, ledger, status)
+        temporal_down = connections is not None and connections.temporal_up is False
+        return cls(database, stored, ledger, status, await cycles.ended(ended.id) if ended else None, temporal_down)
 
     @property
     def settings(self) -> Settings:
@@ -111,9 +114,8 @@ class DeskView:
 
     @property
     def unguarded(self) -> bool:
-        """Whether the guard is so overdue that no worker can be up. A new desk counts from its creation."""
-        since = self.stored.last_guard_round or self.stored.created
-        return not self.is_replay and not self.stored.is_guarded(self.status.taken, grace_from=since)
+        """Whether no worker can be up."""
+        return any(obstacle.code == "no_worker" for obstacle in self.status.entries.obstacles)
 
     @property
     def guard_is_late(self) -> bool:
@@ -140,45 +142,37 @@ class DeskView:
             return "offline"
         if self.guard_is_late:
             return "late"
-        if self.status.state != "idle":
-            return self.status.state
+        if self.status.state == "error":
+            return "error"
+        if not (entries := self.status.entries).may_open:
+            return "waiting" if all(each.severity == "routine" for each in entries.obstacles) else "no entries"
+        if self.temporal_down:
+            return "unknown"
+        if self.status.state == "deciding":
+            return "deciding"
         return "running" if self.stored.last_guard_round else "starting"
 
     @property
     def notices(self) -> list[Notice]:
-        """The warnings that are shown at the top of the desk's pages."""
+        """The warnings that are shown at the top of the desk's pages, the severe ones first."""
         if self.is_replay:
             return []
-        status, found = self.status, []
-        if self.unguarded:
-            detail = (
-                f"The guard has not run for {duration(self.guard_age)}, so this page may be stale. Nothing takes "
-                "targets, trails stops or checks the loss limits until a worker runs the desk again."
-            )
-            found.append(Notice(True, "No worker is guarding this desk", detail))
-        elif self.guard_is_late:
-            detail = f"It last ran {duration(self.guard_age)} ago, so its worker may be down and this page stale."
-            found.append(Notice(False, "The guard is late", detail))
-        if unprotected := self.unprotected:
-            detail = "The guard places a missing stop in its next round, or closes the position."
-            found.append(Notice(True, f"No stop rests for {', '.join(unprotected)}", detail))
-        if status.halted_by:
-            detail = "It opens nothing until you run “steadyhand reset”. The stops stay."
-            found.append(Notice(True, f"Halted by the {status.halted_by}", detail))
-        if (last := status.last_cycle) and last.outcome == "failed":
-            found.append(Notice(True, "The last cycle failed", last.error or ""))
-        if status.degradation:
-            down = "; ".join(f"{name} is down: {status.breakers[name].error}" for name in self.stored.health.down)
-            title = f"Degraded to level {status.degradation}: {status.degradation_means}"
-            found.append(Notice(status.degradation > 1, title, down))
-        if status.paused:
-            found.append(Notice(False, "Paused", "It opens nothing new. The guard, stops and exits go on."))
-        return found + [Notice(False, "Entries are restricted", why) for why in status.restrictions]
+        found = [Notice.of(each) for each in self.status.entries.obstacles if each.severity != "routine"]
+        if self.guard_is_late and not self.unguarded:
+            reason = f"It last ran {duration(self.guard_age)} ago, so its worker may be down and this page stale."
+            found.insert(0, Notice(False, "The guard is late", reason))
+        found += stop_notices(self.ledger, has_worker=not self.unguarded)
+        found += health_notices(self.status, self.stored.health, self.settings.exchange.id)
+        return sorted(found, key=lambda notice: not notice.severe)
+
+    @property
+    def routine_obstacles(self) -> list[Obstacle]:
+        return [each for each in self.status.entries.obstacles if each.severity == "routine"]
 
 
-async def _desk_from_path(name: str, database: Postgres) -> DeskView:
+async def _desk_from_path(request: Request, name: str, database: Postgres) -> DeskView:
     if stored := await find_desk(database, storable(name)):
-        return await DeskView.of(database, stored)
+        return await DeskView.of(database, stored, connections_of(request))
     raise HTTPException(404, f"There is no desk named {name}.")
 
 

@@ -27,6 +27,11 @@ _GAUGES: dict[str, tuple[str, Callable[[DeskView], SupportsFloat]]] = {
         "How far the trading book is below its peak, from 0 to 1.",
         lambda desk: desk.status.drawdown_pct / 100,
     ),
+    "may_open": ("1 if it may open a position now.", lambda desk: desk.status.entries.may_open),
+    "entries_resume_timestamp_seconds": (
+        "When it may open again, or 0 if it may now or time alone does not lift what stops it.",
+        lambda desk: until.timestamp() if (until := desk.status.entries.until) else 0,
+    ),
     "degradation_level": ("From 0, all agents up, to 3, no decisions.", lambda desk: desk.status.degradation),
     "open_breakers": ("Circuit breakers that are open or half open.", lambda desk: len(desk.stored.health.down)),
     "positions": ("Open positions.", lambda desk: len(desk.status.positions)),
@@ -64,7 +69,7 @@ async def metrics(request: Request) -> Response:
     with suppress(Unavailable, *DATABASE_ERRORS):
         database = await connections.database()
         stored = await all_desks(database)
-        desks = [await DeskView.of(database, each) for each in stored if each.kind != "replay"]
+        desks = [await DeskView.of(database, each, connections) for each in stored if each.kind != "replay"]
         outcomes = [await desk.history.outcomes() for desk in desks]
         measured = [_desk_counts(Counter(each.kind for each in stored)), *_desk_metrics(desks, outcomes)]
     reachable = [
@@ -97,4 +102,19 @@ def _desk_metrics(desks: list[DeskView], outcomes: list[dict[str, int]]) -> Iter
         for outcome in get_args(CycleOutcome):
             if outcome != "running":
                 cycles.add_metric([*own, outcome], counts.get(outcome, 0))
-    yield from (states, cycles)
+    yield from (states, cycles, _obstacles(desks))
+
+
+def _obstacles(desks: list[DeskView]) -> Metric:
+    labels = ["desk", "mode", "code", "scope", "severity", "strategy", "symbol"]
+    family = GaugeMetricFamily("steadyhand_desk_entry_obstacle", "1 for each thing that stops entries.", labels=labels)
+    for desk in desks:
+        # Two blocks can have the same labels, and Prometheus refuses a repeated series.
+        series = {
+            (each.code, each.scope, each.severity, each.strategy or "", symbol)
+            for each in desk.status.entries.obstacles
+            for symbol in each.symbols or ("",)
+        }
+        for values in sorted(series):
+            family.add_metric([desk.settings.name, desk.stored.kind, *values], 1)
+    return family

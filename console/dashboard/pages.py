@@ -9,7 +9,7 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 from console import csv_export
 from console.dashboard import agents, council
 from console.dashboard.charts import BARS, Days, Instant
-from console.dashboard.connections import Postgres
+from console.dashboard.connections import Postgres, connections_of
 from console.dashboard.curves import BENCHMARK, DESK, curves_of, sparkline
 from console.dashboard.decision import symbol_decision, symbol_decisions
 from console.dashboard.desk import Desk, DeskView
@@ -63,7 +63,7 @@ def page_window(number: int) -> tuple[int, int]:
 @router.get("/")
 async def home(request: Request, database: Postgres, number: PageNumber = 1) -> Response:
     stored = await all_desks(database)
-    desks = [await DeskView.of(database, each) for each in stored if each.kind != "replay"]
+    desks = [await DeskView.of(database, each, connections_of(request)) for each in stored if each.kind != "replay"]
     skip, count = page_window(number)
     replays = [each for each in stored if each.kind == "replay"][skip : skip + count]
     return render(
@@ -89,8 +89,8 @@ async def overview(
         age=desk.valued_at - desk.ledger.opened,
         days=days,
         totals=await desk.history.trade_totals(),
-        limits=[*desk_limits(desk.ledger, settings), *await model_budget(desk)],
-        mandates=list(mandate_limits(desk.ledger, settings)),
+        limits=[*desk_limits(desk), *await model_budget(desk)],
+        mandates=list(mandate_limits(desk)),
         symbols=symbols,
         symbol=symbol if symbol in symbols else next(iter((*desk.ledger.positions, *symbols)), None),
         universe=universe_status(desk.ledger, settings),
@@ -166,7 +166,7 @@ async def cycle(request: Request, database: Postgres, wanted: str) -> Response:
     found = await find_cycle(database, wanted)
     if not (found and (record := await CycleStore(database, found[0]).record(found[1]))):
         raise HTTPException(404, f"No cycle has the id {wanted}, or made an order with it.")
-    desk = await DeskView.of(database, await desk_of_ledger(database, found[0]))
+    desk = await DeskView.of(database, await desk_of_ledger(database, found[0]), connections_of(request))
     recalled = record.outputs.briefing.recall.lessons if record.outputs.briefing else ()
     return render(
         request,

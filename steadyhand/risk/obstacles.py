@@ -74,7 +74,7 @@ KINDS = {
     ),
     "flattening": Kind("warning", "Flatten is under way", "The desk stays halted afterwards."),
     "halted": Kind("severe", "Halted", "The stops stay. {reset} lifts the halt."),
-    "paused": Kind("warning", "Paused", "The guard, stops and exits go on. {resume} allows entries again."),
+    "paused": Kind("warning", "Paused", "It opens nothing new until {resume}. The guard, stops and exits go on."),
     "exchange_down": Kind(
         "severe", "Exchange outage", "Entries resume when it answers again. If that takes long, ask {doctor}."
     ),

@@ -51,6 +51,11 @@ class CycleStore:
         query = f"{_LOGS} AND time < coalesce($3, 'infinity'::timestamptz) ORDER BY time DESC LIMIT $2"
         return [_log(row) for row in await self.database.fetch(query, self.ledger_id, limit, before)]
 
+    async def ended(self, cycle: str) -> datetime | None:
+        """Returns when the cycle ended, by the wall clock."""
+        time: datetime | None = await self.database.fetchval("SELECT ended FROM cycles WHERE id = $1", cycle)
+        return time
+
     async def count(self) -> int:
         query = "SELECT count(ended) FROM cycles WHERE ledger_id = $1"
         return int(await self.database.fetchval(query, self.ledger_id))

@@ -76,10 +76,10 @@ def test_every_code_of_a_veto_or_a_block_is_classified():
     sources = [path.read_text() for path in Path(steadyhand.__file__).parent.rglob("*.py")]
     nodes = [node for text in sources if "Denial" in text or "EntryBlock" in text for node in ast.walk(ast.parse(text))]
     names = {ast.unparse(node.targets[0]): node.value for node in nodes if isinstance(node, ast.Assign)}
-    for node in nodes:
-        if isinstance(node, ast.Call) and ast.unparse(node.func) in ("Denial", "_over", "EntryBlock"):
-            if (code := ast.unparse(node.args[0])) not in ("code", "denial.code", "block.code"):
-                codes.add(ast.literal_eval(names.get(code, node.args[0])))
+    makers = ("Denial", "_over", "EntryBlock")
+    for call in (node for node in nodes if isinstance(node, ast.Call) and ast.unparse(node.func) in makers):
+        if (code := ast.unparse(call.args[0])) not in ("code", "denial.code", "block.code"):
+            codes.add(ast.literal_eval(names.get(code, call.args[0])))
     of_orders = ABOUT_ONE_CYCLE.union(*ABOUT_THE_ORDER.values())
     assert codes - of_orders == KINDS.keys() - NOT_FROM_RISK, "describe a new code in KINDS, or list it here"
 

@@ -37,7 +37,7 @@ async def test_a_replays_pages_agree_with_its_summary(rig, site):
     assert (agent.views, agent.hit_rate_pct, agent.sharpe) == (2, 50 * sum(rose), None)
 
     [held] = desk.status.positions
-    exposure = next(desk_limits(desk.ledger, settings))
+    exposure = next(desk_limits(desk))
     assert (exposure.used, exposure.limit) == (pytest.approx(float(100 * held.value / desk.status.equity)), 60)
 
     assert len(run.journal.trades) == 2

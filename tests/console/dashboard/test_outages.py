@@ -48,7 +48,12 @@ async def test_without_temporal_and_workers_it_shows_postgres_says_so_and_stores
             return "Temporal does not answer" in text and text
 
         page = await until(noticed)
-        for news in ("No worker is guarding", "has not run for 2 h", f"No stop rests for {BTC}", "regime is down"):
+        for news in (
+            "No worker is guarding",
+            "has not run since",
+            f"No stop rests for {BTC}",
+            "regime is down",
+        ):
             assert news in page
         assert f"{ledger.equity():,.2f}" in page
         assert (await site.get("/healthz")).json() == {"status": "ok", "postgres": True, "temporal": False}
