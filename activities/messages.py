@@ -58,6 +58,7 @@ class WorkflowSettings(Message):
     health: HealthSettings
     replay_end: datetime | None = None
     panel: PanelPlan | None = None
+    exchange: str = "the exchange"
 
     @property
     def bar_seconds(self) -> int:

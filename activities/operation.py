@@ -70,6 +70,7 @@ class Operation:
             health=settings.health,
             replay_end=setup.recording and setup.recording.end,
             panel=panel_plan(settings, setup.lineup),
+            exchange=settings.exchange.id,
         )
         # A cycle that never ended is run again. Its orders have the same ids, so none is repeated.
         ended = next((log for log in await desk.cycles.logs(2) if log.outcome != "running"), None)

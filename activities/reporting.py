@@ -9,6 +9,7 @@ from activities.desks import OpenDesk, clock_of
 from activities.messages import AGENT_TIMEOUT, AgentCall, AgentReport
 from steadyhand.cycle.log import AgentFailed
 from steadyhand.model.intent import Proposal
+from steadyhand.model.text import desk_command
 
 _MOST_LINES = 12
 _LONGEST_LINE = 300
@@ -44,6 +45,7 @@ class AgentReporter:
             await desk.cycles.save_output(self._call.time, self._agent, output)
         lines = [line[:_LONGEST_LINE] for line in conclusion]
         if len(lines) > _MOST_LINES:
-            lines[_MOST_LINES:] = [f"and {len(lines) - _MOST_LINES} more: see `steadyhand explain`"]
+            explain = desk_command(self._call.desk.name, "explain")
+            lines[_MOST_LINES:] = [f"and {len(lines) - _MOST_LINES} more: see {explain}"]
         latency_ms = round((perf_counter() - self._began) * 1000, 1)
         return AgentReport(conclusion=lines, latency_ms=latency_ms, orders=list(orders), vetoes=list(vetoes))

@@ -9,6 +9,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from steadyhand.clock import wall_time
 from steadyhand.errors import UserError
+from steadyhand.model.text import desk_command
 from steadyhand.risk.commands import Command
 from steadyhand.store.backup import load, read_manifest
 from steadyhand.store.commands import database_time, record_command
@@ -38,11 +39,12 @@ async def restore(client: Client, database: Database, path: Path) -> None:
         replaced, studies = await connection.fetch(_QUEUES), await connection.fetch("SELECT id FROM studies")
         await load(connection, path)
         now = await database_time(connection)
-        for row in await connection.fetch("SELECT id FROM ledgers WHERE kind <> 'replay'"):
+        for row in await connection.fetch("SELECT id, desk FROM ledgers WHERE kind <> 'replay'"):
             async with PostgresLedger(database, row["id"]).edit_within(connection) as ledger:
                 await record_command(connection, ledger.id, Command(f"restore {now}", "restore", now, now))
                 ledger.risk.paused = True
-                message = f"restored from the backup of {taken:%F %T} UTC, and paused until `steadyhand resume`"
+                resume = desk_command(row["desk"], "resume")
+                message = f"restored from the backup of {taken:%F %T} UTC, and paused until {resume}"
                 ledger.log_event(wall_time(), "restore", message, alert=True)
         await _end_workflows(client, [*replaced, *await connection.fetch(_QUEUES)], [row["id"] for row in studies])
 

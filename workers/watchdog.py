@@ -20,6 +20,7 @@ from steadyhand.execution.executor import perform
 from steadyhand.execution.guard import guard
 from steadyhand.execution.saga import run_saga
 from steadyhand.model.intent import Proposal
+from steadyhand.model.text import config_command
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.store.commands import apply_command_once
 from steadyhand.store.database import Database, storable
@@ -81,7 +82,8 @@ async def report_outage(client: Client, database: Database, desk: StoredDesk, ou
         if events[-1].workflow_execution_terminated_event_attributes.reason == RESTORED:
             return
         kind, subject = "workflow_ended", f"{subject} {outage.ending}"
-        rest = ". No cycle runs and resting entries are withdrawn. `steadyhand run` starts the desk again"
+        run = config_command(desk.settings.name, "run")
+        rest = f". No cycle runs and resting entries are withdrawn. {run} starts the desk again"
     else:
         completed = EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED
         done = max((event.event_id for event in events if event.event_type == completed), default=0)

@@ -8,7 +8,7 @@ from temporalio.exceptions import ActivityError
 
 from activities.messages import DeskRef, EventReport, WorkflowSettings
 from steadyhand.model.journal import Event
-from steadyhand.risk.health import LEVELS, Breaker, Health, degradation
+from steadyhand.risk.health import LEVELS, Breaker, Health, degradation, subject_of
 from workflows import policies
 
 
@@ -40,7 +40,8 @@ class Breakers:
         now, before = workflow.now(), self.health.breakers.get(agent, Breaker())
         after = before.after(error, now, plan.health)
         if after.down != before.down:
-            message = f"{agent} is down: {error}" if after.down else f"{agent} is up again"
+            subject = subject_of(agent, plan.exchange)
+            message = f"{subject} is down: {error}" if after.down else f"{subject} is up again"
             self.events.append(Event(now, "breaker", message, alert=True))
         self._update_level(self.health.breakers | {agent: after}, plan)
 

@@ -37,6 +37,7 @@ async def restore(
         await restoring.restore(client, database, file)
     message = (
         f"Restored {desk_names(manifest)} as of {manifest.taken:%F %T} UTC, paused.\n"
-        "`steadyhand run` books what the venue did since. Check with `steadyhand doctor`, then `steadyhand resume`."
+        "With each desk's config, `steadyhand run` books what the venue did since, and `steadyhand doctor` checks it. "
+        "Then `steadyhand resume --desk NAME` allows its entries."
     )
     show_backup(message, file, manifest, as_json)

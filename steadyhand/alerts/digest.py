@@ -7,6 +7,8 @@ from datetime import datetime, timedelta
 
 from steadyhand.model.journal import Booking, Event
 from steadyhand.model.money import plain
+from steadyhand.model.text import desk_command, one_line
+from steadyhand.risk.entry_status import EntryStatus
 
 ROUTINE = ("fill", "summary")
 _NEVER_DELAYED = (*ROUTINE, "halt", "flatten", "reset", "liquidation", "restore")
@@ -14,6 +16,8 @@ _MOST_FILLS = 8
 _MOST_CHARACTERS = 1200
 """The room for alerts in one message. With the fills it stays under Discord's limit of 2,000."""
 _LONGEST_ALERT = 900
+_LONGEST_MESSAGE, _LONGEST_OBSTACLE = 1850, 500
+"""With its title, a message that ends with the desk's obstacles still fits Discord's limit."""
 _FIRST_WAIT, _WAIT_GROWTH = timedelta(minutes=1), 5
 
 
@@ -47,6 +51,7 @@ def digest(
     last_sent: Mapping[str, LastSent],
     now: datetime,
     longest_wait: timedelta,
+    desk: str,
 ) -> Digest | None:
     """Returns the message to send, or None while only delayed repeats wait. They go along with any other message."""
 
@@ -65,10 +70,21 @@ def digest(
     shown = sorted([*groups.values(), *([fill] for fill in fills[-_MOST_FILLS:])], key=lambda group: group[-1].time)
     lines = [_line(group) for group in shown]
     if len(fills) > _MOST_FILLS:
-        lines.append(f"and {len(fills) - _MOST_FILLS} earlier fills, which `steadyhand export` lists")
+        export = desk_command(desk, "export", "fills")
+        lines.append(f"and {len(fills) - _MOST_FILLS} earlier fills, which {export} lists")
     kinds = sorted(dict.fromkeys(group[0].kind for group in shown), key=lambda kind: kind in ROUTINE)
     subject = ", ".join(kinds[:4]).replace("_", " ")
     return Digest(subject, "\n".join(lines), kinds[0] not in ROUTINE, covered, remembered)
+
+
+def with_obstacles(body: str, entries: EntryStatus, desk: str) -> str:
+    """Ends a message with what stops entries now and what to do about it, as far as there is room."""
+    lines = [one_line(str(each), _LONGEST_OBSTACLE) for each in entries.obstacles if each.severity != "routine"]
+    for count in reversed(range(len(lines) + 1) if lines else ()):
+        rest = [f"{desk_command(desk, 'status')} lists all that stops entries."] * (count < len(lines))
+        if len(text := "\n".join([body, "", f"{entries.summary}.", *lines[:count], *rest])) <= _LONGEST_MESSAGE:
+            return text
+    return body
 
 
 def _group(alerts: Sequence[Event]) -> tuple[dict[str, list[Event]], int]:

@@ -5,8 +5,10 @@ from datetime import datetime, timedelta
 
 from steadyhand.model.money import plain
 from steadyhand.model.position import Trade
+from steadyhand.model.text import config_command
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.snapshot import snapshot
+from steadyhand.risk.health import subject_of
 from steadyhand.store.database import Connection, Database, decode
 from steadyhand.store.desks import StoredDesk
 from steadyhand.store.ledger import PostgresLedger
@@ -23,7 +25,7 @@ FROM cycles WHERE ledger_id = $1 AND time > $2
 
 
 async def log_daily_summary(database: Database, desk: StoredDesk, now: datetime) -> None:
-    alerts = desk.settings.alerts
+    alerts, exchange = desk.settings.alerts, desk.settings.exchange.id
     due = now.replace(hour=alerts.summary_hour_utc, minute=0, second=0, microsecond=0)
     if due > now:
         due -= _DAY
@@ -33,13 +35,13 @@ async def log_daily_summary(database: Database, desk: StoredDesk, now: datetime)
         [day] = await connection.fetch(_DAYS_FIGURES, ledger.id, now - _DAY + timedelta(minutes=1))
         seen, trades = snapshot(ledger, now), [decode(Trade, body) for body in day["trades"]]
         change = ledger.equity() + ledger.withdrawn - (ledger.capital if day["equity"] is None else day["equity"])
-        states = [] if desk.is_guarded(now) else ["NOT GUARDED"]
-        states += ["halted"] * bool(seen.halted_by) + ["paused"] * seen.paused + seen.restrictions
-        states += [f"{agent} is down" for agent in desk.health.down]
+        entries = desk.entries(ledger, now)
+        shown = (each.heading for each in entries.obstacles if each.severity != "routine" or not entries.may_open)
+        states = [entries.summary, *shown, *(f"{subject_of(name, exchange)} is down" for name in desk.health.down)]
         lines = [
             f"equity {seen.equity:,.2f} {seen.currency}: {change:+,.2f} in a day, {seen.pnl:+,.2f} in all, "
             f"drawdown {seen.drawdown_pct:.1f}%",
-            f"state: {'; '.join(states) or 'trading'}",
+            f"state: {'; '.join(states)}",
             f"cycles: {day['cycles']}, of which {day['failed']} failed",
             f"trades closed: {len(trades)}, for {sum(trade.pnl for trade in trades):+,.2f}",
         ]
@@ -55,7 +57,8 @@ async def log_daily_summary(database: Database, desk: StoredDesk, now: datetime)
 async def alert_if_unguarded(database: Database, desk: StoredDesk, now: datetime) -> None:
     async def warning(ledger: Ledger, _: Connection) -> str:
         since, count = f"{desk.last_guard_round:%F %H:%M}", len(ledger.positions)
-        return f"the guard has not run since {since} UTC, with {count} open positions; `steadyhand doctor` says why"
+        doctor = config_command(desk.settings.name, "doctor")
+        return f"the guard has not run since {since} UTC, with {count} open positions; {doctor} says why"
 
     if desk.last_guard_round and not desk.is_guarded(now):
         await _report_once(database, desk, "unguarded", desk.last_guard_round, now, warning)

@@ -12,11 +12,12 @@ from prometheus_client import Counter
 
 from steadyhand.alerts.channels import ALERTS_PER_READ, Channel, channels_with_backlog, open_channel
 from steadyhand.alerts.destinations import SEND_SECONDS, Destination, destinations
-from steadyhand.alerts.digest import digest
+from steadyhand.alerts.digest import digest, with_obstacles
 from steadyhand.clock import wall_time
 from steadyhand.errors import Unavailable, UserError
 from steadyhand.store.database import DATABASE_ERRORS, Database
-from steadyhand.store.desks import StoredDesk
+from steadyhand.store.desks import StoredDesk, desk_of_ledger
+from steadyhand.store.ledger import PostgresLedger
 
 log = logging.getLogger(__name__)
 MESSAGES = Counter("steadyhand_alert_messages", "Attempts to send a message of alerts.", ["channel", "outcome"])
@@ -100,16 +101,18 @@ class AlertSender:
             channel.last_sent if len(alerts) < ALERTS_PER_READ else {},
             wall_time(),
             timedelta(minutes=settings.alerts.repeat_minutes),
+            settings.name,
         )
         if message is None:
             if fills and await channel.claim(_CLAIM):
                 await channel.advance(channel.last_event, last_fill, channel.last_sent, timedelta())
             return
+        body = await self._with_obstacles(message.body, desk) if message.alerts else message.body
         if not await channel.claim(_CLAIM):
             return
         title = f"Steadyhand {settings.name} ({desk.kind}): {message.subject}"
         try:
-            await asyncio.wrap_future(thread.submit(destination.send, title, message.body, urgent=message.urgent))
+            await asyncio.wrap_future(thread.submit(destination.send, title, body, urgent=message.urgent))
         except Unavailable as error:
             MESSAGES.labels(channel.name, "failed").inc()
             if not channel.failures:
@@ -121,3 +124,13 @@ class AlertSender:
             log.info("Alerts of %s reach %s again", settings.name, channel.name)
         last_event = alerts[message.alerts - 1][0] if message.alerts else channel.last_event
         await channel.advance(last_event, last_fill, message.last_sent, self._gap)
+
+    async def _with_obstacles(self, body: str, desk: StoredDesk) -> str:
+        """Adds the desk's state as it is now. An alert is sent even if the ledger cannot be read."""
+        try:
+            desk = await desk_of_ledger(self._database, desk.ledger_id)
+            entries = desk.entries(await PostgresLedger(self._database, desk.ledger_id).read(), wall_time())
+        except Exception:
+            log.warning("An alert of %s goes without the desk's state", desk.settings.name, exc_info=True)
+            return body
+        return with_obstacles(body, entries, desk.settings.name)

@@ -14,6 +14,7 @@ from steadyhand.execution.recovery import recover_lost_orders
 from steadyhand.model.intent import Intent
 from steadyhand.model.money import plain
 from steadyhand.model.orders import Account, OrderReport
+from steadyhand.model.text import desk_command
 from steadyhand.portfolio.booking import book_report
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.shared_account import (
@@ -111,10 +112,11 @@ async def _report_contradiction(desk: Desk, short: Mapping[str, Decimal]) -> Non
     async with desk.store.edit() as ledger:
         for key in (short.keys() & ledger.risk.shortfall_since.keys()) - {*ledger.account.contradicted}:
             ledger.account.contradicted.append(key)
+            held = next((s for s in ledger.positions if ledger.instruments[s].balance_key == key), "SYMBOL")
             message = (
                 f"the account shows {plain(short[key])} {key} less than the desk's ledger, while an order of the desk "
                 "still rests on it. The order stays, nothing is written down, and entries in it wait until the two "
-                "agree. If it is really gone, `steadyhand order close` settles it"
+                f"agree. If it is really gone, {desk_command(desk.settings.name, 'order', 'close', held)} settles it"
             )
             ledger.log_event(desk.clock.now(), "balance_disputed", message, alert=True)
 

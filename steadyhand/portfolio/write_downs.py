@@ -75,7 +75,7 @@ def write_down(ledger: Ledger, key: str, amount: Decimal, now: datetime) -> None
     symbols = _symbols_of(ledger, key)
     message = (
         f"the account holds {plain(amount)} {key} less than the desk's ledger, and no order of the desk explains it: "
-        f"no entries in {', '.join(symbols)} until `steadyhand reset`"
+        f"no entries in {', '.join(symbols)} until the desk is reset"
     )
     ledger.log_event(now, SHORTFALL, message, alert=True)
     ledger.risk.blocks |= dict.fromkeys(symbols, EntryBlock(SHORTFALL, message))

@@ -46,9 +46,8 @@ def check_loss_limits(ledger: Ledger, settings: Settings, equity: Decimal, now: 
         risk.losses_in_a_row = 0
         seconds = max(limits.cooldown_minutes * 60, settings.bar_seconds)
         risk.cooldown_until = now + timedelta(seconds=seconds)
-        ledger.log_event(
-            now, "cooldown", f"{limits.max_losses_in_a_row} losses in a row: a pause of {seconds // 60} minutes"
-        )
+        message = f"{limits.max_losses_in_a_row} losses in a row: a pause of {seconds // 60} minutes"
+        ledger.log_event(now, "cooldown", message, alert=True)
     if risk.blocks:
         risk.blocks = {key: block for key, block in risk.blocks.items() if not block.until or now < block.until}
 

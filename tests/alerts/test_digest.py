@@ -12,7 +12,7 @@ def delivered(events, minutes):
     for second in range(0, minutes * 60, 10):
         now = START + timedelta(seconds=second)
         waiting = [event for event in events[covered:] if event.time <= now]
-        if message := digest(waiting, [], last_sent, now, timedelta(hours=1)):
+        if message := digest(waiting, [], last_sent, now, timedelta(hours=1), "main"):
             messages.append((second // 60, message))
             last_sent, covered = message.last_sent, covered + message.alerts
     return messages
@@ -54,6 +54,6 @@ def test_a_backlog_goes_in_short_messages_and_loses_no_alert():
 
 
 def test_many_fills_are_summed_up_and_are_not_urgent():
-    message = digest([], [at(n, "fill", f"bought {n}") for n in range(50)], {}, START, timedelta(hours=1))
+    message = digest([], [at(n, "fill", f"bought {n}") for n in range(50)], {}, START, timedelta(hours=1), "main")
     assert "bought 49" in message.body and "42 earlier fills" in message.body
     assert not message.urgent

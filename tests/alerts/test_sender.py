@@ -13,6 +13,8 @@ from steadyhand.clock import wall_time
 from steadyhand.config import build_settings
 from steadyhand.errors import UserError
 from steadyhand.model.money import plain
+from steadyhand.model.risk_state import EntryBlock
+from steadyhand.risk.controls import apply_command
 from steadyhand.store.desks import find_desk, record_guard_round
 from tests.support.inbox import SECRET, Inbox
 from tests.support.rig import until
@@ -68,7 +70,21 @@ async def test_the_summary_tells_of_closed_trades_and_open_positions(rig):
     (trade,), (held,) = await rig.store.trades(), (await rig.store.read()).positions.values()
     summary = (await rig.events("summary"))[-1].message
     assert f"trades closed: 1, for {trade.pnl:+,.2f}" in summary and f"holds {plain(held.quantity)} BTC" in summary
-    assert "state: trading" in summary
+    assert "state: May open positions\n" in summary
+
+
+async def test_an_alert_ends_with_what_stops_entries_and_a_command_that_names_the_desk(rig, inbox):
+    await rig.open()
+    async with rig.store.edit() as ledger:
+        apply_command(ledger, "halt", wall_time())
+        for number in range(30):
+            ledger.risk.blocks[f"C{number}/USDT"] = EntryBlock("delisted", f"C{number} is gone")
+    await carry(rig)
+    [message] = [each["message"] for each in inbox.messages]
+    alert, _, summary, halt, *_, last = message.splitlines()
+    assert alert.endswith("the operator halted the desk") and summary == "Opens no position now."
+    assert f"`steadyhand reset --desk {rig.name}` lifts the halt" in halt
+    assert last.startswith(f"`steadyhand status --desk {rig.name}` lists") and len(message) < 1900
 
 
 async def test_several_workers_send_each_alert_once(rig, inbox):
@@ -118,7 +134,7 @@ async def test_the_summary_is_made_once_a_day_by_one_worker(rig):
         await asyncio.gather(*(log_daily_summary(rig.database, rig.desk, later) for _ in range(3)))
     first, _ = await rig.events("summary")
     assert first.alert and first.message.startswith("equity 10,000.00 USDT: +0.00 in a day")
-    assert "state: NOT GUARDED\n" in first.message
+    assert "state: Opens no position now; No worker is guarding this desk\n" in first.message
 
 
 async def test_a_silent_guard_stops_the_heartbeat_and_raises_one_alert(rig, inbox):

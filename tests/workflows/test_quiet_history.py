@@ -168,7 +168,8 @@ async def test_a_venue_that_stays_down_leaves_no_events_once_its_breaker_is_open
     await rig.status(lambda status: not status.degradation)
 
     async def says_so():
-        return "venue is up again" in [event.message for event in await rig.events("breaker")]
+        up = f"the connection to {rig.settings.exchange.id} is up again"
+        return up in [event.message for event in await rig.events("breaker")]
 
     await until(says_so)
 

@@ -14,8 +14,8 @@ from steadyhand.execution.identity import check_account
 from steadyhand.execution.stop_loss import is_protected
 from steadyhand.market.credentials import read_credentials
 from steadyhand.model.money import ZERO, plain
+from steadyhand.model.text import desk_command
 from steadyhand.portfolio.ledger import Ledger
-from steadyhand.portfolio.snapshot import snapshot
 from steadyhand.settings.desk import Settings
 from steadyhand.store.database import Database
 from steadyhand.store.desks import StoredDesk, require_kind
@@ -26,6 +26,7 @@ from steadyhand.venues.preflight import preflight
 from steadyhand.venues.venue import Venue
 from workers.doctor.finding import Finding
 
+_FOUND_BY_OTHER_CHECKS = ("no_worker", "exchange_down", "degraded", "strategy_down")
 _COMPARISON_ATTEMPTS = 3
 """How often the ledger is compared with the venue, since an order under way leaves it behind for a moment."""
 
@@ -61,15 +62,10 @@ def _check_state(desk: StoredDesk, ledger: Ledger, settings: Settings) -> Iterat
     else:
         detail = f"it has not run since {last:%F %T} UTC" if last else "it has never run"
         yield Finding("guard", "failed", detail, "Start the workers. If they run, their log says what fails.")
-    seen = snapshot(ledger, now)
-    if seen.halted_by:
-        yield Finding("state", "warning", f"halted by the {seen.halted_by}", "`steadyhand reset` lifts a halt.")
-    if seen.paused:
-        yield Finding("state", "warning", "paused", "`steadyhand resume` allows entries again.")
-    for restriction in seen.restrictions:
-        yield Finding("state", "warning", restriction, "Wait for it to pass, or lift it with `steadyhand reset`.")
-    for agent in desk.health.down:
-        detail = f"{agent} is down: {desk.health.breakers[agent].error}"
+    for obstacle in desk.entries(ledger, now).obstacles:
+        if obstacle.severity != "routine" and obstacle.code not in _FOUND_BY_OTHER_CHECKS:
+            yield Finding("state", "warning", f"{obstacle.heading}: {obstacle.explanation}", obstacle.advice)
+    for detail in desk.health.outages(desk.settings.exchange.id):
         yield Finding("breakers", "failed", detail, "Remove that cause. The breaker then closes by itself.")
     # The strategies' folder differs between machines.
     if changed := [key for key in differences(desk.settings, settings) if key != "strategy_folder"]:
@@ -107,7 +103,9 @@ async def _check_account(database: Database, desk: StoredDesk | None, settings: 
             venue = (await desks.reopen(desk.ledger_id)).at(WallClock()).venue
         if store:
             for attempts_left in reversed(range(_COMPARISON_ATTEMPTS)):
-                if not (problems := [finding async for finding in _disagreements(await store.read(), venue)]):
+                if not (
+                    problems := [finding async for finding in _disagreements(await store.read(), venue, settings.name)]
+                ):
                     yield Finding("ledger", "ok", "the venue has its holdings, and a stop for each position")
                     return
                 if attempts_left:
@@ -116,10 +114,11 @@ async def _check_account(database: Database, desk: StoredDesk | None, settings: 
                 yield finding
 
 
-async def _disagreements(ledger: Ledger, venue: Venue) -> AsyncIterator[Finding]:
+async def _disagreements(ledger: Ledger, venue: Venue, name: str) -> AsyncIterator[Finding]:
     """Finds what the ledger has and the venue lacks. Whatever else the account holds is the owner's."""
     account = await venue.account()
-    booking = "A running guard books it within a round. If this stays, `steadyhand halt` and read the venue's history."
+    halt = desk_command(name, "halt")
+    booking = f"A running guard books it within a round. If this stays, {halt} and read the venue's history."
     for asset, amount in ledger.holdings().items():
         if (there := account.balances.get(asset, ZERO)) < amount:
             detail = f"the ledger has {plain(amount)} {asset}, and the venue only {plain(there)}"
@@ -133,5 +132,5 @@ async def _disagreements(ledger: Ledger, venue: Venue) -> AsyncIterator[Finding]
         stop = ledger.working(symbol, "stop")
         report = await venue.lookup(stop.order) if stop and is_protected(ledger, position) else None
         if report is None or report.status != "open":
-            remedy = f"A running guard places one. If this stays, `steadyhand order close {symbol}`."
+            remedy = f"A running guard places one. If this stays, {desk_command(name, 'order', 'close', symbol)}."
             yield Finding("ledger", "failed", f"no stop rests at the venue for {symbol}", remedy)
