@@ -8,6 +8,7 @@ from steadyhand.cycle.log import CycleLog
 from steadyhand.cycle.run import PanelPlan
 from steadyhand.execution.manual_order import ManualOrder
 from steadyhand.execution.saga import Step
+from steadyhand.execution.transfer_request import TransferRequest
 from steadyhand.model.intent import Proposal
 from steadyhand.model.journal import Event
 from steadyhand.model.timeframe import SECONDS, Timeframe
@@ -225,3 +226,7 @@ class ManualCall(UpdateCall):
 
 class ReconfigureCall(UpdateCall):
     settings: Settings
+
+
+class TransferCall(UpdateCall):
+    request: TransferRequest

@@ -12,6 +12,7 @@ from temporalio.worker import Interceptor, Worker
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
 from activities.analysts import Analysts
+from activities.capital import Capital
 from activities.council import Council
 from activities.deciders import Deciders
 from activities.desks import Desks, LiveAccount
@@ -47,7 +48,7 @@ _ACTIVITIES: Mapping[WorkerRole, int] = {"desk": 20, "llm": 100, "account": 10_0
 def activities_of(role: WorkerRole, desks: Desks) -> list[Callable[..., Any]]:
     if role == "account":
         execution = Execution(desks)
-        return [execution.executor, execution.guard]
+        return [execution.executor, execution.guard, Capital(desks).transfer]
     council, learning = Council(desks), Learning(desks)
     if role == "llm":
         return [council.briefing, council.ask_model, learning.reflection]

@@ -83,6 +83,7 @@ POLICIES = {
     "switch": _DATABASE_WRITE,
     "forget": _DECIDER,
     "manual_order": ActivityPolicy(45, 2),
+    "transfer": ActivityPolicy(120, 3, "account", heartbeats=True, queued_seconds=20),
     "reconfigure": ActivityPolicy(45, 2),
 }
 

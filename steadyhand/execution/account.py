@@ -25,6 +25,7 @@ from steadyhand.portfolio.shared_account import (
     sharing_the_account,
     surpluses,
 )
+from steadyhand.portfolio.surplus import watch_surpluses
 from steadyhand.portfolio.write_downs import (
     drop_accepted_write_downs,
     missing,
@@ -186,6 +187,9 @@ async def _compare_account(desk: Desk, *, write_off: bool = False) -> _Compariso
         record.exits_refused = [key for key in record.exits_refused if key in ledger.risk.shortfall_since]
         if current == before and not ledger.risk.shortfall_since:
             report_overclaims(ledger, overclaims(ledger, neighbours, account), lag, now)
+            if desk.settings.mode == "live" and not record.write_downs:
+                wait = lag + timedelta(seconds=2 * desk.settings.guard_seconds if neighbours else 0)
+                watch_surpluses(ledger, desk.settings.name, neighbours.values(), account, asked, wait, now)
     return found
 
 

@@ -15,6 +15,7 @@ from steadyhand.model.records import changed
 from steadyhand.model.risk_state import EntryBlock
 from steadyhand.portfolio.book import Book
 from steadyhand.portfolio.booking import book_report, changes_intent, sellable
+from steadyhand.portfolio.capital import core_can_pay
 from steadyhand.portfolio.late_orders import ORDER_UNKNOWN, await_order, stop_awaiting
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.stops import on_tick
@@ -52,6 +53,8 @@ async def record(desk: Desk, proposal: Proposal) -> Intent:
         held = ledger.positions.get(order.symbol)
         if held and proposal.position_id not in (None, held.entry_id):
             return _abandon(ledger, intent, "the position that it was meant for has closed", now)
+        if proposal.role == "rebalance" and not core_can_pay(ledger, proposal):
+            return _abandon(ledger, intent, "the core holdings no longer have what it would spend", now)
         if proposal.role == "entry":
             ledger.risk.entries_today += 1
             ledger.risk.last_entry[order.symbol] = now

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
 
+from steadyhand.model.money import ZERO
 from steadyhand.model.position import Position
 from steadyhand.model.records import record
 from steadyhand.model.risk_state import Watermarks
@@ -38,6 +39,23 @@ class WriteDown:
     """The trading book's watermarks from before the first write-down that can still be undone."""
     back_since: datetime | None = None
     """The time since which the account has shown the missing amount again."""
+    mandates: dict[str, Watermarks] = field(default_factory=dict)
+    """Each mandate's watermarks, from the same time as the book's."""
+    units: Decimal | None = None
+    """The units that it took from the desk. Version 0.1.0 counted none."""
+
+
+@dataclass(slots=True)
+class Surplus:
+    """What the account holds of an asset beyond every desk's claim."""
+
+    seen: Decimal
+    since: datetime
+    """The time since which the account has shown about that amount."""
+    lasting: Decimal = ZERO
+    """The part of it that has lasted long enough to be believed."""
+    told: Decimal | None = None
+    """The part of it that the owner knows of, or None until a first reading has lasted."""
 
 
 @record
@@ -84,3 +102,5 @@ class AccountRecord:
     """The account's whole position in each perpetual in which the owner has added to the desk's."""
     other_desks: list[str] = field(default_factory=list)
     """The client id prefixes of the other desks whose orders were seen in this account."""
+    unclaimed: dict[str, Surplus] = field(default_factory=dict)
+    """The surpluses that are pointed out to the owner, in the assets that the desk has as capital."""

@@ -8,6 +8,7 @@ from decimal import Decimal
 from typing import Literal, NamedTuple, Self
 
 from steadyhand.model.intent import Intent, OrderRole
+from steadyhand.model.money import ZERO
 from steadyhand.model.orders import Fill, Payment
 from steadyhand.model.position import Trade
 from steadyhand.model.records import record
@@ -53,6 +54,8 @@ class Transfer:
     unit_value: Decimal
     """`Ledger.unit_value` after the transfer."""
     reason: TransferReason = "command"
+    units: Decimal = ZERO
+    """The change in the number of units."""
 
     @property
     def price(self) -> Decimal:
@@ -65,7 +68,7 @@ class EquityPoint(NamedTuple):
     """`Ledger.unit_value`: what the opening capital has become, which only trading moves.
 
     It is the equity of both books until the first transfer. After that its ratios are returns, but its differences are
-    not money: the desk then has `Transfer.value / Transfer.unit_value` more units, having opened with one.
+    not money: the desk opened with one unit, and each transfer adds its `units`. `profit_since` gives the money.
     """
     invested: bool
 

@@ -117,14 +117,22 @@ class Book:
         """Returns the largest order value, in the symbol's quote, that cash or free margin covers with its fee."""
         if not self.ledger.instruments[symbol].perpetual:
             return self._cash.get(self._quote(symbol), ZERO) / self._with_fee
-        leverage = self.settings.risk.leverage
+        return self._free_margin_in_orders() / (1 + self.settings.risk.leverage * self.settings.costs.fee_pct / 100)
+
+    def free(self, asset: str) -> Decimal:
+        """Returns the cash that no entry has on order. On perpetuals it is the margin that backs nothing."""
+        if not self.settings.perpetual:
+            return self._cash.get(asset, ZERO)
+        return self._free_margin_in_orders() / self.settings.risk.leverage
+
+    def _free_margin_in_orders(self) -> Decimal:
         # Isolated margin: profit on an open position frees nothing.
         wallet = min(self.equity, self.ledger.holdings().get(self.ledger.currency, ZERO))
         used = ZERO
         for name, held in self.holdings.items():
             position = self.ledger.positions.get(name)
             used += abs(held.quantity) * max(self.ledger.marks[name], position.entry_price if position else ZERO)
-        return (wallet * leverage - used) / (1 + leverage * self.settings.costs.fee_pct / 100)
+        return wallet * self.settings.risk.leverage - used
 
     def correlated(self, symbols: tuple[str, ...], direction: int) -> list[str]:
         """Returns those of `symbols` that are held in this direction."""

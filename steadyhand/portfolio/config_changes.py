@@ -2,7 +2,9 @@
 
 from steadyhand.config import differences
 from steadyhand.model.instrument import assets
+from steadyhand.model.money import plain
 from steadyhand.model.position import MANUAL
+from steadyhand.portfolio.capital import capital_assets
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.settings.desk import Settings
 
@@ -12,7 +14,6 @@ _FIXED = {
     "exchange.id": "the ledger's holdings are at that exchange",
     "exchange.demo": "the ledger's holdings are in that account",
     "currency": "profit and the loss limits are measured in it",
-    "capital": "profit and the loss limits are measured from it",
     "rebalancing.capital_pct": "the capital was divided when the ledger opened",
     "timeframe": "cycles and what the agents remember are counted in its bars",
     "task_queue": "running workflows wait on it",
@@ -27,6 +28,12 @@ def config_change_problems(old: Settings, new: Settings, ledger: Ledger) -> list
         for fixed, reason in _FIXED.items()
         if any(key == fixed or key.startswith(f"{fixed}.") for key in changed)
     ]
+    if any(key.partition(".")[0] == "capital" for key in changed):
+        opening = ", ".join(f"{asset} = {plain(amount)}" for asset, amount in old.capital.items())
+        problems.append(
+            f"capital cannot change, because it is what the desk opened with; put it back to {{ {opening} }}, and use "
+            f"`steadyhand capital add AMOUNT --desk {old.name}` or `capital remove`, which need no change of the config"
+        )
     if old.perpetual != new.perpetual:
         problems.append("a desk cannot change between spot and perpetuals; start one with another name")
     busy = {*ledger.positions, *(intent.order.symbol for intent in ledger.intents.values())}
@@ -40,6 +47,11 @@ def config_change_problems(old: Settings, new: Settings, ledger: Ledger) -> list
         f"the core holdings have {asset}, which no symbol would price"
         for asset, amount in ledger.core.items()
         if amount > 0 and asset not in traded
+    ]
+    problems += [
+        f"the desk holds {plain(amount)} {asset}, which no symbol would price; take it out with `capital remove` first"
+        for asset, amount in ledger.cash.items()
+        if amount > 0 and asset in capital_assets(old) - capital_assets(new)
     ]
     problems += [
         f"{position.strategy} still owns the position in {position.symbol}; close it first, or set its mandate inactive"

@@ -6,12 +6,14 @@ from datetime import datetime
 from decimal import Decimal
 
 from steadyhand.model.account import Correction, WriteDown, WrittenOffPosition
+from steadyhand.model.journal import Transfer, TransferReason
 from steadyhand.model.money import ZERO, plain, round_down
 from steadyhand.model.orders import Account, Fill
 from steadyhand.model.risk_state import EntryBlock
 from steadyhand.portfolio.booking import reduce_position
-from steadyhand.portfolio.ledger import Ledger, credit
+from steadyhand.portfolio.ledger import Ledger, Units, credit
 from steadyhand.portfolio.stops import closing_side
+from steadyhand.portfolio.units import Valuation, scale_watermarks
 
 SHORTFALL = "shortfall"
 _NEGLIGIBLE = Decimal("0.001")
@@ -43,7 +45,10 @@ def missing(ledger: Ledger, key: str, claim: Decimal, account: Account) -> Decim
 
 def is_negligible(ledger: Ledger, key: str, amount: Decimal) -> bool:
     """Returns whether a difference in a claim is too small to matter. In a perpetual position, any matters."""
-    return not amount if "/" in key else abs(amount) * ledger.prices[key] < ledger.capital * _NEGLIGIBLE
+    if "/" in key:
+        return not amount
+    units = sum((each.units or ZERO for each in ledger.account.write_downs), ledger.units.count) if ledger.units else 1
+    return abs(amount) * ledger.prices[key] < ledger.capital * units * _NEGLIGIBLE
 
 
 def positions_in(ledger: Ledger, key: str) -> list[str]:
@@ -54,10 +59,13 @@ def positions_in(ledger: Ledger, key: str) -> list[str]:
 def write_down(ledger: Ledger, key: str, amount: Decimal, now: datetime) -> None:
     """Removes a missing amount from the ledger, blocks entries, and records what is needed to undo that."""
     cash, dust, core, positions = dict(ledger.cash), dict(ledger.dust), dict(ledger.core), dict(ledger.positions)
-    withdrawn, book, pending = ledger.withdrawn, ledger.book_equity(), ledger.account.write_downs
+    worth, pending = Valuation(ledger), ledger.account.write_downs
     watermarks = replace(pending[0].watermarks if pending else ledger.risk.book)
+    mandates = {name: replace(own) for name, own in (pending[0].mandates if pending else ledger.risk.mandates).items()}
     signed = amount * positions[key].direction if key in positions else amount
     _remove_from_books(ledger, key, amount, now)
+    value = ZERO if key in positions else worth.equity - ledger.equity()
+    units = worth.settle(-value) if value else ZERO
     parts = []
     for symbol, before in positions.items():
         if (after := ledger.positions.get(symbol)) != before:
@@ -65,13 +73,13 @@ def write_down(ledger: Ledger, key: str, amount: Decimal, now: datetime) -> None
             parts.append(
                 WrittenOffPosition(before, before.quantity - quantity, before.cost - cost, ledger.marks[symbol])
             )
-    ledger.account.write_downs.append(
-        WriteDown(
-            key, signed, now, ledger.account.surpluses.get(key, []), _decreases(cash, ledger.cash),
-            _decreases(dust, ledger.dust), _decreases(core, ledger.core), parts, ledger.withdrawn - withdrawn,
-            book - ledger.book_equity(), watermarks,
-        )
+    written = WriteDown(
+        key, signed, now, ledger.account.surpluses.get(key, []), _decreases(cash, ledger.cash),
+        _decreases(dust, ledger.dust), _decreases(core, ledger.core), parts, value,
+        worth.book_equity - ledger.book_equity(), watermarks, mandates=mandates, units=-units,
     )  # fmt: skip
+    ledger.account.write_downs.append(written)
+    _journal(ledger, "write_down", now, now, key, -_amount_taken(written), -value, units)
     symbols = _symbols_of(ledger, key)
     message = (
         f"the account holds {plain(amount)} {key} less than the desk's ledger, and no order of the desk explains it: "
@@ -85,12 +93,11 @@ def write_down(ledger: Ledger, key: str, amount: Decimal, now: datetime) -> None
 
 def hand_to_owner(ledger: Ledger, symbol: str, now: datetime, reason: str) -> None:
     """Ends a spot position at its mark without a sale. Its coins become the owner's, as after a withdrawal."""
-    before = ledger.book_equity()
-    value = _close_part(ledger, symbol, ledger.positions[symbol].quantity, now, reason)
-    credit(ledger.cash, ledger.instruments[symbol].quote, -value)
-    ledger.withdrawn += before - ledger.book_equity()
-    if before > 0:
-        _scale_watermarks(ledger, before)
+    before, instrument = Valuation(ledger), ledger.instruments[symbol]
+    quantity = ledger.positions[symbol].quantity
+    credit(ledger.cash, instrument.quote, -_close_part(ledger, symbol, quantity, now, reason))
+    value = ledger.equity() - before.equity
+    _journal(ledger, "handed_over", now, now, instrument.base, -quantity, value, before.settle(value))
 
 
 def undo_write_downs(ledger: Ledger, key: str, now: datetime) -> None:
@@ -103,6 +110,11 @@ def undo_write_downs(ledger: Ledger, key: str, now: datetime) -> None:
         for part in each.positions:
             _reopen(ledger, part, now)
         ledger.withdrawn -= each.value
+        units = ZERO
+        if held := ledger.units:
+            units = each.value / held.last_value if each.units is None else each.units
+            ledger.units = Units(held.count + units, held.last_value)
+        _journal(ledger, "write_down_undone", each.time, now, key, _amount_taken(each), each.value, units)
         record.write_downs.remove(each)
         record.corrections = [kept for kept in record.corrections if (kept.time, kept.key) != (each.time, key)]
         undone += abs(each.amount)
@@ -114,9 +126,36 @@ def undo_write_downs(ledger: Ledger, key: str, now: datetime) -> None:
     ledger.log_event(now, "shortfall_undone", message, alert=True)
 
 
+def unaccepted_write_downs(ledger: Ledger) -> list[WriteDown]:
+    """Returns the write-downs that can still be undone. A `reset` lifts their blocks, and thereby accepts them."""
+    return [each for each in ledger.account.write_downs if _blocked(ledger, each.key)]
+
+
 def drop_accepted_write_downs(ledger: Ledger) -> None:
-    """Drops the write-downs whose blocks a `reset` has lifted, since the operator has thereby accepted them."""
-    ledger.account.write_downs = [each for each in ledger.account.write_downs if _blocked(ledger, each.key)]
+    ledger.account.write_downs = unaccepted_write_downs(ledger)
+
+
+def _journal(
+    ledger: Ledger,
+    reason: TransferReason,
+    taken: datetime,
+    now: datetime,
+    asset: str,
+    amount: Decimal,
+    value: Decimal,
+    units: Decimal,
+) -> None:
+    if amount:
+        name = f"{reason} {asset} {taken.isoformat()}"
+        ledger.journal.append(Transfer(name, now, asset, amount, value, ledger.unit_value(), reason, units))
+
+
+def _amount_taken(written: WriteDown) -> Decimal:
+    """Returns how much of its asset a write-down took. A perpetual position is closed at its mark, so nothing left."""
+    if "/" in (key := written.key):
+        return ZERO
+    free = (amounts.get(key, ZERO) for amounts in (written.cash, written.dust, written.core))
+    return sum((*free, *(part.quantity for part in written.positions)), ZERO)
 
 
 def _remove_from_books(ledger: Ledger, key: str, amount: Decimal, now: datetime) -> None:
@@ -126,7 +165,6 @@ def _remove_from_books(ledger: Ledger, key: str, amount: Decimal, now: datetime)
         cash = direction * _close_part(ledger, key, amount, now)
         ledger.account.corrections.append(Correction(now, key, held, held - direction * amount, cash))
         return
-    before, book_before = ledger.equity(), ledger.book_equity()
     owed = ZERO if key == ledger.currency else min(amount, max(ZERO, -ledger.cash.get(key, ZERO)))
     if owed:
         credit(ledger.cash, key, owed)
@@ -141,26 +179,19 @@ def _remove_from_books(ledger: Ledger, key: str, amount: Decimal, now: datetime)
     if amount:
         # On perpetuals, the wallet also holds what is booked as the positions' cost.
         credit(ledger.cash, key, -amount)
-    ledger.withdrawn += before - ledger.equity()
-    if book_before > 0:
-        _scale_watermarks(ledger, book_before)
-
-
-def _scale_watermarks(ledger: Ledger, book_before: Decimal) -> None:
-    """Scales the watermarks with the trading book, so that a transfer counts as neither a gain nor a loss."""
-    marks, share = ledger.risk.book, max(ZERO, ledger.book_equity()) / book_before
-    marks.last, marks.peak = marks.last * share, marks.peak * share
-    marks.day_start, marks.week_start = marks.day_start * share, marks.week_start * share
 
 
 def _restore_watermarks(ledger: Ledger, first: WriteDown, now: datetime) -> None:
     """Restores the watermarks from before the write-down. The guard's next round checks the limits against them."""
     risk, equity = ledger.risk, ledger.book_equity()
     marks = risk.book = replace(first.watermarks)
-    if whole := equity + sum(each.book_value for each in ledger.account.write_downs):
-        _scale_watermarks(ledger, whole)
+    risk.mandates |= {name: replace(own) for name, own in first.mandates.items() if name in risk.mandates}
+    if (whole := equity + sum(each.book_value for each in ledger.account.write_downs)) > 0:
+        scale_watermarks(ledger, whole)
     if now.date() > first.time.date():
         marks.day_start, marks.day_lost = equity, False
+        for name, own in risk.mandates.items():
+            own.day_start, own.day_lost = ledger.strategy_pnl(name), False
     if now.isocalendar()[:2] > first.time.isocalendar()[:2]:
         marks.week_start, marks.week_lost = equity, False
     if risk.halt and risk.halt.by == "drawdown" and risk.halt.since > first.time:

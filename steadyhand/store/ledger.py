@@ -27,16 +27,35 @@ FROM ledgers WHERE id = $1
 """
 _LAST_FILLED = "SELECT body FROM intents WHERE ledger_id = $1 AND body ->> 'state' = 'filled' ORDER BY seq DESC LIMIT 1"
 _OWN_EXCHANGE = "SELECT setup #>> '{settings,exchange}' FROM ledgers WHERE id = $1 AND kind = 'live'"
-_LIVE_LEDGERS = """
-SELECT desk, state FROM ledgers WHERE kind = 'live' AND id <> $3
-    AND setup #>> '{settings,exchange,id}' = $1 AND (setup #>> '{settings,exchange,demo}')::boolean = $2
+RETIRED_AT = "(SELECT issued FROM commands WHERE ledger_id = ledgers.id AND commands.id = 'retire')"
+"""A ledger's state has the same time, but Postgres cannot take it apart if a venue's message has put a NUL in it."""
+_LIVE_LEDGERS = f"""
+SELECT desk, state FROM ledgers WHERE kind = 'live' AND id <> $3 AND {RETIRED_AT} IS NULL
+    AND setup #>> '{{settings,exchange,id}}' = $1 AND (setup #>> '{{settings,exchange,demo}}')::boolean = $2
 """
 
 
 async def live_ledgers_at(database: Database, exchange: ExchangeSettings, *, without: str = "") -> dict[str, Ledger]:
-    """Returns the exchange's live ledgers by desk name, without intents. Demo trading counts as another exchange."""
+    """Returns the exchange's live ledgers by name, less the retired and without intents. A demo is another exchange."""
     rows = await database.fetch(_LIVE_LEDGERS, exchange.id, exchange.demo, without)
     return {name: decode(Ledger, state) for name, state in rows}
+
+
+async def load_ledger(
+    source: Database | Connection, ledger_id: str, including: str | None = None
+) -> tuple[Ledger, str]:
+    """Returns the ledger with its working intents, and its state as it is stored."""
+    row = await source.fetchrow(_LOAD, ledger_id, including)
+    if row is None:
+        raise LookupError(f"this database has no ledger {ledger_id}")
+    ledger = decode(Ledger, row["state"])
+    ledger.intents = {intent.id: intent for intent in (decode(Intent, body) for body in row["intents"])}
+    return ledger, row["state"]
+
+
+async def stored_transfer(source: Database | Connection, ledger_id: str, transfer_id: str) -> Transfer | None:
+    body = await source.fetchval("SELECT body FROM transfers WHERE ledger_id = $1 AND id = $2", ledger_id, transfer_id)
+    return decode(Transfer, body) if body else None
 
 
 def ledger_state(ledger: Ledger) -> str:
@@ -49,8 +68,7 @@ class PostgresLedger:
     ledger_id: str
 
     async def read(self, including: str | None = None) -> Ledger:
-        async with self.database.acquire() as connection:
-            return (await self._load(connection, including))[0]
+        return (await load_ledger(self.database, self.ledger_id, including))[0]
 
     async def intents(self, ids: Sequence[str]) -> dict[str, Intent]:
         query = "SELECT client_id, body FROM intents WHERE ledger_id = $1 AND client_id = ANY($2)"
@@ -87,7 +105,7 @@ class PostgresLedger:
         """Locks and edits the ledger as part of the caller's transaction."""
         # A statement of its own, so that the next one sees the intents of whoever held the lock before.
         await connection.execute("SELECT FROM ledgers WHERE id = $1 FOR NO KEY UPDATE", self.ledger_id)
-        ledger, before = await self._load(connection, including)
+        ledger, before = await load_ledger(connection, self.ledger_id, including)
         yield ledger
         if (after := ledger_state(ledger)) != before:
             await connection.execute("UPDATE ledgers SET state = $2 WHERE id = $1", self.ledger_id, after)
@@ -132,14 +150,6 @@ class PostgresLedger:
     async def _bodies(self, table: str, kind: type[T]) -> list[T]:
         query = f"SELECT body FROM {table} WHERE ledger_id = $1 ORDER BY seq"
         return await fetch_documents(self.database, kind, query, self.ledger_id)
-
-    async def _load(self, connection: Connection, including: str | None) -> tuple[Ledger, str]:
-        row = await connection.fetchrow(_LOAD, self.ledger_id, including)
-        if row is None:
-            raise LookupError(f"this database has no ledger {self.ledger_id}")
-        ledger = decode(Ledger, row["state"])
-        ledger.intents = {intent.id: intent for intent in (decode(Intent, body) for body in row["intents"])}
-        return ledger, row["state"]
 
     async def _append(self, connection: Connection, entry: JournalEntry) -> None:
         values: tuple[object, ...]

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import datetime
 
-from steadyhand.store.database import Database, decode, encode, fetch_documents
+from steadyhand.store.database import Connection, Database, decode, encode, fetch_documents
 from steadyhand.venues.paper.account import PaperAccount, PaperOrder
 
 _ACCOUNT = "SELECT state FROM paper_accounts WHERE ledger_id = $1"
@@ -26,15 +26,23 @@ class PostgresPaper:
 
     @asynccontextmanager
     async def edit(self) -> AsyncIterator[PaperAccount]:
-        async with self.database.acquire() as connection, connection.transaction():
-            before = await connection.fetchval(f"{_ACCOUNT} FOR NO KEY UPDATE", self.ledger_id)
-            yield (account := decode(PaperAccount, before))
-            if (after := paper_state(account)) != before:
-                update = "UPDATE paper_accounts SET state = $2 WHERE ledger_id = $1"
-                await connection.execute(update, self.ledger_id, after)
-            for placed in account.ended:
-                insert = "INSERT INTO paper_orders (ledger_id, client_id, body) VALUES ($1, $2, $3)"
-                await connection.execute(insert, self.ledger_id, placed.order.client_id, encode(placed))
+        async with (
+            self.database.acquire() as connection,
+            connection.transaction(),
+            self.edit_within(connection) as account,
+        ):
+            yield account
+
+    @asynccontextmanager
+    async def edit_within(self, connection: Connection) -> AsyncIterator[PaperAccount]:
+        """Locks and edits the account as part of the caller's transaction."""
+        before = await connection.fetchval(f"{_ACCOUNT} FOR NO KEY UPDATE", self.ledger_id)
+        yield (account := decode(PaperAccount, before))
+        if (after := paper_state(account)) != before:
+            await connection.execute("UPDATE paper_accounts SET state = $2 WHERE ledger_id = $1", self.ledger_id, after)
+        for placed in account.ended:
+            insert = "INSERT INTO paper_orders (ledger_id, client_id, body) VALUES ($1, $2, $3)"
+            await connection.execute(insert, self.ledger_id, placed.order.client_id, encode(placed))
 
     async def ended(self, client_id: str) -> PaperOrder | None:
         query = f"{_ORDERS} AND client_id = $2 ORDER BY seq DESC LIMIT 1"
