@@ -15,11 +15,11 @@ from workers import logs
 
 _COMMANDS = (
     *("demo", "init", "run", "worker", "replay", "backtest", "up", "down", "doctor", "test_alert", "backup", "restore"),
-    *("status", "pause", "resume", "halt", "flatten", "reset", "reconfigure"),
+    *("status", "pause", "resume", "halt", "flatten", "reset", "reconfigure", "retire"),
     *("advise", "explain", "trades", "export", "dashboard", "telegram"),
 )
 """Each is a module of `console.commands` and the function in it, in the order of `--help`."""
-_GROUPS = ("order", "data", "research")
+_GROUPS = ("order", "capital", "data", "research")
 """Each is a module of `console.commands` with an `app` of its own."""
 
 

@@ -30,13 +30,15 @@ from console.desk_results import (
     Repeated,
     RequestRefused,
     ResetResult,
+    RetireResult,
     StopResult,
     Unconfirmed,
 )
 from steadyhand.clock import wall_time
-from steadyhand.errors import Unavailable, UserError
+from steadyhand.errors import Refused, Unavailable, UserError
 from steadyhand.execution.manual_order import ManualOrder
 from steadyhand.execution.saga import OrderProgress
+from steadyhand.execution.transfer_request import TransferRequest, TransferResult
 from steadyhand.model.timeframe import utc
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.snapshot import snapshot
@@ -51,11 +53,13 @@ from steadyhand.store.desks import StoredDesk, desk_named
 from steadyhand.store.ledger import PostgresLedger
 from workers.connection import RPC_TIMEOUT
 from workers.launch import DeskHandle, handle_of
+from workers.retiring import end_workflow, retire_desk
 from workflows.desk import DeskWorkflow, OrderRequest, ResetRequest
 from workflows.labels import reason
 from workflows.status import Status, status_of
 
 _ORDER_VALID_FOR = timedelta(seconds=60)
+_TRANSFER_VALID_FOR = timedelta(seconds=120)
 _WORKER_TIMEOUT = timedelta(seconds=20)
 _DESCRIBE_TIMEOUT = timedelta(seconds=3)
 _FLATTEN_SECONDS = 60
@@ -95,8 +99,7 @@ class DeskClient:
         live = problem = None
         async with self._stored_desk() as (database, desk):
             try:
-                handle = await self._handle()
-                live = None if desk.finished else await query_status(handle)
+                live = None if desk.has_ended else await query_status(await self._handle())
             except UserError as error:
                 problem = str(error)
             ledger = await PostgresLedger(database, desk.ledger_id).read()
@@ -110,7 +113,7 @@ class DeskClient:
             last = next((replace(log, results={}) for log in await CycleStore(database, desk.ledger_id).logs(1)), None)
         entries = desk.entries(ledger, seen.taken, worker_answers=False)
         stored = status_of(self.name, desk.kind, seen, desk.health, entries, last)
-        return replace(stored, stale=not desk.finished, universe=universe), problem
+        return replace(stored, stale=not desk.has_ended, universe=universe), problem
 
     async def pause(self, request_id: str | None = None) -> CommandResult:
         return await self.send("pause", request_id)
@@ -171,6 +174,7 @@ class DeskClient:
     ) -> ResetResult:
         """Lifts a halt or a close-only state, and with `halt_id` only that halt. With `agent`, it clears its memory."""
         async with self._stored_desk() as (database, desk):
+            _refuse_if_retired(desk)
             await _refuse_if_repeated(database, desk, "reset", request_id)
             risk = (await PostgresLedger(database, desk.ledger_id).read()).risk
         async with self._updating() as handle:
@@ -179,13 +183,43 @@ class DeskClient:
 
     async def reconfigure(self, settings: Settings) -> list[str]:
         """Applies the settings, and returns a line for each key that changed."""
-        async with self._stored_desk(), self._updating() as handle:
+        async with self._stored_desk() as (_, desk):
+            _refuse_if_retired(desk)
+        async with self._updating() as handle:
             return await handle.execute_update(DeskWorkflow.reconfigure, settings)
 
     async def reconfigure_when_ready(self, settings: Settings) -> None:
         """Applies the settings, however long it takes a worker to come up."""
         async with self._updating(require_worker=False) as handle:
             await handle.execute_update(DeskWorkflow.reconfigure, settings)
+
+    async def transfer(self, request: TransferRequest) -> TransferResult:
+        """Adds to the desk's capital or removes from it, through the worker that can read its account."""
+        async with self._stored_desk() as (_, desk):
+            _refuse_if_retired(desk)
+        try:
+            async with self._updating() as handle:
+                sent = request.model_copy(update={"valid_until": wall_time() + _TRANSFER_VALID_FOR})
+                result: TransferResult | str = await handle.execute_update(DeskWorkflow.transfer, sent)
+        except Unconfirmed as error:
+            result = str(error)
+        if isinstance(result, str):
+            raise Unconfirmed(f"{result}. Send it again with `--id {request.id}`, and it acts only once")
+        return result
+
+    async def retire(self) -> RetireResult:
+        """Ends a flat desk for good. It needs no worker, and if Temporal is down, a worker ends the workflow later."""
+        async with self._stored_desk() as (database, desk):
+            try:
+                ledger, repeated = await retire_desk(database, desk)
+            except Refused as refusal:
+                raise RequestRefused(str(refusal)) from None
+            problem = None
+            try:
+                await end_workflow(await self.temporal(), database, desk)
+            except (UserError, RPCError) as error:
+                problem = _temporal_problem(error) if isinstance(error, RPCError) else str(error).rstrip(".")
+        return RetireResult(desk, ledger, repeated, problem)
 
     async def close(self, symbol: str, *, position_id: str | None = None, request_id: str | None = None) -> OrderResult:
         """Closes a position at market and waits for that. With `position_id`, its `entry_id`, it closes no other."""
@@ -195,6 +229,7 @@ class DeskClient:
     async def start_order(self, order: ManualOrder, request_id: str | None = None) -> str:
         """Starts a manual entry, close or move of a stop, through risk, and returns the id of its workflow."""
         async with self._stored_desk() as (database, desk):
+            _refuse_if_retired(desk)
             if (symbols := desk.settings.symbols) and order.symbol not in symbols:
                 raise UserError(f"{order.symbol} is not one of this desk's symbols: {', '.join(symbols)}")
             await _refuse_if_repeated(database, desk, "order", request_id)
@@ -237,6 +272,7 @@ class DeskClient:
                 self._stored_desk() as (database, desk),
                 PostgresLedger(database, desk.ledger_id).transaction() as (ledger, connection),
             ):
+                _refuse_if_retired(desk)
                 asked = monotonic()
                 now = await database_time(connection)
                 earliest, latest = (now - timedelta(seconds=then - began) for then in (monotonic(), asked))
@@ -245,6 +281,8 @@ class DeskClient:
                 command = Command(f"{switch} {command_id}", switch, earliest, latest)
                 repeated = await is_recorded(connection, ledger.id, command.id)
                 await apply_command_once(connection, ledger, switch, command, now)
+        except RequestRefused:
+            raise
         except (UserError, Unavailable) as error:
             return CommandResult(self.name, switch, False, problems=str(error))
         return _with_state(CommandResult(self.name, switch, True, repeated=repeated), ledger)
@@ -303,6 +341,11 @@ def _temporal_problem(error: RPCError) -> str:
     if error.status == RPCStatusCode.NOT_FOUND:
         return "the desk's workflow is not running"
     return "Temporal does not answer" if error.status in _UNANSWERED else f"Temporal failed: {error.message}"
+
+
+def _refuse_if_retired(desk: StoredDesk) -> None:
+    if desk.retired:
+        raise RequestRefused(desk.retirement)
 
 
 async def _refuse_if_repeated(database: Database, desk: StoredDesk, update: str, request_id: str | None) -> None:

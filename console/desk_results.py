@@ -6,7 +6,9 @@ from decimal import Decimal
 
 from steadyhand.errors import UserError
 from steadyhand.model.intent import Intent
+from steadyhand.portfolio.ledger import Ledger
 from steadyhand.risk.controls import Switch
+from steadyhand.store.desks import StoredDesk
 
 
 class RequestRefused(UserError):
@@ -91,3 +93,13 @@ class PresentHalt:
     """Given to `DeskClient.reset`, it makes sure that no later halt is lifted."""
     by: str
     since: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class RetireResult:
+    desk: StoredDesk
+    ledger: Ledger
+    repeated: bool
+    """Whether the desk was retired before."""
+    problem: str | None
+    """Why its workflow could not be ended, if it could not."""

@@ -17,7 +17,15 @@ from steadyhand.market.market import Market
 from steadyhand.market.recorded import RecordedMarket
 from steadyhand.market.recording import Recording
 from steadyhand.store.database import Database, encode
-from steadyhand.store.desks import Setup, StoredDesk, create_desk, find_desk, require_kind, unfinished_replay
+from steadyhand.store.desks import (
+    Setup,
+    StoredDesk,
+    create_desk,
+    find_desk,
+    require_kind,
+    require_not_retired,
+    unfinished_replay,
+)
 from workers.connection import with_search_attributes
 from workers.queues import queue_of
 from workflows.desk import MOST_EVENTS, DeskStart, DeskWorkflow
@@ -32,6 +40,7 @@ async def open_desk(database: Database, roster: Roster, market: Market) -> Store
     """Returns the stored desk of this name with the settings that it has, or creates one with the roster's."""
     settings = roster.settings
     if desk := await find_desk(database, settings.name):
+        require_not_retired(desk)
         require_kind(desk, settings.mode)
         return desk
     await check_references(market, roster.lineup.depth)

@@ -28,6 +28,7 @@ from steadyhand.store.desks import StoredDesk, desks_on_queue
 from steadyhand.store.ledger import PostgresLedger
 from workers.queues import queue_of
 from workers.restoring import RESTORED
+from workers.retiring import end_workflow
 from workflows.labels import desk_id, order_id
 
 log = logging.getLogger(__name__)
@@ -95,6 +96,8 @@ async def report_outage(client: Client, database: Database, desk: StoredDesk, ou
         rest = f" {cause}. It waits for a worker with mended code, and the account's workers guard meanwhile"
     signals = await signals_in(client, outage.workflow_id, events)
     async with PostgresLedger(database, desk.ledger_id).transaction() as (ledger, connection):
+        if ledger.retired:
+            return
         if not await connection.fetchval(_ALERTED, ledger.id, kind, storable(subject)):
             ledger.log_event(wall_time(), kind, subject + rest, alert=True)
         for command in signals.values():
@@ -115,6 +118,7 @@ class Watchdog:
         self._client, self._desks, self._task_queue, self._queues = client, desks, task_queue, queues
         self._started = wall_time()
         self._reported: set[Outage] = set()
+        self._ended: set[str] = set()
         self._guarding: dict[str, asyncio.Task[None]] = {}
         self._last_round: dict[str, tuple[datetime, bool]] = {}
         """When each desk's latest round here began, and whether the desk was closing its positions then."""
@@ -122,7 +126,12 @@ class Watchdog:
     async def check(self) -> None:
         for desk in await desks_on_queue(self._desks.database, self._task_queue):
             with suppress(RPCError):
-                await self._check_desk(desk)
+                if not desk.retired:
+                    await self._check_desk(desk)
+                elif desk.ledger_id not in self._ended:
+                    # `retire` has done this, unless it was cut short or Temporal was down.
+                    await end_workflow(self._client, self._desks.database, desk)
+                    self._ended.add(desk.ledger_id)
 
     def stop(self) -> None:
         for task in self._guarding.values():

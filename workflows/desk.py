@@ -12,9 +12,19 @@ from temporalio import workflow
 from temporalio.common import RawValue
 from temporalio.exceptions import ActivityError, ApplicationError
 
-from activities.messages import DeskRef, ForgetCall, LoadedDesk, ManualCall, Message, ReconfigureCall, SwitchCall
+from activities.messages import (
+    DeskRef,
+    ForgetCall,
+    LoadedDesk,
+    ManualCall,
+    Message,
+    ReconfigureCall,
+    SwitchCall,
+    TransferCall,
+)
 from activities.refusal import REFUSED, refusal
 from steadyhand.execution.manual_order import ManualOrder
+from steadyhand.execution.transfer_request import TransferRequest, TransferResult
 from steadyhand.model.intent import Proposal
 from steadyhand.model.journal import Event
 from steadyhand.portfolio.snapshot import Snapshot
@@ -299,6 +309,24 @@ class DeskWorkflow:
 
     @reconfigure.validator
     def _validate_reconfigure(self, settings: Settings) -> None:
+        timing_of(self._start.desk).check_request()
+
+    @workflow.update
+    async def transfer(self, request: TransferRequest) -> TransferResult | str:
+        """Add to the capital or remove from it. A text in place of the result says why the outcome is not known."""
+        loop = await self._loop_for_update()
+        call = TransferCall(desk=loop.ref, request=request, update_id=_update_id())
+        try:
+            result = await policies.start("transfer", call, loop.ref, TransferResult, request.action)
+        except ActivityError as error:
+            if _is_refusal(error):
+                raise refusal(reason(error)) from None
+            return f"no worker on the account's queue has confirmed the transfer ({reason(error)})"
+        self._guard_now = True
+        return result
+
+    @transfer.validator
+    def _validate_transfer(self, request: TransferRequest) -> None:
         timing_of(self._start.desk).check_request()
 
     def _refuse_if_late(self, request: OrderRequest) -> None:

@@ -13,7 +13,7 @@ from steadyhand.portfolio.universe import UniverseStatus
 from steadyhand.risk.entry_status import EntryStatus, stopped_by
 from steadyhand.risk.health import LEVELS, Breaker, Health
 
-DeskState = Literal["idle", "deciding", "paused", "halted", "error"]
+DeskState = Literal["idle", "deciding", "paused", "halted", "error", "retired"]
 LATER_SNAPSHOT = "steadyhand_later_snapshot"
 """The name under which a worker gives workflows its function for reading a ledger."""
 LATEST_ENTRIES = "steadyhand_latest_entries"
@@ -65,7 +65,9 @@ def status_of(
     next_bar: datetime | None = None,
 ) -> Status:
     state: DeskState = "idle"
-    if snapshot.halted_by:
+    if snapshot.retired:
+        state = "retired"
+    elif snapshot.halted_by:
         state = "halted"
     elif snapshot.paused:
         state = "paused"

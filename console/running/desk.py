@@ -13,7 +13,7 @@ from console.terminal import note
 from steadyhand.cycle.roster import Roster
 from steadyhand.errors import UserError
 from steadyhand.portfolio.book import unfunded_warnings
-from steadyhand.store.desks import require_kind
+from steadyhand.store.desks import require_kind, require_not_retired
 from steadyhand.store.ledger import PostgresLedger
 from workers.launch import open_desk
 
@@ -30,6 +30,7 @@ async def run_desk(setup: WorkerSetup) -> None:
             await _roster_of(loading)
         async with started_services() as (client, database, endpoints):
             if known := await existing_desk(database, setup):
+                require_not_retired(known)
                 await asyncio.wait([loading], timeout=_LOADING_SECONDS)
             else:
                 settings = (await _roster_of(loading)).settings

@@ -14,7 +14,7 @@ from steadyhand.market.credentials import read_credentials
 from steadyhand.market.exchange import ExchangeMarket
 from steadyhand.settings.desk import Settings
 from steadyhand.store.database import Database
-from steadyhand.store.desks import StoredDesk, find_desk, require_kind
+from steadyhand.store.desks import StoredDesk, find_desk, require_kind, require_not_retired
 from steadyhand.store.key_lock import PostgresKeyLock
 from steadyhand.store.ledger import PostgresLedger, live_ledgers_at
 from steadyhand.venues.live import live_venue, require_live_support
@@ -63,6 +63,7 @@ async def live_accounts(database: Database, settings: Settings, live: bool) -> A
 
 async def _check_existing_desk(database: Database, desk: StoredDesk, settings: Settings, venue: SignedVenue) -> None:
     """Repeats the preflight. A failed check only blocks entries, because open positions need their guard."""
+    require_not_retired(desk)
     require_kind(desk, "live")
     stored, given = desk.settings.exchange, settings.exchange
     if (stored.id, stored.demo) != (given.id, given.demo):

@@ -12,7 +12,7 @@ from steadyhand.alerts.destinations import destinations
 from steadyhand.errors import UserError
 from steadyhand.execution.stop_loss import is_protected
 from steadyhand.store.database import DATABASE_ERRORS, Database
-from steadyhand.store.desks import StoredDesk
+from steadyhand.store.desks import StoredDesk, desk_of_ledger
 from steadyhand.store.ledger import PostgresLedger
 from workers.launch import DeskHandle, handle_of, start_desk
 from workers.watchdog import abnormal_ending, report_outage
@@ -41,12 +41,16 @@ async def start_or_rejoin(client: Client, database: Database, desk: StoredDesk) 
 
 
 async def supervise(client: Client, database: Database, desk: StoredDesk, stop: asyncio.Event) -> None:
-    """Logs what the desk does and restarts a lost workflow, until `stop` is set."""
+    """Logs what the desk does and restarts a lost workflow, until `stop` is set or the desk is retired."""
     desk_log, stopped = await DeskLog.from_now(database, desk), asyncio.ensure_future(stop.wait())
 
     async def poll() -> None:
         with suppress(*DATABASE_ERRORS):
             await desk_log.log_new()
+            if (await desk_of_ledger(database, desk.ledger_id)).retired:
+                note(f"The desk {desk.settings.name!r} is retired, so this worker stops.")
+                stop.set()
+                return
         with suppress(RPCError):
             await _restart_if_lost(client, database, desk)
 
@@ -84,7 +88,7 @@ async def _restart_if_lost(client: Client, database: Database, desk: StoredDesk)
 async def _exit_when_safe(database: Database, desk: StoredDesk) -> None:
     """Ends `run` with an error, unless an order, a missing stop, a flatten or the alert is still pending."""
     ledger = await PostgresLedger(database, desk.ledger_id).read()
-    if any(intent.proposal.role != "stop" for intent in ledger.intents.values()):
+    if ledger.retired or any(intent.proposal.role != "stop" for intent in ledger.intents.values()):
         return
     if ledger.risk.flattening and ledger.positions:
         return

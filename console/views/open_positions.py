@@ -11,6 +11,8 @@ from steadyhand.store.ledger import PostgresLedger
 
 
 async def describe_open_positions(database: Database, desk: StoredDesk) -> str:
+    if desk.retired:
+        return f"{desk.settings.name} is retired."
     ledger, name = await PostgresLedger(database, desk.ledger_id).read(), desk.settings.name
     held = [
         f"{plain(p.quantity)} {p.symbol} ({f'stop {plain(p.stop)}' if is_protected(ledger, p) else 'WITH NO STOP'})"
@@ -31,12 +33,12 @@ async def describe_open_positions(database: Database, desk: StoredDesk) -> str:
 
 
 async def describe_all_desks(database_url: str) -> list[str]:
-    """Describes each desk but replays, or none if Postgres is down, which must not keep `down` from working."""
+    """Describes each desk that can trade, or none if Postgres is down, which must not keep `down` from working."""
     with suppress(UserError, ValueError, *DATABASE_ERRORS):
         async with open_database(database_url) as database:
             return [
                 await describe_open_positions(database, desk)
                 for desk in await all_desks(database)
-                if desk.kind != "replay"
+                if desk.kind != "replay" and not desk.retired
             ]
     return []

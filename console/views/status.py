@@ -3,6 +3,7 @@
 from console.terminal import print_json, stdout
 from console.views.positions import show_positions
 from steadyhand.model.money import plain
+from steadyhand.portfolio.surplus import surplus_sentences
 from workflows.status import Status
 
 
@@ -13,13 +14,19 @@ def show_status(status: Status, as_json: bool) -> None:
     say = stdout().print
     if status.stale:
         say("STALE: no worker answers, so nothing guards this desk. This is what Postgres holds.", style="bold red")
-    by = f" by the {status.halted_by}" if status.halted_by else ""
+    by = f" by the {status.halted_by}" if status.state == "halted" else ""
     say(f"{status.desk} ({status.mode}): {status.state}{by}", style="bold")
     say(status.entries.summary, style="green" if status.entries.may_open else "yellow")
     for obstacle in status.entries.obstacles:
         say(f"  {obstacle}", soft_wrap=True)
     equity = f"{status.equity:,.2f} {status.currency}"
     say(f"Equity {equity}, profit {status.pnl:+,.2f}, drawdown {status.drawdown_pct:.1f}%")
+    if status.put_in is not None:
+        say(f"Put in {status.put_in:,.2f} {status.currency}, return {status.return_pct:+.2f}%")
+    for sentence in surplus_sentences(status.surplus, status.desk):
+        say(sentence, soft_wrap=True)
+    if status.retired:
+        return
     say(f"Degradation level {status.degradation}: {status.degradation_means}")
     for name, breaker in status.breakers.items():
         if breaker.error:

@@ -11,7 +11,7 @@ from steadyhand.model.text import desk_command, one_line
 from steadyhand.risk.entry_status import EntryStatus
 
 ROUTINE = ("fill", "summary")
-_NEVER_DELAYED = (*ROUTINE, "halt", "flatten", "reset", "liquidation", "restore")
+_NEVER_DELAYED = (*ROUTINE, "halt", "flatten", "reset", "liquidation", "restore", "capital")
 _MOST_FILLS = 8
 _MOST_CHARACTERS = 1200
 """The room for alerts in one message. With the fills it stays under Discord's limit of 2,000."""
@@ -103,6 +103,8 @@ def _group(alerts: Sequence[Event]) -> tuple[dict[str, list[Event]], int]:
 
 def _repeat_key(alert: Event) -> str:
     """Returns a key that is equal for alerts which differ only in their times, prices and ids."""
+    if alert.kind == "capital":
+        return f"capital {alert.time}"  # Each transfer's amount matters.
     return f"{alert.kind} {re.sub(r'[0-9a-f]*[0-9][0-9a-f.]*', '#', alert.message[:_LONGEST_ALERT])}"
 
 

@@ -11,13 +11,12 @@ from steadyhand.portfolio.snapshot import snapshot
 from steadyhand.risk.health import subject_of
 from steadyhand.store.database import Connection, Database, decode
 from steadyhand.store.desks import StoredDesk
-from steadyhand.store.ledger import PostgresLedger
+from steadyhand.store.ledger import PostgresLedger, profit_after
 
 _DAY = timedelta(days=1)
 _REPORTED = "SELECT EXISTS (SELECT FROM events WHERE ledger_id = $1 AND alert AND kind = $2 AND time >= $3)"
 _DAYS_FIGURES = """
 SELECT
-    (SELECT equity FROM equity WHERE ledger_id = $1 AND time <= $2 ORDER BY time DESC LIMIT 1) AS equity,
     ARRAY(SELECT body::text FROM trades WHERE ledger_id = $1 AND (body ->> 'closed')::timestamptz > $2) AS trades,
     count(*) AS cycles, count(*) FILTER (WHERE outcome = 'failed') AS failed
 FROM cycles WHERE ledger_id = $1 AND time > $2
@@ -34,7 +33,7 @@ async def log_daily_summary(database: Database, desk: StoredDesk, now: datetime)
         # Each bar's equity is noted a moment after its close.
         [day] = await connection.fetch(_DAYS_FIGURES, ledger.id, now - _DAY + timedelta(minutes=1))
         seen, trades = snapshot(ledger, now), [decode(Trade, body) for body in day["trades"]]
-        change = ledger.equity() + ledger.withdrawn - (ledger.capital if day["equity"] is None else day["equity"])
+        change = await profit_after(connection, ledger, now - _DAY + timedelta(minutes=1))
         entries = desk.entries(ledger, now)
         shown = (each.heading for each in entries.obstacles if each.severity != "routine" or not entries.may_open)
         states = [entries.summary, *shown, *(f"{subject_of(name, exchange)} is down" for name in desk.health.down)]
@@ -50,7 +49,7 @@ async def log_daily_summary(database: Database, desk: StoredDesk, now: datetime)
             lines.append(f"holds {plain(held.quantity)} {held.symbol}: {held.pnl:+,.2f}, {stop}")
         return "\n".join(lines)
 
-    if alerts.daily_summary and desk.created < due:
+    if alerts.daily_summary and not desk.retired and desk.created < due:
         await _report_once(database, desk, "summary", due, now, summary)
 
 

@@ -1,5 +1,6 @@
 """The owner's additions to a desk's capital and removals from it. They change the ledger, and move no money."""
 
+from dataclasses import replace
 from datetime import datetime
 from decimal import Decimal
 
@@ -8,7 +9,6 @@ from steadyhand.model.instrument import assets
 from steadyhand.model.intent import Proposal
 from steadyhand.model.journal import Transfer
 from steadyhand.model.money import HUNDRED, ONE, SATOSHI, ZERO, plain, round_down
-from steadyhand.model.records import changed
 from steadyhand.portfolio.book import Book
 from steadyhand.portfolio.ledger import Ledger, credit
 from steadyhand.portfolio.surplus import note_transfer
@@ -66,7 +66,7 @@ def apply_transfer(
         # Sizing sets the distance between these two profits against the book's equity.
         share = ledger.book_equity() / before.book_equity
         for strategy, past in ledger.records.items():
-            ledger.records[strategy] = changed(past, best_pnl=past.pnl + (past.best_pnl - past.pnl) * share)
+            ledger.records[strategy] = replace(past, best_pnl=past.pnl + (past.best_pnl - past.pnl) * share)
     note_transfer(ledger, asset, amount)
     transfer = Transfer(transfer_id, now, asset, amount, value, before.unit_value, units=units)
     ledger.journal.append(transfer)

@@ -129,7 +129,7 @@ class Ledger:
         return equity / self.units.count if self.units.count > 0 else self.units.last_value
 
     def return_pct(self) -> float:
-        return float(100 * (self.unit_value() - self.capital) / self.capital)
+        return float(100 * (self.unit_value() - self.capital) / self.capital) if self.capital else 0.0
 
     def strategy_pnl(self, strategy: str) -> Decimal:
         closed = self.records.get(strategy)

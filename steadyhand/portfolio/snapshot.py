@@ -1,6 +1,6 @@
 """A summary of a ledger, for `status`, the dashboard and the daily alert."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import KW_ONLY, astuple, dataclass, field
 from datetime import datetime
 from decimal import Decimal
 
@@ -8,6 +8,7 @@ from steadyhand.model.money import plain
 from steadyhand.model.position import Position, ProfitParts, average_entry
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.statement import profit_parts
+from steadyhand.portfolio.surplus import surpluses_to_show
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +57,14 @@ class Snapshot:
     dust: dict[str, Decimal]
     holdings: dict[str, Decimal]
     """The desk's part of the venue's balances."""
+    _: KW_ONLY
+    put_in: Decimal | None = None
+    """The opening capital and the additions, less the removals. `pnl` is the equity less this."""
+    return_pct: float | None = None
+    """The return by units, which no transfer moves. Both are None in a snapshot from version 0.1.0."""
+    surplus: dict[str, Decimal] = field(default_factory=dict)
+    """What a live account holds that no desk claims, where that is worth pointing out."""
+    retired: datetime | None = None
 
 
 def snapshot(ledger: Ledger, taken: datetime) -> Snapshot:
@@ -65,7 +74,7 @@ def snapshot(ledger: Ledger, taken: datetime) -> Snapshot:
         taken,
         ledger.currency,
         _normalized(equity),
-        _normalized(equity + ledger.withdrawn - ledger.capital),
+        _normalized(ledger.profit()),
         max(0.0, float(100 - ledger.book_equity() / peak * 100)) if peak > 0 else 0.0,
         risk.paused,
         risk.halt.by if risk.halt else None,
@@ -77,6 +86,10 @@ def snapshot(ledger: Ledger, taken: datetime) -> Snapshot:
             if intent.working and intent.proposal.role != "stop"
         ],
         *(_nonzero(amounts) for amounts in (ledger.cash, ledger.core, ledger.dust, ledger.holdings())),
+        put_in=_normalized(ledger.put_in()),
+        return_pct=ledger.return_pct(),
+        surplus=surpluses_to_show(ledger),
+        retired=ledger.retired,
     )
 
 

@@ -64,7 +64,7 @@ Rule = Callable[[ProposedEntry, Book, Limits], Denial | None]
 
 
 def desk_running(entry: DeskContext, book: Book, limits: Limits) -> Denial | None:
-    return halt_or_pause(entry.risk)
+    return Denial("retired", "the desk is retired") if book.ledger.retired else halt_or_pause(entry.risk)
 
 
 def halt_or_pause(risk: RiskState) -> Denial | None:

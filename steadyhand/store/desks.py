@@ -15,11 +15,11 @@ from steadyhand.risk.entry_status import EntryStatus, entry_status, replay_ended
 from steadyhand.risk.health import Health
 from steadyhand.settings.desk import Settings
 from steadyhand.store.database import Connection, Database, decode, encode
-from steadyhand.store.ledger import PostgresLedger, ledger_state
+from steadyhand.store.ledger import RETIRED_AT, PostgresLedger, ledger_state
 from steadyhand.store.paper import paper_state
 from steadyhand.venues.paper.account import PaperAccount
 
-_DESKS = "SELECT id, kind, created, revision, setup, resume_key, health, guarded FROM ledgers"
+_DESKS = f"SELECT id, kind, created, revision, setup, resume_key, health, guarded, {RETIRED_AT} AS retired FROM ledgers"
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,13 +43,25 @@ class StoredDesk:
     finished: bool
     health: Health
     last_guard_round: datetime | None
+    retired: datetime | None = None
 
     @property
     def settings(self) -> Settings:
         return self.setup.settings
 
+    @property
+    def has_ended(self) -> bool:
+        return self.finished or self.retired is not None
+
+    @property
+    def retirement(self) -> str:
+        """The reason why a retired desk refuses to run or to take a command."""
+        return f"the desk {self.settings.name} was retired on {self.retired:%F}, and only its records remain"
+
     def is_guarded(self, now: datetime, grace_from: datetime | None = None) -> bool:
         """Returns whether the guard's last round, or `grace_from`, is recent, allowing a missed and a slow round."""
+        if self.retired:
+            return True  # It has nothing left to guard.
         longest_gap = timedelta(seconds=2 * self.settings.guard_seconds + 60)
         return any(time and now - time <= longest_gap for time in (self.last_guard_round, grace_from))
 
@@ -88,6 +100,11 @@ async def create_desk(database: Database, setup: Setup, ledger: Ledger, resume_k
     return (resume_key and await unfinished_replay(database, resume_key)) or await desk_named(database, settings.name)
 
 
+def require_not_retired(desk: StoredDesk) -> None:
+    if desk.retired:
+        raise UserError(f"{desk.retirement}. For a new desk, give the config another `name`")
+
+
 def require_kind(desk: StoredDesk, mode: str) -> None:
     if desk.kind != mode:
         raise UserError(
@@ -97,7 +114,10 @@ def require_kind(desk: StoredDesk, mode: str) -> None:
 
 
 async def all_desks(database: Database) -> list[StoredDesk]:
-    return [_desk(row) for row in await database.fetch(f"{_DESKS} ORDER BY kind = 'replay', created DESC")]
+    return [
+        _desk(row)
+        for row in await database.fetch(f"{_DESKS} ORDER BY kind = 'replay', {RETIRED_AT} IS NOT NULL, created DESC")
+    ]
 
 
 async def desks_on_queue(database: Database, task_queue: str) -> list[StoredDesk]:
@@ -160,4 +180,5 @@ def _desk(row: asyncpg.Record) -> StoredDesk:
         row["kind"] == "replay" and row["resume_key"] is None,
         decode(Health, row["health"] or "{}"),
         row["guarded"],
+        row["retired"],
     )

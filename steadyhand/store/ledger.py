@@ -3,6 +3,8 @@
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
 from typing import TypeVar
 
 from steadyhand.model.intent import Intent
@@ -10,6 +12,7 @@ from steadyhand.model.journal import Booking, EquityHistory, EquityPoint, Event,
 from steadyhand.model.orders import Payment
 from steadyhand.model.position import Trade
 from steadyhand.portfolio.ledger import Ledger
+from steadyhand.portfolio.units import profit_since
 from steadyhand.settings.exchange import ExchangeSettings
 from steadyhand.store.database import Connection, Database, decode, encode, fetch_documents, storable
 
@@ -56,6 +59,16 @@ async def load_ledger(
 async def stored_transfer(source: Database | Connection, ledger_id: str, transfer_id: str) -> Transfer | None:
     body = await source.fetchval("SELECT body FROM transfers WHERE ledger_id = $1 AND id = $2", ledger_id, transfer_id)
     return decode(Transfer, body) if body else None
+
+
+async def profit_after(source: Database | Connection, ledger: Ledger, time: datetime) -> Decimal:
+    """Returns the money made since the last equity point at or before that time, or else since the opening."""
+    query = "SELECT time, equity FROM equity WHERE ledger_id = $1 AND time <= $2 ORDER BY time DESC LIMIT 1"
+    if not (point := await source.fetchrow(query, ledger.id, time)):
+        return ledger.profit()
+    query = "SELECT body FROM transfers WHERE ledger_id = $1 AND (body ->> 'time')::timestamptz > $2"
+    later = [decode(Transfer, body) for (body,) in await source.fetch(query, ledger.id, point["time"])]
+    return profit_since(ledger, point["equity"], later)
 
 
 def ledger_state(ledger: Ledger) -> str:

@@ -1,0 +1,21 @@
+"""Says what became of a desk that was retired."""
+
+from console.desk_results import RetireResult
+from steadyhand.portfolio.retirement import released
+
+
+def reply_to_retirement(result: RetireResult) -> str:
+    ledger, name = result.ledger, result.desk.settings.name
+    when = f"has been retired since {ledger.retired:%F %H:%M} UTC" if result.repeated else "is retired"
+    lines = [
+        f"The desk {name} {when}, with a profit of {ledger.profit():+,.2f} {ledger.currency} "
+        f"({ledger.return_pct():+.2f}%)."
+    ]
+    if result.desk.kind == "live":
+        lines.append(f"Its {released(ledger)} stay in the account, for you or another desk. Nothing was sold.")
+    lines.append("`status`, `trades`, `export` and the dashboard keep its records. A new desk needs another name.")
+    if result.problem:
+        lines.append(
+            f"Its workflow is not ended yet: {result.problem}. It can send no order, and a worker will end it."
+        )
+    return "\n".join(lines)
