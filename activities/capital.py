@@ -50,11 +50,11 @@ async def make_transfer(desk: Desk, store: PostgresLedger, request: TransferRequ
     asset, reading = request.asset or settings.currency, None
     if earlier := await stored_transfer(database, store.ledger_id, request.id):
         return _repeated(earlier, request, await store.read(), settings)
-    await _book_and_value(desk)
+    await _book_and_value(desk, asset)
     check_transfer(ledger := await store.read(), settings, asset, amount)
     if settings.mode == "live" and amount > 0:
         reading = await AccountReading.take(desk.venue, ledger, asset, partial(desks_in_account, database, ledger.id))
-        await _book_and_value(desk)
+        await _book_and_value(desk, asset)
     async with store.transaction() as (ledger, connection):
         if earlier := await stored_transfer(connection, ledger.id, request.id):
             return _repeated(earlier, request, ledger, settings)
@@ -71,11 +71,11 @@ async def make_transfer(desk: Desk, store: PostgresLedger, request: TransferRequ
         return _result(transfer, ledger, settings, repeated=False)
 
 
-async def _book_and_value(desk: Desk) -> None:
+async def _book_and_value(desk: Desk, asset: str) -> None:
     """At old prices, a loss that the desk has yet to see would be shared with the new money, and so look smaller."""
     await require_own_account(desk)
     problems, ledger = await observe(desk), await desk.store.read()
-    held = {asset for asset, amount in ledger.holdings().items() if amount > 0} - {ledger.currency}
+    held = {asset, *(coin for coin, amount in ledger.holdings().items() if amount > 0)} - {ledger.currency}
     for problem in problems:
         instrument = ledger.instruments.get(problem.subject)
         if not instrument or problem.subject in ledger.positions or held & {instrument.base, instrument.quote}:

@@ -1,6 +1,7 @@
 """Restoring a backup, and ending the workflows that know of things that the backup does not."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from pathlib import Path
 
 from asyncpg import Record
@@ -9,11 +10,13 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from steadyhand.clock import wall_time
 from steadyhand.errors import UserError
+from steadyhand.model.text import desk_command
+from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.retirement import why_not_flat
 from steadyhand.risk.commands import Command
 from steadyhand.store.backup import load, read_manifest
 from steadyhand.store.commands import database_time, record_command
-from steadyhand.store.database import Database
+from steadyhand.store.database import Connection, Database
 from steadyhand.store.ledger import RETIRED_AT, PostgresLedger
 from workers.retiring import store_retirement
 from workflows.labels import desk_id, study_id
@@ -34,10 +37,7 @@ async def require_idle(database: Database) -> None:
 
 
 async def restore(client: Client, database: Database, path: Path) -> None:
-    """Restores a backup and pauses its desks in one transaction, so no worker finds one that is not paused.
-
-    A desk that was retired after the backup stays retired, if the backup has it flat.
-    """
+    """Restores a backup and pauses its desks in one transaction, so no worker finds one that is not paused."""
     taken = read_manifest(path).taken
     async with database.acquire() as connection, connection.transaction():
         replaced, studies = await connection.fetch(_QUEUES), await connection.fetch("SELECT id FROM studies")
@@ -47,21 +47,22 @@ async def restore(client: Client, database: Database, path: Path) -> None:
         for ledger_id, name in await connection.fetch("SELECT id, desk FROM ledgers WHERE kind <> 'replay'"):
             async with PostgresLedger(database, ledger_id).edit_within(connection) as ledger:
                 await record_command(connection, ledger.id, Command(f"restore {now}", "restore", now, now))
-                if ledger.retired:
-                    continue
-                message, ended = f"restored from the backup of {taken:%F %T} UTC", retired.get(ledger_id)
-                if ended and not why_not_flat(ledger, name, now):
-                    await store_retirement(connection, ledger, name, ended)
-                    message += ", and still retired. Its records end at the backup"
-                else:
-                    ledger.risk.paused = True
-                    message += ", and paused until `steadyhand resume`"
-                    if ended:
-                        message += (
-                            ". It was retired later, but the backup has it in mid-trade: run it, and retire it again"
-                        )
-                ledger.log_event(wall_time(), "restore", message, alert=True)
+                if not ledger.retired:
+                    outcome = await _pause_or_retire(connection, ledger, name, retired.get(ledger_id))
+                    message = f"restored from the backup of {taken:%F %T} UTC, and {outcome}"
+                    ledger.log_event(wall_time(), "restore", message, alert=True)
         await _end_workflows(client, [*replaced, *await connection.fetch(_QUEUES)], [row["id"] for row in studies])
+
+
+async def _pause_or_retire(connection: Connection, ledger: Ledger, name: str, retired: datetime | None) -> str:
+    """Pauses a restored desk. One that was retired after the backup stays retired, if the backup has it flat."""
+    if retired and not why_not_flat(ledger, name, retired):
+        await store_retirement(connection, ledger, name, retired)
+        return "still retired. Its records end at the backup"
+    ledger.risk.paused = True
+    if retired:
+        return "paused. It was retired later, but the backup has it in mid-trade: run it, and retire it again"
+    return f"paused until {desk_command(name, 'resume')}"
 
 
 async def _end_workflows(client: Client, desks: Sequence[Record], studies: Sequence[str]) -> None:

@@ -46,10 +46,9 @@ async def transfer(
     from steadyhand.execution.transfer_request import TransferRequest
 
     given = {"action": context.info_name, "amount": _number(amount), "asset": asset and asset.upper()}
+    given["id"] = secrets.token_hex(8) if transfer_id is None else transfer_id
     try:
-        request = TransferRequest.model_validate(
-            given | {"id": secrets.token_hex(8) if transfer_id is None else transfer_id}
-        )
+        request = TransferRequest.model_validate(given)
     except ValidationError as error:
         rules = {
             "amount": f"AMOUNT must be above zero with at most 8 decimals, such as 1250.50, not {amount[:40]!r}",

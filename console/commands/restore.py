@@ -36,7 +36,7 @@ async def restore(
             note(f"The database as it was is in {replaced}")
         await restoring.restore(client, database, file)
     message = (
-        f"Restored {desk_names(manifest)} as of {manifest.taken:%F %T} UTC, paused.\n"
+        f"Restored {desk_names(manifest)} as of {manifest.taken:%F %T} UTC, paused unless retired.\n"
         "With each desk's config, `steadyhand run` books what the venue did since, and `steadyhand doctor` checks it. "
         "Then `steadyhand resume --desk NAME` allows its entries."
     )

@@ -15,7 +15,5 @@ def reply_to_retirement(result: RetireResult) -> str:
         lines.append(f"Its {released(ledger)} stay in the account, for you or another desk. Nothing was sold.")
     lines.append("`status`, `trades`, `export` and the dashboard keep its records. A new desk needs another name.")
     if result.problem:
-        lines.append(
-            f"Its workflow is not ended yet: {result.problem}. It can send no order, and a worker will end it."
-        )
+        lines.append(f"Its workflow still runs: {result.problem}. It can send no order, and a worker will end it.")
     return "\n".join(lines)

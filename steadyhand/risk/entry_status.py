@@ -67,9 +67,7 @@ def entry_status(
 ) -> EntryStatus:
     """Returns what keeps the desk from opening a position. `no_worker` says why no worker can be up, if that is so."""
     if ledger.retired:
-        return stopped_by(
-            settings.name, "retired", f"the desk was retired on {ledger.retired:%F} at {ledger.retired:%H:%M} UTC"
-        )
+        return stopped_by(settings.name, "retired", f"the desk was retired on {ledger.retired:%F}")
     check = _Check(Book(ledger, settings), health, now)
     found = [check.obstacle("no_worker", no_worker)] if no_worker else []
     found += [*check.flatten(no_worker), *check.desk(), *check.blocks(), *check.symbols(), *check.strategies()]

@@ -68,9 +68,7 @@ _ROOM = "It passes when a position closes or shrinks."
 KINDS = {
     "unknown": Kind("severe", "State unknown", "Ask again with {status}."),
     "finished": Kind("routine", "Finished", "A replay that has ended never trades again."),
-    "retired": Kind(
-        "routine", "Retired", "It never trades again, and claims nothing of its account. Its records stay."
-    ),
+    "retired": Kind("routine", "Retired", "It never trades again, and claims no money. Its records stay."),
     "no_worker": Kind("severe", "No worker is guarding this desk", "Start {run}, or ask {doctor}."),
     "flatten_stuck": Kind(
         "severe", "Flatten is stuck", "{status} shows the orders. If it stays, close the positions at the exchange."

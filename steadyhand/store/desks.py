@@ -114,10 +114,8 @@ def require_kind(desk: StoredDesk, mode: str) -> None:
 
 
 async def all_desks(database: Database) -> list[StoredDesk]:
-    return [
-        _desk(row)
-        for row in await database.fetch(f"{_DESKS} ORDER BY kind = 'replay', {RETIRED_AT} IS NOT NULL, created DESC")
-    ]
+    query = f"{_DESKS} ORDER BY kind = 'replay', {RETIRED_AT} IS NOT NULL, created DESC"
+    return [_desk(row) for row in await database.fetch(query)]
 
 
 async def desks_on_queue(database: Database, task_queue: str) -> list[StoredDesk]:

@@ -122,7 +122,7 @@ async def test_no_transfer_is_a_gain_or_a_loss_or_moves_a_limit(seed):
             await bench.decide(bench.signal(symbol, chance.choice([1, 1, 0, -1 if symbol == PERPETUAL else 1])))
         growth, earned = growth * ledger.equity() / start, earned + ledger.equity() - start
         asset = chance.choice(["USDT", "ETH"]) if "capital" in config else "USDT"
-        most = ledger.equity() / ledger.prices[asset] if chance.random() < 0.5 else -free(bench, asset)
+        most = 20_000 / ledger.prices[asset] if chance.random() < 0.5 else -free(bench, asset)
         if chance.random() < 0.5 or not (amount := round_down(most * chance.choice([1, D("0.3")]), SATOSHI)):
             continue
         before, limits, positions = measures(ledger), limits_after_a_check(bench), dict(ledger.positions)

@@ -1,0 +1,129 @@
+"""`capital` and `retire` on a paper desk, against the real Temporal and Postgres."""
+
+import asyncio
+import sys
+from datetime import timedelta
+from decimal import Decimal as D
+from unittest.mock import patch
+
+import pytest
+from temporalio.client import WorkflowExecutionStatus
+
+from activities.capital import make_transfer
+from console.cli import main
+from console.desk_client import DeskClient
+from console.desk_results import RequestRefused
+from steadyhand.alerts.notices import alert_if_unguarded, log_daily_summary
+from steadyhand.clock import WallClock, wall_time
+from steadyhand.errors import Refused, UserError
+from steadyhand.execution.manual_order import ManualOrder
+from steadyhand.execution.transfer_request import TransferRequest
+from steadyhand.store.desks import find_desk
+from steadyhand.store.ledger import PostgresLedger, profit_after
+from tests.support.rig import BTC
+from workers.doctor.desk_checks import check_desk
+from workers.watchdog import Watchdog
+
+
+def request(action, amount, transfer_id="one", **fields):
+    return TransferRequest(id=transfer_id, action=action, amount=amount, **fields)
+
+
+async def without_workflow(rig, asked):
+    return await make_transfer((await rig._desks.reopen(rig.desk.ledger_id)).at(WallClock()), rig.store, asked)
+
+
+async def test_a_desk_is_topped_up_in_mid_position_once_and_retires_when_it_is_flat(rig):
+    await rig.start()
+    client = DeskClient.connected(rig.name, rig.database, rig.client)
+    await rig.buy()
+    before, _ = await client.status()
+    twice = await asyncio.gather(*(client.transfer(request("add", 5000)) for _ in range(2)))
+    assert sorted(each.repeated for each in twice) == [False, True]
+    with pytest.raises(RequestRefused, match="the id one belongs to a transfer that added 5000 USDT"):
+        await client.transfer(request("remove", 5000))
+    with pytest.raises(RequestRefused, match="is free to remove"):
+        await client.transfer(request("remove", 14_500, "two"))
+    await client.transfer(request("remove", 2000, "two"))
+    after, _ = await client.status()
+    assert (after.equity - before.equity, after.put_in, after.pnl) == (3000, 13_000, before.pnl)
+    assert (after.return_pct, after.drawdown_pct) == pytest.approx((before.return_pct, before.drawdown_pct))
+    ledger = await rig.assert_safe()
+    assert [each.amount for each in (await rig.store.journal()).transfers] == [5000, -2000]
+    assert round(await profit_after(rig.database, ledger, wall_time()), 8) == round(before.pnl, 8)
+
+    with pytest.raises(RequestRefused, match="still holds"):
+        await client.retire()
+    await client.close(BTC)
+    await rig.assert_safe()
+    assert [(await client.retire()).repeated for _ in range(2)] == [False, True]
+    assert (await rig.handle.describe()).status == WorkflowExecutionStatus.TERMINATED
+    status, problem = await client.status()
+    assert (status.state, status.stale, problem) == ("retired", False, None)
+    assert (status.entries.may_open, [each.code for each in status.entries.obstacles]) == (False, ["retired"])
+    close = ManualOrder(action="close", symbol=BTC)
+    for refused in (client.resume(), client.reset(), client.start_order(close), client.transfer(request("add", 1))):
+        with pytest.raises(RequestRefused, match="was retired on"):
+            await refused
+
+
+async def test_a_failure_after_the_paper_account_is_changed_leaves_both_as_they_were(rig):
+    await rig.open()
+    append = PostgresLedger._append
+
+    async def fail_at_the_transfer(store, connection, entry):
+        if getattr(entry, "id", None) == "one":
+            raise ConnectionResetError
+        await append(store, connection, entry)
+
+    with patch.object(PostgresLedger, "_append", fail_at_the_transfer), pytest.raises(ConnectionResetError):
+        await without_workflow(rig, request("remove", 4000))
+    assert (await rig.assert_safe()).equity() == 10_000
+    with pytest.raises(Refused, match="waited too long"):
+        await without_workflow(rig, request("remove", 4000, valid_until=wall_time()))
+    assert (await without_workflow(rig, request("remove", 4000))).equity == 6000
+    await rig.assert_safe()
+
+
+async def test_coins_join_at_the_current_price_and_not_at_the_last_rounds(rig):
+    await rig.open()
+    rig.exchange.prices[BTC] = str(round(rig.price() * D("1.01")))
+    added = await without_workflow(rig, request("add", "0.5", asset="BTC"))
+    assert (added.value, "no position" in added.message) == (rig.price() / 2, True)
+    assert (await rig.assert_safe()).holdings() == {"USDT": 10_000, "BTC": D("0.5")}
+
+
+async def test_nothing_revives_a_retired_desk_or_calls_it_unguarded(rig):
+    async def no_temporal():
+        raise UserError("Temporal does not answer.")
+
+    await rig.open()
+    await rig.start_desk()
+    await rig.database.execute("UPDATE ledgers SET guarded = now() WHERE desk = $1", rig.name)
+    assert (await DeskClient(rig.name, temporal=no_temporal).retire()).problem == "Temporal does not answer"
+    assert (await rig.handle.describe()).status == WorkflowExecutionStatus.RUNNING
+    for _ in range(2):
+        await Watchdog(rig.client, rig._desks, rig.name, ()).check()
+    assert (await rig.handle.describe()).status == WorkflowExecutionStatus.TERMINATED
+    desk, later = await find_desk(rig.database, rig.name), wall_time() + timedelta(days=3)
+    await alert_if_unguarded(rig.database, desk, later)
+    await log_daily_summary(rig.database, desk, later)
+    assert [event.kind for _, event in await rig.store.events()] == ["retired"]
+    assert [each.outcome async for each in check_desk(rig.database, desk, rig.settings)] == ["ok"]
+    with pytest.raises(UserError, match="another `name`"):
+        await rig.open()
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        *((["add", amount], "AMOUNT must be") for amount in ("0", "-5", "nan", "1,000", "1e-9", "1e99999999999")),
+        (["remove", "5", "BTC/USDT"], "ASSET must be"),
+        (["add", "5", "--id", "a b"], "--id takes"),
+    ],
+)
+def test_a_mistyped_transfer_is_refused_before_anything_is_sent(words, cause, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["steadyhand", "capital", *words, "--desk", "main"])
+    with pytest.raises(SystemExit) as ended:
+        main()
+    assert (ended.value.code, cause in capsys.readouterr().err) == (2, True)

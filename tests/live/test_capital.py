@@ -1,0 +1,90 @@
+"""What a live desk may add to its capital, and the surplus that it points out."""
+
+import asyncio
+from contextlib import AsyncExitStack
+from datetime import timedelta
+from decimal import Decimal as D
+
+import pytest
+
+from activities.capital import make_transfer
+from console.desk_client import DeskClient
+from steadyhand.errors import Refused
+from steadyhand.execution.guard import guard
+from steadyhand.execution.transfer_request import TransferRequest
+from steadyhand.execution.unclaimed import AccountReading
+from steadyhand.portfolio.capital import apply_transfer
+from steadyhand.portfolio.snapshot import snapshot
+from steadyhand.store.ledger import live_ledgers_at
+from tests.exchanges.clients import on, unthrottled_market, venue_at
+from tests.live.bench import READ_LAG
+from tests.live.test_shared_account import guard_past_the_lag
+from tests.support.memory import live_price_desk
+
+
+def shown(bench):
+    return snapshot(bench.ledger, bench.now).surplus
+
+
+@on("binance")
+async def test_a_surplus_is_pointed_out_once_and_never_taken(bench):
+    assert shown(bench) == {}
+    await guard_past_the_lag(bench)
+    await bench.buy()
+    bench.engine.deposit("USDT", 5000)
+    await bench.guard()
+    assert shown(bench) == {"USDT": 90_000}
+    await guard_past_the_lag(bench)
+    assert (shown(bench), bench.ledger.equity()) == ({"USDT": 95_000}, 10_000)
+    async with bench.store.edit() as ledger:
+        apply_transfer(ledger, bench.desk.settings, "out", "USDT", D(-3000), bench.now)
+    await guard_past_the_lag(bench)
+    assert shown(bench) == {"USDT": 98_000}
+    bench.engine.deposit("USDT", -98_000)
+    await bench.guard()
+    assert (shown(bench), bench.ledger.risk.shortfall_since) == ({}, {})
+    assert [event.alert for event in bench.events("surplus")] == [False, True]
+    assert "`steadyhand capital add 95000 USDT --desk main`" in bench.events("surplus")[1].message
+
+
+async def test_the_proceeds_of_a_stop_that_is_not_booked_yet_cannot_be_added(bench):
+    async def desks():
+        return {"main": await bench.store.read()}
+
+    async def require(amount):
+        reading = await AccountReading.take(bench.desk.venue, bench.ledger, bench.ledger.currency, desks)
+        reading.require(D(amount), await desks())
+
+    await bench.buy()
+    await require(90_000)
+    bench.move(1890)
+    with pytest.raises(Refused, match="can be added: the account holds"):
+        await require(90_001)
+    await bench.guard()
+    await require(90_000)
+
+
+@on("binance")
+async def test_of_two_desks_that_add_the_same_surplus_one_gets_it_and_a_retired_one_claims_nothing(live_rig, exchange):
+    rig, desks = live_rig, {}
+    async with AsyncExitStack() as stack:
+        for name in (f"{rig.name}-a", f"{rig.name}-b"):
+            await rig.open(name=name)
+            market = unthrottled_market(rig.settings.exchange)
+            stack.push_async_callback(market.close)
+            venue = await stack.enter_async_context(venue_at(exchange))
+            venue.read_lag = timedelta(seconds=READ_LAG)
+            desks[name] = live_price_desk(rig.settings, rig.store, venue, market)
+            await guard(desks[name])
+
+        async def add(name, amount):
+            request = TransferRequest(id=str(amount), action="add", amount=amount)
+            return await make_transfer(desks[name], desks[name].store, request)
+
+        ends = await asyncio.gather(*(add(name, 80_000) for name in desks), return_exceptions=True)
+        (winner, _), (loser, refusal) = sorted(zip(desks, ends, strict=True), key=lambda end: type(end[1]) is Refused)
+        assert "only 0 USDT can be added" in str(refusal) and f"the desk {winner!r} uses 90000" in str(refusal)
+        await DeskClient.connected(winner, rig.database, rig.client).retire()
+        assert winner not in await live_ledgers_at(rig.database, rig.settings.exchange)
+        assert (await add(loser, 90_000)).equity == 100_000
+        assert not exchange.engine.orders
