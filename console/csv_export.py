@@ -1,4 +1,4 @@
-"""A desk's fills, trades and funding payments as CSV."""
+"""A desk's fills, trades, funding payments and transfers as CSV."""
 
 import csv
 import io
@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Literal
 
-from steadyhand.model.journal import Booking
+from steadyhand.model.journal import Booking, Transfer
 from steadyhand.model.money import plain
 from steadyhand.model.orders import Payment
 from steadyhand.model.position import Trade
@@ -16,7 +16,7 @@ from steadyhand.store.database import Database
 from steadyhand.store.desks import StoredDesk
 from steadyhand.store.ledger import PostgresLedger
 
-RecordKind = Literal["fills", "trades", "funding"]
+RecordKind = Literal["fills", "trades", "funding", "transfers"]
 Cell = str | int | Decimal | datetime | None
 Row = tuple[Cell, ...]
 
@@ -30,6 +30,7 @@ _TRADE_COLUMNS = (
     *("entry_tag", "exit_tag", "gross_pnl", "funding", "rate", "unsold_quantity", "unsold_value"),
 )
 _FUNDING_COLUMNS = ("time", "symbol", "amount", "currency", "payment_id", "entry_order_id", "booked_after_close")
+_TRANSFER_COLUMNS = ("time", "asset", "amount", "price", "value", "currency", "reason", "units", "unit_value", "id")
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
@@ -48,6 +49,9 @@ async def read_table(
     def wanted(time: datetime) -> bool:
         return (start is None or start <= time) and (end is None or time < end)
 
+    if what == "transfers":
+        transfers = [each for each in await store.transfers() if wanted(each.time)]
+        return CsvTable(_TRANSFER_COLUMNS, [_transfer_row(each, currency) for each in transfers])
     # The fills are read last, so that a desk which trades meanwhile has no trade or position without its fills.
     ledger, trades = await store.read(), await store.trades()
     bookings, payments = await store.bookings(), await store.payments()
@@ -97,6 +101,13 @@ def _trade_row(trade: Trade, statement: Statement, currency: str) -> Row:
         *(Decimal(f"{trade.return_pct:.6f}"), trade.strategy, trade.exit_reason, f"order-{trade.entry_id}"),
         *(trade.entry_tag, trade.exit_tag, trade.gross_pnl, trade.funding, trade.rate),
         *(statement.unsold.quantity, statement.unsold.value),
+    )
+
+
+def _transfer_row(transfer: Transfer, currency: str) -> Row:
+    return (
+        *(transfer.time, transfer.asset, transfer.amount, transfer.price, transfer.value, currency),
+        *(transfer.reason, transfer.units, transfer.unit_value, transfer.id),
     )
 
 

@@ -1,10 +1,12 @@
 import gc
 import logging
 import os
+import secrets
 import shutil
 import signal
 import ssl
 import sys
+from dataclasses import replace
 from functools import cache
 
 import certifi
@@ -77,6 +79,18 @@ def endpoints(home, needs_services):
     """The home's Temporal and Postgres. Tests share them, each with a desk and queues of its own."""
     with running_services(home) as endpoints:
         yield endpoints
+
+
+@pytest.fixture
+async def own_database(endpoints, monkeypatch):
+    """The endpoints with a new database, which has none of the other tests' desks."""
+    from steadyhand.store.database import open_database
+
+    name = f"test_{secrets.token_hex(4)}"
+    async with open_database(endpoints.database_url) as database:
+        await database.execute(f"CREATE DATABASE {name}")
+    monkeypatch.setenv("DATABASE_URL", url := f"{endpoints.database_url.rpartition('/')[0]}/{name}")
+    return replace(endpoints, database_url=url)
 
 
 @pytest.fixture

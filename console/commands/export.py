@@ -12,6 +12,10 @@ if TYPE_CHECKING:
     from console.csv_export import CsvTable
     from steadyhand.tax.lots import Method
 
+Records = Annotated[
+    Literal["fills", "trades", "funding", "transfers", "tax"],
+    typer.Argument(metavar="fills|trades|funding|transfers|tax"),
+]
 Year = Annotated[int | None, typer.Option(metavar="YYYY", min=1970, max=9999, help="For tax: the year, in UTC.")]
 LotMethod = Annotated[
     Literal["fifo", "lifo", "hifo"] | None,
@@ -25,9 +29,7 @@ Layout = Annotated[
 
 @async_command
 async def export(
-    what: Annotated[
-        Literal["fills", "trades", "funding", "tax"], typer.Argument(metavar="fills|trades|funding|tax")
-    ] = "fills",
+    what: Records = "fills",
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write to this file, not to stdout.")] = None,
     start: Annotated[str | None, typer.Option(metavar="DATE", help="UTC. A trade counts when it closed.")] = None,
     end: End = None,
@@ -38,7 +40,7 @@ async def export(
     name: DeskName = None,
     as_json: Json = False,
 ) -> None:
-    """Print the fills, the closed trades, the funding payments or a year's gains for tax, as CSV."""
+    """Print the fills, closed trades, funding payments, transfers of capital or a year's gains for tax, as CSV."""
     from console.connections import stored_desk
     from console.csv_export import read_table
 

@@ -22,12 +22,14 @@ from steadyhand.cycle.log import CycleOutcome
 from steadyhand.model.instrument import assets
 from steadyhand.model.money import money_for
 from steadyhand.model.timeframe import epoch
+from steadyhand.portfolio.surplus import surplus_sentences
 from steadyhand.portfolio.universe import traded_symbols, universe_status
 from steadyhand.store.council import CouncilStore
 from steadyhand.store.council_history import chart_png, trades_of_lessons
 from steadyhand.store.cycles import CycleStore, find_cycle
 from steadyhand.store.database import storable
 from steadyhand.store.desks import all_desks, desk_of_ledger
+from steadyhand.store.ledger import PostgresLedger
 from steadyhand.store.llm_calls import PostgresCallLog
 
 T = TypeVar("T")
@@ -93,6 +95,8 @@ async def overview(
         mandates=list(mandate_limits(desk)),
         symbols=symbols,
         symbol=symbol if symbol in symbols else next(iter((*desk.ledger.positions, *symbols)), None),
+        transfers=await PostgresLedger(desk.database, desk.ledger.id).transfers(),
+        surpluses=surplus_sentences(desk.status.surplus, settings.name),
         universe=universe_status(desk.ledger, settings),
         until=until,
         now=epoch(desk.valued_at),

@@ -18,6 +18,7 @@ from steadyhand.portfolio.snapshot import snapshot
 from steadyhand.store.ledger import live_ledgers_at
 from tests.exchanges.clients import on, unthrottled_market, venue_at
 from tests.live.bench import READ_LAG
+from tests.live.rig import LiveRig
 from tests.live.test_shared_account import guard_past_the_lag
 from tests.support.memory import live_price_desk
 
@@ -65,9 +66,12 @@ async def test_the_proceeds_of_a_stop_that_is_not_booked_yet_cannot_be_added(ben
 
 
 @on("binance")
-async def test_of_two_desks_that_add_the_same_surplus_one_gets_it_and_a_retired_one_claims_nothing(live_rig, exchange):
-    rig, desks = live_rig, {}
-    async with AsyncExitStack() as stack:
+async def test_of_two_desks_that_add_the_same_surplus_one_gets_it_and_a_retired_one_claims_nothing(
+    own_database, tmp_path, exchange
+):
+    desks = {}
+    async with LiveRig(own_database, tmp_path) as rig, AsyncExitStack() as stack:
+        rig.trade_on(exchange)
         for name in (f"{rig.name}-a", f"{rig.name}-b"):
             await rig.open(name=name)
             market = unthrottled_market(rig.settings.exchange)

@@ -1,6 +1,5 @@
 """`backup`, `restore` and pruning, each in a database of its own."""
 
-import secrets
 import sys
 import zipfile
 from dataclasses import replace
@@ -16,25 +15,23 @@ from steadyhand.council.llm.calls import ModelCall
 from steadyhand.council.llm.tools import ToolCall, ToolUse
 from steadyhand.council.recorded_pitches import BarPitches
 from steadyhand.errors import UserError
+from steadyhand.portfolio.capital import apply_transfer
 from steadyhand.store import backup
 from steadyhand.store.council import CouncilStore
 from steadyhand.store.database import migrations, open_database
+from steadyhand.store.desks import find_desk
 from steadyhand.store.ledger import PostgresLedger
 from steadyhand.store.llm_calls import PostgresCallLog
 from steadyhand.store.pruning import prune
 from tests.live.rig import LiveRig
 from tests.support.rig import finish
 from workers.restoring import restore
+from workers.retiring import retire_desk
 
 
 @pytest.fixture
-async def endpoints(endpoints, monkeypatch):
-    name = f"test_{secrets.token_hex(4)}"
-    async with open_database(endpoints.database_url) as database:
-        await database.execute(f"CREATE DATABASE {name}")
-    url = f"{endpoints.database_url.rpartition('/')[0]}/{name}"
-    monkeypatch.setenv("DATABASE_URL", url)
-    return replace(endpoints, database_url=url)
+def endpoints(own_database):
+    return own_database
 
 
 async def steadyhand(*arguments):
@@ -116,6 +113,20 @@ async def test_a_restore_brings_back_every_table_and_a_damaged_file_changes_noth
     assert {table for table in saved if saved[table] != restored[table]} == {"ledgers", "events", "commands"}
     assert (await rig.store.read()).risk.paused
     assert (await rig.handle.describe()).status == WorkflowExecutionStatus.TERMINATED
+
+
+async def test_a_restore_keeps_the_transfers_and_revives_no_retired_desk(rig, tmp_path):
+    await rig.open()
+    async with rig.store.edit() as ledger:
+        transfer = apply_transfer(ledger, rig.settings, "top-up", "USDT", Decimal(500), wall_time())
+    await backup.back_up(rig.database, tmp_path / "before.zip")
+    retired, _ = await retire_desk(rig.database, rig.desk)
+    await backup.back_up(rig.database, tmp_path / "after.zip")
+    for name in ("before.zip", "after.zip"):
+        await restore(rig.client, rig.database, tmp_path / name)
+        ledger, desk = await rig.store.read(), await find_desk(rig.database, rig.name)
+        assert (ledger.retired, desk.retired, ledger.risk.paused) == (retired.retired, retired.retired, False)
+        assert (await rig.store.transfers(), ledger.units) == ([transfer], retired.units)
 
 
 async def test_a_backup_of_an_older_schema_is_migrated_and_one_of_a_newer_refused(rig, tmp_path, monkeypatch):

@@ -123,6 +123,7 @@ def random_state(random, bench):
     if rarely():
         left = Decimal(random.choice((4, 5, 6)))
         ledger.dust, ledger.cash = {"SOL": (ledger.cash["USDT"] - left) / 100}, {"USDT": left}
+    ledger.retired = now if now.minute == 0 else None
     settings = amend(bench.desk.settings, {"risk": limits, "mandates": mandates})
     return ledger, settings, random.choice((1, 2, 3)) if rarely() else 0, now
 
@@ -141,7 +142,7 @@ async def test_it_says_no_exactly_when_risk_vetoes_a_sound_entry():
             said = {each.code for each in found.obstacles if each.stops(symbol, strategy)}
             # An add opens no position, so it may pass a limit that leaves no room for a new one.
             no_new_position = said.intersection(ROOM_CODES) if symbol in book.holdings else set()
-            assert vetoes <= said
+            assert vetoes <= said or said == {"retired"} <= vetoes
             assert bool(said - no_new_position) <= bool(vetoes)
             # Risk names one of a halt and a pause, and one block, and the status names them all.
             assert said - vetoes <= {"paused", *BLOCKS.values(), *SYMBOL_BLOCKS, *no_new_position}
