@@ -4,6 +4,7 @@ from dataclasses import replace
 from math import copysign
 from typing import Literal
 
+from steadyhand.model.money import told_apart
 from steadyhand.model.records import record
 from steadyhand.settings.council import BuiltInStyle, StyleSettings
 from steadyhand.strategies.agent import Reading
@@ -117,11 +118,12 @@ def veto_reason(style: Style, pitch: Pitch, direction: int, price: float) -> str
     if target is None or not price / MAX_TARGET_FACTOR <= target <= price * MAX_TARGET_FACTOR:
         return f"no_target: an entry needs a target within a factor of {MAX_TARGET_FACTOR} of {price:g}"
     if (ratio := (target - price) * direction / risk) < style.least_reward_to_risk - 1e-9:
-        return f"reward_to_risk: {ratio:.2f} at {price:g} is under {style.least_reward_to_risk:g}"
+        shown, _ = told_apart(ratio, style.least_reward_to_risk)
+        return f"reward_to_risk: {shown} at {price:g} is under {style.least_reward_to_risk:g}"
     if pitch.invalid_at and (price - pitch.invalid_at) * direction <= 0:
         return f"invalid_already: the close of {price:g} is not inside its invalidation at {pitch.invalid_at:g}"
     if pitch.confidence < style.least_confidence:
-        return f"confidence: {pitch.confidence:.2f} is under {style.least_confidence:.2f}"
+        return "confidence: {} is under {}".format(*told_apart(pitch.confidence, style.least_confidence))
     if pitch.size <= 0:
         return "no_size: an entry needs a size above zero"
     return None

@@ -58,6 +58,6 @@ def told_apart(one: float | Decimal, other: float | Decimal, precision: int = 2,
     """Formats two numbers that a message compares, with as many more digits as it takes for them to differ."""
     for digits in range(precision, precision + 16):
         texts = f"{one:.{digits}{kind}}", f"{other:.{digits}{kind}}"
-        if one == other or float(texts[0].rstrip("%")) != float(texts[1].rstrip("%")):
+        if one == other or float(texts[0]) != float(texts[1]):
             break
     return texts

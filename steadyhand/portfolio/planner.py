@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from steadyhand.model.intent import Cut, EntryTerms, MarketFacts, OrderRole, Proposal, client_id, core_client_id
-from steadyhand.model.money import ZERO, plain, round_down
+from steadyhand.model.money import ZERO, plain, round_down, told_apart
 from steadyhand.model.orders import Order, Side
 from steadyhand.model.outcome import Outcome, SkipCode, met, skipped
 from steadyhand.model.position import Position
@@ -150,7 +150,9 @@ class Planner:
             return _skip(target, "order_in_flight", f"an earlier order in {symbol} has not ended")
         if abs(change) * 100 < held * target.min_change_pct:
             least = f"{plain(target.min_change_pct)}% (sizing.min_change_pct)"
-            return _skip(target, "small_change", f"a change of {change / held:+.1%} of the position is under {least}")
+            size, _ = told_apart(100 * abs(change) / held, target.min_change_pct, 1)
+            sign = "+" if change > 0 else "-"
+            return _skip(target, "small_change", f"a change of {sign}{size}% of the position is under {least}")
         if position and not adds:
             return self._partial_exit(target, position, -change)
         if why := why_no_entry(symbol, ledger, self.settings):

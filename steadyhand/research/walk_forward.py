@@ -151,7 +151,7 @@ def _window_edges(start: datetime, end: datetime, search: Search) -> list[dateti
     days = (end - start) / timedelta(days=1)
     if days < search.train_days + 1:
         raise UserError(
-            f"{start:%F} to {end:%F} is {days:.0f} days, which leaves none to test on after {search.train_days} "
+            f"{start:%F} to {end:%F} is {int(days)} days, which leaves none to test on after {search.train_days} "
             "days of training; give more data or a smaller --train-days"
         )
     return [*(start + timedelta(days=day) for day in range(search.train_days, int(days), search.test_days)), end]

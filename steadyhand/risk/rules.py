@@ -8,7 +8,7 @@ from typing import get_args
 
 from steadyhand.model.instrument import Instrument
 from steadyhand.model.intent import EntryTerms, MarketFacts, Proposal
-from steadyhand.model.money import HUNDRED, exact, moved, plain, round_down
+from steadyhand.model.money import HUNDRED, exact, moved, plain, round_down, told_apart
 from steadyhand.model.records import record
 from steadyhand.model.risk_state import RiskState
 from steadyhand.portfolio.book import Book
@@ -170,7 +170,8 @@ def venue_accepts_stop(entry: ProposedEntry, book: Book, limits: Limits) -> Deni
 
 def leverage(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
     if (entry.terms.leverage or 1) > limits.leverage:
-        return Denial("leverage", f"leverage {entry.terms.leverage:g} is above the desk's {limits.leverage}")
+        asked, most = told_apart(entry.terms.leverage or 1, limits.leverage, 6, "g")
+        return Denial("leverage", f"leverage {asked} is above the desk's {most}")
     if not entry.instrument.perpetual:
         return None
     distance = abs(entry.risked_from - entry.terms.stop) / entry.risked_from
@@ -202,7 +203,8 @@ def total_exposure(entry: ProposedEntry, book: Book, limits: Limits) -> Denial |
 def enough_cash(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
     cost, power = entry.quantity * max(entry.price, entry.proposal.order.price or 0), book.buying_power(entry.symbol)
     if cost > power:
-        return Denial("no_cash", f"it needs {cost:.8g} {entry.instrument.quote}, and {power:.8g} is free")
+        needed, free = told_apart(cost, power, 8, "g")
+        return Denial("no_cash", f"it needs {needed} {entry.instrument.quote}, and {free} is free")
     return None
 
 
@@ -251,7 +253,7 @@ def drawdown(entry: DeskContext, book: Book, limits: Limits) -> Denial | None:
 
 def confident_enough(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
     if entry.terms.confidence < (least := entry.mandate.least_confidence or 0) - 1e-9:
-        return Denial("low_confidence", f"confidence {entry.terms.confidence:.2f} is under {least:.2f}")
+        return Denial("low_confidence", "confidence {} is under {}".format(*told_apart(entry.terms.confidence, least)))
     return None
 
 
@@ -337,8 +339,8 @@ def _value(entry: ProposedEntry, quantity: Decimal) -> Decimal:
 
 def _over(code: str, what: str, amount: Decimal, percent: Decimal, book: Book) -> Denial | None:
     if amount * HUNDRED > book.equity * percent:
-        limit = f"{percent}% of equity ({book.equity * percent / 100:.2f})"
-        return Denial(code, f"{what} would be {amount:.2f} {book.ledger.currency}, over {limit}")
+        found, most = told_apart(amount, book.equity * percent / 100)
+        return Denial(code, f"{what} would be {found} {book.ledger.currency}, over {percent}% of equity ({most})")
     return None
 
 

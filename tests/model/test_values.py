@@ -9,6 +9,7 @@ from decimal import Decimal as D
 import pytest
 
 from steadyhand.model.intent import Intent, Proposal
+from steadyhand.model.money import told_apart
 from steadyhand.model.orders import Fill, Order
 from steadyhand.model.position import Position, TrackRecord
 from steadyhand.model.records import changed, record
@@ -83,3 +84,17 @@ def test_a_record_is_compared_and_shown_by_the_fields_that_ask_for_it():
     assert {Login("a", "one"), Login("a", "two")} == {Login("a")}
     assert Login("a") not in (Login("b"), Login("a", secret="s"), ("a", ""), ORDER)
     assert repr(Login("a", "one", "s")).endswith("Login(name='a', note='one')")
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "texts"),
+    [
+        (0.4, 0.5, ("0.40", "0.50")),
+        (0.4996, 0.5, ("0.4996", "0.5000")),
+        (0.5, 0.5, ("0.50", "0.50")),
+        (-0.001, 0.0, ("-0.001", "0.000")),
+        (D("100.000001"), D(100), ("100.000001", "100.000000")),
+    ],
+)
+def test_two_numbers_that_a_message_compares_get_digits_until_they_differ(one, other, texts):
+    assert told_apart(one, other) == texts

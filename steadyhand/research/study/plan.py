@@ -55,7 +55,7 @@ def split_span(market: RecordedMarket, start: datetime, end: datetime, days: int
         raise UserError("the days of the holdout must be a whole number, 0 or more")
     if days > whole - _LEAST_SEARCHED_DAYS:
         raise UserError(
-            f"{start:%F} to {end:%F} is {whole:.0f} days, and a holdout of {days:,} leaves fewer than "
+            f"{start:%F} to {end:%F} is {int(whole)} days, and a holdout of {days:,} leaves fewer than "
             f"{_LEAST_SEARCHED_DAYS} to search; give more data or a shorter holdout"
         )
     if not days:

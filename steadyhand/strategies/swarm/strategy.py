@@ -8,6 +8,7 @@ import numpy as np
 
 from steadyhand.errors import UserError
 from steadyhand.model.candles import Floats, History
+from steadyhand.model.money import told_apart
 from steadyhand.model.signal import Signal
 from steadyhand.model.timeframe import Timeframe
 from steadyhand.strategies.agent import Agent, Parameter, Reading
@@ -157,10 +158,11 @@ class Swarm(Strategy):
         # The caps keep a long's stop and a short's target above a price of zero.
         distance = min(0.5, self._stop_sigmas * reading["sigma"])
         target = max(0.05, 1 + direction * distance * reward_to_risk(view.record))
+        shown, passed = told_apart(strength, threshold)
         return self.signal(
             view,
             direction,
-            f"{len(present)} agents combine to {combined:+.2f}, past the threshold of {threshold:.2f}",
+            f"{len(present)} agents combine to {'+' if direction > 0 else '-'}{shown}, past the threshold of {passed}",
             strength=strength,
             stop=view.close * (1 - direction * distance),
             target=view.close * target,
@@ -169,7 +171,10 @@ class Swarm(Strategy):
 
     def describe(self, reading: Reading) -> str:
         weights = "weights have converged" if reading["converged"] else "weights still moving"
-        return f"combined {reading['combined']:+.2f} against a threshold of {reading['threshold']:.2f}, {weights}"
+        shown, threshold = told_apart(abs(reading["combined"]), reading["threshold"])
+        return (
+            f"combined {'-' if reading['combined'] < 0 else '+'}{shown} against a threshold of {threshold}, {weights}"
+        )
 
 
 def _scores(member: Agent, history: History) -> Floats:
