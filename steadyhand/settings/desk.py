@@ -1,5 +1,6 @@
 """The whole configuration of one desk."""
 
+from collections import Counter
 from contextlib import suppress
 from typing import Annotated, Literal, Self
 
@@ -155,10 +156,12 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _symbols_fit_together(self) -> Self:
-        if len({assets(symbol) for symbol in self.symbols}) < len(self.symbols):
-            raise ValueError("symbols names a pair twice")
         if self.exchange.id != "binanceusdm" and len({":" in symbol for symbol in self.symbols}) > 1:
             raise ValueError("symbols mixes spot pairs and perpetuals; give each kind a desk of its own")
+        for pair, count in Counter(symbol.partition(":")[0] for symbol in self.symbols).items():
+            if count > 1:
+                why = ": on binanceusdm both spellings mean its perpetual" * (0 < self.symbols.count(pair) < count)
+                raise ValueError(f"symbols names {pair} twice{why}")
         for strategy, mandate in self.mandates.items():
             if self.universe:
                 ending = f"/{self.currency}:{self.currency}" if self.perpetual else f"/{self.currency}"
