@@ -8,9 +8,11 @@ from temporalio.exceptions import ActivityError, ApplicationError, ChildWorkflow
 
 from activities.messages import DeskRef
 from activities.messages import order_id as order_id
+from steadyhand.model.text import one_line
 
 DESK = SearchAttributeKey.for_keyword("Desk")
 OUTCOME = SearchAttributeKey.for_keyword("Outcome")
+_SUMMARY_LENGTH = 48
 
 
 def desk_id(name: str) -> str:
@@ -24,6 +26,11 @@ def study_id(stored_id: str) -> str:
 def cycle_id(desk: DeskRef, close: datetime, bar_seconds: int) -> str:
     """Return a cycle's workflow id, which has the time at which its bar opened, as candles are stamped."""
     return f"cycle-{desk.name}-{close - timedelta(seconds=bar_seconds):%Y%m%dT%H%MZ}-{desk.ledger_id[:8]}"
+
+
+def timeline_summary(text: str) -> str:
+    """Shortens a summary. Temporal's timeline has half its width for a label, and cuts the name off a longer one."""
+    return one_line(text, _SUMMARY_LENGTH)
 
 
 def attributes(desk: DeskRef) -> TypedSearchAttributes:

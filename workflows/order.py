@@ -13,7 +13,7 @@ from steadyhand.execution.saga import OrderProgress, Step, run_saga
 from steadyhand.model.intent import Proposal
 from steadyhand.model.journal import Event
 from workflows import policies
-from workflows.labels import attributes, label_outcome, order_id, reason, root_cause
+from workflows.labels import attributes, label_outcome, order_id, reason, root_cause, timeline_summary
 from workflows.resets import ResetDetector
 from workflows.timing import timing_of
 
@@ -95,7 +95,7 @@ async def start_order(
             cancellation_type=workflow.ChildWorkflowCancellationType.ABANDON,
             task_timeout=policies.TASK_TIMEOUT,
             search_attributes=attributes(desk),
-            static_summary=str(proposal)[:150],
+            static_summary=timeline_summary(str(proposal)),
         )
     except WorkflowAlreadyStartedError:
         return None

@@ -14,6 +14,7 @@ from temporalio.exceptions import ApplicationError
 
 from activities.messages import DeskRef, GuardCall
 from steadyhand.execution.saga import FOLLOW_FOR
+from workflows.labels import timeline_summary
 from workflows.timing import timing_of
 
 T = TypeVar("T")
@@ -136,7 +137,7 @@ def start(
             maximum_attempts=timing.attempts(policy.attempts),
             non_retryable_error_types=["UserError"],
         ),
-        summary=summary and summary[:150],
+        summary=summary and timeline_summary(summary),
     )
 
 
