@@ -11,7 +11,7 @@ from steadyhand.research.compare import ComparedDesk
 from steadyhand.research.curve import Performance
 from steadyhand.research.lookahead.findings import FindingKind, LookaheadResult
 from steadyhand.research.summary import Summary, without_long_lists
-from steadyhand.research.tables import Table, gain, money_of, number, percent, side_by_side
+from steadyhand.research.tables import Table, gain, money_of, number, percent, side_by_side, trade_count
 from steadyhand.research.walk_forward import WalkForward
 
 _MOST_COINS = 8
@@ -30,7 +30,9 @@ def show_walk_forward(result: WalkForward, as_json: bool) -> None:
         print_json(result)
     else:
         search = result.search
-        say(f"{result.desk}: tested from {result.start:%F} to {result.end:%F}, {result.trades:,} trades", "bold")
+        still_open = sum(window.open_at_end for window in result.windows)
+        trades = f"{result.trades:,} trades" + f" and {still_open:,} open at a window's end" * bool(still_open)
+        say(f"{result.desk}: tested from {result.start:%F} to {result.end:%F}, {trades}", "bold")
         say(
             f"Each window trades the best of {result.candidates:,} candidates (the grid has {result.grid:,}), "
             f"by {search.objective} over the {search.train_days} days before it."
@@ -39,7 +41,8 @@ def show_walk_forward(result: WalkForward, as_json: bool) -> None:
         for window in result.windows:
             returns = map(gain, (window.return_pct, window.defaults_return_pct, window.benchmark_return_pct))
             parameters = values_in_a_line(window.parameters) or "the config's own"
-            rows.append([f"{window.start:%F}", f"{window.end:%F}", f"{window.trades:,}", *returns, parameters])
+            trades = trade_count(window.trades, window.open_at_end)
+            rows.append([f"{window.start:%F}", f"{window.end:%F}", trades, *returns, parameters])
         show_table(Table(["From", "To", "Trades", "Chosen", "Defaults", "Buy and hold", "Parameters"], rows))
         performances = {"Chosen": result.chosen, "Defaults": result.defaults, "Buy and hold": result.benchmark}
         show_table(side_by_side(performances))
@@ -74,7 +77,13 @@ def show_comparison(compared: Sequence[ComparedDesk], as_json: bool) -> None:
         summaries = [desk.summary for desk in compared]
         say(f"{min(s.start for s in summaries):%F %H:%M} to {max(s.end for s in summaries):%F %H:%M} UTC", "bold")
         rows = [
-            [c.name, *_figures(s), f"{s.trades:,}", percent(s.win_rate_pct), f"{money_of(s)(s.fees)} {s.currency}"]
+            [
+                c.name,
+                *_figures(s),
+                trade_count(s.trades, len(s.open_positions)),
+                percent(s.win_rate_pct),
+                f"{money_of(s)(s.fees)} {s.currency}",
+            ]
             for c, s in zip(compared, summaries, strict=True)
         ]
         benchmarks = dict.fromkeys((f"buy and hold {_coins(s)}", *_figures(s.benchmark)) for s in summaries)

@@ -44,6 +44,11 @@ def money_of(summary: Summary) -> Callable[..., str]:
     return money_for(summary.capital)
 
 
+def trade_count(closed: int, still_open: int) -> str:
+    """Counts open positions too, since a return beside "0" would seem to come from nowhere."""
+    return f"{closed:,}" + f" + {still_open:,} open" * bool(still_open)
+
+
 def headline(summary: Summary) -> str:
     return (
         f"{summary.start:%F %H:%M} to {summary.end:%F %H:%M} UTC, {summary.cycles:,} cycles of {summary.timeframe}"

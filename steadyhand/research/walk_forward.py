@@ -38,9 +38,12 @@ class Window:
     end: datetime
     parameters: Values
     trades: int
+    """The trades that closed inside the window."""
     return_pct: float
     defaults_return_pct: float
     benchmark_return_pct: float
+    open_at_end: int
+    """The positions that it still held at its end. Their profit is in its return."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,13 +127,15 @@ def walk_forward(
     windows = [
         Window(
             first - train, first, last, winner, result.summary.trades,
-            *(_gain_pct(curve, first, last) for curve in curves),
+            *(_gain_pct(curve, first, last) for curve in curves), len(result.summary.open_positions),
         )
         for (first, last), winner, result in zip(spans, winners, chosen, strict=False)
     ]  # fmt: skip
     warnings = data_warnings(settings, market, start, end)
     if failed := [trial for trials in searches for trial in trials if trial.state == "failed" and not trial.errors]:
         warnings.append(f"{len(failed):,} backtests of candidates failed. The first: {failed[0].problem}.")
+    if settings.rebalancing.capital_pct or settings.capital.keys() != {settings.currency}:
+        warnings.append("The returns include coins that are held outside any trade, so a window can gain without one.")
     if lacking := best.count(None):
         warnings.append(f"In {lacking} of {len(best)} searches no candidate could win, so the config's values stood.")
     if any(result.summary.models.calls for result in chosen):

@@ -52,6 +52,7 @@ def test_each_window_trades_what_was_best_before_it_and_only_later_windows_count
 def test_a_window_pays_to_open_and_to_close(tmp_path):
     (window,) = study(tmp_path, [0.01, 0]).windows
     assert window.return_pct == pytest.approx(-2 * 0.15 / 10, abs=0.001)  # The fill is rounded up to a tick.
+    assert (window.trades, window.open_at_end) == (0, 1)
 
 
 @pytest.mark.lengthy
