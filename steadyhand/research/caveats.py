@@ -31,6 +31,8 @@ def assumptions(run: Run) -> list[str]:
         "whatever the size, and none for a resting limit.",
         "A stop or a target fills at its price, or at the open of a bar that gaps past it. "
         "When one bar reaches both, the stop comes first.",
+        "Here any wick that touches a target fills it. A running desk has no order resting there: it watches the "
+        "price and then closes at market, so it can miss a brief wick or get a worse price.",
         "Equity and drawdown are measured at bar closes. Open positions count at the last close, before exit costs.",
         _benchmark(run),
         "Sharpe and Sortino use daily returns, a year of 365 days and no risk-free rate.",

@@ -19,19 +19,45 @@ _LINES = (BLUE, GREY, AMBER, VIOLET)
 _BANDS = (BLUE, GREEN, AMBER, VIOLET, GREY, RED, "#17a2b8", "#d6569b")
 _GRID = "rgba(139,147,163,0.18)"
 _BUCKETS = 900
+_FLAT_SHARE = 0.2
+"""A line looks flat if it takes less than this share of a chart's height."""
 
 
-def equity_chart(curves: Mapping[str, Curve], currency: str) -> go.Figure:
-    """Draws the curves with the first in front, on a logarithmic scale if they span over a factor of four."""
-    figure = _lines(curves, f"%{{y:,.6~r}} {escape(currency)}")
-    low, high = min(c.value.min() for c in curves.values()), max(c.value.max() for c in curves.values())
-    return figure.update_yaxes(
-        type="log" if 0 < 4 * low < high else "linear", tickformat=",~r", minorloglabels="complete", nticks=6
-    )
+def equity_chart(curves: Mapping[str, Curve], currency: str, buckets: int = _BUCKETS) -> go.Figure:
+    """Draws the curves with the first in front, on a logarithmic scale if they span over a factor of four.
+
+    If the others would flatten the first, they get a scale of their own on the right. The lines' heights then compare
+    nothing, so each name gives its line's return.
+    """
+    figure = _lines(curves, f"%{{y:,.6~r}} {escape(currency)}", buckets)
+    own, *others = (curve.value for curve in curves.values())
+    every = np.concatenate([own, *others])
+    is_log = _is_wide(every)
+    scale = np.log if is_log else np.asarray
+
+    def axis(values: Floats) -> dict[str, object]:
+        # With more ticks, Plotly labels every digit of a wide logarithmic axis, and 7, 8 and 9 overprint.
+        ticks = {"nticks": 3 if is_log and _is_wide(values) else 6, "minorloglabels": "complete", "tickformat": ",~r"}
+        return ticks | {"type": "log" if is_log else "linear"}
+
+    if not 0 < np.ptp(scale(own)) < _FLAT_SHARE * np.ptp(scale(every)):
+        return figure.update_yaxes(axis(every))
+    for trace in figure.data:
+        trace.update(meta=trace.name, name=f"{trace.name} {trace.y[-1] / trace.y[0] - 1:+,.1%}")
+    for trace in figure.data[:-1]:
+        trace.update(yaxis="y2", name=f"{trace.name} (right scale)")
+    figure.update_yaxes(axis(own), tickfont_color=BLUE)
+    right = {"overlaying": "y", "side": "right", "showgrid": False, "zeroline": False, "automargin": True}
+    return figure.update_layout(yaxis2=axis(np.concatenate(others)) | right | {"fixedrange": True, "tickmode": "auto"})
 
 
-def drawdown_chart(curves: Mapping[str, Curve]) -> go.Figure:
-    figure = _lines({name: Curve(curve.time, -curve.drawdown_pct()) for name, curve in curves.items()}, "%{y:.2f}%")
+def _is_wide(values: Floats) -> bool:
+    return bool(0 < 4 * values.min() < values.max())
+
+
+def drawdown_chart(curves: Mapping[str, Curve], buckets: int = _BUCKETS) -> go.Figure:
+    falls = {name: Curve(curve.time, -curve.drawdown_pct()) for name, curve in curves.items()}
+    figure = _lines(falls, "%{y:.2f}%", buckets)
     figure.data[-1].update(fill="tozeroy", fillcolor="rgba(59,118,240,0.2)")
     return figure.update_yaxes(ticksuffix="%")
 
@@ -97,10 +123,10 @@ def styled_figure(traces: Sequence[object]) -> go.Figure:
     )
 
 
-def _lines(curves: Mapping[str, Curve], hover: str) -> go.Figure:
+def _lines(curves: Mapping[str, Curve], hover: str, buckets: int) -> go.Figure:
     traces = []
     for index, (name, curve) in enumerate(curves.items()):
-        kept = _downsample(curve.value)
+        kept = _downsample(curve.value, buckets)
         x, y = _stamps(curve.time[kept]), curve.value[kept]
         line = {"color": _LINES[index % len(_LINES)], "width": 1.1 if index else 2}
         trace = go.Scatter(x=x, y=y, name=escape(name), mode="lines", line=line, hovertemplate=hover, legendrank=index)
@@ -108,9 +134,9 @@ def _lines(curves: Mapping[str, Curve], hover: str) -> go.Figure:
     return styled_figure(traces[::-1]).update_layout(hovermode="x unified", xaxis_hoverformat="%Y-%m-%d %H:%M")
 
 
-def _downsample(values: Floats) -> Times:
+def _downsample(values: Floats, buckets: int) -> Times:
     """Returns the indices of a few thousand points that look like all: the ends, and each stretch's extremes."""
-    edges = np.linspace(0, len(values), min(_BUCKETS, len(values)) + 1).astype(int)
+    edges = np.linspace(0, len(values), min(buckets, len(values)) + 1).astype(int)
     kept = {0, len(values) - 1}
     for first, stretch in zip(edges, np.split(values, edges[1:-1]), strict=False):
         kept |= {first + stretch.argmin(), first + stretch.argmax()}

@@ -39,6 +39,15 @@ class Performance:
     longest_drawdown_days: float
 
 
+@dataclass(frozen=True, slots=True)
+class Drawdown:
+    """The times of a fall: its peak, its low, and when the peak was regained, if it was."""
+
+    peak: datetime
+    low: datetime
+    regained: datetime | None
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Curve:
     time: Times
@@ -49,6 +58,15 @@ class Curve:
 
     def drawdown_pct(self) -> Floats:
         return 100 * (1 - self.value / np.maximum.accumulate(self.value))
+
+    def worst_drawdown(self) -> Drawdown | None:
+        drawdown = self.drawdown_pct()
+        if not drawdown[low := int(drawdown.argmax())]:
+            return None
+        peaks = np.flatnonzero(drawdown == 0)
+        after = int(peaks.searchsorted(low))
+        regained = utc(self.time[peaks[after]]) if after < len(peaks) else None
+        return Drawdown(utc(self.time[peaks[after - 1]]), utc(self.time[low]), regained)
 
     def returns(self, unit: Literal["D", "M", "Y"]) -> tuple[list[str], Floats]:
         """Returns the name of each UTC day, month or year, like `2021-05`, and its return as a fraction."""

@@ -17,14 +17,16 @@ from steadyhand.model.journal import Booking
 from steadyhand.model.money import ZERO
 from steadyhand.model.orders import Side
 from steadyhand.model.outcome import skip_codes
-from steadyhand.model.position import Trade
+from steadyhand.model.position import ProfitParts, Trade, average_entry
 from steadyhand.model.records import record
 from steadyhand.model.timeframe import Timeframe, epoch
 from steadyhand.model.universe_state import Membership
+from steadyhand.portfolio.statement import profit_parts
 from steadyhand.research.caveats import assumptions, warnings
 from steadyhand.research.curve import (
     YEAR,
     Curve,
+    Drawdown,
     Performance,
     buy_and_hold,
     equity_curve,
@@ -54,6 +56,13 @@ class FillRow:
 
 
 @record
+class FundingRow:
+    time: datetime
+    symbol: str
+    amount: Decimal
+
+
+@record
 class TradeRow:
     symbol: str
     strategy: str
@@ -71,6 +80,9 @@ class TradeRow:
     exit_reason: str
     entry_tag: str
     exit_tag: str
+    gross_pnl: Decimal
+    funding: Decimal
+    rate: Decimal
 
 
 @record
@@ -89,6 +101,7 @@ class OpenPosition:
     price: Decimal
     stop: Decimal
     pnl: Decimal
+    pnl_parts: ProfitParts
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,6 +116,7 @@ class Share:
     fees: Decimal
     hold_return_pct: float | None = None
     """A symbol's own price change over the whole span, less its jumps."""
+    funding: Decimal = ZERO
 
 
 @dataclass(frozen=True, slots=True)
@@ -160,6 +174,7 @@ class Summary(Performance):
     exits: dict[str, int]
     halts: int
     resets: int
+    worst_drawdown: Drawdown | None
     benchmark: Performance
     by_symbol: list[Share]
     by_strategy: list[Share]
@@ -174,13 +189,14 @@ class Summary(Performance):
     universe: list[Membership]
     """The members of a `[universe]` at the start, and after each change."""
     fills: list[FillRow]
+    payments: list[FundingRow]
     trade_list: list[TradeRow]
     equity_curve: list[EquityRow]
     """A point at each cycle, before that cycle's orders, and one at the end."""
 
 
 _row_fields = attrgetter(*(field.name for field in fields(TradeRow)))
-LONG_LISTS = ("universe", "fills", "trade_list", "equity_curve")
+LONG_LISTS = ("universe", "fills", "payments", "trade_list", "equity_curve")
 
 
 def summarize(run: Run, *, brief: bool = False, with_curve: bool = True) -> Summary:
@@ -228,6 +244,7 @@ def summarize(run: Run, *, brief: bool = False, with_curve: bool = True) -> Summ
         exits=dict(Counter(trade.exit_reason for trade in trades).most_common()),
         halts=events["halt"],
         resets=events["reset"],
+        worst_drawdown=curve.worst_drawdown(),
         benchmark=benchmark.performance(),
         by_symbol=_by_symbol(run, positions, curve),
         by_strategy=_by_strategy(run, positions),
@@ -239,6 +256,7 @@ def summarize(run: Run, *, brief: bool = False, with_curve: bool = True) -> Summ
         assumptions=assumptions(run),
         universe=[] if brief else run.memberships,
         fills=[] if brief else [_fill_row(booking, journal.intents) for booking in journal.bookings],
+        payments=[] if brief else [FundingRow(each.time, each.symbol, each.amount) for each in journal.payments],
         trade_list=[] if brief else [_trade_row(trade) for trade in trades],
         equity_curve=[EquityRow(*point) for point in equity_points(run)] if with_curve and not brief else [],
     )
@@ -289,10 +307,11 @@ def _open_positions(run: Run) -> list[OpenPosition]:
             p.strategy,
             p.opened,
             p.quantity,
-            p.entry_price,
+            average_entry(p),
             ledger.marks[symbol],
             p.stop,
             ledger.position_pnl(p),
+            profit_parts(ledger, p),
         )
         for symbol, p in sorted(ledger.positions.items())
     ]
@@ -308,10 +327,14 @@ def _time_in_market_pct(run: Run, curve: Curve) -> float:
     return float(100 * np.diff(curve.time)[invested[1:-1]].sum() / (curve.time[-1] - curve.time[0]))
 
 
-def _share(name: str, trades: list[Trade], running: Decimal, fees: Decimal, hold: float | None = None) -> Share:
+def _share(
+    name: str, trades: list[Trade], held: Sequence[OpenPosition], fees: Decimal, hold: float | None = None
+) -> Share:
     wins, losses = _wins_and_losses(trades)
-    pnl = _total(trade.pnl for trade in trades) + running
-    return Share(name, len(trades), ratio(100 * len(wins), len(trades)), ratio(sum(wins), sum(losses)), pnl, fees, hold)
+    pnl = _total(trade.pnl for trade in trades) + _total(position.pnl for position in held)
+    funding = _total(trade.funding for trade in trades) + _total(position.pnl_parts.funding for position in held)
+    win_rate, factor = ratio(100 * len(wins), len(trades)), ratio(sum(wins), sum(losses))
+    return Share(name, len(trades), win_rate, factor, pnl, fees, hold, funding)
 
 
 def _grouped(items: Iterable[T], key: Callable[[T], str]) -> defaultdict[str, list[T]]:
@@ -324,12 +347,12 @@ def _grouped(items: Iterable[T], key: Callable[[T], str]) -> defaultdict[str, li
 def _by_symbol(run: Run, positions: list[OpenPosition], curve: Curve) -> list[Share]:
     trades = _grouped(run.journal.trades, lambda trade: trade.symbol)
     bookings = _grouped(run.journal.bookings, lambda booking: booking.fill.symbol)
-    running = {position.symbol: position.pnl for position in positions}
+    held = _grouped(positions, lambda position: position.symbol)
     return [
         _share(
             symbol,
             trades[symbol],
-            running.get(symbol, ZERO),
+            held[symbol],
             _fees(bookings[symbol]),
             100 * float(growth_of_holding(run.market, symbol, curve.time[[0, -1]])[-1] - 1),
         )
@@ -341,14 +364,14 @@ def _by_strategy(run: Run, positions: list[OpenPosition]) -> list[Share]:
     trades = _grouped(run.journal.trades, lambda trade: trade.strategy)
     bookings = _grouped((b for b in run.journal.bookings if b.role != "rebalance"), lambda booking: booking.strategy)
     return [
-        _share(name, trades[name], _total(p.pnl for p in positions if p.strategy == name), _fees(bookings[name]))
+        _share(name, trades[name], [p for p in positions if p.strategy == name], _fees(bookings[name]))
         for name in dict.fromkeys([*run.settings.mandates, *bookings])
     ]
 
 
 def _by_tag(trades: Sequence[Trade], tag_of: Callable[[Trade], str]) -> list[Share]:
     """Returns a share for each tag, the most frequent first."""
-    shares = [_share(tag, own, ZERO, _total(t.fees for t in own)) for tag, own in _grouped(trades, tag_of).items()]
+    shares = [_share(tag, own, (), _total(t.fees for t in own)) for tag, own in _grouped(trades, tag_of).items()]
     return sorted(shares, key=lambda share: (-share.trades, share.name))
 
 

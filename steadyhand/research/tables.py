@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from steadyhand.model.instrument import assets
 from steadyhand.model.money import ZERO, money_for, plain, short_price
-from steadyhand.model.records import record
+from steadyhand.model.records import changed, record
 from steadyhand.research.curve import Performance, ratio
 from steadyhand.research.instructions import InstructionsComparison
 from steadyhand.research.name_lists import first_few
@@ -74,11 +74,22 @@ def side_by_side(columns: Mapping[str, Performance]) -> Table:
     return Table(["Performance", *columns], [[name, *map(show, columns.values())] for name, show in figures.items()])
 
 
+def worst_drawdown(summary: Summary) -> list[str]:
+    """Returns a sentence with the dates of the desk's worst drawdown, if it had one."""
+    if not (worst := summary.worst_drawdown):
+        return []
+    end = f"was regained on {worst.regained:%F}" if worst.regained else "was not regained"
+    return [
+        f"The worst drawdown, {percent(summary.max_drawdown_pct)}, ran from {worst.peak:%F %H:%M} "
+        f"to {worst.low:%F %H:%M}. Its peak {end}."
+    ]
+
+
 def tables(summary: Summary, most_rows: int = _MOST_ROWS) -> list[Table]:
     """Returns the tables of a summary, less those that have no rows. `most_rows` shortens the long ones."""
     tagged = any(trade.entry_tag or trade.exit_tag for trade in summary.trade_list)
     every = [
-        side_by_side({"Desk": summary, "Buy and hold": summary.benchmark}),
+        changed(side_by_side({"Desk": summary, "Buy and hold": summary.benchmark}), notes=worst_drawdown(summary)),
         _trading(summary),
         *([a_and_b(summary.instructions, summary.currency, money_of(summary))] if summary.instructions else []),
         _shares(summary, "Symbol", _best_and_worst(summary.by_symbol, most_rows)),
@@ -128,7 +139,8 @@ def _best_and_worst(shares: Sequence[Share], most: int) -> Sequence[Share]:
     middle = ranked[ends:-ends]
     trades, wins = sum(s.trades for s in middle), sum(s.trades * (s.win_rate_pct or 0) for s in middle)
     pnl, fees = sum((s.pnl for s in middle), ZERO), sum((s.fees for s in middle), ZERO)
-    others = Share(f"({len(middle):,} others)", trades, ratio(wins, trades), None, pnl, fees)
+    funding = sum((s.funding for s in middle), ZERO)
+    others = Share(f"({len(middle):,} others)", trades, ratio(wins, trades), None, pnl, fees, funding=funding)
     return [*ranked[:ends], others, *ranked[-ends:]]
 
 
@@ -137,10 +149,12 @@ def _counts(title: str, unit: str, counts: Mapping[str, int]) -> Table:
 
 
 def _trading(summary: Summary) -> Table:
-    money, unit = money_of(summary), summary.currency
+    money, unit, gross = money_of(summary), summary.currency, summary.pnl + summary.fees - summary.funding
     rows = [[f"Capital, {unit}", money(summary.capital)], [f"Profit, {unit}", money(summary.pnl, signed=True)]]
-    if abs(summary.holdings_pnl) * 10_000 > summary.capital:
-        rows.append(["Of it, from holding coins", money(summary.holdings_pnl, signed=True)])
+    held = sum((position.pnl for position in summary.open_positions), ZERO)
+    others = {"Of it, from open positions": held, "Of it, from holding coins": summary.holdings_pnl}
+    if shown := [[name, money(part, signed=True)] for name, part in others.items() if money(part) != money(ZERO)]:
+        rows += [["Of it, from closed trades", money(summary.pnl - held - summary.holdings_pnl, signed=True)], *shown]
     if (models := summary.models).calls:
         rows += [
             [f"Profit after the models' cost, {unit}", money(summary.pnl_after_models, signed=True)],
@@ -151,6 +165,7 @@ def _trading(summary: Summary) -> Table:
             rows.append(["Calls not waited for", f"{models.unanswered:,}"])
         if models.reserved_usd:
             rows.append(["Of the cost, a worst case, USD", number(models.reserved_usd)])
+    rows.append([f"Before fees{' and funding' * bool(summary.funding)}, {unit}", money(gross, signed=True)])
     rows.append([f"Fees, {unit}", money(summary.fees)])
     if summary.funding:
         rows.append([f"Funding, {unit}", money(summary.funding, signed=True)])
@@ -168,8 +183,18 @@ def _trading(summary: Summary) -> Table:
 
 def _shares(summary: Summary, title: str, shares: Sequence[Share]) -> Table:
     money, holds = money_of(summary), any(share.hold_return_pct is not None for share in shares)
+    funded = bool(summary.funding)
     return Table(
-        [title, "Profit", "Trades", "Win rate", "Profit factor", "Fees", *["Buy and hold"] * holds],
+        [
+            title,
+            "Profit",
+            "Trades",
+            "Win rate",
+            "Profit factor",
+            "Fees",
+            *["Funding"] * funded,
+            *["Buy and hold"] * holds,
+        ],
         [
             [
                 *(
@@ -178,7 +203,8 @@ def _shares(summary: Summary, title: str, shares: Sequence[Share]) -> Table:
                     f"{share.trades:,}",
                     percent(share.win_rate_pct),
                 ),
-                *(number(share.profit_factor), money(share.fees), *[gain(share.hold_return_pct)] * holds),
+                *(number(share.profit_factor), money(share.fees), *[money(share.funding, signed=True)] * funded),
+                *[gain(share.hold_return_pct)] * holds,
             ]
             for share in shares
         ],
@@ -187,7 +213,7 @@ def _shares(summary: Summary, title: str, shares: Sequence[Share]) -> Table:
 
 def _years(summary: Summary) -> Table:
     return Table(
-        ["Year", "Return", "Buy and hold", "Drawdown", "Drawdown of holding", "Trades"],
+        ["Year", "Return", "Buy and hold", "Drawdown", "Drawdown of holding", "Trades closed"],
         [
             [
                 *(str(year.year), gain(year.return_pct), gain(year.benchmark_return_pct)),
@@ -219,13 +245,15 @@ def _positions(summary: Summary, most: int) -> Table:
     money, held_now = money_of(summary), summary.open_positions
     largest = sorted(held_now, key=lambda held: -abs(held.quantity * held.price))[:most]
     title = "Still open" if len(held_now) <= most else f"Still open, largest {most} of {len(held_now)}"
-    return Table(
-        [title, "Strategy", "Since", "Quantity", "Entry", "Last", "Stop", "Profit"],
-        [
-            [
-                *(held.symbol, held.strategy, f"{held.opened:%F}", plain(held.quantity)),
-                *(price(held.entry_price), price(held.price), price(held.stop), money(held.pnl, signed=True)),
-            ]
-            for held in (held_now if len(held_now) <= most else largest)
-        ],
-    )
+    sold, funded = any(held.pnl_parts.realized for held in held_now), bool(summary.funding)
+    rows = []
+    for held in held_now if len(held_now) <= most else largest:
+        parts = held.pnl_parts
+        amounts = (parts.unrealized, *[parts.realized] * sold, -parts.fees, *[parts.funding] * funded, held.pnl)
+        prices = map(price, (held.entry_price, held.price, held.stop))
+        rows.append(
+            [held.symbol, held.strategy, f"{held.opened:%F}", plain(held.quantity), *prices]
+            + [money(amount, signed=True) for amount in amounts]
+        )
+    names = ("Unrealised", *["Earlier exits"] * sold, "Fees", *["Funding"] * funded, "Profit")
+    return Table([title, "Strategy", "Since", "Quantity", "Entry", "Last", "Stop", *names], rows)

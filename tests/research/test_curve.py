@@ -55,3 +55,12 @@ def test_months_are_utc_calendar_months_that_compound_to_the_whole():
 
 def test_stitched_curves_compound():
     assert stitched([curve([100, 110]), curve([100, 50], first=1)]).value.tolist() == [100, 110, 55]
+
+
+@pytest.mark.parametrize(
+    ("values", "days"),
+    [([100, 90, 110, 110, 70, 80, 111, 100], (3, 4, 6)), ([100, 120, 60, 119], (1, 2, None)), ([100, 100, 101], None)],
+)
+def test_the_worst_drawdown_has_its_dates(values, days):
+    worst = Curve(np.arange(len(values)) * 86_400, np.array(values, float)).worst_drawdown()
+    assert (worst and tuple(time and time.day - 1 for time in (worst.peak, worst.low, worst.regained))) == days

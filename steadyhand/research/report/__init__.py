@@ -8,6 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+import plotly.graph_objects as go
 
 from steadyhand.model.timeframe import SECONDS, Timeframe, epoch
 from steadyhand.research import tables
@@ -22,6 +23,8 @@ MAX_BARS = 150_000
 """The most bars of all symbols together. Past it, the report holds longer bars than the desk's."""
 MAX_TRADES = 5000
 _FEW_SYMBOLS = 16
+_CURVE_BUCKETS = 4000
+"""The curves keep more points than fit, for the reader who zooms in."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,12 +54,14 @@ def render(run: Run, summary: Summary) -> str:
     trades, symbols = run.journal.trades[-MAX_TRADES:], _charted_symbols(run, summary)
     timeframe = _timeframe_that_fits(run, len(symbols))
     since = min(trade.opened for trade in trades) if summary.trades > MAX_TRADES else run.start
+    worst = summary.worst_drawdown
     charts = {
-        "equity": json.loads(equity_chart(curves, summary.currency).to_json()),
-        "drawdown": json.loads(drawdown_chart(curves).to_json()),
+        "equity": _with_plain_lists(equity_chart(curves, summary.currency, _CURVE_BUCKETS)),
+        "drawdown": _with_plain_lists(drawdown_chart(curves, _CURVE_BUCKETS)),
         "symbols": {symbol: _prices(run, symbol, timeframe, since) for symbol in symbols},
         "barSeconds": SECONDS[timeframe],
         "span": [epoch(run.start), epoch(run.end)],
+        "worst": worst and [epoch(worst.peak), epoch(worst.low)],
     }
     return render_page(
         "report/page.html",
@@ -70,8 +75,17 @@ def render(run: Run, summary: Summary) -> str:
         few_symbols=len(summary.by_symbol) <= _FEW_SYMBOLS,
         stays=_stays(summary),
         tagged=any(trade.entry_tag or trade.exit_tag for trade in trades),
+        converted=any(trade.rate != 1 for trade in trades),
         timeframe=timeframe,
     )
+
+
+def _with_plain_lists(figure: go.Figure) -> object:
+    """Returns a figure's JSON with numbers that the page's script can read. Plotly would pack them as bytes."""
+    packed = json.loads(figure.to_json())
+    for trace, drawn in zip(packed["data"], figure.data, strict=True):
+        trace["y"] = [float(f"{value:.7g}") for value in drawn.y]
+    return packed
 
 
 def _charted_symbols(run: Run, summary: Summary) -> list[str]:

@@ -3,26 +3,79 @@ const secondsOf = (text) => Date.parse(text.replace(" ", "T") + (text.length > 1
 const PIXELS_PER_CANDLE = 4;
 const [first, last] = charts.span;
 
-// Equity and drawdown. Their axes are fixed, so that a finger on a chart still scrolls the page.
-for (const id of ["equity", "drawdown"]) {
-  const { data, layout } = charts[id];
-  layout.xaxis.fixedrange = layout.yaxis.fixedrange = true;
-  layout.dragmode = false;
-  layout.showlegend = id === "equity";
-  layout.legend.itemclick = layout.legend.itemdoubleclick = false;
-  if (!layout.showlegend) layout.margin.t = 4;
-  await Plotly.newPlot(id, data, layout, CONFIG);
+// Equity and drawdown. Only a mouse drags them, so that a finger on a chart still scrolls the page.
+const CURVES = ["equity", "drawdown"];
+const hasMouse = !matchMedia("(pointer: coarse)").matches;
+const ownScales = "yaxis2" in charts.equity.layout;
+const curves = { mode: ownScales ? "own" : "both", scale: charts.equity.layout.yaxis.type, from: first, to: last };
+
+// Keeps the points in view and one on each side, so that the scale fits what is shown.
+function cut(trace, earliest, latest) {
+  const start = Math.max(0, trace.x.findIndex((time) => time >= earliest) - 1);
+  const end = trace.x.findIndex((time) => time > latest) + 1 || undefined;
+  return { ...trace, x: trace.x.slice(start, end), y: trace.y.slice(start, end) };
 }
-press("curves", "both");
-onChoice("curves", (choice) => {
-  press("curves", choice);
-  for (const id of ["equity", "drawdown"]) Plotly.restyle(id, { visible: choice === "both" }, 0);
+
+// With more ticks, Plotly labels every digit of a wide logarithmic axis, and 7, 8 and 9 overprint.
+function scaleOf(values) {
+  const isWide = curves.scale === "log" && Math.max(...values) > 4 * Math.min(...values);
+  return { type: curves.scale, nticks: isWide ? 3 : 6 };
+}
+
+function returnOf(values) {
+  return (values.at(-1) / values[0] - 1).toLocaleString("en", { style: "percent", minimumFractionDigits: 1, signDisplay: "always" });
+}
+
+function drawCurve(id) {
+  const [layout, range] = [structuredClone(charts[id].layout), [stamp(curves.from), stamp(curves.to)]];
+  const [hold, desk] = charts[id].data.map((trace) => cut(trace, ...range));
+  const split = curves.mode === "own";
+  Object.assign(layout, { dragmode: hasMouse && "zoom", showlegend: id === "equity" });
+  Object.assign(layout.xaxis, { range, fixedrange: !hasMouse });
+  Object.assign(layout.legend, { itemclick: false, itemdoubleclick: false });
+  layout.yaxis.fixedrange = true;
+  layout.margin.r = split ? layout.margin.l : layout.margin.r;
+  if (id === "equity") {
+    const [left, right] = [split || curves.mode === "desk" ? desk.y : desk.y.concat(hold.y), hold.y].map(scaleOf);
+    for (const trace of [hold, desk]) trace.name = `${trace.meta ?? trace.name}${split ? ` ${returnOf(trace.y)}` : ""}`;
+    Object.assign(hold, split ? { yaxis: "y2", name: `${hold.name} (right scale)` } : { yaxis: "y" });
+    const side = { visible: split, overlaying: "y", side: "right", showgrid: false, tickmode: "auto" };
+    layout.yaxis2 = { ...layout.yaxis, ...right, ...side, tickfont: {} };
+    Object.assign(layout.yaxis, left, { tickfont: split ? { color: desk.line.color } : {} });
+  } else layout.margin.t = 4;
+  const [x0, x1] = charts.worst?.map(stamp) ?? [];
+  layout.shapes = x0 ? [{ x0, x1, yref: "paper", y0: 0, y1: 1, fillcolor: "#e5484d1a", line: { width: 0 }, layer: "below" }] : [];
+  return Plotly.react(id, curves.mode === "desk" ? [desk] : [hold, desk], layout, CONFIG);
+}
+
+function drawCurves(changes) {
+  Object.assign(curves, changes);
+  press("curves", curves.mode);
+  press("scales", curves.scale);
+  return Promise.all(CURVES.map(drawCurve));
+}
+
+function zoom(name, from, to, margin = 0) {
+  press("spans", name);
+  listTrades(name === "all" ? null : [Math.max(first, from), Math.min(last, to)]);
+  if (name !== "all") show(view.symbol, (from + to) / 2, to - from + 2 * margin);
+  drawCurves({ from: Math.max(first, from - margin), to: Math.min(last, to + margin) });
+}
+
+await drawCurves();
+press("spans", "all");
+onChoice("curves", (mode) => drawCurves({ mode }));
+onChoice("scales", (scale) => drawCurves({ scale }));
+onChoice("spans", (name) => {
+  if (name === "all") zoom(name, first, last);
+  else if (name === "worst") zoom(name, ...charts.worst, (charts.worst[1] - charts.worst[0]) / 5);
+  else zoom(name, ...[0, 1].map((more) => Date.UTC(Number(name) + more) / 1000));
 });
-press("scales", charts.equity.layout.yaxis.type);
-onChoice("scales", (type) => {
-  press("scales", type);
-  Plotly.relayout("equity", { "yaxis.type": type, "yaxis.autorange": true });
-});
+for (const id of CURVES) {
+  byId(id).on("plotly_relayout", (change) => {
+    if ("xaxis.range[0]" in change || "xaxis.range[1]" in change) zoom("", ...byId(id).layout.xaxis.range.map(secondsOf));
+  });
+}
 
 // Candles. Plotly cannot draw years of them, so each view merges as many as it must.
 let view;
@@ -111,6 +164,26 @@ function showTrade(row) {
   byId("trading").scrollIntoView({ behavior: "smooth" });
 }
 
+// Lists only the trades that were open in a span, or all of them without one.
+function listTrades(span) {
+  if (!byId("trades")) return;
+  const profits = [];
+  for (const row of byId("trades").tBodies[0].rows) {
+    const [, profit, , opened, closed] = [...row.cells].map((cell) => cell.textContent);
+    row.hidden = Boolean(span) && (secondsOf(closed) < span[0] || secondsOf(opened) >= span[1]);
+    if (!row.hidden) profits.push(profit);
+  }
+  byId("chosen").hidden = byId("to-trades").hidden = !span;
+  if (!span) return;
+  const count = `${profits.length.toLocaleString("en")} trade${profits.length === 1 ? "" : "s"}`;
+  const digits = { minimumFractionDigits: profits[0]?.split(".")[1].length, signDisplay: "exceptZero" };
+  const total = profits.reduce((sum, profit) => sum + numberIn(profit), 0).toLocaleString("en", digits);
+  const [from, to] = span.map((time) => stamp(time).slice(0, 16).replace("T", " "));
+  byId("to-trades").textContent = `See the ${count} of this span`;
+  byId("chosen").firstChild.textContent = `${count} open between ${from} and ${to}, which made ${total} from entry to exit.`;
+}
+
+byId("chosen")?.lastChild.addEventListener("click", () => zoom("all", first, last));
 byId("trades")?.addEventListener("click", ({ target }) => {
   if (target.closest("th")) sortBy(target.closest("th"));
   else if (target.closest("tr")) showTrade(target.closest("tr"));
