@@ -9,6 +9,7 @@ from steadyhand.model.instrument import Instrument, assets
 from steadyhand.model.intent import EntryTerms, Intent, Proposal, client_id
 from steadyhand.model.orders import Fill, Order, Payment
 from steadyhand.portfolio.booking import book_charge, book_fill
+from steadyhand.portfolio.capital import apply_transfer
 from steadyhand.portfolio.ledger import open_ledger
 from steadyhand.portfolio.opening import opening_holdings
 from steadyhand.store.memory import InMemoryLedgerStore
@@ -59,6 +60,9 @@ class Books:
 
     def fund(self, symbol, amount):
         book_charge(self.ledger, Payment(str(next(self._ids)), self.now, symbol, Decimal(amount)))
+
+    def transfer(self, asset, amount):
+        apply_transfer(self.ledger, self.settings, str(next(self._ids)), asset, Decimal(amount), self.now)
 
     def report(self, method="fifo"):
         opening = opening_holdings(self.ledger, self.settings)

@@ -111,6 +111,24 @@ def test_coins_that_the_desk_began_with_have_no_known_cost():
     assert (row.gain, row.lot.acquired, row.cost_known) == (30, OPENED, False)
 
 
+def test_an_added_coin_is_a_lot_at_its_value_then_and_a_removed_one_is_no_disposal():
+    books = Books({BTC: 100}, rebalancing={"capital_pct": 50, "targets": {"BTC": 1, "USDT": 1}})
+    books.trade("rebalance", "buy", BTC, 1, 100)
+    books.wait(5)
+    books.ledger.mark(BTC, Decimal(140))
+    books.transfer("BTC", 2)
+    books.transfer("USDT", 500)
+    books.wait(5)
+    books.ledger.mark(BTC, Decimal(150))
+    books.transfer("BTC", -1)
+    books.wait(5)
+    books.trade("rebalance", "sell", BTC, 1, 160)
+    report = books.report()
+    assert figures(report) == expect(("sale", 1, 160, 140, 0))
+    assert [(row.cost_known, (row.time - row.lot.acquired).days) for row in report.rows] == [(False, 10)]
+    assert (report.unrealised_removed, report.unrealised_held, report.profit) == (50, 20, 90)
+
+
 @pytest.mark.parametrize("method", ["fifo", "hifo"])
 def test_perpetuals_settle_against_their_average_entry_and_funding_has_its_own_rows(method):
     books = Books({PERPETUAL: 100})
