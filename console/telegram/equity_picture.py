@@ -19,10 +19,10 @@ _DRAWING = Lock()
 async def equity(client: DeskClient) -> Reply:
     async with desk_view(client) as desk:
         curves = await curves_of(desk)
-    now, held = desk.status, curves[BENCHMARK].value
+    now = desk.status
     caption = (
-        f"Equity {desk.money(now.equity)} {now.currency}. Return {desk.return_pct:+.2f}% since "
-        f"{desk.ledger.opened:%F}, and buy and hold {100 * (held[-1] / held[0] - 1):+.2f}%.\n{valuation(desk)}"
+        f"Equity {desk.money(now.equity)} {now.currency}, return {desk.return_pct:+.2f}% since "
+        f"{desk.ledger.opened:%F}.\n{valuation(desk)}"
     )
     title = f"{now.desk} ({now.mode}): equity in {now.currency}"
     if desk.ledger.units:

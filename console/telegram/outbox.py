@@ -54,12 +54,10 @@ class Outbox:
                 link_preview_options=LinkPreviewOptions(is_disabled=True),
             )
 
-    async def answer_press(self, query_id: str, refusal: str | None = None) -> bool:
-        """Ends the button's progress bar, and returns whether Telegram took that. It refuses after some seconds."""
-        try:
-            return await self._bot.answer_callback_query(query_id, refusal, show_alert=bool(refusal))
-        except TelegramError:
-            return False
+    async def answer_press(self, query_id: str, refusal: str | None = None) -> None:
+        """Ends the button's progress bar. This is tried once, since Telegram takes it only for a short while."""
+        with suppress(TelegramError):
+            await self._bot.answer_callback_query(query_id, refusal, show_alert=bool(refusal))
 
     def _requests(
         self, chat: int, heading: str, reply: Reply, buttons: InlineKeyboardMarkup | None

@@ -1,5 +1,6 @@
 """The commands that only look at a desk. They answer with the command line's views."""
 
+import asyncio
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 
@@ -14,9 +15,13 @@ from steadyhand.errors import UserError
 from steadyhand.model.text import desk_command, one_line
 from steadyhand.store.cycles import CycleStore
 
+_STATUS_SLOTS, _VIEW_SLOTS = asyncio.Semaphore(4), asyncio.Semaphore(4)
+"""A burst of messages must not take the workers' connections to Postgres. A status may wait for a worker."""
+
 
 async def status(client: DeskClient) -> Reply:
-    found, temporal_problem = await client.status()
+    async with _STATUS_SLOTS:
+        found, temporal_problem = await client.status()
     return Reply(temporal_problem or "", for_chat(printed(lambda: show_status(found, as_json=False)), client.name))
 
 
@@ -61,7 +66,7 @@ async def explain(client: DeskClient, symbol: str | None = None) -> Reply:
 async def desk_view(client: DeskClient) -> AsyncIterator[DeskView]:
     """Yields the desk as Postgres holds it, which needs neither Temporal nor a worker."""
     with as_user_errors():
-        async with stored_desk(client.name) as (database, stored):
+        async with _VIEW_SLOTS, stored_desk(client.name) as (database, stored):
             yield await DeskView.of(database, stored)
 
 

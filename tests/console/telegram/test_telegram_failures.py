@@ -100,6 +100,14 @@ async def test_it_hears_updates_whose_ids_begin_anew(api, owner, start_bot):
     assert "no command /nothing" in (await api.ask(owner, "/nothing"))["text"]
 
 
+async def test_an_update_that_the_library_cannot_read_holds_up_no_other(api, owner, start_bot, caplog):
+    api.write(7, None, dice={"a_field_of_next_year": 1})
+    start_bot()
+    assert "/status" in (await api.ask(owner, "/help"))["text"]
+    await until(lambda: not api.pending)
+    assert "skipping an update that cannot be read" in caplog.text
+
+
 async def test_a_token_that_is_pasted_into_the_chat_is_not_repeated_or_stored(api, owner, start_bot, tmp_path):
     start_bot()
     assert "“[token]” does not fit" in (await api.ask(owner, f"/halt {api.token}"))["text"]

@@ -163,8 +163,23 @@ async def test_a_halt_overtakes_slow_commands_and_a_resume_waits_for_an_earlier_
     assert "is resumed" in (await api.reply(owner))["text"]
 
 
+async def test_a_burst_of_questions_takes_few_connections_and_no_time_from_a_halt(
+    api, owner, start_bot, desk, monkeypatch
+):
+    async def status(client):
+        desk.got.append("status")
+        await asyncio.Event().wait()
+
+    monkeypatch.setattr(DeskClient, "status", status)
+    start_bot()
+    for _ in range(20):
+        api.write(owner, "/status")
+    assert "is halted" in (await api.ask(owner, "/halt"))["text"]
+    assert desk.got == ["status"] * 4 + ["halt"]
+
+
 async def test_with_no_service_up_every_command_says_so(api, owner, start_bot):
     start_bot()
     for name in COMMANDS:
         assert "Postgres is not running" in (await api.ask(owner, f"/{name}"))["text"]
-    assert "did not get the command to halt" in (await api.ask(owner, "/halt"))["text"]
+    assert "halt was not delivered" in (await api.ask(owner, "/halt"))["text"]

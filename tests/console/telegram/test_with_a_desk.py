@@ -84,7 +84,7 @@ async def test_a_button_hits_no_later_position_halt_or_limit(rig, api, owner, st
 
     assert "halted, and flat" in await confirm(await api.ask(owner, "/flatten"), f"Flatten {rig.name}")
     picture = await api.ask(owner, "/equity")
-    assert picture["content"].startswith(b"\x89PNG") and "buy and hold" in picture["caption"]
+    assert picture["content"].startswith(b"\x89PNG") and picture["caption"].startswith(rig.name)
 
 
 async def test_one_bot_serves_each_desk_that_lists_the_user(
