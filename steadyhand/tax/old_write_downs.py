@@ -17,6 +17,7 @@ from steadyhand.settings.desk import Settings
 from steadyhand.tax.balances import journal_balances, ledger_balances
 
 _ALERT = re.compile(r"the account holds ([\d.]+) (\S+) less than the desk's ledger")
+_Amount = tuple[datetime, Decimal]
 
 
 def old_write_downs(ledger: Ledger, settings: Settings, journal: Journal) -> list[Transfer] | list[Correction]:
@@ -25,7 +26,11 @@ def old_write_downs(ledger: Ledger, settings: Settings, journal: Journal) -> lis
     lacking = {asset: n - held.get(asset, ZERO) for asset, n in journal_balances(ledger, settings, journal).items()}
     # What left in all, less the cash that is missing, is the coins' value, or what the closed contracts brought in.
     total = ledger.withdrawn + sum(each.value for each in journal.transfers) - lacking.pop(ledger.currency, ZERO)
-    found = _dated(lacking, ledger, journal)
+    found = [
+        (time, key, quantity)
+        for key, alerts in _alerts(ledger, journal).items()
+        for time, quantity in _written_down(key, alerts, lacking.get(assets(key)[0], ZERO), journal)
+    ]
     values = [quantity * _likely_price(key, time, ledger, journal) for time, key, quantity in found[1:]]
     valued = zip(found, [total - sum(values), *values], strict=False)
     if settings.perpetual:
@@ -33,19 +38,34 @@ def old_write_downs(ledger: Ledger, settings: Settings, journal: Journal) -> lis
     return [Transfer("", time, coin, -quantity, -value, ZERO, "write_down") for (time, coin, quantity), value in valued]
 
 
-def _dated(lacking: dict[str, Decimal], ledger: Ledger, journal: Journal) -> list[tuple[datetime, str, Decimal]]:
-    """Divides what is lacking among the alerts, from the latest back, since a doubt comes before its write-down."""
+def _alerts(ledger: Ledger, journal: Journal) -> dict[str, list[_Amount]]:
+    """Returns the time and amount of each alert that has no other record, by coin or perpetual."""
     recorded = {(each.time, each.asset) for each in journal.transfers}
     recorded |= {(each.time, each.key) for each in ledger.account.corrections}
-    found = []
-    for event in reversed(journal.events):
-        if (alert := _ALERT.match(event.message)) and (event.time, key := alert[2]) not in recorded:
-            asset = assets(key)[0]
-            left, can_be_short = lacking.get(asset, ZERO), key != asset
-            if left > 0 or (left and can_be_short):
-                quantity = min(Decimal(alert[1]), abs(left)).copy_sign(left)
-                lacking[asset] -= quantity
-                found.append((event.time, key, quantity))
+    found: dict[str, list[_Amount]] = {}
+    for event in journal.events:
+        if (alert := _ALERT.match(event.message)) and (event.time, alert[2]) not in recorded:
+            found.setdefault(alert[2], []).append((event.time, Decimal(alert[1])))
+    return found
+
+
+def _written_down(key: str, alerts: list[_Amount], lacking: Decimal, journal: Journal) -> list[_Amount]:
+    """Divides what is lacking among the alerts, from the latest back, since a doubt comes before its write-down."""
+    found: list[_Amount] = []
+    if "/" in key:
+        # Longs and shorts cancel out in what is lacking, so the first try takes each alert at its word.
+        fills = [booking.fill for booking in journal.bookings if booking.fill.symbol == key]
+        for time, amount in alerts:
+            traded = sum((fill.direction * fill.quantity for fill in fills if fill.time <= time), ZERO)
+            if held := traded - sum(quantity for _, quantity in found):
+                found.append((time, amount.copy_sign(held)))
+        if sum(quantity for _, quantity in found) == lacking:
+            return found
+        found = []
+    for time, amount in reversed(alerts):
+        if lacking > 0 or (lacking and "/" in key):
+            found.append((time, quantity := min(amount, abs(lacking)).copy_sign(lacking)))
+            lacking -= quantity
     return found
 
 

@@ -9,7 +9,9 @@ import pytest
 
 from steadyhand.config import build_settings
 from steadyhand.errors import Refused
+from steadyhand.execution.market_breaks import _convert_holdings
 from steadyhand.model.instrument import assets
+from steadyhand.model.universe_state import MarketBreak
 from steadyhand.portfolio.booking import book_charge, sweep_dust
 from steadyhand.portfolio.capital import capital_assets, removable
 from steadyhand.portfolio.opening import opening_holdings
@@ -44,7 +46,7 @@ class Chance:
         price = (self.ledger.marks[symbol] * self.random.randint(88, 113) / 100).quantize(Decimal("0.0001"))
         self.ledger.mark(symbol, price)
         actions = [self.enter, self.leave] * 4 + [self.transfer, self.transfer, self.go_missing, self.come_back]
-        actions += [self.fund, self.fund, self.liquidate] if self.perpetual else [self.hand_over]
+        actions += [self.fund, self.fund, self.liquidate] if self.perpetual else [self.hand_over, self.change_unit]
         actions += [self.rebalance] * 4 * bool(self.ledger.core)
         self.random.choice(actions)(symbol, price)
 
@@ -93,7 +95,9 @@ class Chance:
             self.books.transfer(asset, amount)
 
     def go_missing(self, symbol, price):
-        key, claim = self.random.choice(sorted(required_balances(self.ledger).items()))
+        if not (claims := required_balances(self.ledger)):
+            return
+        key, claim = self.random.choice(sorted(claims.items()))
         amount = self.part_of(abs(claim) / (5 if key == self.ledger.currency else 1))
         write_down(self.ledger, key, amount, self.books.now)
         if self.random.random() < 0.5:
@@ -101,12 +105,19 @@ class Chance:
 
     def come_back(self, symbol, price):
         for written in self.ledger.account.write_downs[-1:]:
-            if written.key not in self.ledger.positions:
+            held = self.ledger.positions.get(written.key)
+            if not held or held.direction * written.amount > 0:
                 undo_write_downs(self.ledger, written.key, self.books.now)
 
     def hand_over(self, symbol, price):
         if symbol in self.ledger.positions:
             hand_to_owner(self.ledger, symbol, self.books.now, "delisted")
+
+    def change_unit(self, symbol, price):
+        if symbol == "BNB/USDT":
+            self.hand_over(symbol, price)
+            now, new_price = self.books.now, price * 10 if price < 3 else price / 10
+            _convert_holdings(self.ledger, MarketBreak(symbol, now, now, price, new_price, ""), now)
 
 
 @pytest.mark.parametrize("kind", DESKS)
@@ -129,6 +140,22 @@ def test_realised_and_unrealised_add_up_to_the_profit(kind):
         transfers |= {(each.reason, each.amount > 0) for each in chance.books.journal.transfers}
     assert kinds >= ({"long", "short", "funding", "fee"} if kind == "perpetuals" else {"sale", "fee"})
     assert transfers >= {("command", True), ("command", False), ("write_down", False), ("write_down_undone", True)}
+
+
+@pytest.mark.parametrize("kind", ["coins", "perpetuals"])
+def test_they_add_up_with_write_downs_that_left_only_an_alert(kind):
+    """Version 0.1.0 recorded nothing else of a write-down, never undid one, and handed nothing over."""
+    for seed in range(25):
+        chance = Chance(kind, seed)
+        chance.come_back = chance.hand_over = chance.enter
+        for _ in range(60):
+            chance.act()
+        expected, transfers = chance.books.report(), chance.books.journal.transfers
+        transfers[:] = [each for each in transfers if each.reason == "command"]
+        chance.ledger.account.corrections.clear()
+        report = chance.books.report()
+        assert (report.unexplained, report.unexplained_coins) == (0, {}), seed
+        assert report.realised + report.unrealised_held + report.unrealised_removed == expected.profit
 
 
 @pytest.mark.parametrize("preset", ["thirds", "swarm-long-short"])

@@ -214,6 +214,17 @@ def test_a_perpetual_that_the_owner_closed_is_realised_at_the_last_price(is_old)
     assert figures(books.report()) == expect(("short", 2, 200, 190, 0))
 
 
+def test_an_old_long_and_an_old_short_that_the_owner_closed_do_not_cancel_out():
+    books = Books({PERPETUAL: 100})
+    for side in ("buy", "sell"):
+        books.trade("entry", side, PERPETUAL, 2, 100)
+        books.wait(1)
+        write_down(books.ledger, PERPETUAL, Decimal(2), books.now)
+        books.wait(1)
+    as_version_0_1_0_stored_it(books)
+    assert figures(books.report()) == expect(("long", 2, 200, 200, 0), ("short", 2, 200, 200, 0))
+
+
 def test_coins_keep_their_cost_through_a_change_of_unit():
     books = Books({BTC: 100}, rebalancing={"capital_pct": 50, "targets": {"BTC": 1, "USDT": 1}})
     books.trade("rebalance", "buy", BTC, 1, 80)
