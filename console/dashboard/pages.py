@@ -13,6 +13,7 @@ from console.dashboard.connections import Postgres, connections_of
 from console.dashboard.curves import BENCHMARK, DESK, curves_of, sparkline
 from console.dashboard.decision import symbol_decision, symbol_decisions
 from console.dashboard.desk import Desk, DeskView
+from console.dashboard.drift import drift_card
 from console.dashboard.limits import desk_limits, mandate_limits, model_budget
 from console.dashboard.rendering import render
 from console.dashboard.trades import last_stop, newest_first, orders_of, statement_of, with_fills
@@ -98,6 +99,7 @@ async def overview(
         transfers=await PostgresLedger(desk.database, desk.ledger.id).transfers(),
         surpluses=surplus_sentences(desk.status.surplus, settings.name),
         universe=universe_status(desk.ledger, settings),
+        drift=await drift_card(desk),
         until=until,
         now=epoch(desk.valued_at),
         opened=epoch(desk.ledger.opened),
