@@ -29,6 +29,7 @@ class BeforeCycles(Interceptor):
                 if activity.info().activity_type == "market_data" and (act := outer.actions.pop(call.time, None)):
                     opened = await outer.desks.open(call.desk)
                     await act(opened.at(MarketClock(call.time)))
+                    await outer.desks.reopen(call.desk.ledger_id)
                 return await self.next.execute_activity(given)
 
         return Inbound(following)

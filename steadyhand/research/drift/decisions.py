@@ -1,7 +1,7 @@
 """Sets each of the backtest's cycles against the desk's, and says why an order of one has no match in the other."""
 
 from collections import Counter, deque
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import datetime, timedelta
 from math import isclose
 
@@ -40,8 +40,8 @@ class DecisionComparison:
     def signals(self) -> SignalCounts:
         return SignalCounts(self._compared, self._counts.total(), dict(self._counts), list(self._latest))
 
-    def add(self, backtest: CycleContext) -> None:
-        """Takes in the backtest's cycle on one bar."""
+    def add(self, backtest: CycleContext, held: Collection[str]) -> None:
+        """Takes in the backtest's cycle on one bar, and the symbols that it held before that cycle's orders."""
         time, desk = backtest.time, self._decisions.get(backtest.time)
         for verdict in backtest.outputs.risk.verdicts:
             if verdict.denials:
@@ -52,7 +52,7 @@ class DecisionComparison:
             self.bars_pruned += 1
         else:
             self._compare_candles(desk, backtest)
-            self._compare_signals(desk, backtest)
+            self._compare_signals(desk, backtest, held)
 
     def reason(self, key: OrderKey, desk_traded: bool, backtest_traded: bool) -> Reason:
         """Says why the two traded different quantities, by what is known of that one bar."""
@@ -80,14 +80,14 @@ class DecisionComparison:
                 self._changed_at[symbol] = desk.time
                 self.changed_candles += 1
 
-    def _compare_signals(self, desk: Decision, backtest: CycleContext) -> None:
+    def _compare_signals(self, desk: Decision, backtest: CycleContext, held: Collection[str]) -> None:
         theirs = {(strategy, symbol): (way, size, weight) for strategy, symbol, way, size, weight in desk.signals}
         ours = {(s.strategy, s.symbol): (s.direction, s.exposure, s.weight) for s in backtest.outputs.signals()}
         for strategy, symbol in sorted(theirs.keys() | ours.keys()):
             self._compared += 1
             seen, expected = theirs.get((strategy, symbol)), ours.get((strategy, symbol))
             if not _agree(seen, expected):
-                cause = self._signal_cause(desk, symbol, symbol in backtest.ledger.positions)
+                cause = self._signal_cause(desk, symbol, symbol in held)
                 difference = SignalDifference(desk.time, strategy, symbol, _in_words(seen), _in_words(expected), cause)
                 self._counts[cause] += 1
                 self._latest.append(difference)

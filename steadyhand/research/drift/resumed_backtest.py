@@ -64,7 +64,9 @@ class ResumedBacktest:
         self.transfers: list[Transfer] = []
         """The desk's transfers, as far as the backtest had what they took."""
 
-    async def run(self, transfers: Iterable[Transfer], after_cycle: Callable[[CycleContext], None]) -> Journal:
+    async def run(
+        self, transfers: Iterable[Transfer], after_cycle: Callable[[CycleContext, set[str]], None]
+    ) -> Journal:
         ledger, start, waiting = self._store.ledger, self._clock.now(), deque(transfers)
         with TimeLimit() as limit:
             performer = await self._configure(self._changes[0], limit)
@@ -85,8 +87,9 @@ class ResumedBacktest:
                 if self._feeds.is_outdated(symbols := traded_symbols(ledger, self._desk.settings), second):
                     await self._feeds.activate(symbols, second)
                 performer.begin_bar(now, second, 0)
+                held = set(ledger.positions)
                 await run_cycle(performer.steps, performer)
-                after_cycle(performer.context)
+                after_cycle(performer.context, held)
         self._clock.market_time = self._end
         await observe(self._desk)
         for transfer in waiting:
