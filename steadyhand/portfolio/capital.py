@@ -54,6 +54,13 @@ def apply_transfer(
 ) -> Transfer:
     """Adds the amount to the desk, or removes it if it is negative, at the ledger's prices."""
     check_transfer(ledger, settings, asset, amount)
+    return book_transfer(ledger, settings, transfer_id, asset, amount, now)
+
+
+def book_transfer(
+    ledger: Ledger, settings: Settings, transfer_id: str, asset: str, amount: Decimal, now: datetime
+) -> Transfer:
+    """Makes a transfer without checking it, as a backtest must that follows a desk's transfers."""
     drop_accepted_write_downs(ledger)
     before, value = Valuation(ledger), amount * ledger.prices[asset]
     in_core = _core_part(ledger, settings, asset, amount)
