@@ -5,6 +5,7 @@ limited to what the ledger really lacks. Only the total of their values is known
 """
 
 import re
+from collections.abc import Iterator
 from datetime import datetime
 from decimal import Decimal
 
@@ -15,6 +16,7 @@ from steadyhand.model.money import ZERO
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.settings.desk import Settings
 from steadyhand.tax.balances import journal_balances, ledger_balances
+from steadyhand.tax.lots import share
 
 _ALERT = re.compile(r"the account holds ([\d.]+) (\S+) less than the desk's ledger")
 _Amount = tuple[datetime, Decimal]
@@ -31,8 +33,8 @@ def old_write_downs(ledger: Ledger, settings: Settings, journal: Journal) -> lis
         for key, alerts in _alerts(ledger, journal).items()
         for time, quantity in _written_down(key, alerts, lacking.get(assets(key)[0], ZERO), journal)
     ]
-    values = [quantity * _likely_price(key, time, ledger, journal) for time, key, quantity in found[1:]]
-    valued = zip(found, [total - sum(values), *values], strict=False)
+    likely = [quantity * _likely_price(key, time, ledger, journal) for time, key, quantity in found]
+    valued = zip(found, _adding_up_to(total, likely), strict=True)
     if settings.perpetual:
         return [Correction(time, symbol, quantity, ZERO, value) for (time, symbol, quantity), value in valued]
     return [Transfer("", time, coin, -quantity, -value, ZERO, "write_down") for (time, coin, quantity), value in valued]
@@ -67,6 +69,15 @@ def _written_down(key: str, alerts: list[_Amount], lacking: Decimal, journal: Jo
             found.append((time, quantity := min(amount, abs(lacking)).copy_sign(lacking)))
             lacking -= quantity
     return found
+
+
+def _adding_up_to(total: Decimal, estimates: list[Decimal]) -> Iterator[Decimal]:
+    """Corrects each estimate in proportion to its size."""
+    error, size = total - sum(estimates), sum(map(abs, estimates), ZERO)
+    for estimate in estimates:
+        correction = share(error, abs(estimate), size)
+        error, size = error - correction, size - abs(estimate)
+        yield estimate + correction
 
 
 def _likely_price(key: str, time: datetime, ledger: Ledger, journal: Journal) -> Decimal:
