@@ -119,7 +119,7 @@ class DeskView:
 
     @property
     def guard_is_late(self) -> bool:
-        return self.guard_age > self.settings.guard_seconds + _SLOW_ROUND_SECONDS
+        return not self.ledger.retired and self.guard_age > self.settings.guard_seconds + _SLOW_ROUND_SECONDS
 
     @property
     def next_bar_seconds(self) -> int:
@@ -134,7 +134,7 @@ class DeskView:
         """The status in one word, for a reader who wants to know whether it is trading."""
         if self.stored.finished:
             return "finished"
-        if self.status.state in ("halted", "paused"):
+        if self.status.state in ("retired", "halted", "paused"):
             return self.status.state
         if self.is_replay:
             return "unfinished"
@@ -155,7 +155,7 @@ class DeskView:
     @property
     def notices(self) -> list[Notice]:
         """The warnings that are shown at the top of the desk's pages, the severe ones first."""
-        if self.is_replay:
+        if self.is_replay or self.ledger.retired:
             return []
         found = [Notice.of(each) for each in self.status.entries.obstacles if each.severity != "routine"]
         if self.guard_is_late and not self.unguarded:

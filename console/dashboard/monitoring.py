@@ -23,6 +23,11 @@ from workflows.status import DeskState
 _GAUGES: dict[str, tuple[str, Callable[[DeskView], SupportsFloat]]] = {
     "equity": ("Both books, in the desk's currency.", lambda desk: desk.status.equity),
     "profit": ("Since the desk opened, in its currency.", lambda desk: desk.status.pnl),
+    "put_in": ("The opening capital and the additions, less the removals.", lambda desk: desk.ledger.put_in()),
+    "return_ratio": (
+        "Since the desk opened, by units, so that no transfer moves it.",
+        lambda desk: desk.return_pct / 100,
+    ),
     "drawdown_ratio": (
         "How far the trading book is below its peak, from 0 to 1.",
         lambda desk: desk.status.drawdown_pct / 100,
@@ -87,10 +92,10 @@ def _desk_counts(kinds: Counter[str]) -> Metric:
 
 
 def _desk_metrics(desks: list[DeskView], outcomes: list[dict[str, int]]) -> Iterator[Metric]:
-    labels = ["desk", "mode"]
+    labels, active = ["desk", "mode"], [desk for desk in desks if not desk.ledger.retired]
     for name, (description, read) in _GAUGES.items():
         gauge = GaugeMetricFamily(f"steadyhand_desk_{name}", description, labels=labels)
-        for desk in desks:
+        for desk in active:
             gauge.add_metric([desk.settings.name, desk.stored.kind], float(read(desk)))
         yield gauge
     states = GaugeMetricFamily("steadyhand_desk_state", "1 for the state that it is in.", labels=[*labels, "state"])
@@ -102,7 +107,7 @@ def _desk_metrics(desks: list[DeskView], outcomes: list[dict[str, int]]) -> Iter
         for outcome in get_args(CycleOutcome):
             if outcome != "running":
                 cycles.add_metric([*own, outcome], counts.get(outcome, 0))
-    yield from (states, cycles, _obstacles(desks))
+    yield from (states, cycles, _obstacles(active))
 
 
 def _obstacles(desks: list[DeskView]) -> Metric:

@@ -92,3 +92,25 @@ async def test_of_two_desks_that_add_the_same_surplus_one_gets_it_and_a_retired_
         assert winner not in await live_ledgers_at(rig.database, rig.settings.exchange)
         assert (await add(loser, 90_000)).equity == 100_000
         assert not exchange.engine.orders
+
+
+@pytest.mark.slow
+@on("binance")
+async def test_a_live_desk_is_topped_up_and_retired_from_the_command_line(own_database, tmp_path, exchange):
+    async with LiveRig(own_database, tmp_path) as rig:
+        rig.trade_on(exchange)
+        process = await rig.run("--live", "--no-dashboard")
+        await rig.buy(rig.eth)
+        added = (await rig.command("capital", "add", "5000", "--json")).json
+        assert (added["amount"], added["put_in"], added["refused"]) == ("5000", "15000", False)
+        refused = await rig.command("capital", "remove", "14500")
+        assert (refused.code, "only 14000 USDT is free" in refused.out) == (1, True)
+        assert (await rig.command("retire")).code == 1
+        await (await rig.order("close", rig.eth)).result()
+        assert (await rig.command("retire")).code == 0
+        assert await asyncio.wait_for(process.wait(), 60) == 0
+        assert await (await rig.launch("run", "--live", "--no-dashboard")).wait() == 2
+        assert (await rig.command("status", "--json")).json["state"] == "retired"
+        [row] = (await rig.command("export", "transfers", "--json")).json
+        assert (row["asset"], row["value"], row["reason"], row["id"]) == ("USDT", "5000", "command", added["id"])
+        assert {event.kind for _, event in await rig.store.events() if event.alert} == {"capital", "retired"}
