@@ -18,7 +18,7 @@ from steadyhand.execution.observation import observe
 from steadyhand.execution.transfer_request import TransferRequest, TransferResult
 from steadyhand.execution.unclaimed import AccountReading
 from steadyhand.model.journal import Transfer
-from steadyhand.model.money import HUNDRED, ZERO, plain
+from steadyhand.model.money import plain
 from steadyhand.portfolio.book import Book
 from steadyhand.portfolio.capital import apply_transfer, check_transfer, describe, removable
 from steadyhand.portfolio.ledger import Ledger, credit
@@ -122,11 +122,14 @@ def _consequences(transfer: Transfer, ledger: Ledger, settings: Settings) -> lis
         lines.append("The coins count towards equity and the loss limits. They are no position, and have no stop.")
     elif transfer.amount < 0 and settings.mode == "live":
         lines.append("It is still at the exchange, for you to withdraw.")
-    if transfer.amount < 0 and (book := Book(ledger, settings)).holdings and book.equity > 0:
-        exposure = book.exposure(next(iter(book.holdings)), ZERO) / book.equity * HUNDRED
-        if exposure > settings.risk.max_exposure_pct:
+    if transfer.amount > 0 and settings.sizing.stake:
+        lines.append("The config has a fixed sizing.stake, so orders keep their size.")
+    if transfer.amount < 0 and (book := Book(ledger, settings)).holdings:
+        values, limits = [book.value(symbol, held.quantity) for symbol, held in book.holdings.items()], settings.risk
+        largest, whole = max(map(abs, values)), sum(map(abs, values))
+        if largest * 100 > book.equity * limits.max_position_pct or whole * 100 > book.equity * limits.max_exposure_pct:
             lines.append(
-                f"The open positions are now {exposure:.0f}% of the trading book, above risk.max_exposure_pct. "
-                "They stay open, and smaller moves now reach the loss limits."
+                f"The open positions, worth {whole:,.2f} {ledger.currency}, are more than the limits would now let it "
+                "open. They stay open, and a smaller move reaches the loss limits."
             )
     return lines

@@ -60,7 +60,9 @@ def note_transfer(ledger: Ledger, asset: str, amount: Decimal) -> None:
 
 
 def surpluses_to_show(ledger: Ledger) -> dict[str, Decimal]:
-    known = {} if ledger.retired else ledger.account.unclaimed
+    # While the account shows too little, the surpluses are not kept up to date.
+    is_current = not (ledger.retired or ledger.risk.shortfall_since or ledger.account.write_downs)
+    known = ledger.account.unclaimed if is_current else {}
     return {
         asset: _rounded(ledger, asset, each.lasting)
         for asset, each in known.items()

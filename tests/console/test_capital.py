@@ -16,12 +16,14 @@ from console.desk_results import RequestRefused
 from steadyhand.alerts.notices import alert_if_unguarded, log_daily_summary
 from steadyhand.clock import WallClock, wall_time
 from steadyhand.errors import Refused, UserError
+from steadyhand.execution.manual import review_manual
 from steadyhand.execution.manual_order import ManualOrder
 from steadyhand.execution.transfer_request import TransferRequest
+from steadyhand.research.backtest import execute
 from steadyhand.store.desks import find_desk
 from steadyhand.store.ledger import PostgresLedger, profit_after
 from tests.support.rig import BTC
-from workers.doctor.desk_checks import check_desk
+from workers.doctor import findings
 from workers.watchdog import Watchdog
 
 
@@ -93,7 +95,27 @@ async def test_coins_join_at_the_current_price_and_not_at_the_last_rounds(rig):
     assert (await rig.assert_safe()).holdings() == {"USDT": 10_000, "BTC": D("0.5")}
 
 
-async def test_nothing_revives_a_retired_desk_or_calls_it_unguarded(rig):
+async def test_a_removal_that_leaves_a_position_above_its_limit_says_so(rig):
+    await rig.open()
+    desk = (await rig._desks.reopen(rig.desk.ledger_id)).at(WallClock())
+    order = ManualOrder(action="buy", symbol=BTC, notional=1000, stop=round(rig.price() * D("0.95")))
+    await execute(desk, (await review_manual(desk, order, "entry", 0)).proposal)
+    replies = [(await without_workflow(rig, request("remove", 4000, name))).message for name in ("one", "two")]
+    assert ["more than the limits" in reply for reply in replies] == [False, True]
+
+
+async def test_the_daily_summary_counts_no_transfer_as_profit(rig):
+    await rig.open()
+    await without_workflow(rig, request("add", 30_000))
+    async with rig.store.edit() as ledger:
+        ledger.cash["USDT"] += 400
+    await without_workflow(rig, request("remove", 5000, "two"))
+    await log_daily_summary(rig.database, rig.desk, wall_time() + timedelta(days=1))
+    [summary] = await rig.events("summary")
+    assert "35,400.00 USDT: +400.00 in a day, +400.00 in all" in summary.message
+
+
+async def test_nothing_revives_a_retired_desk_or_calls_it_unguarded(rig, home):
     async def no_temporal():
         raise UserError("Temporal does not answer.")
 
@@ -109,7 +131,7 @@ async def test_nothing_revives_a_retired_desk_or_calls_it_unguarded(rig):
     await alert_if_unguarded(rig.database, desk, later)
     await log_daily_summary(rig.database, desk, later)
     assert [event.kind for _, event in await rig.store.events()] == ["retired"]
-    assert [each.outcome async for each in check_desk(rig.database, desk, rig.settings)] == ["ok"]
+    assert [each.outcome async for each in findings(home, rig.settings)] == ["ok", "ok"]
     with pytest.raises(UserError, match="another `name`"):
         await rig.open()
 

@@ -48,6 +48,15 @@ async def test_a_surplus_is_pointed_out_once_and_never_taken(bench):
     assert "`steadyhand capital add 95000 USDT --desk main`" in bench.events("surplus")[1].message
 
 
+@on("binance")
+async def test_a_surplus_that_has_left_with_some_of_the_desks_money_is_no_longer_shown(bench):
+    await guard_past_the_lag(bench)
+    assert shown(bench)
+    bench.engine.deposit("USDT", -95_000)
+    await bench.guard()
+    assert shown(bench) == {}
+
+
 async def test_the_proceeds_of_a_stop_that_is_not_booked_yet_cannot_be_added(bench):
     async def desks():
         return {"main": await bench.store.read()}

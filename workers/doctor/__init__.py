@@ -25,6 +25,9 @@ async def findings(home: Path, settings: Settings) -> AsyncIterator[Finding]:
         else:
             desk = await find_desk(database, settings.name)
             yield await installation.check_postgres(database)
+            if desk and desk.retired:
+                yield Finding("desk", "ok", desk.retirement)
+                return
         try:
             client = await connect(services.temporal_address(home))
         except UserError as error:

@@ -34,9 +34,6 @@ _COMPARISON_ATTEMPTS = 3
 async def check_desk(database: Database, desk: StoredDesk | None, settings: Settings) -> AsyncIterator[Finding]:
     if desk is None:
         yield Finding("desk", "failed", f"there is no desk {settings.name!r} yet", "`steadyhand run` opens it.")
-    elif desk.retired:
-        yield Finding("desk", "ok", desk.retirement)
-        return
     else:
         try:
             require_kind(desk, settings.mode)

@@ -22,7 +22,7 @@ _AFTER_MIDNIGHT = timedelta(minutes=15)
 
 async def measure_if_due(database: Database, desk: StoredDesk, now: datetime) -> None:
     """Measures once in a UTC day, however many workers ask, and only if the desk has decided since the last time."""
-    if not desk.settings.drift.daily:
+    if desk.retired or not desk.settings.drift.daily:
         return
     reports, day = DriftReports(database, desk.ledger_id), (now - _AFTER_MIDNIGHT).date()
     try:
