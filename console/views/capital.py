@@ -13,7 +13,7 @@ def reply_to_retirement(result: RetireResult) -> str:
     ]
     if result.desk.kind == "live":
         lines.append(
-            f"Nothing was sold. What it held stays in the account, for you or another desk: {released(ledger)}."
+            f"Nothing was sold. The account keeps, for you or another desk: {released(ledger)}."
         )
     lines.append("`status`, `trades`, `export` and the dashboard keep its records. A new desk needs another name.")
     if result.problem:
