@@ -6,9 +6,8 @@ from contextlib import suppress
 from console.connections import open_postgres
 from steadyhand.errors import UserError
 from steadyhand.settings.desk import Settings
-from steadyhand.store.database import DATABASE_ERRORS, Database
-from steadyhand.store.desks import StoredDesk, all_desks
-from steadyhand.store.ledger import PostgresLedger
+from steadyhand.store.database import DATABASE_ERRORS
+from steadyhand.store.desks import all_desks
 
 _WAIT_SECONDS = 3
 
@@ -46,20 +45,11 @@ class Desks:
     async def _read(self) -> None:
         with suppress(UserError, *DATABASE_ERRORS):
             async with open_postgres(1) as database:
-                stored = {
-                    desk.settings.name: desk.settings
-                    for desk in await all_desks(database)
-                    if desk.settings.name == self.own_name or await _takes_commands(database, desk)
-                }
+                desks = await all_desks(database)
+            stored = {desk.settings.name: desk.settings for desk in desks if desk.kind != "replay" and not desk.retired}
             before, now = self._stored.get(self.own_name), stored.get(self.own_name)
             if now:
                 # The file's list holds until `reconfigure` gives the desk a newer one.
                 newer = now if before and before.telegram != now.telegram else self._own
                 self._own = now.model_copy(update={"telegram": newer.telegram})
             self._stored = stored
-
-
-async def _takes_commands(database: Database, desk: StoredDesk) -> bool:
-    if desk.kind == "replay" or not desk.settings.telegram.allowed_users:
-        return False
-    return not (await PostgresLedger(database, desk.ledger_id).read()).retired

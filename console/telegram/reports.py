@@ -41,8 +41,8 @@ async def profit(client: DeskClient) -> Reply:
         f"Closed trades ({closed.count:,}, of which {closed.wins:,} won)": closed.pnl,
         f"Open positions ({len(now.positions)})": sum(held.pnl for held in now.positions),
     }
-    if round(rest := now.pnl - sum(parts.values()), 8):
-        parts["Coins held outside trades"] = rest
+    if money(rest := now.pnl - sum(parts.values())) != money(0):
+        parts["Late funding, and fees in other coins" if desk.settings.perpetual else "Coins outside any trade"] = rest
     lines = [
         f"Profit {money(now.pnl, True)} {now.currency} since {desk.ledger.opened:%F}, after fees and funding",
         *(f"  {label}: {money(amount, True)}" for label, amount in parts.items()),

@@ -9,6 +9,7 @@ import pytest
 from console.desk_client import DeskClient
 from console.telegram import child_process, desks
 from steadyhand.config import amend
+from steadyhand.execution.transfer_request import TransferRequest
 from tests.support.bot_api import SECRET
 from tests.support.rig import BTC, Rig, until
 
@@ -45,7 +46,10 @@ async def test_an_owner_looks_closes_halts_and_resets(rig, api, owner, start_bot
     assert f"{rig.name} (paper): idle\nMay open positions" in await ask("/status")
     assert f"{BTC}\n  Strategy: manual\n  Quantity: {held.quantity.normalize()}\n" in await ask("/positions")
     status, _ = await DeskClient(rig.name).status()
-    assert f"Profit {status.pnl:+,.2f} USDT" in await ask("/profit")
+    await DeskClient(rig.name).transfer(TransferRequest(id="top-up", action="add", amount=5000))
+    profit = await ask("/profit")
+    assert f"Profit {status.pnl:+,.2f} USDT" in profit and f"Return {status.pnl / 100:+.2f}%" in profit
+    assert f"Equity {status.equity + 5000:,.2f}" in profit and "outside" not in profit
     assert status.last_cycle.id in await ask("/explain btc")
     assert "DOGE is not in the open positions: BTC/USDT" in await ask("/close doge")
     assert "closed its position in BTC/USDT" in await confirm(await api.ask(owner, "/close"), f"Close {BTC}")
@@ -87,13 +91,14 @@ async def test_a_button_hits_no_later_position_halt_or_limit(rig, api, owner, st
     assert picture["content"].startswith(b"\x89PNG") and picture["caption"].startswith(rig.name)
 
 
+@pytest.mark.slow
 async def test_one_bot_serves_each_desk_that_lists_the_user(
     rig, api, owner, start_bot, ask, confirm, patient, tmp_path
 ):
     listed = {"telegram": {"allowed_users": [owner]}}
     async with Rig(rig.endpoints, tmp_path) as second, Rig(rig.endpoints, tmp_path) as unlisted:
         await rig.open(**listed)
-        await second.open(**listed)
+        await second.start(**listed)
         await unlisted.open()
         start_bot(rig.name)
         assert "Nothing was done" in await ask(f"/halt {unlisted.name}")
@@ -107,8 +112,7 @@ async def test_one_bot_serves_each_desk_that_lists_the_user(
         risks = [(await each.ledger()).risk for each in (rig, second, unlisted)]
         assert [(bool(risk.halt), risk.paused) for risk in risks] == [(False, True), (True, True), (False, False)]
 
-        async with second.store.edit() as ledger:
-            ledger.retired = ledger.opened
+        await DeskClient(second.name).retire()
         assert f"The desk {rig.name} is resumed" in await ask("/resume")
 
 
