@@ -3,6 +3,7 @@
 from console.terminal import print_json, stdout
 from console.views.positions import show_positions
 from steadyhand.model.money import plain
+from steadyhand.model.text import one_line
 from steadyhand.portfolio.surplus import surplus_sentences
 from workflows.status import Status
 
@@ -18,7 +19,7 @@ def show_status(status: Status, as_json: bool) -> None:
     say(f"{status.desk} ({status.mode}): {status.state}{by}", style="bold")
     say(status.entries.summary, style="green" if status.entries.may_open else "yellow")
     for obstacle in status.entries.obstacles:
-        say(f"  {obstacle}", soft_wrap=True)
+        say(f"  {one_line(str(obstacle), 2000)}", soft_wrap=True)
     equity = f"{status.equity:,.2f} {status.currency}"
     say(f"Equity {equity}, profit {status.pnl:+,.2f}, drawdown {status.drawdown_pct:.1f}%")
     if status.put_in is not None:

@@ -5,10 +5,9 @@ from datetime import datetime, timedelta
 
 from steadyhand.model.money import plain
 from steadyhand.model.position import Trade
-from steadyhand.model.text import config_command
+from steadyhand.model.text import config_command, one_line
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.snapshot import snapshot
-from steadyhand.risk.health import subject_of
 from steadyhand.store.database import Connection, Database, decode
 from steadyhand.store.desks import StoredDesk
 from steadyhand.store.ledger import PostgresLedger, profit_after
@@ -36,7 +35,7 @@ async def log_daily_summary(database: Database, desk: StoredDesk, now: datetime)
         change = await profit_after(connection, ledger, now - _DAY + timedelta(minutes=1))
         entries = desk.entries(ledger, now)
         shown = (each.heading for each in entries.obstacles if each.severity != "routine" or not entries.may_open)
-        states = [entries.summary, *shown, *(f"{subject_of(name, exchange)} is down" for name in desk.health.down)]
+        states = [entries.summary, *shown, *(one_line(outage, 100) for outage in desk.health.outages(exchange))]
         lines = [
             f"equity {seen.equity:,.2f} {seen.currency}: {change:+,.2f} in a day, {seen.pnl:+,.2f} in all, "
             f"drawdown {seen.drawdown_pct:.1f}%",

@@ -64,6 +64,7 @@ class Kind(NamedTuple):
 
 
 _NO_RESET = "Nothing needs doing, and a reset does not lift it."
+_NOT_MANUAL = "This limit does not apply to manual orders."
 _ROOM = "It passes when a position closes or shrinks."
 KINDS = {
     "unknown": Kind("severe", "State unknown", "Ask again with {status}."),
@@ -85,9 +86,9 @@ KINDS = {
     "drawdown": Kind(
         "warning", "Close only", "It ends when equity recovers, or with {reset}, which measures drawdown afresh."
     ),
-    "cooldown": Kind("warning", "Cooldown", "Manual orders still pass. {reset} ends it, and measures drawdown afresh."),
-    "too_many_entries": Kind("warning", "The day's entries are used", "Manual orders still pass."),
-    "outside_hours": Kind("routine", "Outside the trading hours", "Manual orders still pass."),
+    "cooldown": Kind("warning", "Cooldown", "{reset} ends it sooner, and measures drawdown afresh."),
+    "too_many_entries": Kind("warning", "The day's entries are used", _NOT_MANUAL),
+    "outside_hours": Kind("routine", "Outside the trading hours", _NOT_MANUAL),
     "max_positions": Kind("routine", "No place for another position", "It passes when a position closes."),
     "exposure_limit": Kind("routine", "Exposure is at its limit", _ROOM),
     "no_cash": Kind("routine", "No free cash", _ROOM),
@@ -105,7 +106,7 @@ KINDS = {
     "not_traded": Kind("warning", "Not traded", "Stops and exits go on while the market is open."),
     "stale_data": Kind("warning", "No price", "Each cycle asks for the price again."),
     "order_in_flight": Kind("routine", "An order is working", "It passes when the order ends."),
-    "too_soon": Kind("routine", "Entered a moment ago", "Manual orders still pass."),
+    "too_soon": Kind("routine", "Entered a moment ago", _NOT_MANUAL),
     "strategy_down": Kind("warning", "Strategy is down", "It is tried again by itself. The worker's log has more."),
     "mandate_paused": Kind("routine", "Mandate paused", "Set `active = true` in its mandate, and run {reconfigure}."),
     "mandate_symbol": Kind("routine", "Outside the mandate", "The mandate's `symbols` says which it may enter."),
