@@ -210,7 +210,9 @@ class _Check:
         return self.obstacle(first.code, reason, symbols, strategy)
 
     def _degradation(self, denial: rules.Denial) -> Obstacle:
-        outages = self.health.outages(self.settings.exchange.id)
-        if {"venue", "market_data"} & {*self.health.down}:
-            return self.obstacle("exchange_down", "; ".join(outages))
+        exchange, breakers = self.settings.exchange.id, self.health.breakers
+        # While the exchange is down, so are its symbols and whatever reads its candles.
+        if at_fault := {name: breakers[name] for name in self.health.down if name in ("venue", "market_data")}:
+            return self.obstacle("exchange_down", "; ".join(Health(breakers=at_fault).outages(exchange)))
+        outages = self.health.outages(exchange)
         return self.obstacle(denial.code, "; ".join((*outages, denial.message)))

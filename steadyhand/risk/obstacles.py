@@ -70,7 +70,9 @@ KINDS = {
     "unknown": Kind("severe", "State unknown", "Ask again with {status}."),
     "finished": Kind("routine", "Finished", "A replay that has ended never trades again."),
     "retired": Kind("routine", "Retired", "It never trades again, and claims no money. Its records stay."),
-    "no_worker": Kind("severe", "No worker is guarding this desk", "Start {run}, or ask {doctor}."),
+    "no_worker": Kind(
+        "severe", "No worker is guarding this desk", "Start {run}. If it runs, `steadyhand doctor` says what fails."
+    ),
     "flatten_stuck": Kind(
         "severe", "Flatten is stuck", "{status} shows the orders. If it stays, close the positions at the exchange."
     ),

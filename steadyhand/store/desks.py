@@ -70,14 +70,13 @@ class StoredDesk:
         settings, since = self.settings, self.last_guard_round or self.created
         if self.finished:
             return replay_ended(settings.name)
-        no_worker = None if worker_answers else "no worker answers for the desk"
+        no_worker = None if worker_answers else "no worker answers"
         if self.kind == "replay":
             now = max(ledger.opened, utc(ledger.cursors.last_equity_bar * settings.bar_seconds))
         elif not self.is_guarded(now, grace_from=since):
-            no_worker = (
-                f"the guard has not run since {since:%F %H:%M} UTC, so nothing takes targets, trails stops or checks "
-                "the loss limits"
-            )
+            no_worker = f"the guard has not run since {since:%F %H:%M} UTC"
+        if no_worker:
+            no_worker += ", so nothing takes targets, trails stops or checks the loss limits"
         return entry_status(ledger, settings, self.health, now, no_worker)
 
 
