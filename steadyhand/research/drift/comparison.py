@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from itertools import accumulate
 
+from steadyhand.model.account import Correction
 from steadyhand.model.journal import Transfer
 from steadyhand.model.money import SATOSHI, ZERO
 from steadyhand.model.orders import Payment
@@ -16,7 +17,7 @@ from steadyhand.research.drift.attribution import Attribution, Orders
 from steadyhand.research.drift.costs import fee_rate, slippage_rate, suggested_costs
 from steadyhand.research.drift.decisions import DecisionComparison
 from steadyhand.research.drift.notes import notes_on
-from steadyhand.research.drift.orders import traded_orders
+from steadyhand.research.drift.orders import closed_by_hand, traded_orders
 from steadyhand.research.drift.result import CAUSES, Cause, Drift
 from steadyhand.research.drift.resumed_backtest import ResumedBacktest
 from steadyhand.research.drift.starting_state import starting_ledger
@@ -37,6 +38,7 @@ class DeskRecords:
     checkpoints: Sequence[Checkpoint]
     prices: StoredPrices
     activity: DeskActivity
+    corrections: Sequence[Correction]
 
 
 async def compare(records: DeskRecords) -> Drift:
@@ -53,9 +55,10 @@ async def compare(records: DeskRecords) -> Drift:
     closing = _at_the_end(opening, checkpoints, market, end)
     fills = ((each, journal.intents.get(each.fill.client_id)) for each in journal.bookings)
     made, expected = (traded_orders(each, closing.instruments, settings) for each in (movements.fills, fills))
+    made |= closed_by_hand(records.corrections, settings)
     funding = [_funding(each, closing, end) for each in (movements.payments, journal.payments)]
-    desk_profit = _profit(opening, closing, made, movements.transfers) + funding[0]
-    backtest_profit = _profit(opening, closing, expected, backtest.transfers) + funding[1]
+    desk_profit = _profit(opening, closing, made, movements.transfers, records.corrections) + funding[0]
+    backtest_profit = _profit(opening, closing, expected, backtest.transfers, backtest.corrections) + funding[1]
     gap, attribution = desk_profit - backtest_profit, Attribution(closing, compared.reason)
     attribution.add(made, expected)
 
@@ -104,7 +107,9 @@ def _at_the_end(opening: Ledger, checkpoints: Sequence[Checkpoint], market: Desk
     return closing
 
 
-def _profit(opening: Ledger, closing: Ledger, orders: Orders, transfers: Iterable[Transfer]) -> Decimal:
+def _profit(
+    opening: Ledger, closing: Ledger, orders: Orders, transfers: Iterable[Transfer], corrections: Iterable[Correction]
+) -> Decimal:
     """Returns the profit before funding. Both sides are valued at the same closes, so that no quote is a gap."""
     changes: dict[str, Decimal] = {}
     for key, order in orders.items():
@@ -114,6 +119,9 @@ def _profit(opening: Ledger, closing: Ledger, orders: Orders, transfers: Iterabl
     for transfer in transfers:
         credit(changes, transfer.asset, transfer.amount)
         credit(changes, closing.currency, -transfer.value)
+    for correction in corrections:
+        if correction.is_conversion:
+            credit(changes, correction.key, correction.after - correction.before)
     return _rounded(closing.equity() - opening.equity() + closing.value(changes))
 
 

@@ -20,7 +20,7 @@ def fee_rate(desk: Orders, prices: Ledger, assumed: Costs) -> CostRate:
     paid = [
         (order.turnover * prices.rate(key.symbol), 100 * order.fee / order.turnover)
         for key, order in desk.items()
-        if order.reason != "liquidation"
+        if order.turnover and order.reason != "liquidation"
     ]
     return CostRate(assumed.fee_pct, _weighted_mean(paid), len(paid))
 

@@ -56,7 +56,7 @@ class DecisionComparison:
 
     def reason(self, key: OrderKey, desk_traded: bool, backtest_traded: bool) -> Reason:
         """Says why the two traded different quantities, by what is known of that one bar."""
-        if key.source == "operator":
+        if key.source in ("operator", "outside"):
             return Reason("manual")
         if key.source == "guard":
             return Reason("size" if desk_traded and backtest_traded else "stop")

@@ -20,6 +20,7 @@ from steadyhand.store.cycles import CycleStore
 from steadyhand.store.database import Database, decode
 from steadyhand.store.desk_activity import activity_since
 from steadyhand.store.desks import StoredDesk
+from steadyhand.store.ledger import PostgresLedger
 
 LONGEST_SECONDS = 1800
 _LOWEST_PRIORITY = 19
@@ -50,9 +51,10 @@ async def read_records(database: Database, desk: StoredDesk, window: Window, cos
     checkpoints = await asyncio.to_thread(lambda: [_with_costs(decode(Checkpoint, each), costs) for each in documents])
     strategies = sorted({name for each in checkpoints for name in each.setup.lineup.strategies})
     prices = await read_prices(database, checkpoints, window.end)
-    return DeskRecords(
-        desk, window, checkpoints, prices, await activity_since(database, checkpoints[0], window.end, strategies)
-    )
+    activity = await activity_since(database, checkpoints[0], window.end, strategies)
+    known, ledger = checkpoints[0].state.account.corrections, await PostgresLedger(database, desk.ledger_id).read()
+    corrections = [each for each in ledger.account.corrections if each not in known and each.time < window.end]
+    return DeskRecords(desk, window, checkpoints, prices, activity, corrections)
 
 
 def _with_costs(checkpoint: Checkpoint, costs: Mapping[str, str]) -> Checkpoint:

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Literal, NamedTuple
 
+from steadyhand.model.account import Correction
 from steadyhand.model.instrument import Instrument
 from steadyhand.model.intent import Intent
 from steadyhand.model.journal import Booking
@@ -13,13 +14,14 @@ from steadyhand.model.money import ZERO
 from steadyhand.model.orders import Side
 from steadyhand.model.position import MANUAL
 from steadyhand.model.timeframe import last_close
+from steadyhand.portfolio.stops import closing_side
 from steadyhand.settings.desk import Settings
 
-Source = Literal["cycle", "guard", "operator"]
+Source = Literal["cycle", "guard", "operator", "outside"]
 
 
 class OrderKey(NamedTuple):
-    """Two orders are the same order if they agree in this. Keys sort by time, and within a bar a stop comes last."""
+    """Two orders are the same order if they agree in this. Within a bar, the cycle's order sorts first."""
 
     bar: datetime
     source: Source
@@ -74,6 +76,18 @@ def traded_orders(
             order.unfilled = intent.filled < intent.order.quantity
             order.has_rested |= intent.order.kind == "limit"
             order.is_late |= key.source == "cycle" and intent.proposal.time - key.bar > in_time
+    return orders
+
+
+def closed_by_hand(corrections: Iterable[Correction], settings: Settings) -> dict[OrderKey, TradedOrder]:
+    """Returns the perpetuals that were closed outside the desk, as orders at the price at which it wrote them off."""
+    orders: dict[OrderKey, TradedOrder] = {}
+    for each in corrections:
+        if not each.is_conversion:
+            side = closing_side(1 if each.before > 0 else -1)
+            key = OrderKey(last_close(each.time, settings.timeframe), "outside", each.key, side, False)
+            order = orders.setdefault(key, TradedOrder(key, "closed outside the desk"))
+            order.quantity, order.value = order.quantity + abs(each.before - each.after), order.value + abs(each.cash)
     return orders
 
 

@@ -21,6 +21,7 @@ from steadyhand.execution.market_breaks import settle_break
 from steadyhand.execution.observation import observe
 from steadyhand.execution.recorded_desk import RecordedDesk
 from steadyhand.market.history import depth_of
+from steadyhand.model.account import Correction
 from steadyhand.model.journal import Journal, Transfer
 from steadyhand.model.timeframe import epoch, utc
 from steadyhand.model.universe_state import MarketBreak
@@ -63,6 +64,10 @@ class ResumedBacktest:
         """The first error of each agent that had one."""
         self.transfers: list[Transfer] = []
         """The desk's transfers, as far as the backtest had what they took."""
+
+    @property
+    def corrections(self) -> list[Correction]:
+        return self._store.ledger.account.corrections
 
     async def run(
         self, transfers: Iterable[Transfer], after_cycle: Callable[[CycleContext, set[str]], None]

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from steadyhand.model.money import plain
+from steadyhand.model.money import money_for, plain
 from steadyhand.research.drift.result import CAUSES, CostRate, Drift, SignalCause
-from steadyhand.research.tables import Table, gain, money_for, number, price
+from steadyhand.research.tables import Table, gain, number, price
 
 _ROWS = 10
 _SIGNAL_CAUSES: dict[SignalCause, str] = {

@@ -14,10 +14,14 @@ from steadyhand.execution.manual import review_manual
 from steadyhand.execution.manual_order import ManualOrder
 from steadyhand.market.recording import Recording
 from steadyhand.model.timeframe import epoch
+from steadyhand.portfolio.capital import apply_transfer
+from steadyhand.portfolio.ledger import credit
+from steadyhand.portfolio.write_downs import write_down
 from steadyhand.research.backtest import execute
 from steadyhand.risk.controls import apply_command
 from steadyhand.settings.exchange import Costs
 from steadyhand.store.desks import desk_of_ledger, save_setup
+from steadyhand.store.ledger import PostgresLedger
 from steadyhand.store.pruning import prune
 from steadyhand.venues.paper.matching import Matcher
 from tests.support.coins import coin, data_folder, desk, on
@@ -44,7 +48,9 @@ async def replay(rig, closes, actions=(), **keys):
     keys = {"symbols": [A], "health": {"agent_timeout_seconds": 120}, "drift": {"least_fills": 4}} | keys
     settings = amend(desk(rig.folder, LONG_ON_EVEN, **keys), {"risk": {"entry_interval_minutes": 0}})
     # The volume tells the tests' candles apart, since replays of the same ones share them in the database.
-    coins = {symbol: coin(closes, turnover=int(rig.name[-6:], 16) + 1e6) for symbol in settings.symbols}
+    coins = {
+        symbol.partition(":")[0]: coin(closes, turnover=int(rig.name[-6:], 16) + 1e6) for symbol in settings.symbols
+    }
     return await replayed(
         rig, settings, Recording(on(1), on(len(closes)), str(data_folder(rig.folder, coins))), actions
     )
@@ -63,6 +69,15 @@ def order(**terms):
         verdict = await review_manual(desk, ManualOrder(**terms), str(terms), 0)
         assert not verdict.denials
         await execute(desk, verdict.proposal)
+
+    return act
+
+
+def transfer(amount, asset="USDT"):
+    async def act(desk):
+        async with desk.store.edit() as ledger, desk.venue.store.edit() as account:
+            apply_transfer(ledger, desk.settings, f"{amount} {asset}", asset, Decimal(amount), desk.clock.now())
+            credit(account.balances, asset, Decimal(amount))
 
     return act
 
@@ -155,3 +170,33 @@ async def test_the_backtest_takes_up_a_new_config_when_the_desk_did(rig):
     assert_no_drift(drift)
     assert drift.desk_profit == 90 - Decimal("11.10")
     assert "The window has 2 configs, and the backtest takes up each when the desk did." in drift.notes
+
+
+async def test_transfers_are_no_drift_and_no_profit_although_they_change_the_sizes(rig):
+    actions = {on(2): transfer(5, "AAA"), on(3): transfer(20_000), on(4): transfer(-4000)}
+    stored = await replay(rig, TWO_TRADES, actions, sizing={"stop_pct": 50})
+
+    drift, store = await drift_of(rig, stored), PostgresLedger(rig.database, stored.ledger_id)
+
+    assert_no_drift(drift)
+    first, second = await store.trades()
+    assert second.quantity > 2 * first.quantity
+    assert drift.desk_profit == first.pnl + second.pnl + 5 * (107 - 101)
+    assert_no_drift(await drift_of(rig, stored, on(3)))
+
+
+async def test_a_removal_of_money_that_the_backtest_has_spent_leaves_the_gap_as_it_was(rig):
+    stored = await replay(rig, ONE_TRADE, {on(1): command("pause"), on(2): transfer(-9500)})
+
+    assert parts_of(await drift_of(rig, stored)) == {"paused": -90}
+
+
+@pytest.mark.parametrize(("symbol", "key", "parts"), [(A, "AAA", {}), (f"{A}:USDT", f"{A}:USDT", {"manual": -4 * 9})])
+async def test_coins_that_left_the_account_are_no_drift_and_contracts_closed_there_are_manual(rig, symbol, key, parts):
+    async def take_four(desk):
+        async with desk.store.edit() as ledger:
+            write_down(ledger, key, Decimal(4), desk.clock.now())
+
+    drift = await drift_of(rig, await replay(rig, ONE_TRADE, {on(2): take_four}, symbols=[symbol]))
+
+    assert parts_of(drift) == parts
