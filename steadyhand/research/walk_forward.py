@@ -39,11 +39,11 @@ class Window:
     parameters: Values
     trades: int
     """The trades that closed inside the window."""
+    open_at_end: int
+    """The positions that it still held at its end. Their profit is in its return."""
     return_pct: float
     defaults_return_pct: float
     benchmark_return_pct: float
-    open_at_end: int
-    """The positions that it still held at its end. Their profit is in its return."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,8 +126,8 @@ def walk_forward(
     curves.append(buy_and_hold(market, settings.currency, curves[0]))
     windows = [
         Window(
-            first - train, first, last, winner, result.summary.trades,
-            *(_gain_pct(curve, first, last) for curve in curves), len(result.summary.open_positions),
+            first - train, first, last, winner, result.summary.trades, len(result.summary.open_positions),
+            *(_gain_pct(curve, first, last) for curve in curves),
         )
         for (first, last), winner, result in zip(spans, winners, chosen, strict=False)
     ]  # fmt: skip
