@@ -63,7 +63,7 @@ class Settings(Section):
     timeframe: Timeframe = "4h"
     """The length of a bar. The desk decides once a bar."""
     capital: dict[str, Positive] = Field(min_length=1)
-    """The amount of each asset that the desk may use, even if the account holds more."""
+    """What the desk opens with, even if the account holds more. `steadyhand capital` changes it later."""
     currency: str = "USDT"
     """The currency in which equity and limits are measured."""
     strategies: tuple[str, ...] = Field(max_length=32)
