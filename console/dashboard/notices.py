@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from steadyhand.execution.stop_loss import is_protected
 from steadyhand.model.money import plain
+from steadyhand.model.text import plain_error
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.risk.health import Health
 from steadyhand.risk.obstacles import Obstacle
@@ -56,6 +57,6 @@ def stop_notices(ledger: Ledger, has_worker: bool) -> Iterator[Notice]:
 def health_notices(status: Status, health: Health, exchange: str) -> Iterator[Notice]:
     """Yields the failures that stop no entry. Those that do are among the status's obstacles."""
     if (last := status.last_cycle) and last.outcome == "failed":
-        yield Notice(True, "The last cycle failed", last.error or "")
+        yield Notice(True, "The last cycle failed", plain_error(last.error))
     if status.degradation == 1:
         yield Notice(False, f"Degraded to level 1: {status.degradation_means}", "; ".join(health.outages(exchange)))

@@ -23,6 +23,7 @@ from steadyhand.market.client import (
     perpetual_of,
 )
 from steadyhand.market.exchanges import facts_of
+from steadyhand.market.failures import failure_in_words
 from steadyhand.market.market import Quotes, missing_bar
 from steadyhand.market.merge import join_candles, join_funding
 from steadyhand.market.pace import CandlePace
@@ -251,7 +252,7 @@ class ExchangeMarket:
             raise Unavailable(f"{self.source} does not give {what} without a key: {str(error)[:300]}") from error
         # ccxt's parsers raise the built-in errors when a reply has another shape than they expect.
         except (ccxt.BaseError, ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-            cause = f"{type(error).__name__}: {str(error)[:300]}"
+            cause = failure_in_words(error)
             raise Unavailable(f"{self.source} did not answer when asked for {what} ({cause})") from error
 
 

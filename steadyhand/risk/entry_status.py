@@ -10,6 +10,7 @@ from steadyhand.model.money import ZERO, round_up
 from steadyhand.model.orders import Order
 from steadyhand.model.position import MANUAL
 from steadyhand.model.records import changed, record
+from steadyhand.model.text import plain_error
 from steadyhand.portfolio.book import Book
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.universe import traded_symbols, why_no_entry
@@ -167,7 +168,8 @@ class _Check:
     def strategies(self) -> Iterator[Obstacle]:
         for name in self.names:
             if name in self.health.down:
-                yield self.obstacle("strategy_down", f"{name} is down: {self.health.breakers[name].error}", (), name)
+                error = plain_error(self.health.breakers[name].error)
+                yield self.obstacle("strategy_down", f"{name} is down: {error}", (), name)
             for code, denials in self._ask(MANDATE_RULES, name).items():
                 if code == "mandate_symbol":
                     yield self.obstacle(code, f"the mandate of {name} leaves out these symbols", list(denials), name)

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Literal
 
 from steadyhand.model.records import record
+from steadyhand.model.text import plain_error
 from steadyhand.settings.health import HealthSettings
 
 LEVELS = ("all agents are up", "half size, no rebalancing", "hold and close", "no decisions")
@@ -50,7 +51,7 @@ class Health:
 
     def outages(self, exchange: str) -> list[str]:
         """Returns a line for each breaker that is not closed, with its last error."""
-        return [f"{subject_of(name, exchange)} is down: {self.breakers[name].error}" for name in self.down]
+        return [f"{subject_of(name, exchange)} is down: {plain_error(self.breakers[name].error)}" for name in self.down]
 
 
 def breaker_of(agent: str) -> str:

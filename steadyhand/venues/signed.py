@@ -26,6 +26,7 @@ from steadyhand.errors import Delisted, Refused, Throttled, TimestampRefused, Un
 from steadyhand.market.backoff import Blocked, RateLimitBackoff
 from steadyhand.market.client import load_markets, market_symbol
 from steadyhand.market.credentials import Credentials
+from steadyhand.market.failures import failure_kind
 from steadyhand.market.request_budget import ENTRY_SHARE, ROUTINE_SHARE, RequestBudget
 from steadyhand.market.retry import retry_read
 from steadyhand.model.orders import Order
@@ -284,7 +285,7 @@ class SignedVenue(Venue):
         except (Refused, Unavailable):
             raise
         except Exception as error:
-            kind = type(error).__name__
+            kind = failure_kind(error)
         # Raised out here so that nothing refers to ccxt's exception, which quotes the signed address.
         raise Unavailable(f"{self._client.id} gave no usable answer for {subject} ({kind})")
 
