@@ -45,6 +45,7 @@ from steadyhand.portfolio.snapshot import snapshot
 from steadyhand.portfolio.universe import universe_status
 from steadyhand.risk.commands import Command
 from steadyhand.risk.controls import Switch
+from steadyhand.risk.obstacles import Obstacle
 from steadyhand.settings.desk import Settings
 from steadyhand.store.commands import apply_command_once, database_time, halt_id, is_recorded
 from steadyhand.store.cycles import CycleStore
@@ -179,7 +180,11 @@ class DeskClient:
             risk = (await PostgresLedger(database, desk.ledger_id).read()).risk
         async with self._updating() as handle:
             await handle.execute_update(DeskWorkflow.reset, ResetRequest(agent=agent, halt_id=halt_id), id=request_id)
-        return ResetResult(self.name, agent, bool(risk.halt), risk.paused)
+        obstacles: tuple[Obstacle, ...] = ()
+        with suppress(UserError):
+            async with self._stored_desk() as (database, desk):
+                obstacles = _obstacles(desk, await PostgresLedger(database, desk.ledger_id).read())
+        return ResetResult(self.name, agent, bool(risk.halt), obstacles)
 
     async def reconfigure(self, settings: Settings) -> list[str]:
         """Applies the settings, and returns a line for each key that changed."""
@@ -285,7 +290,8 @@ class DeskClient:
             raise
         except (UserError, Unavailable) as error:
             return CommandResult(self.name, switch, False, problems=str(error))
-        return _with_state(CommandResult(self.name, switch, True, repeated=repeated), ledger)
+        obstacles = _obstacles(desk, ledger) if switch == "resume" else ()
+        return _with_state(CommandResult(self.name, switch, True, repeated=repeated, obstacles=obstacles), ledger)
 
     async def _signal(self, command: Switch, command_id: str) -> str | None:
         """Signals the command to the desk's workflow, and returns why that failed, if it did."""
@@ -335,6 +341,11 @@ def _with_state(result: CommandResult, ledger: Ledger) -> CommandResult:
     entries = [i.order.symbol for i in ledger.intents.values() if i.working and i.proposal.role == "entry"]
     paused, halted = ledger.risk.paused, bool(ledger.risk.halt)
     return replace(result, paused=paused, halted=halted, open_symbols=list(ledger.positions), resting_entries=entries)
+
+
+def _obstacles(desk: StoredDesk, ledger: Ledger) -> tuple[Obstacle, ...]:
+    entries = desk.entries(ledger, wall_time())
+    return () if entries.may_open else tuple(entries.obstacles)
 
 
 def _temporal_problem(error: RPCError) -> str:

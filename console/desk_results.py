@@ -8,6 +8,7 @@ from steadyhand.errors import UserError
 from steadyhand.model.intent import Intent
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.risk.controls import Switch
+from steadyhand.risk.obstacles import Obstacle
 from steadyhand.store.desks import StoredDesk
 
 
@@ -50,6 +51,8 @@ class CommandResult:
     """Whether a request with the same id came before, so that this one changed nothing."""
     worker_answers: bool | None = None
     """Only a flatten that has positions to close asks for this."""
+    obstacles: tuple[Obstacle, ...] = ()
+    """What still stops entries after a resume."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,7 +87,8 @@ class ResetResult:
     desk: str
     agent: str | None
     was_halted: bool
-    paused: bool
+    obstacles: tuple[Obstacle, ...]
+    """What stops entries afterwards, if that could be read."""
 
 
 @dataclass(frozen=True, slots=True)

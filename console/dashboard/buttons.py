@@ -15,7 +15,7 @@ from console.dashboard.forms import Form
 from console.dashboard.rendering import problem
 from console.dashboard.replies import Reply
 from console.desk_client import DeskClient
-from console.desk_results import CommandResult, NotDelivered, Repeated, Unconfirmed
+from console.desk_results import CommandResult, NotDelivered, Repeated, RequestRefused, Unconfirmed
 from console.views.command_result import Result, action_of, is_done, reply_to, reply_to_failure
 from steadyhand.errors import Unavailable, UserError
 from steadyhand.execution.manual_order import ManualOrder
@@ -91,6 +91,8 @@ async def _answer_a_script(request: Request, client: DeskClient, switch: Switch)
         sent = await client.send(switch)
     except NotDelivered as error:
         return problem(request, 502, "Not delivered", reply_to_failure(client.name, switch, error))
+    except RequestRefused as refusal:
+        return problem(request, 409, "Refused", reply_to_failure(client.name, switch, refusal))
     if sent.stored:
         return RedirectResponse(f"/desks/{quote(client.name)}", 303)
     return problem(request, 202, "Not yet stored", reply_to(sent))

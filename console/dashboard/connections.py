@@ -16,6 +16,7 @@ from steadyhand.errors import Unavailable, UserError
 from steadyhand.home import home
 from steadyhand.store.database import DATABASE_ERRORS, Database, is_reachable, open_database
 from steadyhand.store.desks import StoredDesk
+from steadyhand.store.ledger import RETIRED_AT
 from workers import services
 from workers.connection import connect
 from workers.services.temporal import Temporal
@@ -25,7 +26,7 @@ _CHECK_INTERVAL = timedelta(seconds=3)
 _RETRY_TIMEOUT_SECONDS = 10
 _PATIENCE_SECONDS, _PATIENCE_SECONDS_IF_FROZEN = 12, 2
 """How long a page waits for Postgres. It must answer before the browser gives up and blames the dashboard."""
-_DESK_NAMES = "SELECT desk FROM ledgers WHERE kind <> 'replay' ORDER BY desk"
+_DESK_NAMES = f"SELECT desk FROM ledgers WHERE kind <> 'replay' AND {RETIRED_AT} IS NULL ORDER BY desk"
 
 
 class Connections:

@@ -16,16 +16,18 @@ from console.terminal import note, print_result
 from steadyhand.errors import UserError
 from steadyhand.execution.manual_order import ManualOrder
 from steadyhand.model.money import plain
+from steadyhand.model.text import desk_command
+from steadyhand.risk.obstacles import Obstacle
 
 Result = CommandResult | OrderResult | StopResult | ResetResult
-_STILL_PAUSED = "It is still paused, and opens nothing until it is resumed."
+_MOST_OBSTACLES = 3
 
 
 def reply_to(result: Result, reset_with: str | None = None) -> str:
     """Returns the reply. `reset_with` names what lifts a halt where the reader is, if that is not the command line."""
     match result:
         case CommandResult():
-            sentences = _command(result, reset_with or f"`steadyhand reset --desk {result.desk}`")
+            sentences = _command(result, reset_with or desk_command(result.desk, "reset"))
         case OrderResult():
             sentences = _order(result)
         case StopResult():
@@ -89,8 +91,10 @@ def _command(result: CommandResult, reset_with: str) -> list[str]:
     lifted = f"It opens nothing until you lift the halt with {reset_with}."
     if command == "pause":
         said = [f"{desk} is paused: it opens nothing new.", "Its guard, stops and exits go on."]
+    elif command == "resume" and result.halted:
+        said = [f"{desk} is no longer paused, but still halted.", lifted]
     elif command == "resume":
-        said = [f"{desk} is no longer paused, but still halted.", lifted] if result.halted else [f"{desk} is resumed."]
+        said = [f"{desk} is resumed.", *_still(result.obstacles)]
     elif command == "halt":
         said = [f"{desk} is halted.", "Its positions and their stops stay." if result.open_symbols else "", lifted]
     else:
@@ -153,7 +157,12 @@ def _reset(result: ResetResult) -> list[str]:
     if result.agent:
         return [f"In the desk {result.desk}, {result.agent} starts afresh."]
     did = "is no longer halted" if result.was_halted else "was not halted, and is reset"
-    return [f"The desk {result.desk} {did}.", "Its drawdown is measured from here.", _STILL_PAUSED * result.paused]
+    return [f"The desk {result.desk} {did}.", "Its drawdown is measured from here.", *_still(result.obstacles)]
+
+
+def _still(obstacles: tuple[Obstacle, ...]) -> list[str]:
+    reasons = [f"{obstacle.heading}: {obstacle.explanation}" for obstacle in obstacles[:_MOST_OBSTACLES]]
+    return ["It still opens no position.", *reasons] if reasons else []
 
 
 def _sentence(text: str) -> str:

@@ -8,6 +8,7 @@ import pytest
 
 from console.desk_client import DeskClient
 from console.desk_results import NotDelivered, RequestRefused
+from console.views.command_result import reply_to
 from steadyhand.config import amend
 from steadyhand.errors import UserError
 from steadyhand.execution.manual_order import ManualOrder
@@ -54,7 +55,10 @@ async def test_a_halt_keeps_the_position_a_flatten_closes_it_and_only_a_reset_li
     assert (halted.halted, halted.open_symbols) == (True, [BTC])
     assert (await client.flatten()).open_symbols == []
     assert (await client.resume()).halted
-    await client.reset()
+    async with rig.store.edit() as ledger:
+        ledger.risk.book.day_lost = True
+    for result in (await client.reset(), await client.resume()):
+        assert "It still opens no position. Daily loss limit" in reply_to(result)
     assert (await client.status())[0].halted_by is None
     with pytest.raises(RequestRefused, match="nobody"):
         await client.reset("nobody")

@@ -111,6 +111,9 @@ async def test_each_button_says_what_did_not_happen_and_only_the_stored_ones_act
         sooner.setattr(desk_client, "_WORKER_TIMEOUT", timedelta(seconds=2))
         if service == "postgres":
             sooner.setattr(connections, "_PATIENCE_SECONDS", 2)
+        if service == "temporal":
+            sooner.setattr(desk_client, "RPC_TIMEOUT", timedelta(seconds=1))
+            sooner.setattr(desk_client, "_DESCRIBE_TIMEOUT", timedelta(seconds=1))
         async with away:
             switched, flattened, *refused = await asyncio.gather(
                 switch(), flatten(), *(answer(tab, label) for label, tab in tabs.items())
@@ -133,3 +136,15 @@ async def test_each_button_says_what_did_not_happen_and_only_the_stored_ones_act
     assert [trade.exit_reason for trade in await rig.store.trades()] == ["flatten"]
     assert not await rig.events("stop_moved")
     await visitor.sees("the operator asked to close every position")
+
+
+async def test_a_page_that_cannot_update_blames_the_dashboard_only_if_that_is_gone(visitor):
+    page = visitor.page
+    await visitor.open("/")
+    for lost, blamed in (
+        (f"{visitor.url}/", "could not read this page's figures"),
+        ("**", "dashboard does not answer"),
+    ):
+        await page.route(lost, lambda route: route.abort())
+        await page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+        await visitor.sees(blamed, within="#lost")

@@ -1,6 +1,7 @@
 """The dashboard's figures over a replay, against the replay's own summary."""
 
 import re
+from unittest import mock
 
 import pytest
 
@@ -50,6 +51,15 @@ async def test_a_replays_pages_agree_with_its_summary(rig, site):
 
     assert "synthetic market" in (await site.get(desk.url)).text
     assert (await site.post(f"{desk.url}/halt")).status_code == 409
+    assert (await site.get(f"{desk.url}/close?position={desk.ledger.positions[BTC].entry_id}")).status_code == 409
+    assert "Move stop" not in (await site.get(desk.url)).text
+
+    async def only_the_replay(database):
+        return [desk.stored]
+
+    with mock.patch("console.dashboard.pages.all_desks", only_the_replay):
+        home = (await site.get("/")).text
+    assert desk.url in home and "No desk yet" not in home
 
 
 async def test_a_wrong_address_gets_a_page_that_says_why(rig, site):
