@@ -12,9 +12,7 @@ def reply_to_retirement(result: RetireResult) -> str:
         f"({ledger.return_pct():+.2f}%)."
     ]
     if result.desk.kind == "live":
-        lines.append(
-            f"Nothing was sold. The account keeps, for you or another desk: {released(ledger)}."
-        )
+        lines.append(f"Nothing was sold. The account keeps, for you or another desk: {released(ledger)}.")
     lines.append("`status`, `trades`, `export` and the dashboard keep its records. A new desk needs another name.")
     if result.problem:
         lines.append(f"Its workflow still runs: {result.problem}. It can send no order, and a worker will end it.")
