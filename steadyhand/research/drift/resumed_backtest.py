@@ -32,12 +32,15 @@ from steadyhand.research.drift.starting_state import paper_account_of, starting_
 from steadyhand.research.drift.stored_prices import DeskMarket
 from steadyhand.research.drift.transfers import mirror_transfer
 from steadyhand.research.symbol_feeds import SymbolFeeds
+from steadyhand.settings.desk import Settings
 from steadyhand.store.checkpoints import Checkpoint
 from steadyhand.store.cycles import usable_memories
 from steadyhand.store.database import decode
 from steadyhand.store.memory import InMemoryLedgerStore, InMemoryPaperStore
 from steadyhand.venues.paper.matching import Matcher
 from steadyhand.venues.paper.venue import RecordedPaperVenue
+
+_PATIENCE = 20
 
 
 class ResumedBacktest:
@@ -111,8 +114,7 @@ class ResumedBacktest:
         ledger.instruments |= checkpoint.state.instruments
         matcher = Matcher(ledger.instruments, settings.costs, settings.risk.leverage)
         venue = RecordedPaperVenue(self._paper, self._market, matcher, self._clock)
-        # Without models, the cycle has no step that could ask one.
-        roster = assemble(settings.model_copy(update={"models": ()}))
+        roster = assemble(_for_a_backtest(settings))
         self._desk = desk = RecordedDesk(roster.settings, self._store, venue, secrets.token_bytes(32))
         depth = depth_of(roster.agents)
         self._market.load_references(depth.references)
@@ -154,3 +156,10 @@ class ResumedBacktest:
         ledger = self._store.ledger
         self.transfers.append(mirror_transfer(ledger, self._desk.settings, transfer, self._clock.now()))
         self._account.balances = ledger.holdings()
+
+
+def _for_a_backtest(settings: Settings) -> Settings:
+    """Drops the models, so that none is asked, and allows for this process getting little of a busy machine."""
+    seconds = _PATIENCE * settings.health.agent_timeout_seconds
+    health = settings.health.model_copy(update={"agent_timeout_seconds": seconds})
+    return settings.model_copy(update={"models": (), "health": health})

@@ -14,7 +14,7 @@ from tests.support.backtests import FIRST, checked_backtest, day, synthetic_mark
 
 @pytest.mark.parametrize(
     ("preset", "keys"),
-    [("momentum", {"sizing": {"trailing_pct": 2}}), ("thirds", {}), ("council-long-short", {"risk": {"leverage": 2}})],
+    [("swarm", {"sizing": {"trailing_pct": 2}}), ("thirds", {}), ("council-long-short", {"risk": {"leverage": 2}})],
 )
 async def test_from_a_new_desks_state_it_has_the_fills_and_payments_of_a_backtest(preset, keys):
     roster = assemble(amend(load_settings(None, preset), keys))
