@@ -63,7 +63,7 @@ def traded_orders(
     fills: Iterable[tuple[Booking, Intent | None]], instruments: Mapping[str, Instrument], settings: Settings
 ) -> dict[OrderKey, TradedOrder]:
     orders: dict[OrderKey, TradedOrder] = {}
-    in_time = timedelta(seconds=settings.health.cycle_deadline_seconds)
+    in_time = timedelta(seconds=min(settings.health.cycle_deadline_seconds, settings.bar_seconds / 2))
     for booking, intent in fills:
         fill, key = booking.fill, _key(booking, intent, settings)
         order = orders.setdefault(key, TradedOrder(key, intent.proposal.reason if intent else "liquidation"))

@@ -20,9 +20,10 @@ def headline(drift: Drift) -> str:
     cause, amount = drift.largest_part
     if not amount:
         return f"From {span} the desk and its backtest both made {money(drift.desk_profit, True)} {drift.currency}."
+    share = gain(drift.gap_pct) if abs(drift.gap_pct) >= 0.01 else "under 0.01%"
     return (
         f"From {span} the desk made {money(drift.desk_profit, True)} {drift.currency} and its backtest "
-        f"{money(drift.backtest_profit, True)}: a gap of {money(drift.gap, True)}, or {gain(drift.gap_pct)} of equity. "
+        f"{money(drift.backtest_profit, True)}: a gap of {money(drift.gap, True)}, or {share} of equity. "
         f"The largest part, {money(amount, True)}, comes from {CAUSES[cause]}."
     )
 

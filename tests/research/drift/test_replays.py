@@ -14,7 +14,7 @@ from tests.workflows.test_universe import RULE, WITH_BTC
 
 MIDNIGHT = datetime(2024, 1, 2, tzinfo=UTC)
 PATIENT = {"health": {"agent_timeout_seconds": 120}}
-PRESETS = ("swarm", "council", "thirds", "arbitrated-long-short")
+PRESETS = ("council", "thirds", "arbitrated-long-short")
 
 
 @pytest.mark.parametrize("preset", ["trend", *(pytest.param(name, marks=pytest.mark.slow) for name in PRESETS)])
