@@ -1,4 +1,4 @@
-"""`DeskClient`, through which the command line and the dashboard query and control a desk."""
+"""`DeskClient`, through which the command line, the dashboard and the Telegram bot query and control a desk."""
 
 import asyncio
 import secrets
@@ -11,16 +11,9 @@ from typing import Self
 
 from temporalio.client import (
     Client,
-    WorkflowFailureError,
-    WorkflowQueryFailedError,
-    WorkflowQueryRejectedError,
-    WorkflowUpdateFailedError,
-    WorkflowUpdateRPCTimeoutOrCancelledError,
 )
-from temporalio.common import QueryRejectCondition
-from temporalio.service import RPCError, RPCStatusCode
+from temporalio.service import RPCError
 
-from activities.commands import COMMAND_ID
 from console.connections import as_user_errors, connect_temporal, open_postgres
 from console.desk_results import (
     CommandResult,
@@ -34,6 +27,7 @@ from console.desk_results import (
     StopResult,
     Unconfirmed,
 )
+from console.desk_workflow import order_outcome, query_status, require_worker, signal, temporal_problem, update_errors
 from steadyhand.clock import wall_time
 from steadyhand.errors import Refused, Unavailable, UserError
 from steadyhand.execution.manual_order import ManualOrder
@@ -52,27 +46,17 @@ from steadyhand.store.cycles import CycleStore
 from steadyhand.store.database import Database
 from steadyhand.store.desks import StoredDesk, desk_named
 from steadyhand.store.ledger import PostgresLedger
-from workers.connection import RPC_TIMEOUT
 from workers.launch import DeskHandle, handle_of
 from workers.retiring import end_workflow, retire_desk
 from workflows.desk import DeskWorkflow, OrderRequest, ResetRequest
-from workflows.labels import reason
 from workflows.status import Status, status_of
 
 _ORDER_VALID_FOR = timedelta(seconds=60)
 _TRANSFER_VALID_FOR = timedelta(seconds=120)
-_WORKER_TIMEOUT = timedelta(seconds=20)
-_DESCRIBE_TIMEOUT = timedelta(seconds=3)
 _FLATTEN_SECONDS = 60
 _SIGNAL_DELAY_SECONDS = 1
 """How long a signal waits for Postgres, so that the desk usually finds the command stored when it wakes."""
 _STORE_SECONDS_IF_SIGNALLED, _STORE_SECONDS_IF_NOT = 4, 20
-_UNANSWERED = (
-    RPCStatusCode.UNAVAILABLE,
-    RPCStatusCode.DEADLINE_EXCEEDED,
-    RPCStatusCode.CANCELLED,
-    RPCStatusCode.UNKNOWN,
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -195,8 +179,8 @@ class DeskClient:
 
     async def reconfigure_when_ready(self, settings: Settings) -> None:
         """Applies the settings, however long it takes a worker to come up."""
-        async with self._updating(require_worker=False) as handle:
-            await handle.execute_update(DeskWorkflow.reconfigure, settings)
+        with update_errors(self.name):
+            await (await self._handle()).execute_update(DeskWorkflow.reconfigure, settings)
 
     async def transfer(self, request: TransferRequest) -> TransferResult:
         """Adds to the desk's capital or removes from it, through the worker that can read its account."""
@@ -223,7 +207,7 @@ class DeskClient:
             try:
                 await end_workflow(await self.temporal(), database, desk)
             except (UserError, RPCError) as error:
-                problem = _temporal_problem(error) if isinstance(error, RPCError) else str(error).rstrip(".")
+                problem = temporal_problem(error) if isinstance(error, RPCError) else str(error).rstrip(".")
         return RetireResult(desk, ledger, repeated, problem)
 
     async def close(self, symbol: str, *, position_id: str | None = None, request_id: str | None = None) -> OrderResult:
@@ -264,7 +248,7 @@ class DeskClient:
         """Waits for an order's workflow. Returns its result or why it failed, and the ledger afterwards."""
         try:
             with as_user_errors():
-                ended = await _wait_for_workflow(await self.temporal(), workflow_id)
+                ended = await order_outcome(await self.temporal(), workflow_id)
             async with self._stored_desk() as (database, desk):
                 return ended, await PostgresLedger(database, desk.ledger_id).read(workflow_id.removeprefix("order-"))
         except UserError as error:
@@ -296,11 +280,9 @@ class DeskClient:
     async def _signal(self, command: Switch, command_id: str) -> str | None:
         """Signals the command to the desk's workflow, and returns why that failed, if it did."""
         try:
-            await (await self._handle()).signal(command, {COMMAND_ID: command_id}, rpc_timeout=RPC_TIMEOUT)
+            await signal(await self._handle(), command, command_id)
         except UserError as error:
             return str(error)
-        except RPCError as error:
-            return _temporal_problem(error)
         return None
 
     async def _handle(self) -> DeskHandle:
@@ -313,28 +295,12 @@ class DeskClient:
                 yield database, await desk_named(database, self.name)
 
     @asynccontextmanager
-    async def _updating(self, require_worker: bool = True) -> AsyncIterator[DeskHandle]:
-        """Yields the handle for a workflow update, and turns the update's failure into a UserError."""
+    async def _updating(self) -> AsyncIterator[DeskHandle]:
+        """Yields the handle for a workflow update, once a worker has answered."""
         handle = await self._handle()
-        if require_worker and await query_status(handle, _WORKER_TIMEOUT) is None:
-            raise UserError(await self._why_no_answer(handle))
-        try:
+        await require_worker(handle, self.name)
+        with update_errors(self.name):
             yield handle
-        except WorkflowUpdateFailedError as error:
-            raise RequestRefused(reason(error.cause)) from None
-        except (WorkflowUpdateRPCTimeoutOrCancelledError, RPCError) as error:
-            if isinstance(error, RPCError) and error.status not in _UNANSWERED:
-                raise UserError(_temporal_problem(error)) from None
-            doubt = f"the desk {self.name} has not confirmed the request, and may still carry it out"
-            raise Unconfirmed(doubt) from None
-
-    async def _why_no_answer(self, handle: DeskHandle) -> str:
-        try:
-            await handle.describe(rpc_timeout=_DESCRIBE_TIMEOUT)
-        except RPCError as error:
-            if error.status != RPCStatusCode.NOT_FOUND:
-                return _temporal_problem(error)
-        return f"no worker answers for the desk {self.name!r}; start one with `steadyhand run`"
 
 
 def _with_state(result: CommandResult, ledger: Ledger) -> CommandResult:
@@ -348,12 +314,6 @@ def _obstacles(desk: StoredDesk, ledger: Ledger) -> tuple[Obstacle, ...]:
     return () if entries.may_open else tuple(entries.obstacles)
 
 
-def _temporal_problem(error: RPCError) -> str:
-    if error.status == RPCStatusCode.NOT_FOUND:
-        return "the desk's workflow is not running"
-    return "Temporal does not answer" if error.status in _UNANSWERED else f"Temporal failed: {error.message}"
-
-
 def _refuse_if_retired(desk: StoredDesk) -> None:
     if desk.retired:
         raise RequestRefused(desk.retirement)
@@ -363,32 +323,3 @@ async def _refuse_if_repeated(database: Database, desk: StoredDesk, update: str,
     """Refuses a request that the desk has recorded. Temporal notices a repeated update only within one run."""
     if request_id and await is_recorded(database, desk.ledger_id, f"{update} {request_id}"):
         raise Repeated("the desk has had this same request before, and does not carry it out twice")
-
-
-async def query_status(handle: DeskHandle, timeout: timedelta = RPC_TIMEOUT) -> Status | None:
-    """Returns the workflow's own status, or None if it is not running or no worker answers in time."""
-    with suppress(TimeoutError, RPCError, WorkflowQueryRejectedError):
-        async with asyncio.timeout(timeout.total_seconds()):
-            while True:
-                try:
-                    return await handle.query(
-                        DeskWorkflow.status, reject_condition=QueryRejectCondition.NOT_OPEN, rpc_timeout=timeout
-                    )
-                except WorkflowQueryFailedError:  # It is still loading its ledger.
-                    await asyncio.sleep(0.1)
-    return None
-
-
-async def _wait_for_workflow(client: Client, workflow_id: str) -> OrderProgress | str:
-    """Waits for an order's workflow, through a restart of Temporal, and returns its result or why it failed."""
-    attempts_left = 30
-    while True:
-        try:
-            progress: OrderProgress = await client.get_workflow_handle(workflow_id, result_type=OrderProgress).result()
-            return progress
-        except WorkflowFailureError as error:
-            return reason(error.cause)
-        except RPCError:
-            if not (attempts_left := attempts_left - 1):
-                raise
-            await asyncio.sleep(1)

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from temporalio.client import Client
 
-from console.desk_client import query_status
+from console.desk_workflow import query_status
 from steadyhand.clock import wall_time
 from steadyhand.store.desks import StoredDesk
 from workers.launch import handle_of

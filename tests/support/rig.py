@@ -23,7 +23,7 @@ from temporalio.service import RPCError
 from activities.desks import Desks
 from activities.messages import DeskRef
 from activities.operation import Operation
-from console.desk_client import query_status
+from console.desk_workflow import query_status
 from steadyhand.clock import WallClock, wall_time
 from steadyhand.config import load_settings
 from steadyhand.cycle.roster import assemble

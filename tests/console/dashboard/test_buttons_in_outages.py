@@ -8,7 +8,7 @@ from decimal import Decimal
 import psutil
 import pytest
 
-from console import desk_client
+from console import desk_client, desk_workflow
 from console.dashboard import connections
 from tests.support.rig import BTC
 from tests.support.services import server_pid, up
@@ -108,12 +108,12 @@ async def test_each_button_says_what_did_not_happen_and_only_the_stored_ones_act
         return await answer(visitor, "Flatten", "Yes, flatten")
 
     with monkeypatch.context() as sooner:
-        sooner.setattr(desk_client, "_WORKER_TIMEOUT", timedelta(seconds=2))
+        sooner.setattr(desk_workflow, "_WORKER_TIMEOUT", timedelta(seconds=2))
         if service == "postgres":
             sooner.setattr(connections, "_PATIENCE_SECONDS", 2)
         if service == "temporal":
-            sooner.setattr(desk_client, "RPC_TIMEOUT", timedelta(seconds=1))
-            sooner.setattr(desk_client, "_DESCRIBE_TIMEOUT", timedelta(seconds=1))
+            sooner.setattr(desk_workflow, "RPC_TIMEOUT", timedelta(seconds=1))
+            sooner.setattr(desk_workflow, "_DESCRIBE_TIMEOUT", timedelta(seconds=1))
         async with away:
             switched, flattened, *refused = await asyncio.gather(
                 switch(), flatten(), *(answer(tab, label) for label, tab in tabs.items())
