@@ -1,9 +1,10 @@
 """The operator's own orders."""
 
+import asyncio
 from contextlib import suppress
 from datetime import timedelta
 
-from steadyhand.errors import Refused, Unavailable
+from steadyhand.errors import Refused, Unavailable, UserError
 from steadyhand.execution.desk import Desk
 from steadyhand.execution.manual_order import ManualOrder
 from steadyhand.execution.pricing import known_prices
@@ -26,6 +27,7 @@ from steadyhand.strategies.reading import read_latest
 
 _BAR_GRACE = timedelta(seconds=5)
 """An exchange takes a moment to serve the bar that has just closed."""
+_PRICE_SECONDS = 5
 
 
 async def review_manual(desk: Desk, request: ManualOrder, request_id: str, level: int) -> Verdict:
@@ -46,7 +48,7 @@ async def _exit(desk: Desk, request: ManualOrder, request_id: str) -> Proposal:
 
 
 async def _stop_move(desk: Desk, request: ManualOrder, request_id: str) -> Proposal:
-    """Propose the new stop. A tighter one needs no candles, so an outage of the market cannot hold it up."""
+    """Propose the new stop. A tighter one waits only briefly for a price, so an outage cannot hold it up."""
     assert request.stop
     ledger, symbol, now = await desk.store.read(), request.symbol, desk.clock.now()
     position, instrument, price = _position_meant(ledger, request), ledger.instruments[symbol], ledger.marks[symbol]
@@ -58,9 +60,11 @@ async def _stop_move(desk: Desk, request: ManualOrder, request_id: str) -> Propo
         if allowed_stop(stop, direction, price, instrument) != stop:
             raise Refused(f"a stop at {plain(stop)} is outside the venue's price limits")
         facts = await _market_facts(desk, symbol)
-    elif (price - stop) * direction <= 0:
-        with suppress(Unavailable):
-            price = await current_price(desk, symbol) or price
+    else:
+        # The ledger's price is as old as the guard's last round, and the market may have passed the stop since.
+        with suppress(Refused, Unavailable, UserError, TimeoutError):
+            async with asyncio.timeout(_PRICE_SECONDS):
+                price = await current_price(desk, symbol) or price
         if (price - stop) * direction <= 0:
             raise Refused(
                 f"{symbol} is at {plain(price)}, so a stop at {plain(stop)} would close the position at once. "

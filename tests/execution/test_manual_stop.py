@@ -1,12 +1,15 @@
 """The operator moves a stop, and the desk does not undo that."""
 
+import asyncio
+
 import pytest
 
-from steadyhand.errors import Refused
+from steadyhand.errors import Refused, Throttled, Unavailable
+from steadyhand.execution import manual
 from steadyhand.research.backtest import execute
 from steadyhand.risk.controls import apply_command
 from tests.support.adjusting import adjustment
-from tests.support.memory import BTC, PERPETUAL, codes, open_desk
+from tests.support.memory import BTC, HOUR, PERPETUAL, codes, open_desk
 
 SIDES = pytest.mark.parametrize(("symbol", "direction"), [(BTC, 1), (PERPETUAL, -1)])
 
@@ -109,3 +112,26 @@ async def test_a_saga_that_runs_late_or_again_undoes_no_later_move_and_closes_no
     await bench.order("buy", BTC, 500, 95)
     await execute(bench.desk, late_close)
     assert bench.stops == [(5, 95)]
+
+
+@SIDES
+async def test_a_stop_that_the_price_has_passed_since_the_guards_last_round_is_refused(symbol, direction):
+    bench = await holding([100 - 3 * direction], symbol, direction)
+    bench.desk.clock.market_time += HOUR
+    assert bench.ledger.marks[symbol] == 100
+    with pytest.raises(Refused, match=f"is at {100 - 3 * direction}, so .* would close the position at once"):
+        await bench.ask("move_stop", symbol, stop=100 - 2 * direction)
+
+
+@pytest.mark.parametrize("failure", [Unavailable("it is down"), Throttled("too many requests", 1), None])
+async def test_a_market_that_fails_or_hangs_does_not_hold_up_a_tighter_stop(monkeypatch, failure):
+    async def no_quotes(*_):
+        if failure:
+            raise failure
+        await asyncio.Event().wait()
+
+    bench = await holding()
+    monkeypatch.setattr(manual, "_PRICE_SECONDS", 0.01)
+    monkeypatch.setattr(type(bench.desk.market), "quotes", no_quotes)
+    verdict = await bench.ask("move_stop", BTC, stop=98)
+    assert (verdict.denials, verdict.proposal.order.trigger) == ((), 98)
