@@ -58,4 +58,4 @@ def main() -> None:
         build_app(command)(prog_name="steadyhand")
     except (UserError, Unavailable) as error:
         note(f"Error: {error}", logging.ERROR)
-        sys.exit(2)
+        sys.exit(error.exit_code if isinstance(error, UserError) else 2)

@@ -106,8 +106,11 @@ async def measuring_drift(database: Database, settings: Settings) -> AsyncIterat
 
 
 async def heartbeat(database: Database, name: str, url: str) -> None:
-    """Calls the heartbeat URL if the guard ran recently, which shows that Temporal, Postgres and workers are up."""
-    if (desk := await find_desk(database, name)) and desk.is_guarded(wall_time()):
+    """Calls the heartbeat URL if the guard ran recently, which shows that Temporal, Postgres and workers are up.
+
+    A retired desk sends none, or a worker that was left running would hide the death of the next desk with that URL.
+    """
+    if (desk := await find_desk(database, name)) and not desk.retired and desk.is_guarded(wall_time()):
         try:
             await send_heartbeat(url)
             HEARTBEATS.labels("sent").inc()

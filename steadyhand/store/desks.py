@@ -7,7 +7,7 @@ from typing import Literal
 import asyncpg
 
 from steadyhand.cycle.roster import Lineup
-from steadyhand.errors import UserError
+from steadyhand.errors import DeskRetired, UserError
 from steadyhand.market.recording import Recording
 from steadyhand.model.timeframe import utc
 from steadyhand.portfolio.ledger import Ledger
@@ -101,7 +101,7 @@ async def create_desk(database: Database, setup: Setup, ledger: Ledger, resume_k
 
 def require_not_retired(desk: StoredDesk) -> None:
     if desk.retired:
-        raise UserError(f"{desk.retirement}. For a new desk, give the config another `name`")
+        raise DeskRetired(f"{desk.retirement}. For a new desk, give the config another `name`")
 
 
 def require_kind(desk: StoredDesk, mode: str) -> None:
