@@ -4,9 +4,10 @@ import numpy as np
 
 from console.dashboard.desk import DeskView
 from steadyhand.market.recorded import RecordedMarket
-from steadyhand.model.candles import Candles
+from steadyhand.model.candles import Candles, Floats, Times
+from steadyhand.model.instrument import assets
 from steadyhand.model.timeframe import DAY, epoch
-from steadyhand.research.curve import Curve, buy_and_hold
+from steadyhand.research.curve import Curve, benchmark_symbols, growth_of_holding
 
 DESK, BENCHMARK = "Desk", "Buy and hold"
 _SPARK_BARS = 180
@@ -22,7 +23,9 @@ async def curves_of(desk: DeskView, days: int | None = None) -> dict[str, Curve]
     symbols = desk.settings.symbols or list(desk.ledger.instruments)[: desk.settings.symbol_count]
     series = {symbol: await _candles(desk, symbol, bars) for symbol in symbols}
     market = RecordedMarket(desk.settings.model_copy(update={"universe": None, "symbols": symbols}), series, {})
-    return {DESK: equity, BENCHMARK: buy_and_hold(market, desk.settings.currency, equity)}
+    held = [_growth(desk, market, symbol, equity.time) for symbol in benchmark_symbols(market, desk.settings.currency)]
+    growth = np.mean(held, axis=0) if held else np.ones(len(equity.time))
+    return {DESK: equity, BENCHMARK: Curve(equity.time, equity.value[0] * growth)}
 
 
 async def sparkline(desk: DeskView) -> str:
@@ -30,6 +33,18 @@ async def sparkline(desk: DeskView) -> str:
     value = np.append((await desk.history.equity(_SPARK_BARS))[1], _current_equity(desk))
     height = (value.max() - value) / np.ptp(value) if np.ptp(value) else np.full(max(2, len(value)), 0.5)
     return " ".join(f"{x:.1f},{1 + 28 * y:.1f}" for x, y in zip(np.linspace(0, 100, len(height)), height, strict=True))
+
+
+def _growth(desk: DeskView, market: RecordedMarket, symbol: str, time: Times) -> Floats:
+    """Returns what 1 becomes in the symbol. A desk opens in mid-bar, so its opening price leads to the first candle."""
+    growth, ledger = growth_of_holding(market, symbol, time), desk.ledger
+    opening = ledger.opening_prices.get(assets(symbol)[0])
+    if desk.is_replay or not opening or time[0] != epoch(ledger.opened) or symbol not in ledger.marks:
+        return growth
+    bars = market.series[symbol]
+    bars = bars[(bars.time >= time[0]) & (bars.close_time <= time[-1])]
+    until, price = (max(bars.time[0], time[0] + 1), bars.open[0]) if len(bars) else (time[-1], ledger.marks[symbol])
+    return growth * np.interp(time, (time[0], until), (1, float(price) / float(opening)))
 
 
 def _current_equity(desk: DeskView) -> float:

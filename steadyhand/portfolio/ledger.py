@@ -46,7 +46,7 @@ class Ledger:
     withdrawn: Decimal = ZERO
     """The value of what the owner has taken from the desk since then, less what the owner has added."""
     opening_prices: dict[str, Decimal] = field(default_factory=dict)
-    """The prices at which `capital` was valued. `opening_holdings` also copes with older ledgers, which have none."""
+    """Each asset's price when the ledger was opened. A ledger from version 0.1.0 has none."""
     units: Units | None = None
     """None until the first transfer."""
     retired: datetime | None = None
@@ -191,7 +191,7 @@ def open_ledger(
         ledger.mark(symbol, marks[symbol])
     ledger.cash = dict(settings.capital)
     ledger.capital = ledger.value(ledger.cash)
-    ledger.opening_prices = {asset: ledger.prices[asset] for asset in ledger.cash}
+    ledger.opening_prices = dict(ledger.prices)
     if share := settings.rebalancing.capital_pct:
         trading = min(ledger.cash.get(currency, ZERO), round_down(ledger.capital * (100 - share) / 100, SATOSHI))
         ledger.core, ledger.cash = ledger.cash, {currency: trading}
