@@ -18,7 +18,7 @@ from steadyhand.execution.observation import observe
 from steadyhand.execution.transfer_request import TransferRequest, TransferResult
 from steadyhand.execution.unclaimed import AccountReading
 from steadyhand.model.journal import Transfer
-from steadyhand.model.money import plain
+from steadyhand.model.money import money_for, plain
 from steadyhand.portfolio.book import Book
 from steadyhand.portfolio.capital import apply_transfer, check_transfer, describe, removable
 from steadyhand.portfolio.ledger import Ledger, credit
@@ -51,8 +51,9 @@ async def make_transfer(desk: Desk, store: PostgresLedger, request: TransferRequ
     if earlier := await stored_transfer(database, store.ledger_id, request.id):
         return _repeated(earlier, request, await store.read(), settings)
     await _book_and_value(desk, asset)
-    check_transfer(ledger := await store.read(), settings, asset, amount)
     if settings.mode == "live" and amount > 0:
+        # Reading the account takes seconds, which a transfer that is refused anyway need not wait for.
+        check_transfer(ledger := await store.read(), settings, asset, amount)
         reading = await AccountReading.take(desk.venue, ledger, asset, partial(desks_in_account, database, ledger.id))
         await _book_and_value(desk, asset)
     async with store.transaction() as (ledger, connection):
@@ -84,19 +85,20 @@ async def _book_and_value(desk: Desk, asset: str) -> None:
 
 def _repeated(earlier: Transfer, request: TransferRequest, ledger: Ledger, settings: Settings) -> TransferResult:
     if (earlier.asset, earlier.amount) != (request.asset or settings.currency, request.signed_amount):
-        raise Refused(f"the id {request.id} belongs to a transfer that {describe(earlier, ledger.currency)}")
+        raise Refused(f"the id {request.id} belongs to a transfer that {describe(earlier, ledger)}")
     return _result(earlier, ledger, settings, repeated=True)
 
 
 def _result(transfer: Transfer, ledger: Ledger, settings: Settings, *, repeated: bool) -> TransferResult:
-    currency, asset, done = ledger.currency, transfer.asset, describe(transfer, ledger.currency)
+    currency, asset, done = ledger.currency, transfer.asset, describe(transfer, ledger)
+    money = money_for(ledger.capital)
     if repeated:
         lines = [f"Already done at {transfer.time:%F %T} UTC on the desk {settings.name!r}: {done}."]
     else:
         lines = [f"On the desk {settings.name!r}: {done}.", *_consequences(transfer, ledger, settings)]
     free = removable(ledger, settings, asset)
     lines.append(
-        f"Its equity is {ledger.equity():,.2f} {currency}, with {ledger.put_in():,.2f} put in, "
+        f"Its equity is {money(ledger.equity())} {currency}, with {money(ledger.put_in())} put in, "
         f"and {plain(free)} {asset} is free."
     )
     return TransferResult(
@@ -129,7 +131,7 @@ def _consequences(transfer: Transfer, ledger: Ledger, settings: Settings) -> lis
         largest, whole = max(map(abs, values)), sum(map(abs, values))
         if largest * 100 > book.equity * limits.max_position_pct or whole * 100 > book.equity * limits.max_exposure_pct:
             lines.append(
-                f"The open positions, worth {whole:,.2f} {ledger.currency}, are more than the limits would now let it "
-                "open. They stay open, and a smaller move reaches the loss limits."
+                f"The open positions, worth {money_for(ledger.capital)(whole)} {ledger.currency}, are more than the "
+                "limits would now let it open. They stay open, and a smaller move reaches the loss limits."
             )
     return lines

@@ -9,6 +9,7 @@ from console.dashboard.curves import BENCHMARK, DESK, curves_of
 from console.desk_client import DeskClient
 from console.telegram.replies import Reply
 from console.telegram.reports import desk_view, valuation
+from steadyhand.model.money import signed_percent
 from steadyhand.research.charts import BLUE, GREY
 from steadyhand.research.curve import Curve
 
@@ -21,7 +22,7 @@ async def equity(client: DeskClient) -> Reply:
         curves = await curves_of(desk)
     now = desk.status
     caption = (
-        f"Equity {desk.money(now.equity)} {now.currency}, return {desk.return_pct:+.2f}% since "
+        f"Equity {desk.money(now.equity)} {now.currency}, return {signed_percent(desk.return_pct)} since "
         f"{desk.ledger.opened:%F}.\n{valuation(desk)}"
     )
     title = f"{now.desk} ({now.mode}): equity in {now.currency}"

@@ -12,6 +12,7 @@ from console.views.explanation import show_record, symbols_of
 from console.views.positions import show_positions
 from console.views.status import show_status
 from steadyhand.errors import UserError
+from steadyhand.model.money import signed_percent
 from steadyhand.model.text import desk_command, one_line
 from steadyhand.store.cycles import CycleStore
 
@@ -46,7 +47,7 @@ async def profit(client: DeskClient) -> Reply:
     lines = [
         f"Profit {money(now.pnl, True)} {now.currency} since {desk.ledger.opened:%F}, after fees and funding",
         *(f"  {label}: {money(amount, True)}" for label, amount in parts.items()),
-        f"Return {desk.return_pct:+.2f}%, drawdown {now.drawdown_pct:.1f}%",
+        f"Return {signed_percent(desk.return_pct)}, drawdown {now.drawdown_pct:.1f}%",
         f"Equity {money(now.equity)} {now.currency}",
         valuation(desk),
     ]

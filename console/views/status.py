@@ -2,7 +2,7 @@
 
 from console.terminal import print_json, stdout
 from console.views.positions import show_positions
-from steadyhand.model.money import plain
+from steadyhand.model.money import money_for, plain, signed_percent
 from steadyhand.model.text import one_line
 from steadyhand.portfolio.surplus import surplus_sentences
 from workflows.status import Status
@@ -20,10 +20,11 @@ def show_status(status: Status, as_json: bool) -> None:
     say(status.entries.summary, style="green" if status.entries.may_open else "yellow")
     for obstacle in status.entries.obstacles:
         say(f"  {one_line(str(obstacle), 2000)}", soft_wrap=True)
-    equity = f"{status.equity:,.2f} {status.currency}"
-    say(f"Equity {equity}, profit {status.pnl:+,.2f}, drawdown {status.drawdown_pct:.1f}%")
-    if status.put_in is not None:
-        say(f"Put in {status.put_in:,.2f} {status.currency}, return {status.return_pct:+.2f}%")
+    money = money_for(status.equity)
+    equity = f"{money(status.equity)} {status.currency}"
+    say(f"Equity {equity}, profit {money(status.pnl, signed=True)}, drawdown {status.drawdown_pct:.1f}%")
+    if status.put_in is not None and status.return_pct is not None:
+        say(f"Put in {money(status.put_in)} {status.currency}, return {signed_percent(status.return_pct)}")
     for sentence in surplus_sentences(status.surplus, status.desk):
         say(sentence, soft_wrap=True)
     if status.retired:

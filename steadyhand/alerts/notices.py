@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from datetime import datetime, timedelta
 
-from steadyhand.model.money import plain
+from steadyhand.model.money import ZERO, money_for, plain
 from steadyhand.model.position import Trade
 from steadyhand.model.text import config_command, one_line
 from steadyhand.portfolio.ledger import Ledger
@@ -36,16 +36,17 @@ async def log_daily_summary(database: Database, desk: StoredDesk, now: datetime)
         entries = desk.entries(ledger, now)
         shown = (each.heading for each in entries.obstacles if each.severity != "routine" or not entries.may_open)
         states = [entries.summary, *shown, *(one_line(outage, 100) for outage in desk.health.outages(exchange))]
+        money = money_for(ledger.capital)
         lines = [
-            f"equity {seen.equity:,.2f} {seen.currency}: {change:+,.2f} in a day, {seen.pnl:+,.2f} in all, "
-            f"drawdown {seen.drawdown_pct:.1f}%",
+            f"equity {money(seen.equity)} {seen.currency}: {money(change, True)} in a day, "
+            f"{money(seen.pnl, True)} in all, drawdown {seen.drawdown_pct:.1f}%",
             f"state: {'; '.join(states)}",
             f"cycles: {day['cycles']}, of which {day['failed']} failed",
-            f"trades closed: {len(trades)}, for {sum(trade.pnl for trade in trades):+,.2f}",
+            f"trades closed: {len(trades)}, for {money(sum((trade.pnl for trade in trades), ZERO), True)}",
         ]
         for held in seen.positions:
             stop = f"stop {plain(held.stop)}" if held.stop else "NO STOP"
-            lines.append(f"holds {plain(held.quantity)} {held.symbol}: {held.pnl:+,.2f}, {stop}")
+            lines.append(f"holds {plain(held.quantity)} {held.symbol}: {money(held.pnl, True)}, {stop}")
         return "\n".join(lines)
 
     if alerts.daily_summary and not desk.retired and desk.created < due:

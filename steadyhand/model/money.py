@@ -49,9 +49,17 @@ def money_for(capital: Decimal, more_decimals: int = 0) -> Callable[..., str]:
     decimals = (2 if capital >= 100 else 6) + more_decimals
 
     def money(amount: Decimal | None, signed: bool = False) -> str:
-        return "n/a" if amount is None else f"{amount:{'+' if signed and amount else ''}z,.{decimals}f}"
+        if amount is None:
+            return "n/a"
+        text = f"{amount:z,.{decimals}f}"
+        return f"+{text}" if signed and amount > 0 and text.strip("0.") else text
 
     return money
+
+
+def signed_percent(percent: float) -> str:
+    """Formats a return. One that rounds to zero has no sign, so that a tiny loss does not read as a gain."""
+    return f"{percent:+,.2f}%" if round(percent, 2) else "0.00%"
 
 
 def told_apart(one: float | Decimal, other: float | Decimal, precision: int = 2, kind: str = "f") -> tuple[str, str]:

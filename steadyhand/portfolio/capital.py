@@ -8,7 +8,7 @@ from steadyhand.errors import Refused
 from steadyhand.model.instrument import assets
 from steadyhand.model.intent import Proposal
 from steadyhand.model.journal import Transfer
-from steadyhand.model.money import HUNDRED, ONE, SATOSHI, ZERO, plain, round_down
+from steadyhand.model.money import HUNDRED, ONE, SATOSHI, ZERO, money_for, plain, round_down
 from steadyhand.portfolio.book import Book
 from steadyhand.portfolio.ledger import Ledger, credit
 from steadyhand.portfolio.surplus import note_transfer
@@ -77,12 +77,13 @@ def book_transfer(
     note_transfer(ledger, asset, amount)
     transfer = Transfer(transfer_id, now, asset, amount, value, before.unit_value, units=units)
     ledger.journal.append(transfer)
-    ledger.log_event(now, "capital", f"the operator {describe(transfer, ledger.currency)}", alert=True)
+    ledger.log_event(now, "capital", f"the operator {describe(transfer, ledger)}", alert=True)
     return transfer
 
 
-def describe(transfer: Transfer, currency: str) -> str:
-    worth = "" if transfer.asset == currency else f", worth {abs(transfer.value):,.2f} {currency}"
+def describe(transfer: Transfer, ledger: Ledger) -> str:
+    value = money_for(ledger.capital)(abs(transfer.value))
+    worth = "" if transfer.asset == ledger.currency else f", worth {value} {ledger.currency}"
     return f"{'added' if transfer.amount > 0 else 'removed'} {plain(abs(transfer.amount))} {transfer.asset}{worth}"
 
 

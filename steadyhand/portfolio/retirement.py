@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from steadyhand.errors import Refused
-from steadyhand.model.money import SATOSHI, plain, round_down
+from steadyhand.model.money import SATOSHI, money_for, plain, round_down, signed_percent
 from steadyhand.model.text import desk_command
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.portfolio.write_downs import unaccepted_write_downs
@@ -32,8 +32,13 @@ def retire(ledger: Ledger, name: str, now: datetime) -> None:
     if reason := why_not_flat(ledger, name, now):
         raise Refused(reason)
     ledger.retired = now
-    message = f"the operator retired the desk, with a profit of {ledger.profit():+,.2f} {ledger.currency}"
+    message = f"the operator retired the desk, with {final_result(ledger)}"
     ledger.log_event(now, "retired", f"{message}. It no longer claims its {released(ledger)}", alert=True)
+
+
+def final_result(ledger: Ledger) -> str:
+    profit = money_for(ledger.capital)(ledger.profit(), signed=True)
+    return f"a profit of {profit} {ledger.currency} ({signed_percent(ledger.return_pct())})"
 
 
 def released(ledger: Ledger) -> str:

@@ -206,7 +206,7 @@ def summarize(run: Run, *, brief: bool = False, with_curve: bool = True) -> Summ
     benchmark = buy_and_hold(run.market, settings.currency, curve)
     trades, positions = journal.trades, _open_positions(run)
     wins, losses = _wins_and_losses(trades)
-    pnl = ledger.equity() + ledger.withdrawn - ledger.capital
+    pnl = ledger.profit()
     traded = float(_total(booking.fill.value * booking.rate for booking in journal.bookings))
     events = Counter(event.kind for event in journal.events)
     ordered = [intent for intent in journal.intents.values() if _is_from_a_cycle(intent.proposal)]

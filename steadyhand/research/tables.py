@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 
 from steadyhand.model.instrument import assets
-from steadyhand.model.money import ZERO, money_for, plain, short_price
+from steadyhand.model.money import ZERO, money_for, plain, short_price, signed_percent
 from steadyhand.model.records import changed, record
 from steadyhand.research.curve import Performance, ratio
 from steadyhand.research.instructions import InstructionsComparison
@@ -34,7 +34,7 @@ def percent(value: float | None) -> str:
 
 
 def gain(value: float | None) -> str:
-    return number(value, "+z,.2f", "%") if value != 0 else "0.00%"
+    return UNDEFINED if value is None else signed_percent(value)
 
 
 price = short_price

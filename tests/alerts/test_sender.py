@@ -19,6 +19,7 @@ from steadyhand.store.desks import find_desk, record_guard_round
 from tests.support.inbox import SECRET, Inbox
 from tests.support.rig import until
 from workers.background import background_tasks, heartbeat
+from workers.retiring import retire_desk
 
 
 @pytest.fixture
@@ -133,7 +134,7 @@ async def test_the_summary_is_made_once_a_day_by_one_worker(rig):
         later = rig.desk.created + timedelta(days=days)
         await asyncio.gather(*(log_daily_summary(rig.database, rig.desk, later) for _ in range(3)))
     first, _ = await rig.events("summary")
-    assert first.alert and first.message.startswith("equity 10,000.00 USDT: +0.00 in a day")
+    assert first.alert and first.message.startswith("equity 10,000.00 USDT: 0.00 in a day")
     assert "state: Opens no position now; No worker is guarding this desk\n" in first.message
 
 
@@ -149,6 +150,14 @@ async def test_a_silent_guard_stops_the_heartbeat_and_raises_one_alert(rig, inbo
     for _ in range(2):
         await alert_if_unguarded(rig.database, await find_desk(rig.database, rig.name), wall_time())
     assert inbox.beats == len(await rig.events("unguarded")) == 1
+
+
+async def test_a_retired_desk_sends_no_heartbeat(rig, inbox):
+    await rig.open()
+    await record_guard_round(rig.database, rig.desk.ledger_id)
+    await retire_desk(rig.database, rig.desk)
+    await heartbeat(rig.database, rig.name, inbox.heartbeat_url)
+    assert inbox.beats == 0
 
 
 async def test_the_test_alert_says_which_destination_failed(rig, inbox, monkeypatch):

@@ -4,15 +4,18 @@ import asyncio
 import sys
 from datetime import timedelta
 from decimal import Decimal as D
+from pathlib import Path
 from unittest.mock import patch
 
 import pytest
 from temporalio.client import WorkflowExecutionStatus
 
+from activities import capital
 from activities.capital import make_transfer
 from console.cli import main
 from console.desk_client import DeskClient
 from console.desk_results import RequestRefused
+from console.views.capital import reply_to_retirement
 from steadyhand.alerts.notices import alert_if_unguarded, log_daily_summary
 from steadyhand.clock import WallClock, wall_time
 from steadyhand.errors import Refused, UserError
@@ -87,6 +90,29 @@ async def test_a_failure_after_the_paper_account_is_changed_leaves_both_as_they_
     await rig.assert_safe()
 
 
+async def test_a_removal_that_its_own_repeat_overtakes_is_reported_as_done(rig):
+    await rig.open()
+    asked, book_and_value = request("remove", 6000), capital._book_and_value
+
+    async def overtaken(desk, asset):
+        with patch.object(capital, "_book_and_value", book_and_value):
+            await without_workflow(rig, asked)
+
+    with patch.object(capital, "_book_and_value", overtaken):
+        result = await without_workflow(rig, asked)
+    assert (result.repeated, result.equity) == (True, 4000)
+
+
+async def test_a_desk_that_counts_in_bitcoin_is_answered_with_enough_decimals(rig):
+    await rig.open(currency="BTC", capital={"BTC": 0.1})
+    added = await without_workflow(rig, request("add", "0.004"))
+    assert "Its equity is 0.104000 BTC, with 0.104000 put in" in added.message
+    async with rig.store.edit() as ledger:
+        ledger.cash["BTC"] -= D("0.00208")
+    retired = await DeskClient.connected(rig.name, rig.database, rig.client).retire()
+    assert "a profit of -0.002080 BTC (-2.00%)" in reply_to_retirement(retired)
+
+
 async def test_coins_join_at_the_current_price_and_not_at_the_last_rounds(rig):
     await rig.open()
     rig.exchange.prices[BTC] = str(round(rig.price() * D("1.01")))
@@ -134,6 +160,16 @@ async def test_nothing_revives_a_retired_desk_or_calls_it_unguarded(rig, home):
     assert [each.outcome async for each in findings(home, rig.settings)] == ["ok", "ok"]
     with pytest.raises(UserError, match="another `name`"):
         await rig.open()
+
+
+@pytest.mark.slow
+async def test_run_ends_for_a_retired_desk_with_the_code_that_stops_its_service(rig):
+    await rig.open()
+    await DeskClient.connected(rig.name, rig.database, rig.client).retire()
+    done = await rig.command("run", "--no-dashboard")
+    unit = Path(__file__).parents[2] / "deploy" / "systemd" / "steadyhand-desk@.service"
+    assert (done.code, "was retired on" in done.err) == (3, True)
+    assert "RestartPreventExitStatus=3" in unit.read_text().splitlines()
 
 
 @pytest.mark.parametrize(

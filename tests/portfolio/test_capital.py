@@ -243,8 +243,8 @@ async def test_opening_prices_that_the_first_release_did_not_store_are_worked_ou
     await bench.step(2)
     old, settings = replace(bench.ledger, opening_prices={}), bench.desk.settings
     assert {h.asset: h.price for h in opening_holdings(bench.ledger, settings)} == {"USDT": 1, "ETH": 100, "BTC": 1000}
-    guessed = {h.asset: (h.value, h.estimated) for h in opening_holdings(old, settings, {"ETH": D(100)})}
-    assert guessed == {"USDT": (50, False), "ETH": (200, True), "BTC": (1000, True)}
+    guessed = {h.asset: h.value for h in opening_holdings(old, settings, {"ETH": D(100)})}
+    assert guessed == {"USDT": 50, "ETH": 200, "BTC": 1000}
 
 
 async def test_an_edited_capital_is_refused_with_the_command_and_an_added_coin_keeps_its_symbol():
