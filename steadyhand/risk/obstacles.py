@@ -93,7 +93,7 @@ KINDS = {
     "outside_hours": Kind("routine", "Outside the trading hours", _NOT_MANUAL),
     "max_positions": Kind("routine", "No place for another position", "It passes when a position closes."),
     "exposure_limit": Kind("routine", "Exposure is at its limit", _ROOM),
-    "no_cash": Kind("routine", "No free cash", _ROOM),
+    "no_cash": Kind("routine", "No free cash", "It passes when the trading book has more of that currency free."),
     "no_symbols": Kind("warning", "No symbols", "It passes when a cycle has found a symbol to trade."),
     "preflight": Kind("severe", "Preflight failed", "Remove the cause, and restart {run}."),
     "out_of_step": Kind("severe", "Clock out of step", "Set this machine's clock. The guard then lifts the block."),

@@ -203,7 +203,7 @@ def total_exposure(entry: ProposedEntry, book: Book, limits: Limits) -> Denial |
 def enough_cash(entry: ProposedEntry, book: Book, limits: Limits) -> Denial | None:
     cost, power = entry.quantity * max(entry.price, entry.proposal.order.price or 0), book.buying_power(entry.symbol)
     if cost > power:
-        needed, free = told_apart(cost, power, 8, "g")
+        needed, free = told_apart(float(cost), float(power), 8, "g")
         return Denial("no_cash", f"it needs {needed} {entry.instrument.quote}, and {free} is free")
     return None
 

@@ -232,3 +232,10 @@ async def test_obstacles_of_single_strategies_and_symbols_can_add_up_to_all():
 async def test_a_desk_of_manual_orders_is_not_held_to_the_strategies_rules():
     bench = await open_desk({BTC: (100,)}, risk={"trading_hours": [5, 6]})
     assert status(bench).may_open
+
+
+async def test_a_book_without_the_currency_is_told_so_in_plain_figures():
+    bench = await desk()
+    bench.ledger.cash["USDT"] = Decimal(0)
+    [found] = [each for each in status(bench).obstacles if each.code == "no_cash"]
+    assert "USDT, and 0 is free" in found.reason and "more of that currency" in found.advice
