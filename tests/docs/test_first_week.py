@@ -46,7 +46,10 @@ PRINTS = {
     "make install": ["pip install"],
     "steadyhand restore": ["Restored main, rehearsal"],
     "steadyhand trades": ["BTC/USDT.*recovered"],
-    "steadyhand down": ["Stopped.*rehearsal has no open position"],
+    "steadyhand capital add": ["500 USDT"],
+    "steadyhand export tax": [r"sale.*BTC.*,live"],
+    "steadyhand retire": ["rehearsal is retired"],
+    "steadyhand down": ["Stopped.*main (has no open position|still holds)"],
 }
 
 
