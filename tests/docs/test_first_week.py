@@ -42,7 +42,7 @@ PRINTS = {
     "steadyhand reconfigure": ["strategies: .*above:Above", "max_position_pct: 20 -> 10"],
     "steadyhand advise": [r"\n4 calls"],
     "steadyhand test-alert": ["delivered"],
-    "steadyhand order": ["buy 0.001 BTC/USDT.*: filled", "sell 0.001 BTC/USDT.*: filled"],
+    "steadyhand order": ["bought 0.001 .*BTC/USDT.* filled", "closed its position in BTC/USDT.*sold 0.001"],
     "make install": ["pip install"],
     "steadyhand restore": ["Restored main, rehearsal"],
     "steadyhand trades": ["BTC/USDT.*recovered"],
