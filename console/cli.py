@@ -10,7 +10,7 @@ from importlib import import_module
 import typer
 
 from console.terminal import note
-from steadyhand.errors import Unavailable, UserError
+from steadyhand.errors import DeskRetired, Unavailable, UserError
 from workers import logs
 
 _COMMANDS = (
@@ -58,4 +58,4 @@ def main() -> None:
         build_app(command)(prog_name="steadyhand")
     except (UserError, Unavailable) as error:
         note(f"Error: {error}", logging.ERROR)
-        sys.exit(error.exit_code if isinstance(error, UserError) else 2)
+        sys.exit(3 if isinstance(error, DeskRetired) else 2)

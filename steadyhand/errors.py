@@ -11,13 +11,9 @@ _NOT_THE_USERS = {"steadyhand", "activities", *sys.stdlib_module_names}
 class UserError(Exception):
     """The user has to change something. The message names the cause; the command line prints it and exits."""
 
-    exit_code = 2
-
 
 class DeskRetired(UserError):
-    """A retired desk was asked to run. The exit code tells a service manager that another try is of no use."""
-
-    exit_code = 3
+    """A retired desk was asked to run. The command exits 3, which tells a service manager not to try again."""
 
 
 class Unavailable(Exception):
