@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from steadyhand.model.money import ZERO
+from steadyhand.model.position import MANUAL
 from steadyhand.portfolio.ledger import Ledger
 from steadyhand.research.drift.decisions import Reason
 from steadyhand.research.drift.orders import OrderKey, TradedOrder
@@ -52,9 +53,10 @@ class Attribution:
 
     def _add_costs(self, made: TradedOrder, expected: TradedOrder) -> None:
         common, rate = min(made.quantity, expected.quantity), self._prices.rate(made.key.symbol)
-        self.parts["late" if made.is_late else "slippage"] += (
-            made.direction * common * (expected.price - made.price) * rate
-        )
+        cause: Cause = "slippage"
+        if made.is_late:
+            cause = "start" if made.key.bar < self._prices.opened else "late"
+        self.parts[cause] += made.direction * common * (expected.price - made.price) * rate
         self.parts["fees"] += common * (expected.fee / expected.quantity - made.fee / made.quantity) * rate
 
     def _add_surplus(
@@ -73,7 +75,9 @@ class Attribution:
             self.parts[cause] += quantity * (last_price - cost)
         if abs(surplus) >= _LISTED_SHARE * larger.quantity:
             cause = max(shares, key=lambda cause: abs(shares[cause]))
-            detail = reason.detail or larger.reason * (key.source != "cycle" and larger.reason != "manual")
+            detail = reason.detail
+            if not detail and key.source != "cycle" and larger.reason != MANUAL:
+                detail = larger.reason
             if cause != reason.cause:
                 detail = "it follows from an earlier difference" + ", and was manual" * (key.source == "operator")
             kind: DifferenceKind = "larger" if surplus > 0 else "smaller"

@@ -4,6 +4,7 @@ import logging
 from datetime import date, datetime, timedelta
 
 from steadyhand.errors import UserError
+from steadyhand.model.text import desk_command
 from steadyhand.research.drift.measure import desk_window, measure_drift
 from steadyhand.research.drift.result import Drift
 from steadyhand.research.drift.tables import headline
@@ -44,7 +45,7 @@ async def store_measurement(database: Database, desk: StoredDesk, drift: Drift, 
     """Stores a claimed day's drift. The owner is told once, and again only after the gap has closed in between."""
     reports, limits = DriftReports(database, desk.ledger_id), desk.settings.drift
     before = await reports.latest()
-    streak = before.streak + 1 if abs(drift.gap_pct) >= limits.alert_pct else 0
+    streak = before.streak + 1 if _gap_to_alert_on(drift) >= limits.alert_pct else 0
     is_known = bool(streak) and before.alerted
     is_due = 0 < limits.alert_days <= streak and not is_known
     report = DriftReport(encode(drift), streak, is_known or is_due, None)
@@ -53,6 +54,15 @@ async def store_measurement(database: Database, desk: StoredDesk, drift: Drift, 
             message = (
                 f"the desk has been {limits.alert_pct}% or more away from its backtest for {streak} "
                 f"{'day' if streak == 1 else 'days'}. {headline(drift)} "
-                f"`steadyhand research drift --desk {desk.settings.name}` gives the details"
+                f"{desk_command(desk.settings.name, 'research', 'drift')} gives the details"
             )
             ledger.log_event(now, "drift", message, alert=True)
+
+
+def _gap_to_alert_on(drift: Drift) -> float:
+    """Returns the gap's size in percent, less what it owes to the desk's first bar.
+
+    The backtest buys at that bar's open, before the desk existed. The price may have moved by several percent since.
+    """
+    share = abs(1 - drift.parts["start"] / drift.gap) if drift.parts["start"] and drift.gap else 1
+    return abs(drift.gap_pct) * float(min(share, 1))

@@ -8,8 +8,8 @@ from steadyhand.model.orders import Side
 from steadyhand.model.records import record
 
 Cause = Literal[
-    "slippage", "fees", "funding", "late", "paused", "halted", "down", "agent_failed", "vetoed", "not_filled", "manual",
-    "candle", "signal", "stop", "size", "unknown", "remainder",
+    "slippage", "fees", "funding", "start", "late", "paused", "halted", "down", "agent_failed", "vetoed", "not_filled",
+    "manual", "candle", "signal", "stop", "size", "unknown", "remainder",
 ]  # fmt: skip
 SignalCause = Literal["position", "candle", "agent_failed", "signal"]
 DifferenceKind = Literal["missed", "extra", "smaller", "larger"]
@@ -19,6 +19,7 @@ CAUSES: dict[Cause, str] = {
     "slippage": "slippage",
     "fees": "fees",
     "funding": "funding",
+    "start": "the desk starting in the middle of a bar",
     "late": "orders sent late in their bar",
     "paused": "a pause",
     "halted": "a halt",

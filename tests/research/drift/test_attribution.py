@@ -53,6 +53,10 @@ def test_the_price_of_a_late_cycle_is_no_slippage():
     assert compared([fill(1.5, 10, 103)], [fill(1, 10, 100)]) == ({"late": -30}, 0)
 
 
+def test_the_price_of_the_bar_in_which_the_desk_was_opened_is_its_start():
+    assert compared([fill(-0.25, 10, 103)], [fill(-1, 10, 100)]) == ({"start": -30}, 0)
+
+
 def test_a_target_is_the_same_order_in_the_bar_that_reached_it_and_another_in_a_later_bar():
     backtest = [fill(3, -10, 110, "target", seen=Decimal(110))]
     assert compared([fill(2.5, -10, 109, "target")], backtest) == ({"slippage": -10}, 1)

@@ -3,6 +3,7 @@
 import asyncio
 from dataclasses import replace
 from datetime import timedelta
+from decimal import Decimal
 
 import pytest
 
@@ -40,6 +41,20 @@ async def test_a_lasting_gap_is_one_alert_and_another_only_after_it_has_closed(r
     assert alerts == [0, 0, 0, 1, 1, 1, 1, 1, 2]
     [*_, alert] = await rig.events("drift")
     assert alert.alert and f"research drift --desk {rig.name}" in alert.message
+
+
+async def test_starting_in_the_middle_of_a_bar_is_no_alert_however_far_the_price_had_moved(rig):
+    reports = await two_cycles(rig, drift={"alert_pct": 1, "alert_days": 1})
+    drift, alerts = await drift_of(rig, rig.desk), []
+    for days, (start, slippage) in enumerate(((-300, -20), (300, -300), (-300, -150))):
+        now, gap = wall_time() + days * DAY, start + slippage
+        parts = drift.parts | {"start": Decimal(start), "slippage": Decimal(slippage)}
+        assert await reports.claim(now.date(), now)
+        measured = replace(drift, gap=Decimal(gap), gap_pct=gap / 100, parts=parts)
+        await store_measurement(rig.database, rig.desk, measured, now.date(), now)
+        alerts.append(len(await rig.events("drift")))
+
+    assert alerts == [0, 0, 1]
 
 
 async def test_a_day_is_claimed_once_unless_its_worker_never_finished(rig):
