@@ -18,11 +18,11 @@ class DriftCard:
 
 
 async def drift_card(desk: DeskView) -> DriftCard | None:
-    """Returns None for a replay, and for a desk that does not measure its drift."""
+    """Returns None for a replay, and for a desk that does not measure its drift or was retired before it did."""
     if desk.stored.kind == "replay" or not desk.settings.drift.daily:
         return None
     report = await DriftReports(desk.database, desk.stored.ledger_id).latest()
     if report.body is None:
-        return DriftCard(problem=report.problem)
+        return None if desk.stored.retired else DriftCard(problem=report.problem)
     drift = decode(Drift, report.body)
     return DriftCard(drift, headline(drift), parts_table(drift), report.problem)

@@ -37,7 +37,7 @@ async def test_a_top_up_changes_no_return_and_a_retired_desk_raises_no_alarm(rig
     await retire_desk(rig.database, rig.desk)
     await rig.database.execute("UPDATE ledgers SET guarded = $2 WHERE desk = $1", rig.name, wall_time() - timedelta(9))
     page = text_of(await site.get(url))
-    assert f"{rig.name} retired" in page and "Return +5.0" in page
+    assert f"{rig.name} retired" in page and "Return +5.0" in page and "Not measured yet" not in page
     assert not [word for word in ("guard", "Halt", "capital add") if word in page]
     left = await metrics()
     assert left[f'steadyhand_desk_state{{{labels},state="retired"}}'] == "1.0"
