@@ -23,7 +23,7 @@ from steadyhand.market.client import (
     perpetual_of,
 )
 from steadyhand.market.exchanges import facts_of
-from steadyhand.market.failures import failure_in_words
+from steadyhand.market.failures import exchange_message, failure_in_words
 from steadyhand.market.market import Quotes, missing_bar
 from steadyhand.market.merge import join_candles, join_funding
 from steadyhand.market.pace import CandlePace
@@ -249,7 +249,7 @@ class ExchangeMarket:
         try:
             yield
         except ccxt.AuthenticationError as error:
-            raise Unavailable(f"{self.source} does not give {what} without a key: {str(error)[:300]}") from error
+            raise Unavailable(f"{self.source} does not give {what} without a key: {exchange_message(error)}") from error
         # ccxt's parsers raise the built-in errors when a reply has another shape than they expect.
         except (ccxt.BaseError, ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
             cause = failure_in_words(error)
