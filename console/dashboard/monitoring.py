@@ -32,7 +32,10 @@ _GAUGES: dict[str, tuple[str, Callable[[DeskView], SupportsFloat]]] = {
         "How far the trading book is below its peak, from 0 to 1.",
         lambda desk: desk.status.drawdown_pct / 100,
     ),
-    "may_open": ("1 if it may open a position now.", lambda desk: desk.status.entries.may_open),
+    "may_open": (
+        "1 if it may open a position now. Without Temporal no cycle runs, so it is 0.",
+        lambda desk: desk.status.entries.may_open and not desk.temporal_down,
+    ),
     "entries_resume_timestamp_seconds": (
         "When it may open again, or 0 if it may now or time alone does not lift what stops it.",
         lambda desk: until.timestamp() if (until := desk.status.entries.until) else 0,

@@ -12,7 +12,7 @@ from steadyhand.clock import wall_time
 from steadyhand.execution.stop_loss import record_exit
 from steadyhand.model.risk_state import EntryBlock
 from steadyhand.risk.health import Breaker, Health
-from steadyhand.store.desks import save_health
+from steadyhand.store.desks import record_guard_round, save_health
 from tests.console.dashboard.test_outages import measured
 from tests.support.dashboard import HOSTILE, Visitor, serving_dashboard, text_of
 from tests.support.memory import open_desk
@@ -58,6 +58,22 @@ async def test_the_list_of_desks_names_the_exchange_and_the_symbol_that_are_down
     ):
         await save_health(rig.database, rig.desk.ledger_id, Health(level, {name: Breaker("open", error=error)}))
         assert shown in text_of(await site.get("/")).partition(rig.name)[2]
+
+
+async def test_without_temporal_no_page_or_metric_says_that_a_guarded_desk_may_open(rig, monkeypatch, dead_address):
+    await rig.open(guard_seconds=3600)
+    await record_guard_round(rig.database, rig.desk.ledger_id)
+    monkeypatch.setenv("TEMPORAL_ADDRESS", dead_address)
+    async with serving_dashboard() as site:
+
+        async def overview():
+            text = text_of(await site.get(f"/desks/{rig.name}"))
+            return "Temporal does not answer" in text and text
+
+        page, home = await until(overview), text_of(await site.get("/"))
+        assert f"{rig.name} unknown" in page and f"{rig.name} paper unknown" in home
+        assert "May open" not in page + home
+        assert (await measured(site, rig.name))["steadyhand_desk_may_open"] == 0
 
 
 async def test_a_stop_that_rests_is_never_called_missing():
