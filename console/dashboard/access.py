@@ -68,7 +68,8 @@ def _refusal(request: Request) -> Response | None:
     if request.method not in ("GET", "HEAD") and _from_another_site(request):
         return problem(request, 403, "Refused", "That request came from another site's page. Nothing was changed.")
     if not (path.startswith(_PUBLIC_PATHS) or _is_signed_in(request)):
-        response = render(request, "login.html", 401, wrong=False, to=path if request.method == "GET" else "/")
+        page = f"{path}?{request.url.query}".removesuffix("?")
+        response = render(request, "login.html", 401, wrong=False, to=page if request.method == "GET" else "/")
         response.headers["WWW-Authenticate"] = "Bearer"
         return response
     return None

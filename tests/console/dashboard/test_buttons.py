@@ -128,7 +128,8 @@ async def test_the_actions_that_ask_first_need_the_token_the_own_page_and_a_whol
     async with serving_dashboard(TOKEN) as site:
         signed_out = await site.post(path)
         assert (signed_out.status_code, "your command was not sent" in signed_out.text) == (401, True)
-        assert (await site.get(path)).status_code == 401
+        asked = await site.get(f"{path}?position=a")
+        assert (asked.status_code, f'value="{path}?position=a"' in asked.text) == (401, True)
         assert (await site.post(path, headers=signed_in | {"Sec-Fetch-Site": "cross-site"})).status_code == 403
         assert (await site.post(path, headers=signed_in, data={"request": "a", "symbol": BTC})).status_code == 400
 
