@@ -91,8 +91,11 @@ async def ask_to_reset(client: DeskClient) -> Reply:
         question = f"Lift the halt by the {present.by}, of {present.since:%F %H:%M} UTC?"
     else:
         question = "The desk is not halted. Reset it all the same, which ends a close-only state or a cooldown?"
+    risk, held = shown.ledger.risk, ", ".join(shown.ledger.positions)
+    then = "It stays paused until you resume it" if risk.paused else "It may then open positions again"
+    flatten = f" This also ends the flatten, which has not closed {held} yet." if risk.flattening and held else ""
     return Reply(
-        f"{question} It may then open positions again, and its drawdown is measured from here.",
+        f"{question} {then}, and its drawdown is measured from here.{flatten}",
         obstacles,
         choices=(Choice(f"Reset {client.name}", (client.name,), reset),),
     )

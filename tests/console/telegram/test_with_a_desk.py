@@ -64,6 +64,18 @@ async def test_an_owner_looks_closes_halts_and_resets(rig, api, owner, start_bot
 
 
 @pytest.mark.slow
+async def test_the_question_before_a_reset_says_that_it_ends_a_flatten_and_not_a_pause(rig, start_bot, ask):
+    await rig.start()
+    await rig.buy()
+    await rig.stop_worker()
+    for command in ("pause", "flatten"):
+        await DeskClient(rig.name).send(command)
+    start_bot(rig.name)
+    question = await ask("/reset")
+    assert "It stays paused" in question and f"ends the flatten, which has not closed {BTC}" in question
+
+
+@pytest.mark.slow
 async def test_a_button_hits_no_later_position_halt_or_limit(rig, api, owner, start_bot, confirm):
     await rig.start(symbols=[BTC, ETH])
     start_bot(rig.name)
