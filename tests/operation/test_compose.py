@@ -15,6 +15,7 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
+from steadyhand.settings.telegram import TelegramSettings
 from tests.live.rig import LiveRig
 from tests.support.inbox import SECRET, Inbox
 from tests.support.rig import finish, until
@@ -42,6 +43,13 @@ def test_images_are_pinned_ports_are_on_loopback_and_only_one_service_has_the_ke
     assert [name for name in services if "STEADYHAND_EXCHANGE_KEY" in services[name]["environment"]] == [
         "worker-account"
     ]
+
+
+def test_the_telegram_token_reaches_only_the_service_that_starts_the_bot():
+    variable = TelegramSettings().token_env
+    given = [each for each in services_with({variable: "1:a"}).values() if each["environment"].get(variable) == "1:a"]
+    assert [service["command"].split()[0] for service in given] == ["run"]
+    assert f"\n{variable}=\n" in (ROOT / "deploy/env.example").read_text()
 
 
 @pytest.mark.skipif(not shutil.which("docker-compose"), reason="docker-compose is not installed")
