@@ -100,18 +100,18 @@ class DeskClient:
         stored = status_of(self.name, desk.kind, seen, desk.health, entries, last)
         return replace(stored, stale=not desk.has_ended, universe=universe), problem
 
-    async def pause(self, request_id: str | None = None) -> CommandResult:
-        return await self.send("pause", request_id)
+    async def pause(self) -> CommandResult:
+        return await self.send("pause")
 
-    async def resume(self, request_id: str | None = None) -> CommandResult:
-        return await self.send("resume", request_id)
+    async def resume(self) -> CommandResult:
+        return await self.send("resume")
 
-    async def halt(self, request_id: str | None = None) -> CommandResult:
-        return await self.send("halt", request_id)
+    async def halt(self) -> CommandResult:
+        return await self.send("halt")
 
-    async def flatten(self, request_id: str | None = None) -> CommandResult:
+    async def flatten(self) -> CommandResult:
         """Halts the desk and, if a worker answers, waits up to a minute for the positions to close."""
-        return await self.wait_until_flat(await self.send("flatten", request_id))
+        return await self.wait_until_flat(await self.send("flatten"))
 
     async def send(self, command: Switch, request_id: str | None = None) -> CommandResult:
         """Stores and signals a command under one id, so that it acts once and either service may be down or frozen."""
@@ -210,10 +210,10 @@ class DeskClient:
                 problem = temporal_problem(error) if isinstance(error, RPCError) else str(error).rstrip(".")
         return RetireResult(desk, ledger, repeated, problem)
 
-    async def close(self, symbol: str, *, position_id: str | None = None, request_id: str | None = None) -> OrderResult:
+    async def close(self, symbol: str, *, position_id: str | None = None) -> OrderResult:
         """Closes a position at market and waits for that. With `position_id`, its `entry_id`, it closes no other."""
         order = ManualOrder(action="close", symbol=symbol, position_id=position_id)
-        return await self.wait_for_order(await self.start_order(order, request_id))
+        return await self.wait_for_order(await self.start_order(order))
 
     async def start_order(self, order: ManualOrder, request_id: str | None = None) -> str:
         """Starts a manual entry, close or move of a stop, through risk, and returns the id of its workflow."""

@@ -116,7 +116,7 @@ async def test_a_confirmation_acts_once_and_only_on_what_it_showed(rig, site):
     assert "halted again since you looked" in await reply_to(site, f"{desk}/reset", late_reset)
     assert "is no longer halted" in await reply_to(site, f"{desk}/reset", await form_of(site, f"{desk}/reset"))
 
-    await client.pause("once")
+    await client.send("pause", "once")
     await client.resume()
     assert "had this same request before" in await reply_to(site, f"{desk}/pause", {"request": "once"})
     assert not (await rig.store.read()).risk.paused
