@@ -82,7 +82,7 @@ class Valuation:
     def _equities(self, seconds: Sequence[int]) -> Sequence[Decimal] | None:
         """Gives the ledger's own formula an array of `Decimal` for each price, so every digit is as on a desk."""
         ledger, last = self._ledger, {}
-        if ledger.withdrawn:
+        if ledger.withdrawn or ledger.units:
             return None
         for symbol, instrument in ledger.instruments.items():
             if symbol in ledger.positions or ledger.cash.get(instrument.base) or ledger.dust.get(instrument.base):
