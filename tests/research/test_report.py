@@ -80,6 +80,26 @@ def test_the_report_works_offline_on_a_desktop_and_a_phone_and_text_stays_text(r
     assert (complaints, set(requests)) == ([], {path.as_uri()})
 
 
+@pytest.mark.slow
+def test_a_span_counts_no_bar_outside_it_and_says_that_older_trades_are_not_listed(
+    chromium, tmp_path, monkeypatch, run
+):
+    monkeypatch.setattr("steadyhand.research.report.MAX_TRADES", 1)
+    summary, path = summarize(run), tmp_path / "report.html"
+    write_report(run, summary, path)
+    edges = [f"{time:%FT%H:%M}" for time in (summary.worst_drawdown.peak, summary.worst_drawdown.low)]
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as browser:
+        page = browser.new_page()
+        page.set_default_timeout(120_000)
+        page.goto(path.as_uri())
+        page.wait_for_selector("body[data-ready]")
+
+        page.evaluate("([a, b]) => void Plotly.relayout('equity', {'xaxis.range[0]': a, 'xaxis.range[1]': b})", edges)
+
+        expect(page.locator("#chosen")).to_contain_text("0 listed trades open", timeout=60_000)
+        assert page.evaluate("[equity.data[1].x[0], equity.data[1].x.at(-1)]") == edges
+
+
 @pytest.mark.parametrize(
     ("growth", "axis", "name"), [(1.5, None, "Buy and hold"), (30, "y2", "Buy and hold +2,900.0% (right scale)")]
 )

@@ -9,10 +9,10 @@ const hasMouse = !matchMedia("(pointer: coarse)").matches;
 const ownScales = "yaxis2" in charts.equity.layout;
 const curves = { mode: ownScales ? "own" : "both", scale: charts.equity.layout.yaxis.type, from: first, to: last };
 
-// Keeps the points in view and one on each side, so that the scale fits what is shown.
-function cut(trace, earliest, latest) {
-  const start = Math.max(0, trace.x.findIndex((time) => time >= earliest) - 1);
-  const end = trace.x.findIndex((time) => time > latest) + 1 || undefined;
+// Keeps the points in view, so that the scale and the returns fit what is shown. An edge without a point gets the next.
+function cut(trace) {
+  const start = Math.max(0, trace.x.findLastIndex((time) => secondsOf(time) <= curves.from));
+  const end = trace.x.findIndex((time) => secondsOf(time) >= curves.to) + 1 || undefined;
   return { ...trace, x: trace.x.slice(start, end), y: trace.y.slice(start, end) };
 }
 
@@ -28,7 +28,7 @@ function returnOf(values) {
 
 function drawCurve(id) {
   const [layout, range] = [structuredClone(charts[id].layout), [stamp(curves.from), stamp(curves.to)]];
-  const [hold, desk] = charts[id].data.map((trace) => cut(trace, ...range));
+  const [hold, desk] = charts[id].data.map(cut);
   const split = curves.mode === "own";
   Object.assign(layout, { dragmode: hasMouse && "zoom", showlegend: id === "equity" });
   Object.assign(layout.xaxis, { range, fixedrange: !hasMouse });
@@ -175,7 +175,8 @@ function listTrades(span) {
   }
   byId("chosen").hidden = byId("to-trades").hidden = !span;
   if (!span) return;
-  const count = `${profits.length.toLocaleString("en")} trade${profits.length === 1 ? "" : "s"}`;
+  const listed = "partial" in byId("trades").dataset ? "listed " : "";
+  const count = `${profits.length.toLocaleString("en")} ${listed}trade${profits.length === 1 ? "" : "s"}`;
   const digits = { minimumFractionDigits: profits[0]?.split(".")[1].length, signDisplay: "exceptZero" };
   const total = profits.reduce((sum, profit) => sum + numberIn(profit), 0).toLocaleString("en", digits);
   const [from, to] = span.map((time) => stamp(time).slice(0, 16).replace("T", " "));
