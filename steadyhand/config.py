@@ -88,9 +88,9 @@ def build_settings(keys: Mapping[str, object], origin: str = "the config") -> Se
     return _checked(_overlay(_without_replaced(defaults, keys), keys), origin)
 
 
-def amend(settings: Settings, keys: Mapping[str, object]) -> Settings:
+def amend(settings: Settings, keys: Mapping[str, object], origin: str = "the config") -> Settings:
     """Returns the same settings with some keys changed, checked like a file's."""
-    return _checked(_overlay(_without_replaced(settings.model_dump(), keys), keys), "the config")
+    return _checked(_overlay(_without_replaced(settings.model_dump(), keys), keys), origin)
 
 
 def differences(old: Settings, new: Settings) -> dict[str, tuple[object, object]]:

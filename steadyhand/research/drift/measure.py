@@ -60,9 +60,9 @@ async def read_records(database: Database, desk: StoredDesk, window: Window, cos
 def _with_costs(checkpoint: Checkpoint, costs: Mapping[str, str]) -> Checkpoint:
     if not costs:
         return checkpoint
-    return changed(
-        checkpoint, setup=replace(checkpoint.setup, settings=amend(checkpoint.setup.settings, {"costs": dict(costs)}))
-    )
+    flags = " or ".join(f"--{key.replace('_', '-')}" for key in costs)
+    settings = amend(checkpoint.setup.settings, {"costs": dict(costs)}, flags)
+    return changed(checkpoint, setup=replace(checkpoint.setup, settings=settings))
 
 
 def _compare(records: DeskRecords) -> Drift:

@@ -29,7 +29,8 @@ def headline(drift: Drift) -> str:
 
 
 def tables(drift: Drift) -> Iterator[Table]:
-    yield parts_table(drift)
+    if any(drift.parts.values()):
+        yield parts_table(drift)
     money, orders, signals = money_for(drift.equity), drift.orders, drift.signals
     costs = [_cost_row("Fee", drift.fee), _cost_row("Slippage", drift.slippage)]
     if drift.desk_funding or drift.backtest_funding:

@@ -8,9 +8,11 @@ from decimal import Decimal
 import pytest
 
 from steadyhand.clock import wall_time
+from steadyhand.errors import UserError
 from steadyhand.research.drift import daily
 from steadyhand.research.drift.daily import measure_if_due, store_measurement
 from steadyhand.research.drift.result import Drift
+from steadyhand.research.drift.tables import parts_table, tables
 from steadyhand.store.database import decode
 from steadyhand.store.drift_reports import DriftReports
 from tests.support.dashboard import LOUD, serving_dashboard, text_of
@@ -55,6 +57,16 @@ async def test_starting_in_the_middle_of_a_bar_is_no_alert_however_far_the_price
         alerts.append(len(await rig.events("drift")))
 
     assert alerts == [0, 0, 1]
+
+
+async def test_a_bad_cost_is_blamed_on_its_flag_and_a_desk_without_a_gap_has_no_table_of_parts(rig):
+    await two_cycles(rig)
+    with pytest.raises(UserError, match=r"^--fee-pct: .*plain number"):
+        await drift_of(rig, rig.desk, fee_pct="abc")
+
+    drift = await drift_of(rig, rig.desk)
+    alike = replace(drift, parts=dict.fromkeys(drift.parts, Decimal(0)))
+    assert parts_table(alike) not in tables(alike)
 
 
 async def test_a_day_is_claimed_once_unless_its_worker_never_finished(rig):
