@@ -7,6 +7,7 @@ from decimal import Decimal
 
 import pytest
 
+from tests.support.drifting import drift_of
 from tests.support.histories import replay_history
 from tests.support.old_versions import FIRST_RELEASE, checked_out
 from tests.support.rig import Rig, until
@@ -60,3 +61,7 @@ async def test_a_running_desk_keeps_its_run_and_its_position_and_turns_quiet(rig
         await assert_takes_the_target(new)
         assert (await new.handle.describe()).run_id == run_id
         await replay_history(await new.handle.fetch_history())
+
+        await new.cycle(bars_ago=1)  # Its checkpoint copies the setup as the old version wrote it.
+        drift = await drift_of(new, new.desk)
+        assert drift.bars >= 1 and not [note for note in drift.notes if "failed" in note]
