@@ -43,7 +43,11 @@ async def measure_drift(database: Database, desk: StoredDesk, window: Window, co
         finally:
             await process.close()
     except AgentFailed as failure:
-        raise UserError(f"the backtest of the desk's days could not be run: {failure}") from None
+        problem, latest = f"the backtest of the desk's days could not be run: {failure}", records.checkpoints[-1]
+        since = next(each.time for each in records.checkpoints if each.revision == latest.revision)
+        if since > window.start:
+            problem += f". If an earlier config is the cause, --start {since:%FT%H:%M} leaves it out"
+        raise UserError(problem) from None
 
 
 async def read_records(database: Database, desk: StoredDesk, window: Window, costs: Mapping[str, str]) -> DeskRecords:

@@ -10,6 +10,7 @@ import pytest
 from activities.desks import OpenReplay
 from steadyhand.clock import wall_time
 from steadyhand.config import amend
+from steadyhand.errors import UserError
 from steadyhand.execution.manual import review_manual
 from steadyhand.execution.manual_order import ManualOrder
 from steadyhand.market.recording import Recording
@@ -18,6 +19,8 @@ from steadyhand.portfolio.capital import apply_transfer
 from steadyhand.portfolio.ledger import credit
 from steadyhand.portfolio.write_downs import write_down
 from steadyhand.research.backtest import execute
+from steadyhand.research.drift.measure import desk_window, measure_drift
+from steadyhand.research.drift.window import Span
 from steadyhand.risk.controls import apply_command
 from steadyhand.settings.exchange import Costs
 from steadyhand.store.desks import desk_of_ledger, save_setup
@@ -200,3 +203,19 @@ async def test_coins_that_left_the_account_are_no_drift_and_contracts_closed_the
     drift = await drift_of(rig, await replay(rig, ONE_TRADE, {on(2): take_four}, symbols=[symbol]))
 
     assert parts_of(drift) == parts
+
+
+async def test_the_lost_strategy_file_of_an_earlier_config_is_an_error_that_says_where_to_start(rig):
+    async def rename_the_file(desk):
+        stored = await desk_of_ledger(rig.database, desk.store.ledger_id)
+        (rig.folder / "renamed.py").write_text((rig.folder / "mine.py").read_text())
+        settings = amend(stored.settings, {"strategies": ["renamed:Mine"]})
+        async with rig.database.acquire() as connection:
+            await save_setup(connection, stored.ledger_id, replace(stored.setup, settings=settings))
+
+    stored = await replay(rig, ONE_TRADE, {on(3): rename_the_file})
+    (rig.folder / "mine.py").unlink()
+
+    with pytest.raises(UserError, match=f"mine.*--start {on(3):%FT%H:%M} leaves it out"):
+        await measure_drift(rig.database, stored, await desk_window(rig.database, stored, Span()), {})
+    assert_no_drift(await drift_of(rig, stored, on(3)))
