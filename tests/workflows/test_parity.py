@@ -14,7 +14,7 @@ START = datetime(2024, 1, 1, tzinfo=UTC)
 
 
 @pytest.mark.parametrize(
-    "preset", [pytest.param(name, marks=[pytest.mark.slow] * name.endswith("-long-short")) for name in PRESETS]
+    "preset", [pytest.param(name, marks=[pytest.mark.slow] * (name not in ("trend", "thirds"))) for name in PRESETS]
 )
 async def test_a_replay_has_the_backtests_fills_and_profit(rig, preset):
     settings = amend(load_settings(None, preset), {"health": {"agent_timeout_seconds": 120}})

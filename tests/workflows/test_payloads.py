@@ -18,6 +18,7 @@ from tests.support.strategies import AlwaysLong, named
 from workflows.order import OrderStart, OrderWorkflow
 
 
+@pytest.mark.slow
 async def test_fifty_symbols_keep_every_payload_small(rig):
     symbols = [f"COIN{number}/USDT" for number in range(50)]
     rig.exchange.candles = dict.fromkeys(symbols, candles_until_now(BTC, "1d", 1000))
@@ -32,6 +33,7 @@ async def test_fifty_symbols_keep_every_payload_small(rig):
         assert max(event.ByteSize() for event in (await handle.fetch_history()).events) < 256 * 1024
 
 
+@pytest.mark.slow
 async def test_a_cycle_runs_eight_entries_at_a_time_so_that_none_waits_long_for_its_stop(rig, tmp_path):
     symbols = [f"COIN{number}/USDT" for number in range(12)]
     rig.exchange.candles = dict.fromkeys(symbols, candles_until_now(BTC, "1d", 300))
