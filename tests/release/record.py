@@ -6,9 +6,9 @@ python -m tests.release.record
 import asyncio
 import gzip
 import json
+import tomllib
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest import mock
@@ -16,26 +16,38 @@ from unittest import mock
 from pydantic_core import to_jsonable_python
 
 from activities.messages import DeskRef
+from steadyhand.clock import wall_time
 from steadyhand.config import amend, build_settings
+from steadyhand.execution.transfer_request import TransferRequest
 from steadyhand.market.folder import read_candles, read_funding, write_candles, write_funding
 from steadyhand.market.recording import Recording
 from steadyhand.market.synthetic import synthetic_candles, synthetic_funding
 from steadyhand.portfolio.snapshot import snapshot
+from steadyhand.research.drift.daily import measure_if_due
+from steadyhand.research.drift.result import Drift
+from steadyhand.research.study.trial import Trial
 from steadyhand.store.backup import back_up
+from steadyhand.store.checkpoints import Checkpoint, CheckpointStore
 from steadyhand.store.cycles import CycleStore
+from steadyhand.store.database import decode
 from steadyhand.store.desks import all_desks
+from steadyhand.store.drift_reports import DriftReports
 from steadyhand.store.ledger import PostgresLedger
+from steadyhand.store.studies import TrialStore, all_studies
 from tests.support.faults import Fault
 from tests.support.interference import Around
 from tests.support.models import ModelServer, decision, trading
 from tests.support.parity import both_runs
 from tests.support.rig import BTC, Rig
 from tests.support.services import running_services
+from tests.workflows.test_study import packed, run_to_its_end
+from workers.retiring import retire_desk
 from workflows.desk import DeskWorkflow, ResetRequest
 
 HOMES = Path(__file__).parent / "homes"
 START = datetime(2024, 1, 1, tzinfo=UTC)
 MOST_OF_A_KIND = 6
+TRIALS = 8
 
 
 async def contents(database, data):
@@ -44,6 +56,8 @@ async def contents(database, data):
     for desk in await all_desks(database):
         store, cycles = PostgresLedger(database, desk.ledger_id), CycleStore(database, desk.ledger_id)
         journal, records = await store.journal(), [await cycles.record(log.id) for log in await cycles.logs()]
+        checkpoints = CheckpointStore(database, desk.ledger_id)
+        drift = (await DriftReports(database, desk.ledger_id).latest()).body
         desks[desk.settings.name] = {
             "settings": desk.settings,
             "book": snapshot(await store.read(), START),
@@ -52,9 +66,17 @@ async def contents(database, data):
             "equity": list(journal.equity),
             "events": journal.events,
             "cycles": records,
+            "payments": journal.payments,
+            "transfers": journal.transfers,
+            "checkpoints": [decode(Checkpoint, each) for each in await checkpoints.changes(START, wall_time())],
+            "drift": drift and decode(Drift, drift),
         }
+    studies = {
+        study.id: [decode(Trial, result) for result in await TrialStore(database, study.id).results(0, TRIALS)]
+        for study in await all_studies(database)
+    }
     closes, rates = read_candles(data, BTC, "1h").close, read_funding(data, BTC).rate
-    return to_jsonable_python({"desks": desks, "closes": closes.tolist(), "rates": rates.tolist()})
+    return to_jsonable_python({"desks": desks, "studies": studies, "closes": closes.tolist(), "rates": rates.tolist()})
 
 
 class NoTraining(Around):
@@ -77,6 +99,9 @@ async def trade(rig):
     await rig.handle.execute_update(DeskWorkflow.reset, ResetRequest())
     rig.misbehave(Fault("submit", "drop_reply", kind="ioc"))
     await rig.buy()
+    await (await rig.order("move_stop", stop=round(rig.price() * Decimal("0.96"), 2))).result()
+    for action, amount in (("add", 5000), ("remove", 1000)):
+        await rig.handle.execute_update(DeskWorkflow.transfer, TransferRequest(id=action, action=action, amount=amount))
     await rig.order(symbol="ETH/USDT", limit=round(rig.price("ETH/USDT") * Decimal("0.99"), 2))
     await rig.ledger(lambda ledger: (entry := ledger.working("ETH/USDT", "entry")) and entry.state == "open")
     await rig.handle.signal("pause")
@@ -94,6 +119,19 @@ async def replay_a_council(rig):
         settings = build_settings({"preset": "council", "symbols": [BTC], "models": [models.table()]})
         recording = Recording(START, START + timedelta(days=1), seed=1)
         await both_runs(rig.client, rig.database, settings, recording, most_events=80)
+    (desk,) = await all_desks(rig.database)
+    await measure_if_due(rig.database, desk, wall_time())
+
+
+async def retire_a_desk(endpoints, scratch):
+    async with Rig(endpoints, scratch) as rig:
+        await rig.open(strategy_folder="/")
+        await retire_desk(rig.database, rig.desk)
+
+
+async def run_a_study(rig):
+    _, package = packed(rig, trials=TRIALS)
+    await run_to_its_end(rig, package)
 
 
 async def save_histories(client, folder):
@@ -126,6 +164,8 @@ async def record(endpoints, scratch, folder):
     write_funding(folder / "data", BTC, synthetic_funding(BTC, START, end, 1))
     async with Rig(endpoints, scratch) as rig:
         await replay_a_council(rig)
+        await retire_a_desk(endpoints, scratch)
+        await run_a_study(rig)
         await trade(rig)
         await rig.stop_worker()
         await save_histories(rig.client, folder / "histories")
@@ -135,7 +175,8 @@ async def record(endpoints, scratch, folder):
 
 
 if __name__ == "__main__":
-    (stored := HOMES / version("steadyhand")).mkdir(parents=True)
+    version = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]["version"]
+    (stored := HOMES / version).mkdir(parents=True)
     with (
         TemporaryDirectory() as scratch,
         mock.patch.dict("os.environ", STEADYHAND_HOME=scratch),

@@ -16,6 +16,7 @@ from tests.release.record import HOMES, contents
 from tests.support.histories import replay_history
 from tests.support.rig import BTC, Rig
 from workers.worker import WORKFLOWS
+from workflows.study import StudyWorkflow
 
 each_release = pytest.mark.parametrize("release", sorted(HOMES.iterdir()), ids=lambda folder: folder.name)
 
@@ -48,7 +49,7 @@ async def test_its_database_and_data_open_whole_and_its_desk_trades_on(endpoints
             await load(connection, release / "database.zip")
         assert_holds(await contents(rig.database, release / "data"), unpacked(release / "contents.json.gz"))
 
-        (desk,) = (desk for desk in await all_desks(rig.database) if desk.kind == "paper")
+        (desk,) = (desk for desk in await all_desks(rig.database) if desk.kind == "paper" and not desk.retired)
         settings = amend(desk.settings, {"exchange": {"base_url": rig.exchange.url}})
         await save_setup(rig.database, desk.ledger_id, replace(desk.setup, settings=settings))
         rig.name = settings.name
@@ -67,4 +68,6 @@ async def test_its_workflow_histories_replay(release):
 
 
 def test_every_workflow_has_a_saved_history():
-    assert len({path.name.partition("-")[0] for path in HOMES.glob("*/histories/*")}) == len(WORKFLOWS)
+    assert len({path.name.partition("-")[0] for path in HOMES.glob("*/histories/*")}) == len(
+        [*WORKFLOWS, StudyWorkflow]
+    )
