@@ -19,7 +19,7 @@ def has_quote_coin(ledger: Ledger, symbol: str) -> bool:
 def unfunded_warnings(ledger: Ledger, settings: Settings) -> list[str]:
     """Returns a sentence for each symbol that the strategies may trade and the trading book cannot pay for."""
     lines = []
-    for symbol in traded_symbols(ledger, settings):
+    for symbol in settings.symbols or traded_symbols(ledger, settings):
         if not has_quote_coin(ledger, symbol) and any(each.allows(symbol) for each in settings.mandates.values()):
             quote = ledger.instruments[symbol].quote
             why = "coins go to the rebalancer" if settings.rebalancing.capital_pct else f"capital has no {quote}"

@@ -50,6 +50,13 @@ def test_a_cross_pair_is_traded_if_the_trading_book_has_its_quote_coin_and_named
     assert ("no_cash" in summary.skipped) != has_btc
 
 
+def test_a_pair_that_could_not_be_paid_for_is_named_also_if_it_was_delisted_before_the_end(tmp_path):
+    settings = own_desk(tmp_path, ALWAYS_LONG, symbols=CROSS)
+    run = run_backtest(settings, synthetic_market(settings), end=day(3))
+    run.ledger.universe.delisted = {"XRP/BTC": day(2)}
+    assert any("No strategy can trade XRP/BTC" in line for line in summarize(run).warnings)
+
+
 def test_a_cross_pair_waits_until_its_quote_coin_has_a_price():
     settings = build_settings({"preset": "thirds"})
     series = dict(synthetic_market(settings).series)
