@@ -10,9 +10,9 @@ install: .venv/installed
 run: .venv/installed
 	$(BIN)/steadyhand demo
 
-# Under a minute: the tests that need no Temporal, Postgres or browser, less the lengthy ones. `make test` has them all.
+# The tests of `make test` that need no Temporal, Postgres or browser.
 check: lint
-	$(BIN)/pytest --numprocesses 3 --dist worksteal -m 'not (services or lengthy or slow or venues or train or local_model)'
+	$(BIN)/pytest --numprocesses 3 --dist worksteal -m 'not (services or slow or venues or train or local_model)'
 
 # One process more than two cores, since many tests wait for a timeout.
 test: .venv/installed-dev

@@ -27,7 +27,7 @@ def test_an_exit_is_named_below_the_result(steadyhand, tmp_path, command, code):
     assert "SystemExit: 0 (mine.py, line 15)" in out
 
 
-@pytest.mark.lengthy
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("body", "error"),
     [
@@ -47,7 +47,7 @@ def test_advise_names_the_failure_and_gives_the_other_strategys_order(steadyhand
     assert [verdict["denials"] for verdict in record["outputs"]["risk"]["verdicts"]] == [[]]
 
 
-@pytest.mark.lengthy
+@pytest.mark.slow
 @pytest.mark.parametrize("body", ["raise SystemExit(0)", "def __init__(self, *arguments):\n    while True: pass"])
 def test_advise_refuses_a_strategy_that_does_not_load(steadyhand, tmp_path, body):
     with PublicExchange() as exchange:

@@ -27,7 +27,7 @@ from tests.support.backtests import checked_backtest
 from tests.support.council import BAR, NOW
 from tests.support.models import Fails, Says, decision, trading
 
-pytestmark = pytest.mark.lengthy
+pytestmark = pytest.mark.slow
 
 BTC = "BTC/USDT"
 buys = trading(lambda market: decision(market["close"]))

@@ -21,7 +21,7 @@ from tests.support.models import decision, trading
 from tests.support.rig import finish, toml
 from tests.support.sight import curious, seeing_desk, take_requests
 
-pytestmark = pytest.mark.lengthy
+pytestmark = pytest.mark.slow
 
 BLIND = {"blind": True}
 ETH = "ETH/USDT"

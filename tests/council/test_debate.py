@@ -17,7 +17,7 @@ from tests.support.models import HANGS, Fails, Says, decision, trading
 from tests.support.parity import assert_equal_runs, both_runs
 from tests.support.rig import until
 
-pytestmark = pytest.mark.lengthy
+pytestmark = pytest.mark.slow
 
 STYLES = ("conservative", "neutral", "aggressive")
 holds = trading(lambda market: decision(market["close"], "HOLD", rationale="nothing to do"))

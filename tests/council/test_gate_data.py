@@ -65,7 +65,7 @@ def write_config(folder, server, bars, **council):
     return "--data", folder, "--start", f"{NOW:%F}"
 
 
-@pytest.mark.lengthy
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "council",
     [
@@ -95,7 +95,7 @@ async def test_a_cache_gives_the_stances_that_the_traders_held_without_a_request
     assert len({tuple(row) for row in held}) > 3
 
 
-@pytest.mark.lengthy
+@pytest.mark.slow
 async def test_a_cache_with_gaps_is_reported_and_the_missing_replies_are_not_asked_for(server, cache):
     settings, fails_at = desk(server.table("openai")), f"{NOW + 2 * BAR:%F %H:%M}"
     server.answer = lambda request: Fails(400) if request.facts.get("time", "").startswith(fails_at) else buys(request)
@@ -113,7 +113,7 @@ async def test_a_cache_with_gaps_is_reported_and_the_missing_replies_are_not_ask
     assert episode_of(data, settings).time.tolist() == [epoch(NOW + bar * BAR) for bar in (0, 1, 3, 4, 5)]
 
 
-@pytest.mark.lengthy
+@pytest.mark.slow
 def test_the_command_says_what_the_cache_lacks_and_never_asks_a_model(server, cache, steadyhand, tmp_path):
     arguments = write_config(tmp_path, server, 12)
 

@@ -82,7 +82,7 @@ def test_other_words_begin_the_comparison_afresh():
     assert [continued(trial, text).comparison.days for text in ("one", "two")] == [1, 0]
 
 
-@pytest.mark.lengthy
+@pytest.mark.slow
 async def test_b_takes_the_place_of_a_sees_its_own_stances_and_trades_nothing(server, tmp_path):
     for name in "AB":
         (tmp_path / name).write_text(f"These are the words of {name}.")

@@ -25,7 +25,7 @@ def test_an_entry_that_is_already_invalid_is_vetoed():
     assert (stance, veto.split(":")[0]) == (FLAT, "invalid_already")
 
 
-@pytest.mark.lengthy
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "later", [trading(lambda market: decision(market["close"], "HOLD")), lambda request: Fails(401)]
 )

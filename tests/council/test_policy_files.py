@@ -77,7 +77,7 @@ def test_a_file_of_the_first_release_serves_the_built_in_styles_only(tmp_path):
     assert "trained for the styles" in load_policies(tmp_path, "4h", OWN)[1][0]
 
 
-@pytest.mark.lengthy
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [1, 2, 8])
 async def test_a_council_of_own_styles_uses_its_policy_and_names_the_one_that_it_sets_aside(tmp_path, count):
     styles = {style.name: {"enabled": False} for style in STYLES} | {f"own_{number}": {} for number in range(count)}

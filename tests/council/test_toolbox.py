@@ -13,7 +13,7 @@ from tests.support.council import BAR, NOW
 from tests.support.models import Calls, calling, decision, trading
 from tests.support.sight import curious, seeing_desk, take_requests
 
-pytestmark = pytest.mark.lengthy
+pytestmark = pytest.mark.slow
 
 ETH = "ETH/USDT"
 

@@ -27,7 +27,7 @@ for interrupts, seconds in ((False, 0.2), (True, 60)):
 """
 
 
-@pytest.mark.lengthy
+@pytest.mark.slow
 def test_the_notebook_runs_quietly_and_its_kernel_outlives_a_hang_and_an_interrupt(tmp_path):
     notebook = nbformat.read(EXAMPLES / "backtest.ipynb", 4)
     shipped = [cell for cell in notebook.cells if cell.cell_type == "code"]

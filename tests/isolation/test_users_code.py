@@ -18,7 +18,7 @@ from steadyhand.isolation.loading import load_roster
 from tests.support.rig import until
 from tests.support.strategies import HOLDS_THE_GIL, is_gone, write_strategy
 
-pytestmark = pytest.mark.lengthy
+pytestmark = pytest.mark.slow
 
 MOST_OF_THE_MEMORY = max(psutil.virtual_memory().total * 3 // 4, 2**31)
 PROPOSE = methodcaller("propose", None)

@@ -21,7 +21,7 @@ from tests.exchanges.server import AFTER
 from tests.live.audit import doubled, misbooked
 from tests.live.bench import live_bench
 
-pytestmark = pytest.mark.lengthy
+pytestmark = pytest.mark.slow
 
 LOSS_LIMITS = ("daily_loss_pct", "weekly_loss_pct", "close_only_drawdown_pct", "max_drawdown_pct")
 NOTIONALS = st.integers(200, 900)

@@ -49,7 +49,7 @@ async def test_a_wrong_key_fails(bench):
 
 
 @on_all_but("binanceus", "hyperliquid")
-@pytest.mark.lengthy
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["refuse", "html"])
 async def test_what_a_venue_does_not_tell_is_only_a_warning(bench, fault):
     bench.exchange.inject(fault, "profile", times=999)

@@ -13,7 +13,7 @@ from tests.exchanges.clients import on
 from tests.exchanges.server import Answer
 from tests.live.bench import READ_LAG, live_bench
 
-pytestmark = pytest.mark.lengthy
+pytestmark = pytest.mark.slow
 
 spot = on("binance", "kraken")
 

@@ -21,7 +21,7 @@ from tests.exchanges.server import Answer
 from tests.live.bench import READ_LAG, live_bench
 from tests.live.test_shared_account import guard_past_the_lag, pnl
 
-pytestmark = pytest.mark.lengthy
+pytestmark = pytest.mark.slow
 
 spot = on("binance", "kraken")
 

@@ -114,7 +114,7 @@ async def test_an_unknown_symbol_is_the_users_to_mend(exchange, symbol, hint):
             await market.candles(symbol, "1h", NOW, 5)
 
 
-@pytest.mark.lengthy
+@pytest.mark.slow
 @pytest.mark.parametrize("reply", [(502, "Bad Gateway"), (429, {"code": -1003}), (200, "<html>Log in</html>")])
 async def test_a_bad_answer_is_unavailable_and_the_next_call_recovers(exchange, reply):
     async with opened(exchange.url) as market:

@@ -173,7 +173,7 @@ SPELLINGS = {
 }
 
 
-@pytest.mark.lengthy
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SPELLINGS)
 def test_one_table_reads_the_same_however_it_was_saved(load, name):
     assert_holds_the_bars(load(SPELLINGS[name]))

@@ -166,7 +166,7 @@ async def trade_wildly(seed):
     return seen + Counter(trade.exit_reason for trade in bench.journal.trades)
 
 
-@pytest.mark.lengthy
+@pytest.mark.slow
 async def test_the_ledger_and_the_limits_hold():
     seen = Counter()
     for seed in SEEDS:

@@ -17,7 +17,7 @@ DESKS = {
 }
 
 
-@pytest.mark.lengthy
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", DESKS.values(), ids=DESKS)
 def test_a_guard_at_rest_misses_nothing_that_a_whole_round_on_each_bar_finds(settings, monkeypatch):
     def story():

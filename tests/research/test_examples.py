@@ -122,7 +122,7 @@ def test_the_rotation_holds_what_pandas_would_on_a_synthetic_market():
     check_rotation(symbols, synthetic_market, FIRST, day(120))
 
 
-@pytest.mark.lengthy
+@pytest.mark.slow
 def test_the_rotation_holds_what_pandas_would_on_real_coins_through_a_crash():
     folder = shared_data("majors")
     symbols = sorted(file.name.partition("-")[0].replace("_", "/") for file in folder.glob("*-4h.csv.gz"))

@@ -212,7 +212,7 @@ def test_a_walk_forward_reports_an_exit_and_runs_to_its_end(tmp_path):
     assert search(tmp_path, failing("propose", "sys.exit(0)")).errors["mine"].startswith("SystemExit")
 
 
-@pytest.mark.parametrize("jobs", [1, pytest.param(2, marks=pytest.mark.lengthy)])
+@pytest.mark.parametrize("jobs", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_a_walk_forward_stops_when_the_configs_own_parameters_hang(tmp_path, jobs):
     with pytest.raises(UserError, match="mine hangs with the config's own parameters: no answer within"):
         search(tmp_path, failing("propose", HANG, "True"), jobs)

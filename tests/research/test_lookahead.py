@@ -53,7 +53,7 @@ def decisions(run):
     return [(p.time, str(p), p.order.price) for p in proposals if p.time < CUT or (p.time == CUT and not p.reduces)]
 
 
-@pytest.mark.lengthy
+@pytest.mark.slow
 @pytest.mark.parametrize("desk", DESKS)
 def test_every_agent_of_every_preset_passes(desk):
     found = audits(DESKS[desk], 4)
@@ -61,7 +61,7 @@ def test_every_agent_of_every_preset_passes(desk):
     assert all(audit.bars for audit in found.values())
 
 
-@pytest.mark.lengthy
+@pytest.mark.slow
 @pytest.mark.parametrize("desk", DESKS)
 def test_multiplying_later_prices_by_five_changes_no_earlier_decision(desk):
     settings = DESKS[desk]

@@ -126,7 +126,7 @@ def test_lookahead_follows_a_universe_through_a_late_listing_and_a_jump(tmp_path
     assert [finding.kind for finding in mine.findings] == kinds and mine.bars > 20 and mine.decisions > 10
 
 
-@pytest.mark.lengthy
+@pytest.mark.slow
 @pytest.mark.parametrize("config", sorted(path.name for path in EXAMPLES.glob("*.toml") if path.stem != "pullback"))
 def test_every_example_passes_lookahead(config):
     settings = load_settings(EXAMPLES / config)

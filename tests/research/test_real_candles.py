@@ -9,7 +9,7 @@ from steadyhand.market.recording import read_market
 from tests.support.backtests import run_backtest
 from tests.support.shared import shared_data
 
-pytestmark = pytest.mark.lengthy
+pytestmark = pytest.mark.slow
 
 SPANS = {"2021": ((2021, 5, 1), (2021, 6, 1)), "2022": ((2022, 10, 20), (2022, 11, 20))}
 """Each holds a crash: funding is negative enough to buy on hardly any other day."""

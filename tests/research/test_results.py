@@ -34,7 +34,7 @@ def daily(returns):
     return Curve(np.arange(len(returns) + 1) * DAY, np.append(1.0, np.cumprod(1 + returns)))
 
 
-@pytest.mark.lengthy
+@pytest.mark.slow
 def test_the_page_gives_the_backtests_figures_and_the_command_that_made_it(steadyhand, data, tmp_path, monkeypatch):
     monkeypatch.setattr(bootstrap, "DRAWS", 20)
     options = "--start 2023-01-01 --preset trend --preset thirds --train-days 20 --test-days 20 --candidates 2"
@@ -76,7 +76,7 @@ def test_a_mistake_is_refused_before_any_backtest(steadyhand, data, tmp_path, op
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("notes.md", "mine")]
 
 
-@pytest.mark.lengthy
+@pytest.mark.slow
 def test_a_sharpe_interval_is_as_wide_as_theory_says():
     curve = daily(np.random.default_rng(1).normal(0.001, 0.01, 4 * 365))
     low, high = bootstrap.intervals(curve).sharpe
@@ -101,7 +101,7 @@ def test_init_says_that_a_preset_lost_money_when_the_page_does(steadyhand, prese
     assert (said in steadyhand(f"init --preset {preset}").out) == said.startswith("lost")
 
 
-@pytest.mark.lengthy
+@pytest.mark.slow
 def test_a_preset_with_a_universe_is_shown_on_each_folder_of_coins(steadyhand, data, tmp_path, monkeypatch):
     monkeypatch.setattr(bootstrap, "DRAWS", 20)
     folders = {tmp_path / "few": (["BTC", "ETH"], 40), tmp_path / "more": (["BTC", "SOL", "XRP"], 30)}

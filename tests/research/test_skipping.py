@@ -105,7 +105,7 @@ def damaged(random, settings):
     return RecordedMarket(settings, series, market.rates)
 
 
-@pytest.mark.lengthy
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(24))
 def test_skipping_bars_changes_no_fill_and_no_point_of_equity(seed, tmp_path, monkeypatch):
     settings = random_desk(random := Random(seed), tmp_path)
@@ -116,7 +116,7 @@ def test_skipping_bars_changes_no_fill_and_no_point_of_equity(seed, tmp_path, mo
     assert skipping.journal.bookings and cycles < whole.cycles
 
 
-@pytest.mark.lengthy
+@pytest.mark.slow
 def test_counting_a_long_drawdowns_entries_unjudged_changes_no_fill_and_is_reported(tmp_path, monkeypatch):
     monkeypatch.setattr(long_drawdown, "JUDGED_BARS", 5)
     assert sum(unjudged_entries(seed, tmp_path, monkeypatch) > 0 for seed in range(10)) >= 5

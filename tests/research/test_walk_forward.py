@@ -55,7 +55,7 @@ def test_a_window_pays_to_open_and_to_close(tmp_path):
     assert (window.trades, window.open_at_end) == (0, 1)
 
 
-@pytest.mark.lengthy
+@pytest.mark.slow
 def test_two_processes_give_what_one_does(tmp_path):
     assert study(tmp_path, [0.01, -0.01], jobs=2) == study(tmp_path, [0.01, -0.01])
 
@@ -75,7 +75,7 @@ def test_a_span_with_nothing_to_test_on_is_refused(tmp_path, days):
         study(tmp_path, [0.01, 0.01], replace(SEARCH, train_days=days))
 
 
-@pytest.mark.lengthy
+@pytest.mark.slow
 def test_the_configs_own_values_compete_off_the_grid_and_values_that_do_not_go_together_are_passed_over(tmp_path):
     body = ONE_SIDE.replace("default=0", "default=0.5").replace(
         'int(self.values["side"])', "-1 if self.values['side'] < 0 else 1"
@@ -91,7 +91,7 @@ def test_the_configs_own_values_compete_off_the_grid_and_values_that_do_not_go_t
     assert not any("failed" in warning for warning in result.warnings)
 
 
-@pytest.mark.lengthy
+@pytest.mark.slow
 def test_it_searches_a_key_of_the_config_and_keeps_the_config_where_no_candidate_can_win(tmp_path):
     result = study(tmp_path, [0.01, 0.01], searched=["mine.side=1", "sizing.stake=500,1500"])
     assert result.toml == "[parameters.mine]\nside = 1\n\n[sizing]\nstake = 1500"

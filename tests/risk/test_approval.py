@@ -53,7 +53,7 @@ CHANGES = st.one_of(
 )
 
 
-@pytest.mark.lengthy
+@pytest.mark.slow
 @settings(derandomize=True, deadline=None, max_examples=150, database=None)
 @given(CHANGES)
 def test_a_changed_order_is_not_sent(change):

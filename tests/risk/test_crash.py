@@ -10,7 +10,7 @@ from steadyhand.market.recording import read_market
 from steadyhand.model.timeframe import epoch
 from tests.support.shared import shared_data
 
-pytestmark = pytest.mark.lengthy
+pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize(("desk", "halts"), [("spot, default limits", False), ("3×, whole margin", True)])

@@ -118,7 +118,7 @@ async def test_routine_reads_give_way_as_the_weight_is_used_up(exchange, venue):
         assert room == [True] * allowed + [False] * (3 - allowed)
 
 
-@pytest.mark.lengthy
+@pytest.mark.slow
 @both
 async def test_an_entry_waits_for_the_next_minute_while_a_stop_goes_out(exchange, venue):
     symbol = exchange.symbol("ETH")

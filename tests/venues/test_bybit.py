@@ -21,7 +21,6 @@ from tests.live.bench import live_bench
 from tests.live.test_recovery import backup, restore
 
 spot, linear = on("bybit"), on("bybit-linear")
-lengthy = pytest.mark.venues
 
 
 @pytest.fixture(params=["bybit", "bybit-linear"])
@@ -96,7 +95,7 @@ async def test_a_position_whose_stop_is_acknowledged_and_cancelled_is_sold_by_it
     bench.assert_sound()
 
 
-@lengthy
+@pytest.mark.venues
 async def test_a_stop_that_is_acknowledged_and_never_shown_is_no_protection_and_is_sent_again(bench):
     bench.desk.venue.request_life, counted = timedelta(seconds=2), []
 
@@ -123,7 +122,7 @@ async def test_a_stop_that_the_matching_engine_has_not_seen_is_not_open(exchange
     assert await venue.lookup(stop) is None
 
 
-@lengthy
+@pytest.mark.venues
 async def test_an_entry_that_is_acknowledged_and_never_shown_is_not_sent_again(bench):
     bench.desk.venue.request_life = timedelta(seconds=2)
     bench.exchange.inject(acknowledgement(bench.exchange), "submit")
@@ -149,7 +148,7 @@ async def test_an_exit_that_is_acknowledged_and_rejected_leaves_the_position_wit
     bench.assert_sound()
 
 
-@lengthy
+@pytest.mark.venues
 async def test_a_market_exit_that_finds_nothing_inside_its_price_band_is_sent_anew(bench):
     await bench.buy()
     offers = iter([[]])
@@ -159,7 +158,7 @@ async def test_a_market_exit_that_finds_nothing_inside_its_price_band_is_sent_an
     bench.assert_sound()
 
 
-@lengthy
+@pytest.mark.venues
 @pytest.mark.parametrize(("price", "position", "stops"), [(1895, 0, []), (1950, 1, [(1, 1900)])])
 async def test_a_stop_that_fires_and_finds_no_buyer_gives_way_to_an_exit_or_a_new_stop(bench, price, position, stops):
     await bench.buy()
@@ -172,7 +171,7 @@ async def test_a_stop_that_fires_and_finds_no_buyer_gives_way_to_an_exit_or_a_ne
     bench.assert_sound()
 
 
-@lengthy
+@pytest.mark.venues
 @pytest.mark.parametrize("cancel", ["slow", "dropped"])
 async def test_a_stop_has_ended_only_once_a_read_says_so(bench, cancel, monkeypatch):
     monkeypatch.setattr(orders, "POLL_SECONDS", 0.05)
@@ -308,7 +307,7 @@ async def test_a_lost_reply_a_restart_at_bybit_and_a_history_that_lags_do_not_do
     bench.assert_sound()
 
 
-@lengthy
+@pytest.mark.venues
 @pytest.mark.parametrize("days_since_it_fired", [0, 9])
 async def test_an_old_stop_that_fired_before_a_restart_at_bybit_is_booked_from_its_trades(bench, days_since_it_fired):
     await bench.buy()
@@ -321,7 +320,7 @@ async def test_an_old_stop_that_fired_before_a_restart_at_bybit_is_booked_from_i
     bench.assert_sound()
 
 
-@lengthy
+@pytest.mark.venues
 async def test_a_stop_that_was_cancelled_and_is_forgotten_is_placed_again(bench):
     await bench.buy()
     bench.engine.cancel(bench.engine.stops()[0])
@@ -335,7 +334,7 @@ async def test_a_stop_that_was_cancelled_and_is_forgotten_is_placed_again(bench)
     bench.assert_sound()
 
 
-@lengthy
+@pytest.mark.venues
 async def test_a_backup_from_three_weeks_ago_catches_up_after_a_restart_at_bybit(bench):
     saved = backup(bench)
     await bench.buy()
@@ -405,7 +404,7 @@ async def test_an_order_that_would_queue_past_its_time_is_throttled_and_not_sent
     assert len(exchange.seen("submit")) == 10
 
 
-@lengthy
+@pytest.mark.venues
 async def test_thirty_stops_that_are_cancelled_at_once_are_restored_within_the_rate_limits(exchange):
     coins = [f"C{number}" for number in range(30)]
     exchange.engine.markets |= {f"{coin}USDT": Listing(coin, "USDT", D(10)) for coin in coins}
@@ -421,7 +420,7 @@ async def test_thirty_stops_that_are_cancelled_at_once_are_restored_within_the_r
         bench.assert_sound()
 
 
-@lengthy
+@pytest.mark.venues
 @spot
 async def test_calls_to_many_endpoints_at_once_do_not_get_the_address_banned(exchange, venue):
     await venue.account()
@@ -430,7 +429,7 @@ async def test_calls_to_many_endpoints_at_once_do_not_get_the_address_banned(exc
     assert (len(exchange.private_requests()), exchange.limits_hit) == (641, 0)
 
 
-@lengthy
+@pytest.mark.venues
 async def test_a_round_with_100_positions_at_rest_reads_lists_and_no_single_order(exchange, monkeypatch):
     coins = [f"C{number}" for number in range(100)]
     exchange.engine.markets |= {f"{coin}USDT": Listing(coin, "USDT", D(10)) for coin in coins}

@@ -108,7 +108,7 @@ async def test_an_order_goes_out_when_the_time_server_is_down(exchange, venue):
     assert len(exchange.engine.orders) == 1
 
 
-@pytest.mark.lengthy
+@pytest.mark.slow
 async def test_a_short_rate_limit_is_waited_out(exchange, venue):
     exchange.inject("rate_limit", "submit")
     await send(venue, buy(exchange))

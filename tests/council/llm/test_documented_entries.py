@@ -13,7 +13,7 @@ from tests.support.model_requests import KEY
 from tests.support.model_services import Anthropic, DeepSeek, Gemini, LlamaCpp, Ollama, OpenRouter, Vllm
 from tests.support.models import Calls, Says, trading
 
-pytestmark = pytest.mark.lengthy
+pytestmark = pytest.mark.slow
 
 PAGE = (Path(__file__).parents[3] / "docs" / "models.md").read_text()
 ENTRIES = {

@@ -20,7 +20,7 @@ from tests.support.council import NOW
 from tests.support.model_services import Anthropic, Service
 from tests.support.models import Calls, Says, decision, follows_the_trend
 
-pytestmark = pytest.mark.lengthy
+pytestmark = pytest.mark.slow
 
 SYMBOLS = [f"C{number:02}/USDT" for number in range(50)]
 CHOSEN = {SYMBOLS[0], SYMBOLS[-1]}

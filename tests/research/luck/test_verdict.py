@@ -152,7 +152,7 @@ def test_a_confidence_is_never_rounded_up_to_the_mark():
     assert [confidence_text(value) for value in (0.9499, 0.95, 0.29, 1.0)] == ["0.94", "0.95", "0.29", "1.00"]
 
 
-@pytest.mark.lengthy
+@pytest.mark.slow
 def test_five_thousand_trials_take_little_memory():
     trials = [ReturnStats.of(row) for row in np.random.default_rng(0).normal(0, 0.01, (5000, 64))]
     tracemalloc.start()

@@ -19,7 +19,7 @@ from tests.support.backtests import day
 from tests.support.rig import overlay, toml
 from tests.support.searches import BREAKOUT, START, study_desk
 
-pytestmark = pytest.mark.lengthy
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(autouse=True)

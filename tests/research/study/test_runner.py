@@ -14,7 +14,7 @@ from steadyhand.strategies.technical import Technical
 from tests.support.backtests import FIRST, day, own_desk, synthetic_market
 from tests.support.searches import BREAKOUT, DESK
 
-pytestmark = pytest.mark.lengthy
+pytestmark = pytest.mark.slow
 
 SPAN = (FIRST, day(60))
 

@@ -12,7 +12,7 @@ from steadyhand.research.study.sampler import Sampler
 from steadyhand.research.study.space import Dimension, Space
 from steadyhand.research.study.trial import Trial, best_of
 
-pytestmark = pytest.mark.lengthy
+pytestmark = pytest.mark.slow
 
 HILL = Space(
     (

@@ -102,7 +102,7 @@ def optimize(steadyhand, tmp_path):
     return lambda words, code=0: steadyhand(f"research optimize --data data --start 2023-04-01 {words}", code=code)
 
 
-@pytest.mark.lengthy
+@pytest.mark.slow
 def test_the_command_reports_one_trial_without_a_holdout(optimize, tmp_path):
     printed = optimize("--trials 1 --min-trades 0 --holdout-days 0 --report study.html --json")
     study, page = json.loads(printed.out), (tmp_path / "study.html").read_text()
