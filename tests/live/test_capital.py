@@ -118,7 +118,7 @@ async def test_a_live_desk_is_topped_up_and_retired_from_the_command_line(own_da
         await (await rig.order("close", rig.eth)).result()
         assert (await rig.command("retire")).code == 0
         assert await asyncio.wait_for(process.wait(), 60) == 0
-        assert await (await rig.launch("run", "--live", "--no-dashboard")).wait() == 2
+        assert await (await rig.launch("run", "--live", "--no-dashboard")).wait() == 3
         assert (await rig.command("status", "--json")).json["state"] == "retired"
         [row] = (await rig.command("export", "transfers", "--json")).json
         assert (row["asset"], row["value"], row["reason"], row["id"]) == ("USDT", "5000", "command", added["id"])
