@@ -1,8 +1,10 @@
 """What is planted in a replay is found under its cause, at its size."""
 
+import sys
 import tomllib
 from dataclasses import replace
 from decimal import Decimal
+from pathlib import Path
 from unittest.mock import patch
 
 import pytest
@@ -205,7 +207,10 @@ async def test_coins_that_left_the_account_are_no_drift_and_contracts_closed_the
     assert parts_of(drift) == parts
 
 
-async def test_the_lost_strategy_file_of_an_earlier_config_is_an_error_that_says_where_to_start(rig):
+async def test_the_lost_strategy_file_of_an_earlier_config_is_an_error_that_says_where_to_start(rig, monkeypatch):
+    # Earlier tests have left folders with a `mine.py` on the path, which the backtest's process would inherit.
+    monkeypatch.setattr(sys, "path", [folder for folder in sys.path if not Path(folder, "mine.py").exists()])
+
     async def rename_the_file(desk):
         stored = await desk_of_ledger(rig.database, desk.store.ledger_id)
         (rig.folder / "renamed.py").write_text((rig.folder / "mine.py").read_text())
