@@ -10,6 +10,8 @@ from steadyhand.config import build_settings
 from steadyhand.research.lookahead import lookahead
 from tests.support.backtests import FIRST, day, synthetic_market
 
+pytestmark = pytest.mark.slow
+
 FILE = """\
 import functools, itertools, logging, os, random
 import numpy as np

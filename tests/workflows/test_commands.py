@@ -21,6 +21,8 @@ from tests.support.rig import BTC, until
 from tests.support.strategies import AlwaysLong, named
 from workflows.desk import DeskWorkflow, ResetRequest
 
+pytestmark = pytest.mark.slow
+
 
 async def store_only(rig, switch):
     async def unreachable():
@@ -160,7 +162,6 @@ async def test_a_desk_that_is_reset_to_the_middle_of_a_cycle_trades_that_bar_onc
     assert len(await rig.sent("buy")) == 1
 
 
-@pytest.mark.slow
 async def test_a_cycle_that_outlasts_a_reset_of_its_desk_is_waited_for(rig):
     await rig.open(strategies=named(AlwaysLong), guard_seconds=3600)
     await rig.start_worker([failing := Failing(regime="hang")])

@@ -9,6 +9,8 @@ from tests.support.rig import BTC, until
 from tests.support.strategies import AlwaysLong, Blocked, InAndOut, Raising, named
 from workflows.desk import DeskWorkflow, ResetRequest
 
+pytestmark = pytest.mark.slow
+
 TOUCHY = {"failures_to_open": 1, "open_seconds": 0.5, "successes_to_close": 2}
 BY_EVERYTHING = {"by_confidence": True, "by_regime": True}
 THIRDS = {"capital_pct": 50, "targets": {"BTC": 1, "USDT": 1}}
