@@ -79,7 +79,7 @@ async def recall(database: Database) -> tuple[list[float], list[float], float]:
         assert len((await bank.recall(situation, START)).lessons) == 5
         middle = perf_counter()
         cpu.append(1000 * (process_time() - used))
-        await store.nearest(vector, START, 5)
+        await store.nearest(vector, START, 5, only_blind=False)
         whole.append(1000 * (middle - began))
         bare.append(1000 * (perf_counter() - middle))
     return whole, bare, median(cpu)
