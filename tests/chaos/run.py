@@ -35,7 +35,6 @@ from tests.chaos.crew import Worker
 from tests.chaos.report import Report
 from tests.chaos.scenes import SCENES
 from tests.exchanges.clients import EXCHANGES
-from tests.exchanges.engine import Listing
 from tests.exchanges.lies import Lies
 from tests.exchanges.server import AFTER
 from tests.live.audit import bare_spells, discrepancies
@@ -120,8 +119,7 @@ class Run:
 
     async def open(self, stack, module):
         rig, engine = self.rig, self.engine
-        for coin in COINS:
-            engine.markets.setdefault(f"{coin}USDT", Listing(coin, "USDT", Decimal(40)))
+        engine.list_coins(COINS, 40)
         engine.fee_rate = Decimal("0.001")
         self.prices = {name: market.price for name, market in engine.markets.items()}
         self.past_prices = {name: [price * Decimal("0.9")] for name, price in self.prices.items()}

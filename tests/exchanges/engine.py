@@ -129,6 +129,11 @@ class Engine:
     def now(self):
         return time.time() + self.skew
 
+    def list_coins(self, coins, price):
+        """Coins that are listed already stay as they are."""
+        for coin in coins:
+            self.markets.setdefault(f"{coin}USDT", Listing(coin, "USDT", Decimal(price)))
+
     @locked
     def average(self, name):
         """Of the last five minutes, with the same volume in every second."""

@@ -46,7 +46,16 @@ class _Engine(Engine):
         self.rejected = []
         self.trimmed = {}
         """What was taken off each reduce-only order that was larger than its position."""
-        for market in self.markets.values():
+        self._set_limits(self.markets)
+
+    def list_coins(self, coins, price):
+        before = {*self.markets}
+        super().list_coins(coins, price)
+        self._set_limits(self.markets.keys() - before)
+
+    def _set_limits(self, names):
+        """The venue publishes neither: the tick follows from the quantity's decimals."""
+        for market in map(self.markets.get, names):
             market.tick, market.min_notional = D(10) ** (decimals(market) - 6), D(10)
 
     def _check(self, order):

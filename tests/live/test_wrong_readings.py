@@ -15,7 +15,6 @@ from steadyhand.risk import evidence
 from steadyhand.risk.controls import apply_command
 from steadyhand.venues import binance_limits
 from tests.exchanges.clients import on, on_all_but
-from tests.exchanges.engine import Listing
 from tests.exchanges.lies import ALWAYS, Lies
 from tests.exchanges.server import Answer
 from tests.live.bench import READ_LAG, live_bench
@@ -455,7 +454,7 @@ async def test_one_wrong_ticker_among_many_that_have_moved_sells_nothing(exchang
 @on_all_but("okx", "okx-swap", "bybit", "bybit-linear")
 async def test_a_round_with_100_positions_at_rest_makes_at_most_10_requests(exchange, monkeypatch):
     coins = [f"C{number}" for number in range(100)]
-    exchange.engine.markets |= {f"{coin}USDT": Listing(coin, "USDT", D(10)) for coin in coins}
+    exchange.engine.list_coins(coins, 10)
     if exchange.id.startswith("binance"):
         # Only so that opening them takes no minute.
         exchange.limits.weight, exchange.limits.orders = 10**6, dict.fromkeys(exchange.limits.orders, 10**6)

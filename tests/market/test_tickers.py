@@ -9,7 +9,6 @@ from steadyhand.market import pace
 from steadyhand.risk.evidence import KnownPrice
 from steadyhand.settings.exchange import ExchangeSettings
 from tests.exchanges.clients import EXCHANGES, on, on_all_but, unthrottled_market
-from tests.exchanges.engine import Listing
 from tests.exchanges.lies import Lies
 from tests.exchanges.server import Answer
 
@@ -19,7 +18,7 @@ COINS = [f"C{number}" for number in range(30)]
 @pytest.fixture(params=EXCHANGES)
 def exchange(request):
     with EXCHANGES[request.param]() as exchange:
-        exchange.engine.markets |= {f"{coin}USDT": Listing(coin, "USDT", D(10)) for coin in COINS}
+        exchange.engine.list_coins(COINS, 10)
         yield exchange
 
 

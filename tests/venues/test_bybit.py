@@ -15,7 +15,6 @@ from steadyhand.market.request_budget import RateLimit, RequestBudget
 from steadyhand.model.orders import Fill, Payment
 from tests.exchanges.bybit import DAY
 from tests.exchanges.clients import EXCHANGES, on, order, send
-from tests.exchanges.engine import Listing
 from tests.exchanges.server import Answer
 from tests.live.bench import live_bench
 from tests.live.test_recovery import backup, restore
@@ -407,7 +406,7 @@ async def test_an_order_that_would_queue_past_its_time_is_throttled_and_not_sent
 @pytest.mark.venues
 async def test_thirty_stops_that_are_cancelled_at_once_are_restored_within_the_rate_limits(exchange):
     coins = [f"C{number}" for number in range(30)]
-    exchange.engine.markets |= {f"{coin}USDT": Listing(coin, "USDT", D(10)) for coin in coins}
+    exchange.engine.list_coins(coins, 10)
     async with live_bench(exchange, coins) as bench:
         for coin in coins:
             await bench.order("buy", exchange.symbol(coin), 50, "9.5")
@@ -432,7 +431,7 @@ async def test_calls_to_many_endpoints_at_once_do_not_get_the_address_banned(exc
 @pytest.mark.venues
 async def test_a_round_with_100_positions_at_rest_reads_lists_and_no_single_order(exchange, monkeypatch):
     coins = [f"C{number}" for number in range(100)]
-    exchange.engine.markets |= {f"{coin}USDT": Listing(coin, "USDT", D(10)) for coin in coins}
+    exchange.engine.list_coins(coins, 10)
     # Only so that opening them takes no minute.
     exchange.has_rate_limits = False
     monkeypatch.setattr(RequestBudget, "spend", lambda *_: None)

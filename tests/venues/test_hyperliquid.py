@@ -261,6 +261,15 @@ async def test_every_price_has_five_digits_on_both_sides_of_a_power_of_ten(excha
         assert not bench.events("order_refused")
 
 
+async def test_a_coin_listed_later_is_closed_at_a_limit_with_all_five_digits(exchange):
+    exchange.engine.list_coins(["ADA"], 40)
+    async with live_bench(exchange, ("ADA",)) as bench:
+        await bench.order("buy", bench.symbol, D(2000), D(30))
+        exchange.engine.move("ADAUSDT", D("36.86"))
+        await bench.close()
+        assert exchange.engine.orders[-1].price == D("33.174") and bench.position == 0
+
+
 async def test_a_stop_is_a_reduce_only_market_stop_with_room_for_a_gap(bench):
     await bench.buy()
     [terms] = bench.exchange.seen("stop")[0].params["action"]["orders"]

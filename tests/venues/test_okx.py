@@ -20,7 +20,6 @@ from steadyhand.settings.exchange import ExchangeSettings
 from steadyhand.venues.live import live_venue
 from steadyhand.venues.preflight import preflight
 from tests.exchanges.clients import LocalKeyLock, on, order, send, venue_at
-from tests.exchanges.engine import Listing
 from tests.exchanges.okx import MyOkx, OkxSpot, OkxUs
 from tests.exchanges.okx_public import DAY
 from tests.exchanges.server import AFTER, Answer
@@ -532,7 +531,7 @@ async def test_a_round_with_100_positions_at_rest_reads_only_lists_and_none_of_t
 ):
     """OKX keeps stops apart, in a list for each state with 100 rows a page, but it limits each endpoint apart too."""
     coins = [f"C{number}" for number in range(100)]
-    exchange.engine.markets |= {f"{coin}USDT": Listing(coin, "USDT", D(10)) for coin in coins}
+    exchange.engine.list_coins(coins, 10)
     async with live_bench(exchange, coins) as bench:
         for coin in coins:
             await bench.order("buy", exchange.symbol(coin), 50, "9.5")

@@ -16,7 +16,6 @@ from steadyhand.model.orders import Order
 from steadyhand.store.memory import InMemoryLedgerStore
 from steadyhand.venues.paper.matching import Matcher
 from tests.exchanges.clients import EXCHANGES, unthrottled_market
-from tests.exchanges.engine import Listing
 from tests.exchanges.lies import ALWAYS, Lies
 from tests.support.memory import HOUR, Bench, live_price_desk, live_price_paper_venue
 from tests.support.rig import BTC
@@ -59,7 +58,7 @@ async def test_a_wrong_ticker_fires_no_paper_stop_and_a_true_one_does(monkeypatc
 async def test_a_round_asks_for_the_prices_of_all_positions_together(name):
     with EXCHANGES[name]() as exchange:
         coins = [f"C{number}" for number in range(15)]
-        exchange.engine.markets |= {f"{coin}USDT": Listing(coin, "USDT", D(10)) for coin in coins}
+        exchange.engine.list_coins(coins, 10)
         async with paper_bench(exchange, coins) as bench:
             for coin in coins:
                 await bench.order("buy", exchange.symbol(coin), 50, "9.5")
