@@ -8,14 +8,13 @@ from decimal import Decimal as D
 import pytest
 
 from tests.exchanges.clients import on, order, send
-from tests.exchanges.engine import Listing
 from tests.exchanges.server import Answer
 from tests.support.shared import shared_data
 
 
 @pytest.fixture
 def real(exchange):
-    exchange.engine.markets["LTCUSDT"] = Listing("LTC", "USDT", D(90))
+    exchange.engine.list_coins(["LTC"], 90)
     name = exchange.id.removesuffix("usdm")
     return json.loads(shared_data(f"exchange-payloads/{name}-responses.json").read_text())
 
